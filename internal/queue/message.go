@@ -1,0 +1,100 @@
+package queue
+
+// MessageID is where a message starts in its queue's Raft log: the entry's index, then the
+// offset in that entry. It is the same on every replica, never reused, and rises with arrival.
+type MessageID uint64
+
+const offsetBits = 20
+
+// MaxOffset bounds where in an entry a message may start. It may end anywhere.
+const MaxOffset = 1<<offsetBits - 1
+
+// MessageAt returns the id of the message that starts at offset in the entry with this index.
+func MessageAt(index uint64, offset uint32) MessageID {
+	return MessageID(index<<offsetBits | uint64(offset))
+}
+
+// Index is the Raft index of the entry that carried the message.
+func (id MessageID) Index() uint64 { return uint64(id) >> offsetBits }
+
+// Offset is where the message starts in its entry.
+func (id MessageID) Offset() uint32 { return uint32(id & MaxOffset) }
+
+// Meta is the little that a queue needs to know about a message. The rest is opaque to it.
+type Meta struct {
+	BodySize    uint32
+	TTL         Limit // milliseconds, from the expiration property
+	Priority    uint8
+	HasPriority bool
+	Persistent  bool
+	// Redelivered marks a dead letter that may have been forwarded before.
+	Redelivered bool
+}
+
+// Delivery is a message that this node now holds. It stays held, across leader changes and
+// after its consumer is cancelled, until it is settled or the node's incarnation ends.
+type Delivery struct {
+	ID   MessageID
+	Term uint64 // of the leader that announced it, which tells whether the local log can be trusted
+	Size uint32 // stored bytes: the payload and a few more
+	// Returns counts how often the message came back from a client.
+	Returns     uint32
+	Redelivered bool
+}
+
+// DeadLetter is a message that this node must forward, and then settle with Ack.
+type DeadLetter struct {
+	Delivery
+	Reason Reason
+	DiedAt int64 // Unix milliseconds
+}
+
+// Reason says why a queue let go of a message that no client acknowledged. The values are stored.
+type Reason uint8
+
+// The first four are causes of dead-lettering too, and are counted as discards only without it.
+const (
+	Rejected Reason = iota
+	Expired
+	Overflowed
+	OverDeliveryLimit
+	Purged
+	Deleted
+	TransientAtColdStart
+	DeadLetterUnroutable
+	DeadLetterCycle
+	Damaged
+	// Reasons is the number of reasons.
+	Reasons
+)
+
+// Settlement says what becomes of a held message. The values are stored.
+type Settlement uint8
+
+const (
+	// Ack removes the message.
+	Ack Settlement = iota
+	// Requeue returns it to its place, marked redelivered.
+	Requeue
+	// Reject dead-letters or discards it.
+	Reject
+	// Release returns it to its place unchanged, because no client saw it.
+	Release
+	// DiscardUnroutable drops a dead letter that has no exchange or no route.
+	DiscardUnroutable
+	// DiscardCycle drops a dead letter that would circle for ever.
+	DiscardCycle
+	// DiscardDamaged drops a message of which no replica has a good copy.
+	DiscardDamaged
+)
+
+// Counts describes a queue at one moment.
+type Counts struct {
+	Ready, Unacknowledged, DeadLetters uint64 // DeadLetters are those still to be forwarded
+	ReadyBytes, UnacknowledgedBytes    uint64 // of bodies
+	Persistent                         uint64 // among the ready and unacknowledged
+	Consumers                          uint64
+	// Totals since the queue was declared.
+	Published, Delivered, Redelivered, Acknowledged uint64
+	Discarded                                       [Reasons]uint64
+}

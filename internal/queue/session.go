@@ -1,0 +1,97 @@
+package queue
+
+import (
+	"context"
+	"errors"
+)
+
+// Session is one incarnation's ordered, exactly-once conversation with one queue. Commands take
+// effect in the order of the calls and survive any leader change; while the queue has no
+// majority they wait.
+//
+// Every method but Load returns at once and keeps none of the caller's slices. Callbacks of one
+// session run one at a time, in the order in which the queue decided them, never inside a call to
+// the session and with no lock held. They may call any method but Load, and must not block.
+// Each done runs exactly once, and may be nil.
+type Session interface {
+	// Publish stores head followed by body as the message's payload. The session never pushes
+	// back, so the caller must bound the bytes that await an outcome.
+	Publish(meta Meta, head, body []byte, to Publisher, token uint64)
+	// Consume calls done before the first delivery. It fails with ErrExclusiveUse.
+	Consume(options ConsumerOptions, to Receiver, done func(error)) ConsumerID
+	// SetLimit changes how many messages the consumer may hold. Zero pauses it.
+	SetLimit(consumer ConsumerID, limit uint32)
+	// Cancel calls done after the consumer's last delivery.
+	Cancel(consumer ConsumerID, done func(error))
+	// Settle ignores messages that this node does not hold.
+	Settle(how Settlement, messages []MessageID)
+	// Get takes the next ready message, if there is one.
+	Get(done func(Got, error))
+	// Purge reports how many ready messages it removed.
+	Purge(done func(removed uint64, err error))
+	// Inspect counts as use of the queue.
+	Inspect(done func(ready, consumers uint64, err error))
+	// Close ends the queue, or fails with ErrInUse or ErrNotEmpty. The caller then removes it
+	// from the catalog; if it does not, the queue's leader will.
+	Close(ifUnused, ifEmpty bool, done func(ready uint64, err error))
+	// Flush calls done once all earlier commands are committed and their deliveries have arrived.
+	Flush(done func(error))
+	// Load returns the verified, read-only payloads of held messages, from this node's log or a
+	// peer's. It waits while no replica is in reach. A payload is nil when no good copy is left;
+	// that message has been reported and settled.
+	Load(ctx context.Context, deliveries []Delivery) ([][]byte, error)
+}
+
+// Publisher learns what became of its publishes. Values must be comparable.
+type Publisher interface {
+	// Published reports tokens in the order of their publishes. It must not keep the slice.
+	Published(tokens []uint64, outcome Outcome)
+}
+
+// Outcome is a queue's answer to a publish.
+type Outcome uint8
+
+const (
+	// Stored means that a majority of the replicas has synced the message.
+	Stored Outcome = iota
+	// Refused means that the queue is full.
+	Refused
+	// Unroutable means that the queue was closed or deleted.
+	Unroutable
+	// Unknown means that this node's incarnation ended first. The message may have been stored.
+	Unknown
+)
+
+// ConsumerID names a consumer within its session.
+type ConsumerID uint64
+
+// ConsumerOptions describes a new consumer.
+type ConsumerOptions struct {
+	Limit     uint32 // messages it may hold; zero pauses it
+	Priority  int32
+	Exclusive bool
+}
+
+// Receiver takes a consumer's messages.
+type Receiver interface {
+	// Deliver must not keep the slice.
+	Deliver(deliveries []Delivery)
+	// Cancelled reports that the queue ended the consumer, with ErrGone or ErrIncarnationEnded.
+	Cancelled(cause error)
+}
+
+// Got is the answer to a get.
+type Got struct {
+	Delivery Delivery
+	Found    bool
+	Ready    uint64 // messages left
+}
+
+// The errors of a session. Any request can fail with the first two.
+var (
+	ErrGone             = errors.New("the queue is closed or deleted")
+	ErrIncarnationEnded = errors.New("this node's incarnation has ended")
+	ErrExclusiveUse     = errors.New("the queue is in exclusive use")
+	ErrInUse            = errors.New("the queue has consumers")
+	ErrNotEmpty         = errors.New("the queue has messages")
+)

@@ -1,0 +1,38 @@
+package queue
+
+// Settings is what a queue's state machine needs to know of its arguments and type.
+// The zero value is a plain queue without limits.
+type Settings struct {
+	MessageTTL     Limit // milliseconds
+	Expires        Limit // milliseconds without use
+	MaxLength      Limit // ready messages
+	MaxLengthBytes Limit // bytes in the bodies of ready messages
+	DeliveryLimit  Limit // redeliveries of one message
+	Overflow       Overflow
+	MaxPriority    uint8 // 0 ignores priorities
+	// DefaultPriority stands in for a message that names none.
+	DefaultPriority      uint8
+	DeadLetters          bool // a dead-letter exchange is set
+	SingleActiveConsumer bool
+	AutoDelete           bool
+	KeepTransient        bool // transient messages survive a cold start
+}
+
+// Limit is a bound that may be absent. Zero is a real bound.
+type Limit struct {
+	Set   bool
+	Value uint64
+}
+
+// LimitOf returns a bound that is present.
+func LimitOf(value uint64) Limit { return Limit{Set: true, Value: value} }
+
+// Overflow says what a full queue does with one more message. The values are stored.
+type Overflow uint8
+
+// The values of x-overflow.
+const (
+	DropHead Overflow = iota
+	RejectPublish
+	RejectPublishDLX
+)

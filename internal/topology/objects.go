@@ -1,0 +1,98 @@
+package topology
+
+import (
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// DefaultVHost exists from the start.
+const DefaultVHost = "/"
+
+// Queue is a declared queue. Like every object here it never changes: a change makes a new value.
+type Queue struct {
+	ID         ids.Queue
+	VHost      string
+	Name       string
+	Durable    bool
+	AutoDelete bool
+	Owner      Owner // zero unless the queue is exclusive
+	Arguments  amqp.Table
+
+	// Founders are the nodes of the group's first configuration.
+	Founders []ids.Node
+	// Replicas is the configuration that the group's leader works towards. The first should lead.
+	Replicas []Replica
+
+	// Behaviour is derived from the fields above, as they stood at version Configured.
+	Behaviour  Behaviour
+	Configured ids.Version
+}
+
+// Behaviour is what a queue's arguments and type amount to.
+type Behaviour struct {
+	Quorum   bool // declared with the type quorum
+	Settings queue.Settings
+	// DeadLetterExchange applies when Settings.DeadLetters is set. It may be the default exchange.
+	DeadLetterExchange string
+	DeadLetterKey      string
+	HasDeadLetterKey   bool
+	// ConsumerTimeout overrides the node's default when HasConsumerTimeout is set. Zero is off.
+	ConsumerTimeout    time.Duration
+	HasConsumerTimeout bool
+}
+
+// Owner is the connection that an exclusive queue belongs to.
+type Owner struct {
+	Sender     ids.Sender
+	Connection uint64
+}
+
+// Replica is one member of a queue's group. A node that loses its copy gets a new Since, so that
+// Raft never mistakes it for the member that voted before. A founder's Since is the queue's id.
+type Replica struct {
+	Node  ids.Node
+	Since ids.Version
+}
+
+// Tombstone tells nodes to free their copies of a deleted queue. It stays until all have.
+type Tombstone struct {
+	Queue ids.Queue
+	Nodes []ids.Node
+}
+
+// Exchange is a declared exchange.
+type Exchange struct {
+	VHost      string
+	Name       string
+	Type       string
+	Durable    bool
+	AutoDelete bool
+	Internal   bool
+	Arguments  amqp.Table
+}
+
+// Binding leads from an exchange to a queue or to another exchange.
+type Binding struct {
+	VHost       string
+	Source      string
+	Destination string
+	ToExchange  bool
+	Key         string
+	Arguments   amqp.Table
+}
+
+// Member is a node of the cluster, running or not.
+type Member struct {
+	ID   ids.Node
+	Name string
+	// Incarnation is its latest life, which has ended unless Live is set.
+	Incarnation ids.Incarnation
+	Live        bool
+	// Draining members are under maintenance: they should lead nothing.
+	Draining bool
+	// Leaving members hand their replicas over before they are removed.
+	Leaving bool
+}
