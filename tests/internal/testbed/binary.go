@@ -1,0 +1,64 @@
+package testbed
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+)
+
+// binaryVariable names a ready-made binary to test, such as one built with -race.
+const binaryVariable = "TREFOIL_TEST_BINARY"
+
+// Binary returns the path of the binary under test, and builds it on the first call.
+func Binary() (string, error) { return binary() }
+
+var binary = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv(binaryVariable); path != "" {
+		if _, err := os.Stat(path); err != nil {
+			return "", fmt.Errorf("%s: %w", binaryVariable, err)
+		}
+		return filepath.Abs(path)
+	}
+	return build()
+})
+
+func build() (string, error) {
+	out, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the module: %w", err)
+	}
+	root := filepath.Dir(strings.TrimSpace(string(out)))
+	dir, err := os.MkdirTemp("", "trefoil-binary-")
+	if err != nil {
+		return "", err
+	}
+	if _, err := afterExit(`rm -rf "$1"`, dir); err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, "trefoil")
+	cmd := exec.Command("go", "build", "-o", path, "./cmd/node")
+	cmd.Dir = root
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build ./cmd/node: %w\n%s", err, out)
+	}
+	return path, touchSources(root)
+}
+
+// touchSources lets the go command see that a test depends on the product's sources, which it
+// does not import. A cached pass would otherwise outlive a change to the broker. The go command
+// watches only while tests run, so a package that builds from TestMain needs -count=1.
+func touchSources(root string) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), ".") {
+			return filepath.SkipDir
+		}
+		if strings.HasSuffix(path, ".go") {
+			_, _ = os.Stat(path) // The look is the point, not its result.
+		}
+		return nil
+	})
+}
