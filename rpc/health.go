@@ -1,0 +1,103 @@
+package rpc
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/pb/rpcpb"
+)
+
+// Silence is counted in ticks that this node lived through, not on the clock, so a node that was
+// paused or starved does not blame its peers for that time.
+const (
+	tickInterval = 100 * time.Millisecond
+
+	// silentTicks without a ping end a link. It outlasts a long scheduling delay or two
+	// retransmissions, and still leaves time to elect new leaders within a second.
+	silentTicks = 7
+
+	// callPingTicks is the interval of pings on the connection for calls, where bulk can delay them.
+	callPingTicks = 10
+
+	// stuckTicks without progress on the connection for messages or for calls end a link.
+	stuckTicks = 50
+
+	// bytesPerExtraTick extends stuckTicks for a huge message: no bytes move while it is copied.
+	bytesPerExtraTick = 4 << 20
+)
+
+var (
+	errSilent        = fmt.Errorf("no ping for %v", silentTicks*tickInterval)
+	errCallsStuck    = errors.New("its connection for calls is stuck")
+	errMessagesStuck = errors.New("its messages do not arrive")
+)
+
+// pingStream is the sending end of a Beat stream.
+type pingStream interface {
+	Send(*rpcpb.Ping) error
+}
+
+// health judges a link by what arrives on it.
+type health struct {
+	pingSilence atomic.Int64 // Ticks since a ping.
+	callSilence atomic.Int64
+	announced   atomic.Uint64 // The weight of the messages that the peer says it sent.
+
+	// Only tick uses these.
+	stalled   uint64
+	received  uint64
+	bytesRead uint64
+}
+
+func (h *health) heard(lane rpcpb.Lane, ping *rpcpb.Ping) {
+	if lane == rpcpb.Lane_LANE_CALLS {
+		h.callSilence.Store(0)
+		return
+	}
+	h.pingSilence.Store(0)
+	h.announced.Store(ping.Sent)
+}
+
+// tick takes the weight of the messages received and the bytes read from their connection.
+func (h *health) tick(received, bytesRead uint64) error {
+	owed := max(h.announced.Load(), received) - received
+	h.stalled++
+	if owed == 0 || received != h.received || bytesRead != h.bytesRead {
+		h.stalled = 0
+	}
+	h.received, h.bytesRead = received, bytesRead
+	switch {
+	case h.pingSilence.Add(1) > silentTicks:
+		return errSilent
+	case h.callSilence.Add(1) > stuckTicks:
+		return errCallsStuck
+	case h.stalled > stuckTicks+owed/bytesPerExtraTick:
+		return errMessagesStuck
+	}
+	return nil
+}
+
+// monitor pings the peer until the link ends or must end. Sending cannot block it, because gRPC
+// buffers many minutes of pings.
+func (l *link) monitor(pings, callPings pingStream) error {
+	for tick := 1; ; tick++ {
+		// All links tick together, so an idle process wakes once for them.
+		select {
+		case <-time.After(tickInterval - time.Since(l.mesh.started)%tickInterval):
+		case <-l.ctx.Done():
+			return l.ctx.Err()
+		}
+		if err := l.health.tick(l.received.Load(), l.messagesConn.BytesRead()); err != nil {
+			return err
+		}
+		err := pings.Send(&rpcpb.Ping{Sent: l.outbox.sent.Load()})
+		if err == nil && tick%callPingTicks == 0 {
+			err = callPings.Send(&rpcpb.Ping{})
+		}
+		if err != nil {
+			return fmt.Errorf("the ping stream broke: %w", err)
+		}
+	}
+}

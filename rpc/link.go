@@ -1,0 +1,141 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/trefoil-mq/trefoil/internal/pb/rpcpb"
+	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/rpc/internal/secure"
+)
+
+// setupTimeout is how long a link may take to come up before it is dropped for a new one.
+// The handshakes take about ten round trips.
+const setupTimeout = 3 * time.Second
+
+var (
+	errSetupTimeout = errors.New("the link did not come up in time")
+	errClosed       = errors.New("a connection was closed")
+	errReplaced     = errors.New("it began a new link")
+)
+
+// link is one period of contact with a peer. Once it fails it is never used again.
+type link struct {
+	mesh    *Mesh
+	remote  *remote
+	id      uint64
+	address string
+
+	ctx   context.Context // Its end closes every connection of the link.
+	fail  context.CancelCauseFunc
+	ready chan struct{} // Closed once the link has been announced as up.
+
+	// Set before the link is up.
+	messages     batchStream
+	messagesConn *secure.Conn
+	calls        rpcpb.MeshServiceClient
+	clients      []*grpc.ClientConn
+
+	outbox   outbox
+	received atomic.Uint64 // The weight of the messages that arrived.
+	health   health
+}
+
+// batchStream is either end of the Carry stream.
+type batchStream interface {
+	Send(*rpcpb.Batch) error
+	Recv() (*rpcpb.Batch, error)
+}
+
+// newLink needs mesh.mu.
+func newLink(r *remote, id uint64) *link {
+	l := &link{mesh: r.mesh, remote: r, id: id, address: r.address, ready: make(chan struct{})}
+	l.outbox.filled = make(chan struct{}, 1)
+	l.ctx, l.fail = context.WithCancelCause(r.mesh.ctx)
+	return l
+}
+
+// run brings the link up and receives from it. It returns when the link and its goroutines have ended.
+func (l *link) run() {
+	var workers sync.WaitGroup
+	defer func() {
+		for _, client := range l.clients {
+			_ = client.Close()
+		}
+		workers.Wait()
+	}()
+	timeout := time.AfterFunc(setupTimeout, func() { l.fail(errSetupTimeout) })
+	pings, callPings, err := l.connect()
+	timeout.Stop()
+	if err != nil {
+		l.fail(err)
+		return
+	}
+	workers.Go(func() { l.fail(l.outbox.drain(l.ctx, l.messages)) })
+	workers.Go(func() { l.fail(l.monitor(pings, callPings)) })
+	l.remote.announceUp(l)
+	close(l.ready)
+	l.fail(l.receive())
+	l.remote.announceDown(l)
+}
+
+// connect opens this end's connections and waits until the peer has opened its own.
+func (l *link) connect() (pings, callPings pingStream, err error) {
+	if l.remote.dialsFirst() {
+		if err := l.openMessages(); err != nil {
+			return nil, nil, err
+		}
+	}
+	if _, pings, err = l.openLane(rpcpb.Lane_LANE_PINGS); err != nil {
+		return nil, nil, err
+	}
+	if l.calls, callPings, err = l.openLane(rpcpb.Lane_LANE_CALLS); err != nil {
+		return nil, nil, err
+	}
+	if err := l.messages.Send(&rpcpb.Batch{}); err != nil {
+		return nil, nil, err
+	}
+	_, err = l.messages.Recv()
+	return pings, callPings, err
+}
+
+// adopt makes the link and a connection end together.
+func (l *link) adopt(conn *secure.Conn) {
+	context.AfterFunc(l.ctx, func() { _ = conn.Close() })
+	context.AfterFunc(conn.Context(), func() { l.fail(errClosed) })
+}
+
+func (l *link) receive() error {
+	for l.ctx.Err() == nil {
+		batch, err := l.messages.Recv()
+		if err != nil {
+			return fmt.Errorf("the message stream broke: %w", err)
+		}
+		handlers := l.mesh.view.Load().handlers
+		for _, envelope := range batch.Envelopes {
+			l.received.Add(weigh(envelope))
+			if handler := handlers[peer.Topic(envelope.Topic)]; handler != nil {
+				handler(l.remote.node, messageOf(envelope))
+			} else {
+				l.mesh.warn("dropped a message on an unknown topic: run the same release on every node",
+					l.address, "topic", envelope.Topic)
+			}
+		}
+	}
+	return l.ctx.Err()
+}
+
+// awaitUp holds a call or tunnel from a peer that had its up event a moment before ours.
+func (l *link) awaitUp() error {
+	select {
+	case <-l.ready:
+	case <-l.ctx.Done():
+	}
+	return l.ctx.Err()
+}

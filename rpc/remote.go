@@ -1,0 +1,105 @@
+package rpc
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+)
+
+// redialInterval is the pause between links. An attempt on a dead peer costs one refused
+// connection, so there is no back-off to delay its return.
+const redialInterval = 100 * time.Millisecond
+
+// remote is a peer. Its one goroutine runs links one after another, which is what keeps a link's
+// messages between its up and down events, and those ahead of the next link's.
+type remote struct {
+	mesh   *Mesh
+	node   ids.Node
+	wake   chan struct{} // The address or the cluster changed.
+	offers chan *link    // Links that the peer began.
+	up     atomic.Pointer[link]
+
+	// Guarded by mesh.mu.
+	address string // Empty once the peer is removed.
+	latest  *link  // The only link that may be alive.
+}
+
+func newRemote(m *Mesh, node ids.Node) *remote {
+	return &remote{mesh: m, node: node, wake: make(chan struct{}, 1), offers: make(chan *link)}
+}
+
+// run ends when the peer is removed or the mesh closes.
+func (r *remote) run() {
+	for {
+		l, wanted := r.next()
+		if !wanted {
+			return
+		}
+		var redial <-chan time.Time
+		if l != nil {
+			l.run()
+			redial = time.After(redialInterval)
+		}
+		select {
+		case offered := <-r.offers:
+			offered.run()
+		case <-redial:
+		case <-r.wake:
+		case <-r.mesh.ctx.Done():
+		}
+	}
+}
+
+// next gives a new link if it is for this node to begin one. A removed peer leaves the view only
+// here, so that one which is added again at once never has two goroutines.
+func (r *remote) next() (l *link, wanted bool) {
+	m := r.mesh
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if r.address == "" || m.ctx.Err() != nil {
+		m.changeView(func(v *view) { delete(v.remotes, r.node) })
+		return nil, false
+	}
+	if r.dialsFirst() && m.view.Load().cluster != "" {
+		r.latest = newLink(r, rand.Uint64()|1) // Zero would be a refusal.
+		return r.latest, true
+	}
+	return nil, true
+}
+
+func (r *remote) dialsFirst() bool { return r.mesh.self < r.node }
+
+// restart ends the link and has run look again. It needs mesh.mu.
+func (r *remote) restart(cause error) {
+	if r.latest != nil {
+		r.latest.fail(cause)
+	}
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (r *remote) announceUp(l *link) {
+	r.up.Store(l)
+	r.mesh.logger.Info("peer is reachable", "peer", r.node.String(), "address", l.address)
+	r.notify(true)
+}
+
+func (r *remote) announceDown(l *link) {
+	r.up.Store(nil)
+	r.notify(false)
+	if r.mesh.ctx.Err() == nil {
+		r.mesh.logger.Warn("peer is unreachable", "peer", r.node.String(), "address", l.address,
+			"cause", context.Cause(l.ctx))
+	}
+}
+
+func (r *remote) notify(up bool) {
+	for _, watcher := range r.mesh.view.Load().watchers {
+		watcher(r.node, up)
+	}
+}

@@ -1,0 +1,181 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	grpcpeer "google.golang.org/grpc/peer"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/rpcpb"
+	"github.com/trefoil-mq/trefoil/rpc/internal/secure"
+	"github.com/trefoil-mq/trefoil/rpc/internal/wire"
+)
+
+// Both ends of a connection use these. Neither has a read buffer in gRPC, as secure.Conn has one.
+const (
+	// maxWireBytes is the largest gRPC message: an almost full batch and one more message.
+	maxWireBytes = batchBytes + maxMessageBytes
+
+	// windowBytes may be unread on a stream before its sender waits: enough for 10 Gbit/s at
+	// 10 ms. A window that sized itself would cost a ping and its answer for most small batches.
+	windowBytes = 16 << 20
+
+	// writeBufferBytes is the most that one system call writes.
+	writeBufferBytes = 256 << 10
+)
+
+// service is the accepting end of every connection.
+type service struct {
+	rpcpb.UnimplementedMeshServiceServer
+	mesh *Mesh
+}
+
+func newServer(m *Mesh) *grpc.Server {
+	server := grpc.NewServer(
+		grpc.Creds(doorkeeper{m}),
+		grpc.ConnectionTimeout(setupTimeout),
+		grpc.ForceServerCodecV2(wire.Codec{}),
+		grpc.MaxRecvMsgSize(maxWireBytes),
+		grpc.StaticStreamWindowSize(windowBytes),
+		grpc.StaticConnWindowSize(windowBytes),
+		grpc.WriteBufferSize(writeBufferBytes),
+		grpc.ReadBufferSize(0),
+		grpc.WaitForHandlers(true),
+	)
+	rpcpb.RegisterMeshServiceServer(server, service{mesh: m})
+	return server
+}
+
+// Carry hands a new link to the peer's goroutine and keeps its stream open.
+func (s service) Carry(stream rpcpb.MeshService_CarryServer) error {
+	l, _, err := s.greet(stream, s.mesh.beginLink)
+	if err != nil {
+		return err
+	}
+	l.messages, l.messagesConn = stream, callerOf(stream.Context()).conn
+	select {
+	case l.remote.offers <- l:
+	case <-l.ctx.Done():
+	}
+	<-l.ctx.Done()
+	return nil
+}
+
+// Beat takes the peer's pings.
+func (s service) Beat(stream rpcpb.MeshService_BeatServer) error {
+	l, lane, err := s.greet(stream, s.mesh.findLink)
+	if err != nil {
+		return err
+	}
+	for {
+		ping, err := stream.Recv()
+		if err != nil {
+			l.fail(fmt.Errorf("the ping stream broke: %w", err))
+			return nil
+		}
+		l.health.heard(lane, ping)
+	}
+}
+
+// greet answers a connection's hello and ties it to the link that choose gives, if any.
+func (s service) greet(stream grpc.ServerStream, choose func(ids.Node, uint64) *link) (*link, rpcpb.Lane, error) {
+	header, _ := metadata.FromIncomingContext(stream.Context())
+	hello, err := parseHello(header)
+	if err != nil {
+		return nil, 0, err
+	}
+	m, c, from := s.mesh, callerOf(stream.Context()), ids.Node(hello.From)
+	var l *link
+	if m.checkHello(hello, from, callerHost(c.conn)) {
+		l = choose(from, hello.Link)
+	}
+	if l == nil {
+		return nil, 0, errors.Join(errRefused, stream.SendHeader(m.hello(from, 0, hello.Lane)))
+	}
+	l.adopt(c.conn)
+	c.link.Store(l)
+	if err := stream.SendHeader(m.hello(from, l.id, hello.Lane)); err != nil {
+		l.fail(err)
+		return nil, 0, err
+	}
+	return l, hello.Lane, nil
+}
+
+// beginLink replaces whatever link we still have with a known peer, since the peer has given it up.
+func (m *Mesh) beginLink(from ids.Node, id uint64) *link {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := m.view.Load().remotes[from]
+	if r == nil || r.address == "" || r.dialsFirst() {
+		return nil
+	}
+	if r.latest != nil {
+		r.latest.fail(errReplaced)
+	}
+	r.latest = newLink(r, id)
+	return r.latest
+}
+
+func (m *Mesh) findLink(from ids.Node, id uint64) *link {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if r := m.view.Load().remotes[from]; r != nil && r.latest != nil && r.latest.id == id {
+		return r.latest
+	}
+	return nil
+}
+
+// caller is an accepted connection, as handlers find it in their context.
+type caller struct {
+	conn *secure.Conn
+	link atomic.Pointer[link] // Nil until its hello is accepted.
+}
+
+func (*caller) AuthType() string { return "tls" }
+
+func callerOf(ctx context.Context) *caller {
+	p, _ := grpcpeer.FromContext(ctx)
+	return p.AuthInfo.(*caller)
+}
+
+// linkOf gives the link that a call or tunnel belongs to, once it is up.
+func linkOf(ctx context.Context) (*link, error) {
+	l := callerOf(ctx).link.Load()
+	if l == nil {
+		return nil, errRefused
+	}
+	return l, l.awaitUp()
+}
+
+// doorkeeper is the server's transport credentials.
+type doorkeeper struct{ mesh *Mesh }
+
+func (d doorkeeper) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, err := d.mesh.identity.Server(d.mesh.ctx, raw)
+	if errors.Is(err, secure.ErrWrongSecret) {
+		d.mesh.warn(wrongSecretWarning, callerHost(raw))
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return conn, &caller{conn: conn}, nil
+}
+
+func (doorkeeper) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return nil, nil, errors.ErrUnsupported
+}
+
+func (doorkeeper) Info() credentials.ProtocolInfo {
+	return credentials.ProtocolInfo{SecurityProtocol: "tls"}
+}
+
+func (d doorkeeper) Clone() credentials.TransportCredentials { return d }
+
+func (doorkeeper) OverrideServerName(string) error { return nil }
