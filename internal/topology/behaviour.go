@@ -1,0 +1,88 @@
+package topology
+
+import (
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+const (
+	queueTypeArgument = "x-queue-type"
+	classic           = "classic"
+	quorum            = "quorum"
+)
+
+// What the type quorum selects, as in RabbitMQ 4.3. Arguments override each.
+const (
+	quorumDeliveryLimit   = 20
+	quorumMaxPriority     = 31
+	quorumDefaultPriority = 4
+)
+
+// DeriveBehaviour validates the queue's arguments and returns what they amount to.
+func (q *Queue) DeriveBehaviour() (Behaviour, error) {
+	if err := q.checkArguments(); err != nil {
+		return Behaviour{}, err
+	}
+	b := Behaviour{Quorum: queueType(q.Arguments) == quorum}
+	b.Settings = settings(q.Arguments, b.Quorum)
+	b.Settings.AutoDelete = q.AutoDelete
+
+	var err error
+	b.DeadLetterExchange, b.Settings.DeadLetters, err = q.resource().nameArgument(q.Arguments, "x-dead-letter-exchange")
+	if err != nil {
+		return Behaviour{}, err
+	}
+	b.DeadLetterKey, b.HasDeadLetterKey = q.Arguments["x-dead-letter-routing-key"].(string)
+	if b.HasDeadLetterKey && !b.Settings.DeadLetters {
+		return Behaviour{}, q.resource().invalid("x-dead-letter-routing-key", "routing_key_but_no_dlx_defined")
+	}
+	timeout := limit(q.Arguments["x-consumer-timeout"])
+	b.ConsumerTimeout, b.HasConsumerTimeout = time.Duration(timeout.Value)*time.Millisecond, timeout.Set
+	return b, nil
+}
+
+func settings(arguments amqp.Table, quorum bool) queue.Settings {
+	s := queue.Settings{
+		MessageTTL:           limit(arguments["x-message-ttl"]),
+		Expires:              limit(arguments["x-expires"]),
+		MaxLength:            limit(arguments["x-max-length"]),
+		MaxLengthBytes:       limit(arguments["x-max-length-bytes"]),
+		SingleActiveConsumer: arguments["x-single-active-consumer"] == true,
+	}
+	if quorum {
+		s.KeepTransient = true
+		s.DeliveryLimit = queue.LimitOf(quorumDeliveryLimit)
+		s.MaxPriority, s.DefaultPriority = quorumMaxPriority, quorumDefaultPriority
+	}
+	if value, present := arguments["x-delivery-limit"]; present {
+		s.DeliveryLimit = limit(value)
+	}
+	if highest, present := amqp.Integer(arguments["x-max-priority"]); present {
+		s.MaxPriority, s.DefaultPriority = uint8(highest), 0
+	}
+	switch arguments["x-overflow"] {
+	case "reject-publish":
+		s.Overflow = queue.RejectPublish
+	case "reject-publish-dlx":
+		s.Overflow = queue.RejectPublishDLX
+	}
+	return s
+}
+
+// limit takes an absent or negative value for no bound.
+func limit(value any) queue.Limit {
+	if n, ok := amqp.Integer(value); ok && n >= 0 {
+		return queue.LimitOf(uint64(n))
+	}
+	return queue.Limit{}
+}
+
+// queueType returns the type as declared, which is a string only in a valid declaration.
+func queueType(arguments amqp.Table) any {
+	if value, present := arguments[queueTypeArgument]; present {
+		return value
+	}
+	return classic
+}

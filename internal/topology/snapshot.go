@@ -1,0 +1,100 @@
+package topology
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	pb "github.com/trefoil-mq/trefoil/internal/pb/topologypb"
+)
+
+// Snapshot is a whole table at one version, less the built-in exchanges.
+type Snapshot struct {
+	Version, ColdStart ids.Version
+	Members            []Member
+	Removed            []ids.Node // former members, which no tombstone waits for
+	Exchanges          []Exchange
+	Queues             []Queue
+	Bindings           []Binding
+	Tombstones         []Tombstone
+}
+
+const (
+	snapshotFormat      = 1
+	snapshotHeaderBytes = 13
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Write encodes the snapshot. The header is there because a protobuf message that is cut between
+// two fields still decodes.
+//
+//	format:u8  length:u64  crc32c:u32  trefoil.topology.v1.Snapshot
+func (s *Snapshot) Write(w io.Writer) error {
+	encoded, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, snapshotHeaderBytes), &pb.Snapshot{
+		Version: uint64(s.Version), ColdStart: uint64(s.ColdStart),
+		Members: each(s.Members, encodeMember), Removed: numbers[uint64](s.Removed),
+		Exchanges: each(s.Exchanges, encodeExchange), Queues: each(s.Queues, encodeQueue),
+		Bindings: each(s.Bindings, encodeBinding), Tombstones: each(s.Tombstones, encodeTombstone),
+	})
+	if err != nil {
+		return err
+	}
+	body := encoded[snapshotHeaderBytes:]
+	encoded[0] = snapshotFormat
+	binary.BigEndian.PutUint64(encoded[1:], uint64(len(body)))
+	binary.BigEndian.PutUint32(encoded[9:], crc32.Checksum(body, castagnoli))
+	_, err = w.Write(encoded)
+	return err
+}
+
+// ReadSnapshot decodes what Write wrote, and reads no further.
+func ReadSnapshot(r io.Reader) (*Snapshot, error) {
+	body, err := readSnapshotBody(r)
+	if err != nil {
+		return nil, err
+	}
+	var m pb.Snapshot
+	if err := proto.Unmarshal(body, &m); err != nil {
+		return nil, err
+	}
+	var d decoder
+	s := &Snapshot{
+		Version: ids.Version(m.GetVersion()), ColdStart: ids.Version(m.GetColdStart()),
+		Members: each(m.GetMembers(), decodeMember), Removed: numbers[ids.Node](m.GetRemoved()),
+		Exchanges: each(m.GetExchanges(), d.exchange), Queues: each(m.GetQueues(), d.queue),
+		Bindings: each(m.GetBindings(), d.binding), Tombstones: each(m.GetTombstones(), decodeTombstone),
+	}
+	if d.err != nil {
+		return nil, d.err
+	}
+	return s, nil
+}
+
+func readSnapshotBody(r io.Reader) ([]byte, error) {
+	var header [snapshotHeaderBytes]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
+		return nil, err
+	}
+	if header[0] != snapshotFormat {
+		return nil, fmt.Errorf("the snapshot has format %d, but this node reads %d: upgrade the node",
+			header[0], snapshotFormat)
+	}
+	// Memory grows with the bytes that arrive, not with the length that the header claims.
+	length := binary.BigEndian.Uint64(header[1:])
+	body, err := io.ReadAll(io.LimitReader(r, int64(length)))
+	switch {
+	case err != nil:
+		return nil, err
+	case uint64(len(body)) != length:
+		return nil, io.ErrUnexpectedEOF
+	case crc32.Checksum(body, castagnoli) != binary.BigEndian.Uint32(header[9:]):
+		return nil, errors.New("the snapshot does not match its checksum")
+	}
+	return body, nil
+}

@@ -1,0 +1,122 @@
+package routing
+
+import (
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+type exchange struct {
+	topology.Exchange
+	matcher      matcher
+	alternate    string
+	hasAlternate bool
+
+	// For the writer only.
+	outbound map[bindingID]*binding
+	inbound  bindingSet
+}
+
+// A matcher arranges an exchange's bindings for its type. These methods are the writer's; each
+// matcher also has a match method for readers, which walk.match calls.
+type matcher interface {
+	// prepare validates a binding and fills in what matching needs. It leaves the matcher as it is.
+	prepare(*binding) error
+	add(*binding)
+	remove(*binding)
+}
+
+var matchers = map[string]func(*topology.Exchange) (matcher, error){
+	directType:         func(*topology.Exchange) (matcher, error) { return &direct{}, nil },
+	fanoutType:         func(*topology.Exchange) (matcher, error) { return &fanout{}, nil },
+	topicType:          func(*topology.Exchange) (matcher, error) { return &topic{}, nil },
+	headersType:        func(*topology.Exchange) (matcher, error) { return &headers{}, nil },
+	consistentHashType: newConsistentHash,
+}
+
+// Exchange returns the exchange with this name, or nil. The default exchange has the empty name.
+func (t *Table) Exchange(vhost, name string) *topology.Exchange {
+	if v := t.state.Load().vhosts[vhost]; v != nil {
+		if x := v.exchanges.get(name); x != nil {
+			return &x.Exchange
+		}
+	}
+	return nil
+}
+
+func (s *state) declareExchange(c topology.DeclareExchange) (plan, error) {
+	declared := c.Exchange
+	v, err := s.vhost(declared.VHost)
+	switch {
+	case err != nil:
+		return plan{}, err
+	case declared.Type == "":
+		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "invalid exchange type ''")
+	case matchers[declared.Type] == nil:
+		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "unknown exchange type '%s'", declared.Type)
+	case declared.Name == "":
+		return plan{}, notOnDefaultExchange()
+	}
+	if x := v.exchanges.get(declared.Name); x != nil {
+		return plan{}, x.CheckEquivalent(declared)
+	}
+	if isBuiltIn(declared.Name) {
+		return plan{}, amqp.Errorf(amqp.AccessRefused,
+			"exchange name '%s' contains reserved prefix '%s*'", declared.Name, reservedPrefix)
+	}
+	x, err := newExchange(declared)
+	if err != nil {
+		return plan{}, err
+	}
+	return plan{do: func(*topology.Notice) { v.exchanges.set(x.Name, x) }}, nil
+}
+
+func newExchange(declared topology.Exchange) (*exchange, error) {
+	err := checkLength("exchange name", declared.Name)
+	if err != nil {
+		return nil, err
+	}
+	x := &exchange{Exchange: declared, outbound: map[bindingID]*binding{}}
+	if x.Arguments, err = topology.CopyArguments(declared.Arguments); err != nil {
+		return nil, err
+	}
+	if x.alternate, x.hasAlternate, err = x.NameArgument(topology.AlternateExchangeArgument); err != nil {
+		return nil, err
+	}
+	x.matcher, err = matchers[x.Type](&x.Exchange)
+	return x, err
+}
+
+func (s *state) deleteExchange(c topology.DeleteExchange) (plan, error) {
+	v, err := s.vhost(c.VHost)
+	switch {
+	case err != nil:
+		return plan{}, err
+	case c.Name == "":
+		return plan{}, notOnDefaultExchange()
+	case isBuiltIn(c.Name):
+		return plan{}, amqp.Errorf(amqp.AccessRefused,
+			"deletion of system exchange '%s' in vhost '%s' not allowed", c.Name, c.VHost)
+	}
+	x := v.exchanges.get(c.Name)
+	if x == nil {
+		return plan{}, nil
+	}
+	if c.IfUnused && len(x.outbound) > 0 {
+		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "exchange '%s' in vhost '%s' in use", c.Name, c.VHost)
+	}
+	return plan{do: func(*topology.Notice) { v.removeBindings(v.detach(x)) }}, nil
+}
+
+// detach takes away an exchange's name, and returns the bindings that must go with it.
+func (v *vhost) detach(x *exchange) []*binding {
+	v.exchanges.delete(x.Name)
+	bindings := x.inbound.list()
+	for _, b := range x.outbound {
+		bindings = append(bindings, b)
+	}
+	return bindings
+}
+
+func notOnDefaultExchange() error {
+	return amqp.Errorf(amqp.AccessRefused, "operation not permitted on the default exchange")
+}

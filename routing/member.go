@@ -1,0 +1,125 @@
+package routing
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// Members returns the cluster's members by id, in a slice that the caller may keep and alter.
+func (t *Table) Members() []topology.Member { return slices.Clone(*t.state.Load().members.Load()) }
+
+// Member returns one member.
+func (t *Table) Member(node ids.Node) (topology.Member, bool) { return t.state.Load().member(node) }
+
+// Ended reports whether one life of a node is known to be over. It is false if that life began
+// after the table's version.
+func (t *Table) Ended(sender ids.Sender) bool { return t.state.Load().ended(sender) }
+
+func (s *state) ended(sender ids.Sender) bool {
+	// The version is read first: the members are at least as new.
+	return uint64(sender.Incarnation) <= s.version.Load() && !s.live(sender)
+}
+
+func (s *state) live(sender ids.Sender) bool {
+	m, _ := s.member(sender.Node)
+	return m.Live && m.Incarnation == sender.Incarnation
+}
+
+func (s *state) member(node ids.Node) (topology.Member, bool) {
+	for _, m := range *s.members.Load() {
+		if m.ID == node {
+			return m, true
+		}
+	}
+	return topology.Member{}, false
+}
+
+// replaceMember publishes a list in which with, if given, stands for the node.
+func (s *state) replaceMember(node ids.Node, notice *topology.Notice, with ...topology.Member) {
+	members := slices.DeleteFunc(slices.Clone(*s.members.Load()), func(m topology.Member) bool { return m.ID == node })
+	members = append(members, with...)
+	slices.SortFunc(members, func(a, b topology.Member) int { return cmp.Compare(a.ID, b.ID) })
+	s.members.Store(&members)
+	notice.Members = true
+}
+
+func (s *state) beginIncarnation(c topology.BeginIncarnation) plan {
+	m, _ := s.member(c.Node)
+	m.ID, m.Name, m.Incarnation, m.Live = c.Node, c.Name, ids.Incarnation(s.next()), true
+	return plan{do: func(notice *topology.Notice) {
+		s.removeExclusiveQueues(c.Node, notice)
+		delete(s.removed, c.Node)
+		s.replaceMember(c.Node, notice, m)
+	}}
+}
+
+func (s *state) endIncarnation(c topology.EndIncarnation) plan {
+	if !s.live(c.Sender) {
+		return plan{}
+	}
+	m, _ := s.member(c.Sender.Node)
+	return plan{do: func(notice *topology.Notice) { s.endLife(m, notice) }}
+}
+
+func (s *state) endLife(m topology.Member, notice *topology.Notice) {
+	s.removeExclusiveQueues(m.ID, notice)
+	m.Live = false
+	s.replaceMember(m.ID, notice, m)
+}
+
+func (s *state) removeExclusiveQueues(node ids.Node, notice *topology.Notice) {
+	s.removeQueues(slices.Collect(maps.Keys(s.exclusive[node])), notice)
+	delete(s.exclusive, node)
+}
+
+func (s *state) setMemberState(c topology.SetMemberState) (plan, error) {
+	m, ok := s.member(c.Node)
+	if !ok {
+		return plan{}, amqp.Errorf(amqp.NotFound, "node %s is not a member of the cluster", c.Node)
+	}
+	if m.Draining == c.Draining && m.Leaving == c.Leaving {
+		return plan{}, nil
+	}
+	m.Draining, m.Leaving = c.Draining, c.Leaving
+	return plan{do: func(notice *topology.Notice) { s.replaceMember(c.Node, notice, m) }}, nil
+}
+
+func (s *state) removeMember(c topology.RemoveMember) plan {
+	if _, ok := s.member(c.Node); !ok {
+		return plan{}
+	}
+	return plan{do: func(notice *topology.Notice) {
+		s.removed[c.Node] = true
+		s.removeExclusiveQueues(c.Node, notice)
+		for stone := range s.tombstones.values() {
+			s.clearTombstone(stone.Queue, c.Node)
+		}
+		s.replaceMember(c.Node, notice)
+	}}
+}
+
+func (s *state) startCold(notice *topology.Notice) {
+	var transient []*queue
+	for q := range s.queues.values() {
+		if !q.Load().Durable {
+			transient = append(transient, q)
+		}
+	}
+	s.removeQueues(transient, notice)
+	for _, v := range s.vhosts {
+		for x := range v.exchanges.values() {
+			if !x.Durable {
+				v.removeBindings(v.detach(x))
+			}
+		}
+	}
+	for _, m := range *s.members.Load() {
+		s.endLife(m, notice)
+	}
+	s.coldStart.Store(uint64(s.next()))
+}

@@ -1,0 +1,175 @@
+package routing
+
+import (
+	"iter"
+	"slices"
+	"sync/atomic"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// queue is what bindings point at, so that a queue can move without its bindings being touched.
+type queue struct {
+	atomic.Pointer[topology.Queue]
+	inbound bindingSet // for the writer only
+}
+
+type load struct{ replicas, leads int }
+
+// Queue returns the queue with this name, or nil.
+func (t *Table) Queue(vhost, name string) *topology.Queue {
+	if v := t.state.Load().vhosts[vhost]; v != nil {
+		return v.queues.get(name).current()
+	}
+	return nil
+}
+
+// QueueByID returns the queue with this id, or nil.
+func (t *Table) QueueByID(id ids.Queue) *topology.Queue {
+	return t.state.Load().queues.get(id).current()
+}
+
+func (q *queue) current() *topology.Queue {
+	if q == nil {
+		return nil
+	}
+	return q.Load()
+}
+
+// Queues yields the queues of every vhost, in no particular order.
+func (t *Table) Queues() iter.Seq[*topology.Queue] {
+	return func(yield func(*topology.Queue) bool) {
+		for q := range t.state.Load().queues.values() {
+			if !yield(q.Load()) {
+				return
+			}
+		}
+	}
+}
+
+// Load counts the queues that have a replica on the node, and those in which it comes first.
+func (t *Table) Load(node ids.Node) (replicas, leads int) {
+	l := t.state.Load().loads.get(node)
+	return l.replicas, l.leads
+}
+
+func (s *state) declareQueue(c topology.DeclareQueue) (plan, error) {
+	v, err := s.vhost(c.VHost)
+	if err != nil {
+		return plan{}, err
+	}
+	if c.Owner != (topology.Owner{}) && s.ended(c.Owner.Sender) {
+		// Nothing would ever delete the queue.
+		return plan{}, amqp.Errorf(amqp.ConnectionForced,
+			"cannot declare exclusive queue '%s' in vhost '%s': the node lost contact with the cluster", c.Name, c.VHost)
+	}
+	if q := v.queues.get(c.Name).current(); q != nil {
+		return plan{queue: q.ID}, q.CheckEquivalent(c)
+	}
+	q, err := newQueue(c, s.next())
+	if err != nil {
+		return plan{}, err
+	}
+	return plan{queue: q.ID, do: func(notice *topology.Notice) {
+		s.addQueue(v, q)
+		notice.Queues = append(notice.Queues, q.ID)
+	}}, nil
+}
+
+func newQueue(c topology.DeclareQueue, version ids.Version) (*topology.Queue, error) {
+	if c.Name == "" {
+		return nil, amqp.Errorf(amqp.PreconditionFailed, "a queue needs a name")
+	}
+	if err := checkLength("queue name", c.Name); err != nil {
+		return nil, err
+	}
+	arguments, err := topology.CopyArguments(c.Arguments)
+	if err != nil {
+		return nil, err
+	}
+	q := &topology.Queue{
+		ID: ids.Queue(version), VHost: c.VHost, Name: c.Name, Durable: c.IsDurable(), AutoDelete: c.AutoDelete,
+		Owner: c.Owner, Arguments: arguments, Configured: version,
+	}
+	for _, node := range c.Nodes {
+		q.Founders = append(q.Founders, node)
+		q.Replicas = append(q.Replicas, topology.Replica{Node: node, Since: version})
+	}
+	q.Behaviour, err = q.DeriveBehaviour()
+	return q, err
+}
+
+func (s *state) addQueue(v *vhost, declared *topology.Queue) {
+	q := &queue{}
+	q.Store(declared)
+	s.queues.set(declared.ID, q) // First, so that whoever finds the name can look up the id.
+	v.queues.set(declared.Name, q)
+	s.countLoad(declared.Replicas, +1)
+	if declared.Exclusive() {
+		node := declared.Owner.Sender.Node
+		if s.exclusive[node] == nil {
+			s.exclusive[node] = map[*queue]struct{}{}
+		}
+		s.exclusive[node][q] = struct{}{}
+	}
+}
+
+func (s *state) deleteQueue(c topology.DeleteQueue) plan {
+	q := s.queues.get(c.ID)
+	if q == nil {
+		return plan{}
+	}
+	return plan{do: func(notice *topology.Notice) { s.removeQueues([]*queue{q}, notice) }}
+}
+
+// removeQueues goes by id, so that every node's notice is the same.
+func (s *state) removeQueues(queues []*queue, notice *topology.Notice) {
+	slices.SortFunc(queues, func(a, b *queue) int { return byID(a.Load(), b.Load()) })
+	for _, q := range queues {
+		declared := q.Load()
+		v := s.vhosts[declared.VHost]
+		v.removeBindings(q.inbound.list())
+		v.queues.delete(declared.Name)
+		s.bury(declared) // First, so that a reader who misses the id finds the tombstone.
+		s.queues.delete(declared.ID)
+		s.countLoad(declared.Replicas, -1)
+		delete(s.exclusive[declared.Owner.Sender.Node], q)
+		notice.Queues = append(notice.Queues, declared.ID)
+	}
+}
+
+func (s *state) placeQueue(c topology.PlaceQueue) (plan, error) {
+	if len(c.Replicas) == 0 {
+		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "queue %d needs at least one replica", c.ID)
+	}
+	q := s.queues.get(c.ID)
+	if q == nil || !slices.Equal(q.Load().Replicas, c.Was) || slices.Equal(c.Was, c.Replicas) {
+		return plan{}, nil
+	}
+	placed := *q.Load()
+	placed.Replicas = slices.Clone(c.Replicas)
+	for i := range placed.Replicas {
+		if placed.Replicas[i].Since == 0 {
+			placed.Replicas[i].Since = s.next()
+		}
+	}
+	return plan{do: func(notice *topology.Notice) {
+		q.Store(&placed)
+		s.countLoad(c.Was, -1)
+		s.countLoad(placed.Replicas, +1)
+		notice.Queues = append(notice.Queues, c.ID)
+	}}, nil
+}
+
+func (s *state) countLoad(replicas []topology.Replica, step int) {
+	for i, replica := range replicas {
+		l := s.loads.get(replica.Node)
+		l.replicas += step
+		if i == 0 {
+			l.leads += step
+		}
+		s.loads.set(replica.Node, l)
+	}
+}

@@ -1,0 +1,136 @@
+package routing
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// Route returns the queues that a message reaches, each once and in order of id, and the exchange
+// that it was published to, which is nil if there is none. The queues overwrite into. Refusing a
+// client's publish to an internal exchange is left to the caller, since dead letters may go there.
+//
+// Once into is large enough, only headers and consistent-hash exchanges allocate.
+func (t *Table) Route(vhost string, m *topology.Routable, into []*topology.Queue) (queues []*topology.Queue, x *topology.Exchange) {
+	v := t.state.Load().vhosts[vhost]
+	if v == nil {
+		return into[:0], nil
+	}
+	if len(m.Exchange) == 0 {
+		return v.routeByName(m, into[:0]), &v.defaultExchange.Exchange
+	}
+	first := v.exchanges.get(view(m.Exchange))
+	if first == nil {
+		return into[:0], nil
+	}
+	w := walks.Get().(*walk)
+	w.run(v, first, m)
+	queues = append(into[:0], w.queues...)
+	w.reset()
+	walks.Put(w)
+	return queues, &first.Exchange
+}
+
+// view lends bytes to a lookup as a string, without the copy that a conversion makes.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// routeByName is the default exchange.
+func (v *vhost) routeByName(m *topology.Routable, queues []*topology.Queue) []*topology.Queue {
+	if q := v.queues.get(view(m.Key)); q != nil {
+		queues = append(queues, q.Load())
+	}
+	for _, key := range m.ExtraKeys {
+		if q := v.queues.get(key); q != nil {
+			queues = append(queues, q.Load())
+		}
+	}
+	return distinct(queues)
+}
+
+func distinct(queues []*topology.Queue) []*topology.Queue {
+	if len(queues) < 2 {
+		return queues
+	}
+	slices.SortFunc(queues, byID)
+	return slices.CompactFunc(queues, func(a, b *topology.Queue) bool { return a.ID == b.ID })
+}
+
+func byID(a, b *topology.Queue) int { return cmp.Compare(a.ID, b.ID) }
+
+// walk is the working memory for routing one message.
+type walk struct {
+	queues    []*topology.Queue // may hold repeats until run returns
+	exchanges visited[exchange]
+	matched   bool // some binding of the current exchange matched
+	topic     topicSearch
+}
+
+var walks = sync.Pool{New: func() any { return new(walk) }}
+
+// run visits each exchange once, which is what ends a cycle.
+func (w *walk) run(v *vhost, first *exchange, m *topology.Routable) {
+	w.exchanges.add(first)
+	for i := 0; i < len(w.exchanges.list); i++ {
+		x := w.exchanges.list[i]
+		w.matched = false
+		w.match(x, m)
+		// As in RabbitMQ, a binding that matches counts even if it leads to no queue in the end.
+		if !w.matched && x.hasAlternate {
+			if alternate := v.exchanges.get(x.alternate); alternate != nil {
+				w.exchanges.add(alternate)
+			}
+		}
+	}
+	w.queues = distinct(w.queues)
+}
+
+// match names each type because a call through an interface would move the caller's message to the heap.
+func (w *walk) match(x *exchange, m *topology.Routable) {
+	switch matcher := x.matcher.(type) {
+	case *direct:
+		matcher.match(w, view(m.Key))
+		for _, key := range m.ExtraKeys {
+			matcher.match(w, key)
+		}
+	case *topic:
+		matcher.match(w, view(m.Key))
+		for _, key := range m.ExtraKeys {
+			matcher.match(w, key)
+		}
+	case *fanout:
+		matcher.match(w)
+	case *headers:
+		matcher.match(w, m.Properties)
+	case *consistentHash:
+		matcher.match(w, m)
+	}
+}
+
+func (w *walk) followAll(c *chain) {
+	for b := range c.all {
+		w.follow(b)
+	}
+}
+
+func (w *walk) follow(b *binding) {
+	w.matched = true
+	if b.toQueue == nil {
+		w.exchanges.add(b.toExchange)
+		return
+	}
+	if len(w.queues) == cap(w.queues) {
+		// Growing only for distinct queues bounds memory, however many CC keys match the same ones.
+		w.queues = distinct(w.queues)
+		w.queues = slices.Grow(w.queues, len(w.queues))
+	}
+	w.queues = append(w.queues, b.toQueue.Load())
+}
+
+func (w *walk) reset() {
+	clear(w.queues)
+	w.queues = w.queues[:0]
+	w.exchanges.reset()
+}
