@@ -1,0 +1,37 @@
+package machine
+
+import "math"
+
+// instant is a time on a queue's own clock: milliseconds since its first entry.
+type instant uint64
+
+const (
+	never instant = math.MaxUint64
+	// horizon, 146 million years, caps the clock and every span added to it, so that no sum overflows.
+	horizon = 1 << 62
+)
+
+func (t instant) after(milliseconds uint64) instant { return t + instant(min(milliseconds, horizon)) }
+
+// clock follows the leaders' wall clocks forwards only. It adds up their steps instead of keeping
+// their maximum, so that time goes on passing after a wall clock has jumped ahead and come back.
+type clock struct {
+	now  instant
+	wall int64 // Unix milliseconds, from the latest entry
+}
+
+func (c *clock) advance(wall int64) {
+	if wall > c.wall {
+		c.now = min(c.now.after(uint64(wall)-uint64(c.wall)), horizon)
+	}
+	c.wall = wall
+}
+
+// wallAt returns what the latest entry's wall clock will show at t, or its reading if t has passed.
+func (c *clock) wallAt(t instant) int64 {
+	wall := c.wall + int64(min(max(t, c.now)-c.now, horizon))
+	if wall < c.wall {
+		return math.MaxInt64
+	}
+	return wall
+}

@@ -1,0 +1,176 @@
+package machine
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// Header is what the leader knew when it proposed an entry.
+type Header struct {
+	Now       int64      // Unix milliseconds
+	Leader    ids.Sender // zero if it has no incarnation
+	ColdStart ids.Version
+}
+
+var (
+	// ErrMalformed reports bytes that no release wrote.
+	ErrMalformed = errors.New("malformed queue data")
+	// ErrUnknownFormat reports bytes that a newer release may have written.
+	ErrUnknownFormat = errors.New("queue data in an unknown format")
+)
+
+// entryFormat covers the header, the items, their commands and the events that those cause.
+const entryFormat = 1
+
+// HeaderSize is the length of an encoded Header.
+const HeaderSize = 1 + 8 + senderSize + 8
+
+// The first byte of an item. The values are stored.
+const (
+	itemBatch = 1 + iota
+	itemConfigure
+	itemEndSender
+)
+
+const (
+	senderSize    = 8 + 8
+	limitSize     = 1 + 8
+	settingsSize  = 5*limitSize + 4
+	configureSize = 1 + 8 + settingsSize
+	endSenderSize = 1 + senderSize
+)
+
+// le is the byte order of every fixed-width field in this package.
+var le = binary.LittleEndian
+
+// AppendHeader begins an entry. Items follow it; with none, the entry only moves the clock.
+//
+//	| format 1 | now 8 | leader's node 8 | leader's incarnation 8 | cold start 8 |
+func AppendHeader(dst []byte, h Header) []byte {
+	dst = le.AppendUint64(append(dst, entryFormat), uint64(h.Now))
+	return le.AppendUint64(appendSender(dst, h.Leader), uint64(h.ColdStart))
+}
+
+func decodeHeader(entry []byte) Header {
+	return Header{
+		Now:       int64(le.Uint64(entry[1:])),
+		Leader:    decodeSender(entry[9:]),
+		ColdStart: ids.Version(le.Uint64(entry[9+senderSize:])),
+	}
+}
+
+// AppendEndSender adds an item that returns a sender's messages, drops its consumers and events,
+// and refuses it and its node's earlier incarnations for good.
+//
+//	| itemEndSender 1 | node 8 | incarnation 8 |
+func AppendEndSender(dst []byte, s ids.Sender) []byte {
+	return appendSender(append(dst, itemEndSender), s)
+}
+
+func appendSender(dst []byte, s ids.Sender) []byte {
+	return le.AppendUint64(le.AppendUint64(dst, uint64(s.Node)), uint64(s.Incarnation))
+}
+
+func decodeSender(b []byte) ids.Sender {
+	return ids.Sender{Node: ids.Node(le.Uint64(b)), Incarnation: ids.Incarnation(le.Uint64(b[8:]))}
+}
+
+// AppendConfigure adds an item that replaces the settings, if its version is newer than theirs.
+//
+//	| itemConfigure 1 | version 8 | 5 × (set 1, value 8) | overflow 1 | max priority 1 | default priority 1 | switches 1 |
+func AppendConfigure(dst []byte, version ids.Version, s queue.Settings) []byte {
+	return appendSettings(le.AppendUint64(append(dst, itemConfigure), uint64(version)), s)
+}
+
+// limitsOf and switchesOf give the stored order of the settings.
+func limitsOf(s *queue.Settings) [5]*queue.Limit {
+	return [...]*queue.Limit{&s.MessageTTL, &s.Expires, &s.MaxLength, &s.MaxLengthBytes, &s.DeliveryLimit}
+}
+
+func switchesOf(s *queue.Settings) [4]*bool {
+	return [...]*bool{&s.DeadLetters, &s.SingleActiveConsumer, &s.AutoDelete, &s.KeepTransient}
+}
+
+func appendSettings(dst []byte, s queue.Settings) []byte {
+	for _, limit := range limitsOf(&s) {
+		dst = le.AppendUint64(append(dst, flagIf(limit.Set, 1)), limit.Value)
+	}
+	var switches byte
+	for i, on := range switchesOf(&s) {
+		switches |= flagIf(*on, 1<<i)
+	}
+	return append(dst, byte(s.Overflow), s.MaxPriority, s.DefaultPriority, switches)
+}
+
+// decodeSettings reads settingsSize bytes.
+func decodeSettings(b []byte) (s queue.Settings, ok bool) {
+	for _, limit := range limitsOf(&s) {
+		*limit = queue.Limit{Set: b[0] != 0, Value: le.Uint64(b[1:])}
+		b = b[limitSize:]
+	}
+	s.Overflow, s.MaxPriority, s.DefaultPriority = queue.Overflow(b[0]), b[1], b[2]
+	switches := switchesOf(&s)
+	for i, on := range switches {
+		*on = b[3]&(1<<i) != 0
+	}
+	return s, s.Overflow <= queue.RejectPublishDLX && b[3]>>len(switches) == 0
+}
+
+func flagIf(condition bool, flag byte) byte {
+	if condition {
+		return flag
+	}
+	return 0
+}
+
+// checkEntry looks at every byte that applying the entry will rely on, so that an entry applies
+// whole or not at all.
+func checkEntry(entry []byte) error {
+	if len(entry) > 0 && entry[0] != entryFormat {
+		return fmt.Errorf("%w: the entry has format %d and this release reads %d", ErrUnknownFormat, entry[0], entryFormat)
+	}
+	if len(entry) < HeaderSize || uint64(len(entry)) > math.MaxUint32 {
+		return fmt.Errorf("%w: an entry of %d bytes", ErrMalformed, len(entry))
+	}
+	for at := HeaderSize; at < len(entry); {
+		size := itemSize(entry[at:])
+		if size == 0 {
+			return fmt.Errorf("%w: bad item at offset %d", ErrMalformed, at)
+		}
+		if entry[at] == itemBatch {
+			if err := checkCommands(entry[:at+size], at+batchHeaderSize); err != nil {
+				return err
+			}
+		}
+		at += size
+	}
+	return nil
+}
+
+// itemSize returns the length of the item that begins b, or 0 if that is not a whole, known item.
+func itemSize(b []byte) int {
+	switch {
+	case b[0] == itemBatch && len(b) >= batchHeaderSize:
+		return sizeWithin(uint64(le.Uint32(b[1:])), batchHeaderSize, b)
+	case b[0] == itemEndSender && len(b) >= endSenderSize:
+		return endSenderSize
+	case b[0] == itemConfigure && len(b) >= configureSize:
+		if _, ok := decodeSettings(b[configureSize-settingsSize:]); ok {
+			return configureSize
+		}
+	}
+	return 0
+}
+
+// sizeWithin returns a stated size, or 0 if it is below least or runs past the end of b.
+func sizeWithin(size uint64, least int, b []byte) int {
+	if size < uint64(least) || size > uint64(len(b)) {
+		return 0
+	}
+	return int(size)
+}

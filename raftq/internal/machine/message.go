@@ -1,0 +1,165 @@
+package machine
+
+import (
+	"encoding/binary"
+
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// message is all that a queue remembers of one message.
+type message struct {
+	id       queue.MessageID
+	arrived  instant
+	lifetime uint64 // its TTL in milliseconds plus one; 0 if it has none
+	diedAt   int64  // of a dead letter, in Unix milliseconds
+	size     uint32 // of its publish record
+	bodySize uint32
+	returns  uint32
+	traits
+}
+
+type traits struct {
+	priority    uint8 // as capped on arrival
+	persistent  bool
+	redelivered bool
+	reason      queue.Reason // of a dead letter
+}
+
+func (msg *message) deadline() instant {
+	if msg.lifetime == 0 {
+		return never
+	}
+	return msg.arrived.after(msg.lifetime - 1)
+}
+
+// Which fields differ from those of the previous message. The values are stored.
+const (
+	differsID = 1 << iota
+	differsSize
+	differsOverhead
+	differsArrived
+	differsLifetime
+	differsReturns
+	differsDiedAt
+	differsTraits
+)
+
+// The layout of the traits as a number, below the priority. The values are stored.
+const (
+	traitPersistent    = 1 << 0
+	traitRedelivered   = 1 << 1
+	traitReasonShift   = 2
+	traitReasonMask    = 0xf
+	traitPriorityShift = 6
+)
+
+// appendAfter encodes msg as its difference from the previous message. Neighbours mostly share an
+// entry, a size and a TTL, so a message takes one byte at best and seldom more than twelve.
+//
+//	| which differ 1 | id | size | size - body size | arrived | lifetime | returns | died at | traits |
+//
+// Each field is a varint, present only if its bit is set. The id is counted from the end of the
+// previous record and the two times from the previous message's; those three are signed.
+func (msg *message) appendAfter(dst []byte, previous *message) []byte {
+	at := len(dst)
+	dst = append(dst, 0)
+	if gap := msg.id - previous.id - queue.MessageID(previous.size); gap != 0 {
+		dst[at] |= differsID
+		dst = binary.AppendVarint(dst, int64(gap))
+	}
+	if msg.size != previous.size {
+		dst[at] |= differsSize
+		dst = binary.AppendUvarint(dst, uint64(msg.size))
+	}
+	if overhead := msg.size - msg.bodySize; overhead != previous.size-previous.bodySize {
+		dst[at] |= differsOverhead
+		dst = binary.AppendUvarint(dst, uint64(overhead))
+	}
+	if msg.arrived != previous.arrived {
+		dst[at] |= differsArrived
+		dst = binary.AppendVarint(dst, int64(msg.arrived-previous.arrived))
+	}
+	if msg.lifetime != previous.lifetime {
+		dst[at] |= differsLifetime
+		dst = binary.AppendUvarint(dst, msg.lifetime)
+	}
+	if msg.returns != previous.returns {
+		dst[at] |= differsReturns
+		dst = binary.AppendUvarint(dst, uint64(msg.returns))
+	}
+	if msg.diedAt != previous.diedAt {
+		dst[at] |= differsDiedAt
+		dst = binary.AppendVarint(dst, msg.diedAt-previous.diedAt)
+	}
+	if msg.traits != previous.traits {
+		dst[at] |= differsTraits
+		dst = binary.AppendUvarint(dst, msg.pack())
+	}
+	return dst
+}
+
+// advance turns msg into the message that appendAfter wrote after it.
+func (msg *message) advance(r *reader) {
+	differs := r.byte()
+	msg.id += queue.MessageID(msg.size)
+	if differs == 0 {
+		return
+	}
+	if differs&differsID != 0 {
+		msg.id += queue.MessageID(r.signed())
+	}
+	overhead := msg.size - msg.bodySize
+	if differs&differsSize != 0 {
+		msg.size = uint32(r.unsigned())
+	}
+	if differs&differsOverhead != 0 {
+		overhead = uint32(r.unsigned())
+	}
+	msg.bodySize = msg.size - overhead
+	if differs&differsArrived != 0 {
+		msg.arrived += instant(r.signed())
+	}
+	if differs&differsLifetime != 0 {
+		msg.lifetime = r.unsigned()
+	}
+	if differs&differsReturns != 0 {
+		msg.returns = uint32(r.unsigned())
+	}
+	if differs&differsDiedAt != 0 {
+		msg.diedAt += r.signed()
+	}
+	if differs&differsTraits != 0 {
+		msg.traits = unpackTraits(r.unsigned())
+	}
+}
+
+func (t traits) pack() uint64 {
+	flags := flagIf(t.persistent, traitPersistent) | flagIf(t.redelivered, traitRedelivered)
+	return uint64(flags) | uint64(t.reason)<<traitReasonShift | uint64(t.priority)<<traitPriorityShift
+}
+
+func unpackTraits(packed uint64) traits {
+	return traits{
+		priority:    uint8(packed >> traitPriorityShift),
+		persistent:  packed&traitPersistent != 0,
+		redelivered: packed&traitRedelivered != 0,
+		reason:      queue.Reason(packed >> traitReasonShift & traitReasonMask),
+	}
+}
+
+// tally sums a set of messages.
+type tally struct {
+	messages, bytes, persistent uint64
+}
+
+func (t *tally) add(msg *message) {
+	t.messages++
+	t.bytes += uint64(msg.bodySize)
+	t.persistent += uint64(flagIf(msg.persistent, 1))
+}
+
+func (t *tally) remove(msg *message) {
+	t.messages--
+	t.bytes -= uint64(msg.bodySize)
+	t.persistent -= uint64(flagIf(msg.persistent, 1))
+}
