@@ -1,0 +1,85 @@
+package machine
+
+import (
+	"iter"
+	"slices"
+)
+
+// chunk is a short, never empty sequence of messages, packed as differences in bytes that the
+// garbage collector need not scan. It is read from the front and written at the back.
+type chunk struct {
+	head, last message
+	packed     []byte
+	read       int32 // where the message after head begins in packed
+	room       int32 // messages that may still be added
+
+	// The rest belongs to the backlog.
+	earliest            instant // no message here is due before it; taking the head does not raise it
+	orderAt, deadlineAt int32
+	lane                lane
+}
+
+// chunkMessages weighs a chunk's 160 bytes of overhead against the cost of rewriting it, which is
+// how a message leaves from the middle.
+const chunkMessages = 256
+
+// reset makes first the only message, and keeps the buffer.
+func (c *chunk) reset(first *message) {
+	*c = chunk{
+		head: *first, last: *first, packed: c.packed[:0], room: chunkMessages - 1,
+		earliest: never, orderAt: absent, deadlineAt: absent,
+	}
+}
+
+func (c *chunk) add(msg *message) {
+	c.packed = msg.appendAfter(c.packed, &c.last)
+	c.last = *msg
+	c.room--
+}
+
+// advance drops the head. It returns false, and the chunk is spent, if that was the last message.
+func (c *chunk) advance() bool {
+	r := reader{rest: c.tail()}
+	if len(r.rest) == 0 {
+		return false
+	}
+	c.head.advance(&r)
+	c.read = int32(len(c.packed) - len(r.rest))
+	return true
+}
+
+// tail returns the packed messages after the head.
+func (c *chunk) tail() []byte { return c.packed[c.read:] }
+
+func (c *chunk) all() iter.Seq[message] {
+	return func(yield func(message) bool) {
+		msg, r := c.head, reader{rest: c.tail()}
+		for yield(msg) && len(r.rest) > 0 {
+			msg.advance(&r)
+		}
+	}
+}
+
+// remove drops the messages for which doomed is true, and makes earliest exact. It returns false,
+// and the chunk is spent, if none is left.
+func (c *chunk) remove(doomed func(message) bool) bool {
+	var scratch [4 * chunkMessages]byte // enough for most chunks; append handles the others
+	packed, kept := scratch[:0], false
+	c.earliest = never
+	for msg := range c.all() {
+		if doomed(msg) {
+			continue
+		}
+		if kept {
+			packed = msg.appendAfter(packed, &c.last)
+		} else {
+			c.head, kept = msg, true
+		}
+		c.last, c.earliest = msg, min(c.earliest, msg.deadline())
+	}
+	if len(packed) < cap(c.packed)/4 {
+		c.packed = nil // Memory follows the survivors.
+	}
+	c.packed, c.read = append(slices.Grow(c.packed[:0], len(packed)), packed...), 0
+	return kept
+}

@@ -1,0 +1,144 @@
+package machine
+
+import (
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// deadLetters holds the messages that wait to be forwarded, in the order in which they died.
+// One sender at a time, the courier, carries the oldest of them, so they also arrive in that order.
+type deadLetters struct {
+	count   uint64
+	window  []letter // the oldest: those that have been handed out, and may have come back
+	waiting []*chunk // all others
+	courier *sender  // nil if no letter is carried
+	carried int
+	retryAt instant // nothing is handed out before it
+}
+
+type letter struct {
+	message
+	carried bool
+}
+
+const (
+	// maxCarried bounds the bodies that a courier loads and the publishes that it has in flight.
+	// Other letters wait for these to be settled.
+	maxCarried = 256
+	// retryPause is the milliseconds for which forwarding rests after the courier gives a letter
+	// back, since the destination that was full or away a moment ago probably still is.
+	retryPause = 1000
+)
+
+// NeedsCourier reports that an entry with a live Leader would start forwarding dead letters.
+// It is false during the pause before a retry, which Deadline covers.
+func (m *Machine) NeedsCourier() bool {
+	return m.letters.count > 0 && m.letters.courier == nil && m.letters.retryAt <= m.clock.now
+}
+
+// kill makes a dead letter of a message that is nowhere else, or discards it if the queue has none.
+func (m *Machine) kill(msg *message, reason queue.Reason) {
+	if !m.settings.DeadLetters {
+		m.totals.discarded[reason]++
+		return
+	}
+	msg.reason, msg.diedAt, msg.redelivered, msg.lifetime = reason, m.clock.wall, false, 0
+	d := &m.letters
+	d.count++
+	if end := len(d.waiting) - 1; end >= 0 && d.waiting[end].room > 0 {
+		d.waiting[end].add(msg)
+		return
+	}
+	c := new(chunk)
+	c.reset(msg)
+	d.waiting = append(d.waiting, c)
+}
+
+// handOutLetters ends each entry. The leader becomes the courier only when nobody carries a letter.
+func (m *Machine) handOutLetters(leader ids.Sender) {
+	d := &m.letters
+	if uint64(d.carried) == min(d.count, maxCarried) || m.clock.now < d.retryAt {
+		return
+	}
+	if d.courier == nil {
+		if d.courier = m.admit(leader); d.courier == nil {
+			return
+		}
+	}
+	d.fillWindow()
+	for i := range d.window {
+		if l := &d.window[i]; !l.carried {
+			l.carried = true
+			d.courier.emit(DeadLettered, byte(l.reason), 0, uint64(l.diedAt)).setMessage(&l.message)
+		}
+	}
+	d.carried = len(d.window)
+}
+
+func (d *deadLetters) fillWindow() {
+	for len(d.window) < maxCarried && len(d.waiting) > 0 {
+		c := d.waiting[0]
+		d.window = append(d.window, letter{message: c.head})
+		if !c.advance() {
+			d.waiting[0], d.waiting = nil, d.waiting[1:]
+		}
+	}
+}
+
+// settleLetter ignores a letter that this sender does not carry.
+func (m *Machine) settleLetter(s *sender, how queue.Settlement, id queue.MessageID) {
+	d := &m.letters
+	if d.courier != s {
+		return
+	}
+	at := slices.IndexFunc(d.window, func(l letter) bool { return l.id == id && l.carried })
+	if at < 0 {
+		return
+	}
+	if d.carried--; d.carried == 0 {
+		d.courier = nil
+	}
+	switch how {
+	case queue.Ack:
+		m.totals.forwarded++
+		d.remove(at)
+	case queue.Requeue, queue.Release, queue.Reject:
+		l := &d.window[at]
+		l.carried, l.redelivered = false, l.redelivered || how != queue.Release
+		d.retryAt = m.clock.now.after(retryPause)
+	default:
+		m.totals.discarded[discardReasons[how]]++
+		d.remove(at)
+	}
+}
+
+// remove shifts the front of the window, where most letters are settled.
+func (d *deadLetters) remove(at int) {
+	copy(d.window[1:at+1], d.window[:at])
+	d.window = d.window[1:]
+	if d.count--; d.count == 0 {
+		*d = deadLetters{}
+	}
+}
+
+// takeBackFrom returns the letters of a sender that has ended. It may have forwarded any of them.
+func (d *deadLetters) takeBackFrom(s *sender) {
+	if d.courier != s {
+		return
+	}
+	for i := range d.window {
+		if l := &d.window[i]; l.carried {
+			l.carried, l.redelivered = false, true
+		}
+	}
+	d.courier, d.carried = nil, 0
+}
+
+func (d *deadLetters) nextRetry(now instant) instant {
+	if d.retryAt <= now {
+		return never
+	}
+	return d.retryAt
+}

@@ -1,0 +1,66 @@
+package machine
+
+// dispatch delivers ready messages for as long as a consumer can take them.
+func (m *Machine) dispatch() {
+	var msg message
+	for m.ready.messages > 0 {
+		c := m.nextConsumer()
+		if c == nil {
+			return
+		}
+		m.ready.pop(&msg)
+		m.deliver(c, &msg)
+	}
+}
+
+// nextConsumer returns the consumer whose turn it is, or nil if none may take a message now.
+func (m *Machine) nextConsumer() *consumer {
+	cs := &m.consumers
+	if cs.willing.len() == 0 {
+		return nil
+	}
+	if !m.settings.SingleActiveConsumer {
+		return cs.willing.top()
+	}
+	// A consumer that outranks the active one takes over once that has settled all it holds.
+	// The successor of a cancelled one does not wait.
+	best := cs.ranked.top()
+	if best.held >= best.limit || cs.latest != nil && cs.latest != best && cs.latest.held > 0 {
+		return nil
+	}
+	return best
+}
+
+func (m *Machine) deliver(c *consumer, msg *message) {
+	cs := &m.consumers
+	cs.turns++
+	cs.latest, c.served = c, cs.turns
+	if c.held++; c.held < c.limit {
+		cs.willing.fix(c.willingAt)
+	} else {
+		cs.willing.remove(c.willingAt)
+	}
+	m.hold(c.sender, c, msg)
+	c.sender.emit(Delivered, 0, uint64(c.id), 0).setMessage(msg)
+}
+
+func (m *Machine) get(s *sender, command control) {
+	m.markUsed()
+	if m.ready.messages == 0 {
+		s.reply(command.request, 0)
+		return
+	}
+	var msg message
+	m.ready.pop(&msg)
+	m.hold(s, nil, &msg)
+	s.reply(command.request, m.ready.messages).setMessage(&msg)
+}
+
+func (m *Machine) hold(s *sender, c *consumer, msg *message) {
+	s.held.put(msg, c)
+	m.held.add(msg)
+	m.totals.delivered++
+	if msg.redelivered {
+		m.totals.redelivered++
+	}
+}

@@ -1,0 +1,39 @@
+package machine
+
+import "github.com/trefoil-mq/trefoil/internal/queue"
+
+// expireMessages removes the ready messages that are due, wherever they stand.
+func (m *Machine) expireMessages() {
+	if m.ready.earliest() > m.clock.now {
+		return
+	}
+	// Dead letters leave in the order of their deadlines. A due message waits here only until no
+	// unread chunk can hold an earlier one, so even a whole backlog passes through in little memory.
+	due := heap[message]{less: diesBefore}
+	isDue := func(msg message) bool {
+		switch {
+		case msg.deadline() > m.clock.now:
+			return false
+		case m.settings.DeadLetters:
+			due.push(msg)
+		default:
+			m.totals.discarded[queue.Expired]++
+		}
+		return true
+	}
+	for m.ready.earliest() <= m.clock.now {
+		m.ready.removeFrom(m.ready.deadlines.top(), isDue)
+		for due.len() > 0 && due.items[0].deadline() < m.ready.earliest() {
+			msg := due.top()
+			due.remove(0)
+			m.kill(&msg, queue.Expired)
+		}
+	}
+}
+
+func diesBefore(a, b message) bool {
+	if first, second := a.deadline(), b.deadline(); first != second {
+		return first < second
+	}
+	return a.id < b.id
+}

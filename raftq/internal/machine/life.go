@@ -1,0 +1,67 @@
+package machine
+
+import "github.com/trefoil-mq/trefoil/internal/queue"
+
+// life is what decides when a queue ends.
+type life struct {
+	lastUsed          instant
+	hadConsumer       bool
+	closed, byRequest bool
+}
+
+// Closed reports whether the queue has ended, and if so whether a Close command ended it rather
+// than expiry or auto-delete.
+func (m *Machine) Closed() (closed, byRequest bool) { return m.life.closed, m.life.byRequest }
+
+func (m *Machine) markUsed() { m.life.lastUsed = m.clock.now }
+
+func (m *Machine) inspect(s *sender, command control) {
+	m.markUsed()
+	s.reply(command.request, m.ready.messages).setConsumers(m.consumers.count())
+}
+
+// idle reports whether the queue may end by itself. Dead letters keep it open until they have left.
+func (m *Machine) idle() bool {
+	return !m.life.closed && m.consumers.count() == 0 && m.letters.count == 0
+}
+
+func (m *Machine) expiresAt() instant {
+	if !m.settings.Expires.Set || !m.idle() {
+		return never
+	}
+	return m.life.lastUsed.after(m.settings.Expires.Value)
+}
+
+func (m *Machine) closeIfAbandoned() {
+	if m.settings.AutoDelete && m.life.hadConsumer && m.idle() || m.expiresAt() <= m.clock.now {
+		m.close()
+	}
+}
+
+func (m *Machine) closeByRequest(s *sender, command control) {
+	switch ready := m.ready.messages; {
+	case command.flags&controlIfEmpty != 0 && ready > 0:
+		s.refuse(command.request, queue.ErrNotEmpty)
+	case command.flags&controlIfUnused != 0 && m.consumers.count() > 0:
+		s.refuse(command.request, queue.ErrInUse)
+	default:
+		m.close()
+		m.life.byRequest = true
+		s.reply(command.request, ready)
+	}
+}
+
+// close drops every message. Senders stay, so that their later batches still get answers.
+func (m *Machine) close() {
+	m.life.closed = true
+	for _, s := range m.senders {
+		for _, c := range s.sortedConsumers() {
+			m.removeConsumer(c)
+			s.emit(Cancelled, 0, uint64(c.id), 0)
+		}
+		s.held = holdings{}
+	}
+	m.discardReady(queue.Deleted)
+	m.totals.discarded[queue.Deleted] += m.held.messages + m.letters.count
+	m.held, m.letters = tally{}, deadLetters{}
+}

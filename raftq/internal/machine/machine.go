@@ -1,0 +1,87 @@
+package machine
+
+import (
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// Machine is the state of one queue.
+//
+// Between commands, no ready message is due, none waits while a consumer could take it, and a
+// drop-head queue is within its limits.
+type Machine struct {
+	index      uint64 // of the latest entry
+	clock      clock
+	coldStart  ids.Version
+	configured ids.Version
+	settings   queue.Settings
+
+	senders   []*sender // by node
+	consumers consumers
+	ready     backlog
+	held      tally // over all senders
+	letters   deadLetters
+	life      life
+	totals    totals
+}
+
+// totals count from the queue's declaration. Every message published is either still in the queue
+// or in one of acknowledged, forwarded and discarded.
+type totals struct {
+	published, delivered, redelivered, acknowledged, forwarded uint64
+	discarded                                                  [queue.Reasons]uint64
+}
+
+// New returns the state before a queue's first entry: empty, with the zero settings.
+func New() *Machine {
+	return &Machine{consumers: newConsumers(), ready: newBacklog()}
+}
+
+// Configured returns the version of the settings in force, or 0 if none have been applied.
+func (m *Machine) Configured() ids.Version { return m.configured }
+
+// ColdStart returns the latest cold start that the queue has acted on.
+func (m *Machine) ColdStart() ids.Version { return m.coldStart }
+
+// Counts describes the queue. A publish that a full queue refused counts as published and overflowed.
+func (m *Machine) Counts() queue.Counts {
+	return queue.Counts{
+		Ready:               m.ready.messages,
+		Unacknowledged:      m.held.messages,
+		DeadLetters:         m.letters.count,
+		ReadyBytes:          m.ready.bytes,
+		UnacknowledgedBytes: m.held.bytes,
+		Persistent:          m.ready.persistent + m.held.persistent,
+		Consumers:           uint64(m.consumers.count()),
+		Published:           m.totals.published,
+		Delivered:           m.totals.delivered,
+		Redelivered:         m.totals.redelivered,
+		Acknowledged:        m.totals.acknowledged,
+		Discarded:           m.totals.discarded,
+	}
+}
+
+// Forwarded returns how many dead letters have left the queue for their destinations.
+func (m *Machine) Forwarded() uint64 { return m.totals.forwarded }
+
+// Deadline returns when the leader should next propose an entry, if only an empty one, going by the
+// wall clock of the latest entry. It is never late, and early at most once for each entry.
+func (m *Machine) Deadline() (unixMs int64, ok bool) {
+	next := min(m.ready.earliest(), m.expiresAt(), m.letters.nextRetry(m.clock.now))
+	if next == never {
+		return 0, false
+	}
+	return m.clock.wallAt(next), true
+}
+
+// Trim frees the buffers that a busy queue keeps for reuse. It changes no state, and suits a
+// queue that is going to sleep.
+func (m *Machine) Trim() {
+	m.ready.trim()
+	m.consumers.ranked.trim()
+	m.consumers.willing.trim()
+	for _, s := range m.senders {
+		s.outbox.trim()
+		s.held.trim()
+	}
+}

@@ -1,0 +1,174 @@
+package machine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// Restore returns the machine that wrote a snapshot, and keeps no reference to the bytes. It derives
+// every count afresh and checks whatever Apply relies on, so no input makes a machine that panics.
+// Finding flipped bits is the job of whoever stores the snapshot.
+func Restore(snapshot []byte) (*Machine, error) {
+	if len(snapshot) > 0 && snapshot[0] != snapshotFormat {
+		return nil, fmt.Errorf("%w: the snapshot has format %d and this release reads %d", ErrUnknownFormat, snapshot[0], snapshotFormat)
+	}
+	r := restorer{reader: reader{rest: snapshot}, m: New()}
+	r.byte()
+	r.scalars()
+	r.each(r.sender)
+	r.each(r.readyChunk)
+	r.deadLetters()
+	if r.failed || len(r.rest) > 0 {
+		return nil, fmt.Errorf("%w: a snapshot of %d bytes", ErrMalformed, len(snapshot))
+	}
+	return r.m, nil
+}
+
+// restorer reads what snapshot.go writes, in the same order.
+type restorer struct {
+	reader
+	m *Machine
+}
+
+// each reads a list, and stops at the first failure.
+func (r *restorer) each(item func()) {
+	for n := r.count(); n > 0 && !r.failed; n-- {
+		item()
+	}
+}
+
+func (r *restorer) scalars() {
+	m := r.m
+	m.index, m.clock.now, m.clock.wall = r.unsigned(), instant(r.unsigned()), int64(r.unsigned())
+	r.require(m.clock.now <= horizon)
+	m.coldStart, m.configured = ids.Version(r.unsigned()), ids.Version(r.unsigned())
+	valid := false
+	if settings := r.bytes(); len(settings) == settingsSize {
+		m.settings, valid = decodeSettings(settings)
+	}
+	r.require(valid)
+	m.life = life{lastUsed: instant(r.unsigned()), hadConsumer: r.bool(), closed: r.bool(), byRequest: r.bool()}
+
+	t := &m.totals
+	t.published, t.delivered, t.redelivered = r.unsigned(), r.unsigned(), r.unsigned()
+	t.acknowledged, t.forwarded = r.unsigned(), r.unsigned()
+	reasons := r.count()
+	r.require(reasons <= len(t.discarded))
+	for i := range min(reasons, len(t.discarded)) {
+		t.discarded[i] = r.unsigned()
+	}
+	m.consumers.turns = r.unsigned()
+}
+
+func (r *restorer) sender() {
+	m := r.m
+	s := &sender{Sender: ids.Sender{Node: ids.Node(r.unsigned()), Incarnation: ids.Incarnation(r.unsigned())}}
+	r.require(len(m.senders) == 0 || m.senders[len(m.senders)-1].Node < s.Node)
+	m.senders = append(m.senders, s)
+	if s.ended = r.bool(); s.ended {
+		return
+	}
+	if r.bool() {
+		m.letters.courier = s
+	}
+	s.changed, s.applied = true, r.unsigned()
+	s.outbox = outbox{seen: r.unsigned(), encoded: slices.Clone(r.bytes())}
+	r.require(s.outbox.seen <= horizon)
+	var event Event
+	for events := s.outbox.pending(); len(events) > 0; {
+		var err error
+		events, err = NextEvent(events, &event)
+		r.require(err == nil)
+	}
+	r.each(func() { r.consumer(s) })
+	var msg message
+	r.each(func() { r.holding(s, &msg) })
+}
+
+func (r *restorer) consumer(s *sender) {
+	c := &consumer{
+		sender: s, id: queue.ConsumerID(r.unsigned()), joined: r.unsigned(), served: r.unsigned(),
+		limit: uint32(r.unsigned()), priority: int32(r.signed()), exclusive: r.bool(),
+	}
+	if r.bool() {
+		r.m.consumers.latest = c
+	}
+	r.require(s.consumers[c.id] == nil)
+	r.m.consumers.add(c)
+}
+
+// holding reads the message after msg into it.
+func (r *restorer) holding(s *sender, msg *message) {
+	previous := msg.id
+	msg.advance(&r.reader)
+	r.require(r.plausible(msg) && msg.id > previous)
+	var c *consumer
+	if r.bool() {
+		c = s.consumers[queue.ConsumerID(r.unsigned())]
+		r.require(c != nil)
+	}
+	if c != nil {
+		c.held++
+		r.m.consumers.reconsider(c)
+	}
+	s.held.put(msg, c)
+	r.m.held.add(msg)
+}
+
+func (r *restorer) plausible(msg *message) bool {
+	return msg.id != 0 && msg.id.Index() <= r.m.index && msg.size >= recordHeaderSize &&
+		msg.arrived <= r.m.clock.now && msg.reason <= queue.OverDeliveryLimit
+}
+
+// chunk reads a chunk, and shows each of its messages to visit while last is still the one before.
+func (r *restorer) chunk(visit func(c *chunk, msg *message)) *chunk {
+	msg := new(message)
+	msg.advance(&r.reader)
+	c := new(chunk)
+	c.reset(msg)
+	c.packed, c.last = slices.Clone(r.bytes()), message{}
+	room, tail := r.unsigned(), reader{rest: c.packed}
+	r.require(room < chunkMessages)
+	c.room = int32(room)
+	for count := room + 1; !r.failed; count++ {
+		r.require(!tail.failed && r.plausible(msg) && count <= chunkMessages)
+		visit(c, msg)
+		if c.last = *msg; len(tail.rest) == 0 {
+			break
+		}
+		msg.advance(&tail)
+	}
+	return c
+}
+
+func (r *restorer) readyChunk() {
+	earliest := never
+	c := r.chunk(func(c *chunk, msg *message) {
+		r.require(msg.id > c.last.id && msg.priority == c.head.priority)
+		earliest = min(earliest, msg.deadline())
+		r.m.ready.add(msg)
+	})
+	c.lane, c.earliest = laneOf(&c.head, r.bool()), instant(r.unsigned())
+	r.require(c.earliest <= earliest)
+	r.m.ready.insert(c)
+}
+
+func (r *restorer) deadLetters() {
+	d := &r.m.letters
+	d.retryAt = instant(r.unsigned())
+	var l letter
+	r.each(func() {
+		l.advance(&r.reader)
+		if l.carried = r.bool(); l.carried {
+			d.carried++
+		}
+		d.window = append(d.window, l)
+		r.require(r.plausible(&l.message) && len(d.window) <= maxCarried)
+	})
+	r.require((d.carried > 0) == (d.courier != nil))
+	d.count = uint64(len(d.window))
+	r.each(func() { d.waiting = append(d.waiting, r.chunk(func(*chunk, *message) { d.count++ })) })
+}

@@ -1,0 +1,73 @@
+package machine
+
+import (
+	"math"
+
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// settle acts on a list of encoded ids. Nothing is delivered until the end of the list, so
+// messages that return together leave again in their order.
+func (m *Machine) settle(s *sender, how queue.Settlement, list []byte) {
+	var h holding
+	for ; len(list) > 0; list = list[8:] {
+		id := queue.MessageID(le.Uint64(list))
+		if !m.letGo(s, id, &h) {
+			m.settleLetter(s, how, id)
+			continue
+		}
+		switch how {
+		case queue.Ack:
+			m.totals.acknowledged++
+		case queue.Requeue:
+			m.requeue(&h.message)
+		case queue.Release:
+			m.putBack(&h.message)
+		case queue.Reject:
+			m.kill(&h.message, queue.Rejected)
+		default:
+			m.totals.discarded[discardReasons[how]]++
+		}
+	}
+}
+
+var discardReasons = [...]queue.Reason{
+	queue.DiscardUnroutable: queue.DeadLetterUnroutable,
+	queue.DiscardCycle:      queue.DeadLetterCycle,
+	queue.DiscardDamaged:    queue.Damaged,
+}
+
+// letGo takes a message from a sender, if it holds it, and gives its consumer the room back.
+func (m *Machine) letGo(s *sender, id queue.MessageID, into *holding) bool {
+	if !s.held.take(id, into) {
+		return false
+	}
+	m.held.remove(&into.message)
+	if c := into.consumer; c != nil {
+		c.held--
+		m.consumers.reconsider(c)
+	}
+	return true
+}
+
+// requeue returns a message that a client may have seen.
+func (m *Machine) requeue(msg *message) {
+	msg.redelivered = true
+	if msg.returns < math.MaxUint32 {
+		msg.returns++
+	}
+	if exceeds(uint64(msg.returns), m.settings.DeliveryLimit) {
+		m.kill(msg, queue.OverDeliveryLimit)
+		return
+	}
+	m.putBack(msg)
+}
+
+// putBack returns a message to its place, unless its deadline passed while it was held.
+func (m *Machine) putBack(msg *message) {
+	if msg.deadline() <= m.clock.now {
+		m.kill(msg, queue.Expired)
+		return
+	}
+	m.ready.push(msg, true)
+}

@@ -1,0 +1,103 @@
+package machine
+
+import (
+	"encoding/binary"
+	"slices"
+)
+
+const snapshotFormat = 1
+
+// snapshotOverhead is a guess at the bytes of a chunk's header. It only sizes a buffer.
+const snapshotOverhead = 48
+
+// Snapshot returns the whole state. Replicas that have applied the same entries return the same
+// bytes, whether or not they were restored on the way. Chunks are copied as they stand, so the cost
+// follows their bytes and not their messages.
+//
+//	snapshot: | format 1 | index | now | wall | cold start | configured | settings | life | totals | turns |
+//	          | senders | chunks of the backlog | dead letters |
+//	life:     | last used | had a consumer 1 | closed 1 | by request 1 |
+//
+// Numbers are varints unless a width is given. A list or a byte string begins with its length.
+func (m *Machine) Snapshot() []byte {
+	ready := slices.SortedFunc(slices.Values(m.ready.order.items), deliveryOrder)
+	size := 0
+	for _, c := range slices.Concat(ready, m.letters.waiting) {
+		size += snapshotOverhead + len(c.tail())
+	}
+	b := append(make([]byte, 0, size), snapshotFormat)
+	b = appendUnsigned(b, m.index, uint64(m.clock.now), uint64(m.clock.wall), uint64(m.coldStart), uint64(m.configured))
+	b = appendBytes(b, appendSettings(nil, m.settings))
+	b = appendUnsigned(b, uint64(m.life.lastUsed))
+	b = append(b, flagIf(m.life.hadConsumer, 1), flagIf(m.life.closed, 1), flagIf(m.life.byRequest, 1))
+	b = m.totals.append(b)
+	b = appendUnsigned(b, m.consumers.turns, uint64(len(m.senders)))
+	for _, s := range m.senders {
+		b = m.appendSenderState(b, s)
+	}
+	b = appendUnsigned(b, uint64(len(ready)))
+	for _, c := range ready {
+		b = appendUnsigned(appendChunk(b, c), uint64(c.lane&1), uint64(c.earliest))
+	}
+	return m.letters.append(b)
+}
+
+// append encodes the totals. The discards are a list, so that reasons can be added.
+//
+//	| published | delivered | redelivered | acknowledged | forwarded | discards by reason |
+func (t *totals) append(b []byte) []byte {
+	b = appendUnsigned(b, t.published, t.delivered, t.redelivered, t.acknowledged, t.forwarded, uint64(len(t.discarded)))
+	return appendUnsigned(b, t.discarded[:]...)
+}
+
+// appendSenderState encodes a sender. An ended one stops after its flag.
+//
+//	sender:   | node | incarnation | ended 1 | is the courier 1 | applied | events seen | events | consumers | held |
+//	consumer: | id | joined | served | limit | priority | exclusive 1 | got the latest delivery 1 |
+//	held:     | message, after the previous one | has a consumer 1 | its id, if so |
+func (m *Machine) appendSenderState(b []byte, s *sender) []byte {
+	b = append(appendUnsigned(b, uint64(s.Node), uint64(s.Incarnation)), flagIf(s.ended, 1))
+	if s.ended {
+		return b
+	}
+	b = appendUnsigned(append(b, flagIf(m.letters.courier == s, 1)), s.applied, s.outbox.seen)
+	b = appendUnsigned(appendBytes(b, s.outbox.pending()), uint64(len(s.consumers)))
+	for _, c := range s.sortedConsumers() {
+		b = appendUnsigned(b, uint64(c.id), c.joined, c.served, uint64(c.limit))
+		b = append(binary.AppendVarint(b, int64(c.priority)), flagIf(c.exclusive, 1), flagIf(m.consumers.latest == c, 1))
+	}
+	b = appendUnsigned(b, uint64(s.held.len()))
+	var previous message
+	for _, h := range s.held.sorted() {
+		b, previous = h.appendAfter(b, &previous), h.message
+		if c := h.consumer; c != nil && c.sender != nil {
+			b = appendUnsigned(append(b, 1), uint64(c.id))
+		} else {
+			b = append(b, 0)
+		}
+	}
+	return b
+}
+
+// appendChunk encodes a chunk. The last two fields are the backlog's, which adds them.
+//
+//	| head, after the zero message | the other messages, packed | room | holds returned messages | earliest |
+func appendChunk(b []byte, c *chunk) []byte {
+	return appendUnsigned(appendBytes(c.head.appendAfter(b, &message{}), c.tail()), uint64(c.room))
+}
+
+// append encodes the dead letters.
+//
+//	| retry at | window, each: message after the previous one, carried 1 | waiting chunks |
+func (d *deadLetters) append(b []byte) []byte {
+	b = appendUnsigned(b, uint64(d.retryAt), uint64(len(d.window)))
+	var previous message
+	for _, l := range d.window {
+		b, previous = append(l.appendAfter(b, &previous), flagIf(l.carried, 1)), l.message
+	}
+	b = appendUnsigned(b, uint64(len(d.waiting)))
+	for _, c := range d.waiting {
+		b = appendChunk(b, c)
+	}
+	return b
+}
