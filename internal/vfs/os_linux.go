@@ -1,0 +1,45 @@
+package vfs
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// openDirect also tries a read, because some file systems accept O_DIRECT and refuse the I/O.
+func openDirect(path string) (*os.File, bool) {
+	f, err := os.OpenFile(path, os.O_RDWR|syscall.O_DIRECT, 0)
+	if err != nil {
+		return nil, false
+	}
+	if _, err := f.ReadAt(AlignedBuffer(BlockBytes), 0); err != nil && !errors.Is(err, io.EOF) {
+		f.Close()
+		return nil, false
+	}
+	return f, true
+}
+
+func (f osFile) Allocate(size int64) error {
+	err := f.call("fallocate", func(fd int) error { return syscall.Fallocate(fd, 0, 0, size) })
+	if errors.Is(err, errors.ErrUnsupported) {
+		return f.fill(size)
+	}
+	return err
+}
+
+// Sync leaves out the modification time, which would cost a journal commit.
+func (f osFile) Sync() error { return f.call("fdatasync", syscall.Fdatasync) }
+
+func (f osFile) call(name string, do func(fd int) error) error {
+	for {
+		err := do(int(f.Fd()))
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, syscall.EINTR) {
+			return &fs.PathError{Op: name, Path: f.Name(), Err: err}
+		}
+	}
+}
