@@ -23,6 +23,7 @@ var builtInExchanges = []topology.Exchange{
 	{Name: "amq.topic", Type: topicType},
 	{Name: "amq.headers", Type: headersType},
 	{Name: "amq.match", Type: headersType},
+	{Name: "amq.rabbitmq.log", Type: topicType, Internal: true},
 	{Name: "amq.rabbitmq.trace", Type: topicType, Internal: true},
 }
 

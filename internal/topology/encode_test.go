@@ -1,0 +1,53 @@
+package topology
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+)
+
+func TestChangesSurviveEncoding(t *testing.T) {
+	sender := ids.Sender{Node: 1 << 63, Incarnation: 2}
+	arguments := amqp.Table{"\xff": int8(1)}
+	binding := Binding{VHost: "/", Source: "s\xff", Destination: "d", ToExchange: true, Key: "k", Arguments: arguments}
+	for _, change := range []Change{
+		DeclareQueue{},
+		DeclareQueue{
+			VHost: "/", Name: "q\xff", Durable: true, AutoDelete: true, Owner: Owner{sender, 3},
+			Arguments: arguments, Connection: Owner{sender, 4}, Nodes: []ids.Node{5, 6},
+		},
+		DeleteQueue{ID: 7},
+		PlaceQueue{ID: 7, Was: []Replica{{1, 2}}, Replicas: []Replica{{3, 0}, {1, 2}}},
+		ClearTombstones{Node: 1, Queues: []ids.Queue{7, 8}},
+		DeclareExchange{Exchange{"/", "x", "topic", true, true, true, arguments}},
+		DeleteExchange{VHost: "/", Name: "x", IfUnused: true},
+		Bind{binding, Owner{sender, 3}},
+		Unbind{binding, Owner{sender, 3}},
+		BeginIncarnation{Node: 1, Name: "one"},
+		EndIncarnation{sender},
+		SetMemberState{Node: 1, Draining: true},
+		SetMemberState{Node: 1, Leaving: true},
+		RemoveMember{Node: 1},
+		ColdStart{},
+	} {
+		if got, err := UnmarshalChange(MarshalChange(change)); err != nil || !reflect.DeepEqual(got, change) {
+			t.Errorf("%#v came back as %#v, %v", change, got, err)
+		}
+	}
+}
+
+func TestUnreadableChangesAreErrors(t *testing.T) {
+	for name, encoded := range map[string]string{
+		"empty":         "",
+		"no protobuf":   "\xff",
+		"later format":  "\x08\x02\x72\x00",
+		"unknown kind":  "\x08\x01\x7a\x00",
+		"bad arguments": "\x08\x01\x12\x03\x32\x01\x09",
+	} {
+		if change, err := UnmarshalChange([]byte(encoded)); err == nil {
+			t.Errorf("%s: decoded as %#v", name, change)
+		}
+	}
+}
