@@ -17,6 +17,7 @@ const (
 	Replies Topic = 2 // broker
 	Cluster Topic = 3 // cluster
 	Admin   Topic = 4 // node
+	Alarms  Topic = 5 // alarm
 )
 
 // Message is a small head, by convention a protobuf message, and bulk bytes that travel
