@@ -22,11 +22,24 @@ func openDirect(path string) (*os.File, bool) {
 }
 
 func (f osFile) Allocate(size int64) error {
+	if f.lacksRoom(size) {
+		return &fs.PathError{Op: "fallocate", Path: f.Name(), Err: syscall.ENOSPC}
+	}
 	err := f.call("fallocate", func(fd int) error { return syscall.Fallocate(fd, 0, 0, size) })
 	if errors.Is(err, errors.ErrUnsupported) {
 		return f.fill(size)
 	}
 	return err
+}
+
+// lacksRoom looks first, because a fallocate that fails takes the disk's last blocks from other files.
+func (f osFile) lacksRoom(size int64) bool {
+	var disk syscall.Statfs_t
+	have, err := f.Size()
+	if err != nil || have >= size || syscall.Fstatfs(int(f.Fd()), &disk) != nil || disk.Blocks == 0 {
+		return false
+	}
+	return disk.Bavail*uint64(disk.Bsize) < uint64(size-have)
 }
 
 // Sync leaves out the modification time, which would cost a journal commit.
