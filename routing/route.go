@@ -15,20 +15,21 @@ import (
 //
 // Once into is large enough, only headers and consistent-hash exchanges allocate.
 func (t *Table) Route(vhost string, m *topology.Routable, into []*topology.Queue) (queues []*topology.Queue, x *topology.Exchange) {
+	queues = into[:0]
 	v := t.state.Load().vhosts[vhost]
 	if v == nil {
-		return into[:0], nil
+		return queues, nil
 	}
 	if len(m.Exchange) == 0 {
-		return v.routeByName(m, into[:0]), &v.defaultExchange.Exchange
+		return v.routeByName(m, queues), &v.defaultExchange.Exchange
 	}
 	first := v.exchanges.get(view(m.Exchange))
 	if first == nil {
-		return into[:0], nil
+		return queues, nil
 	}
 	w := walks.Get().(*walk)
 	w.run(v, first, m)
-	queues = append(into[:0], w.queues...)
+	queues = append(queues, w.queues...)
 	w.reset()
 	walks.Put(w)
 	return queues, &first.Exchange
