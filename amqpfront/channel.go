@@ -1,0 +1,309 @@
+package amqpfront
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// channel runs its commands in order, independently of the other channels. It is under its
+// connection's mutex. A number that is opened again gets a new channel.
+type channel struct {
+	conn   *connection
+	number uint16
+	state  channelState
+
+	busy        bool             // an operation is running
+	backlog     []*frame.Command // parked behind it, or behind a publish that is held back
+	closeParked bool
+	lastQueue   string // the most recently declared
+	requests    int    // cancels and flushes that queues have yet to answer
+
+	confirms confirms
+	tx       *transaction // nil unless selected
+
+	consumers map[string]*consumer
+	replies   *broker.Mailbox // of the direct reply-to consumer, if there is one
+	getSource *source         // of the last basic.get
+	acknowledging
+	prefetching
+}
+
+type channelState uint8
+
+const (
+	channelOpen    channelState = iota
+	channelClosing              // we have sent channel.close
+	channelCrossed              // and the client has sent its own
+	channelClosed
+)
+
+// operationTimeout bounds a method's wait for the catalog or a queue. The connection then closes
+// with an error that names what did not answer.
+const operationTimeout = 30 * time.Second
+
+var errNotOpen = amqp.Errorf(amqp.ChannelError, "expected 'channel.open'")
+
+func (c *connection) channel(number uint16) *channel {
+	if c.recent == nil || c.recent.number != number {
+		c.recent = c.channels[number]
+	}
+	return c.recent
+}
+
+func (c *connection) handleChannelFrame(f frame.Frame) error {
+	if c.state != running {
+		return c.unexpectedMethod()
+	}
+	switch ch := c.channel(f.Channel); {
+	case ch == nil && f.Method() != frame.ChannelOpen && f.Method() != frame.ChannelCloseOK:
+		return errNotOpen
+	case ch == nil || ch.state != channelOpen:
+		c.assembler.Drop(f.Channel)
+		if f.Type != frame.TypeMethod || f.Method() == frame.BasicPublish {
+			return nil
+		}
+	}
+	command, err := c.assembler.Add(f)
+	if command != nil {
+		c.dispatch(command, false)
+	}
+	return err
+}
+
+// dispatch runs a command or parks it. Unless it is owned, it points into the read buffer.
+func (c *connection) dispatch(command *frame.Command, owned bool) {
+	publish := command.Method == frame.BasicPublish
+	switch ch := c.channel(command.Channel); {
+	case publish && (c.state != running || ch == nil || ch.state != channelOpen):
+		c.broker.CountDiscard(broker.AbandonedWhileHeld)
+	case c.state != running:
+	case ch == nil:
+		c.openChannel(command)
+	case ch.state != channelOpen:
+		ch.handleWhileClosing(command)
+	case ch.mustWait(command):
+		ch.park(command, owned)
+	case publish && !c.mayPublish():
+		ch.holdBack(command, owned)
+	default:
+		if err := ch.handle(command); err != nil {
+			ch.fail(err, command.Method)
+		}
+	}
+}
+
+func (c *connection) openChannel(command *frame.Command) {
+	switch {
+	case command.Method == frame.ChannelCloseOK: // The late half of two closes that crossed.
+	case command.Method != frame.ChannelOpen:
+		c.abort(errNotOpen, command.Method)
+	case len(c.channels) >= c.channelMax:
+		c.abort(amqp.Errorf(amqp.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)",
+			len(c.channels), c.channelMax), command.Method)
+	default:
+		ch := &channel{conn: c, number: command.Channel}
+		ch.nextTimeout = never
+		c.channels[ch.number] = ch
+		ch.reply(frame.ChannelOpenOK)
+	}
+}
+
+func (ch *channel) handle(command *frame.Command) error {
+	method, arguments := command.Method, command.Arguments
+	if method == frame.BasicPublish {
+		return ch.publish(command)
+	}
+	if method.Settles() {
+		return ch.acknowledge(method, arguments)
+	}
+	ch.conn.sendSettlements() // Whatever follows must see their effect.
+	switch method {
+	case frame.ChannelOpen:
+		return amqp.Errorf(amqp.ChannelError, "second 'channel.open' seen")
+	case frame.ChannelFlow:
+		return ch.flow(arguments)
+	case frame.ChannelClose:
+		return ch.close()
+	case frame.AccessRequest:
+		ch.reply(frame.AccessRequestOK) // A leftover of AMQP 0-8 that old clients still send.
+		return nil
+	case frame.ExchangeDeclare:
+		return ch.declareExchange(arguments)
+	case frame.ExchangeDelete:
+		return ch.deleteExchange(arguments)
+	case frame.ExchangeBind, frame.ExchangeUnbind, frame.QueueBind, frame.QueueUnbind:
+		return ch.changeBinding(method, arguments)
+	case frame.QueueDeclare:
+		return ch.declareQueue(arguments)
+	case frame.QueuePurge, frame.QueueDelete:
+		return ch.emptyQueue(method, arguments)
+	case frame.BasicQos:
+		return ch.qos(arguments)
+	case frame.BasicConsume:
+		return ch.consume(arguments)
+	case frame.BasicCancel:
+		return ch.cancel(arguments)
+	case frame.BasicGet:
+		return ch.get(arguments)
+	case frame.BasicRecover, frame.BasicRecoverAsync:
+		return ch.recover(method, arguments)
+	case frame.ConfirmSelect:
+		return ch.selectConfirms(arguments)
+	case frame.TxSelect:
+		return ch.selectTx()
+	case frame.TxCommit:
+		return ch.commit()
+	case frame.TxRollback:
+		return ch.rollback()
+	case frame.BasicCancelOK:
+		return nil // Some clients answer our basic.cancel, although it asks for no answer.
+	default:
+		return amqp.Errorf(amqp.CommandInvalid, "unimplemented method")
+	}
+}
+
+// begin runs an operation that may wait, on a goroutine of its own but with the mutex held. The
+// channel's later commands are parked until it returns. The channel may close during any wait.
+func (ch *channel) begin(method frame.Method, operation func(context.Context) error) {
+	c := ch.conn
+	ch.busy = true
+	c.operations++
+	c.server.tasks.Go(func() {
+		ctx, cancel := context.WithTimeout(c.ctx, operationTimeout)
+		defer cancel()
+		c.mu.Lock()
+		defer c.unlock()
+		if err := operation(ctx); err != nil && c.ctx.Err() == nil {
+			ch.fail(err, method)
+		}
+		ch.busy = false
+		c.operations--
+		ch.replay()
+	})
+}
+
+func (ch *channel) send(frames []byte) {
+	if ch.state == channelOpen {
+		ch.conn.send(frames)
+	}
+}
+
+func (ch *channel) reply(method frame.Method) { ch.send(frame.Reply(ch.number, method)) }
+
+func (ch *channel) flow(arguments []byte) error {
+	active, err := frame.DecodeFlag(arguments)
+	if err != nil {
+		return err
+	}
+	if !active {
+		return amqp.Errorf(amqp.NotImplemented, "active=false")
+	}
+	ch.reply(frame.ChannelFlowOK)
+	return nil
+}
+
+// close answers once the queues have committed what the channel did, so that the client's next
+// step sees it through any node.
+func (ch *channel) close() error {
+	ch.release()
+	answer := func() {
+		ch.conn.appendConfirms()
+		ch.reply(frame.ChannelCloseOK)
+		ch.forget()
+	}
+	if ch.settled() {
+		answer()
+		return nil
+	}
+	ch.begin(frame.ChannelClose, func(context.Context) error {
+		ch.conn.waitAtMost(settleTimeout, ch.settled)
+		answer()
+		return nil
+	})
+	return nil
+}
+
+// fail closes the channel from our side, or the connection if the reply code demands it.
+func (ch *channel) fail(err error, blamed frame.Method) {
+	if ch.state != channelOpen {
+		return
+	}
+	reason := replyFor(err)
+	if reason.Code.ClosesConnection() {
+		ch.conn.abort(reason, blamed)
+		return
+	}
+	ch.conn.appendConfirms()
+	ch.send(frame.Close(ch.number, reason, blamed))
+	ch.state = channelClosing
+	ch.release()
+	ch.replay()
+}
+
+func (ch *channel) handleWhileClosing(command *frame.Command) {
+	switch {
+	case command.Method == frame.ChannelCloseOK:
+		ch.forget()
+	case command.Method == frame.ChannelClose:
+		ch.conn.send(frame.Reply(ch.number, frame.ChannelCloseOK))
+		ch.state = channelCrossed
+	case command.Method == frame.ChannelOpen && ch.state == channelCrossed:
+		ch.forget()
+		ch.conn.openChannel(command)
+	}
+}
+
+func (ch *channel) forget() {
+	ch.state, ch.conn.recent = channelClosed, nil
+	delete(ch.conn.channels, ch.number)
+}
+
+// release gives back all that the channel holds. Consumers go first, or they would be handed the
+// very messages that return.
+func (ch *channel) release() {
+	ch.stopConsumers()
+	ch.discardTransaction()
+	ch.conn.sendSettlements()
+	touched := map[ids.Queue]*source{}
+	if s := ch.lastSettled; s != nil {
+		touched[s.queue.ID] = s
+	}
+	for tag, u := range ch.unacked.after(0) {
+		touched[u.source.queue.ID] = u.source
+		ch.retire(tag, u, queue.Requeue)
+	}
+	ch.conn.sendSettlements()
+	ch.lastSettled = nil
+	for _, s := range touched {
+		ch.flush(s)
+	}
+}
+
+// settled reports whether the queues have answered everything that the channel asked of them.
+func (ch *channel) settled() bool { return ch.requests == 0 && ch.confirms.unanswered.len() == 0 }
+
+// flush counts as a request until the source's queue has committed every earlier command.
+func (ch *channel) flush(s *source) { s.session.Flush(ch.request(nil)) }
+
+// request returns the callback for one request to a queue. It runs then, if given, under the mutex.
+func (ch *channel) request(then func()) func(error) {
+	ch.requests++
+	return func(err error) {
+		ch.conn.mu.Lock()
+		defer ch.conn.unlock()
+		if errors.Is(err, queue.ErrIncarnationEnded) {
+			ch.conn.abort(broker.ErrIncarnationEnded, 0)
+		}
+		if then != nil {
+			then()
+		}
+		ch.requests--
+	}
+}

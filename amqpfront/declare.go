@@ -1,0 +1,145 @@
+package amqpfront
+
+import (
+	"context"
+
+	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// ask is begin for an operation that is one call to the broker. The call runs without the mutex
+// and returns its answer, which a no-wait method leaves unsent.
+func (ch *channel) ask(method frame.Method, noWait bool, call func(context.Context, *broker.Client) ([]byte, error)) {
+	client := ch.conn.client
+	ch.begin(method, func(ctx context.Context) (err error) {
+		var answer []byte
+		ch.conn.unlocked(func() { answer, err = call(ctx, client) })
+		if err == nil && !noWait {
+			ch.send(answer)
+		}
+		return err
+	})
+}
+
+// queueName applies the specification's shorthand: no name means the last queue declared.
+func (ch *channel) queueName(name string) (string, error) {
+	switch {
+	case name != "":
+		return name, nil
+	case ch.lastQueue == "":
+		return "", amqp.Errorf(amqp.NotFound, "no previously declared queue")
+	default:
+		return ch.lastQueue, nil
+	}
+}
+
+func (ch *channel) declareExchange(arguments []byte) error {
+	m, err := frame.DecodeExchangeDeclare(arguments)
+	if err != nil {
+		return err
+	}
+	ch.ask(frame.ExchangeDeclare, m.NoWait, func(ctx context.Context, client *broker.Client) ([]byte, error) {
+		answer := frame.Reply(ch.number, frame.ExchangeDeclareOK)
+		if m.Passive {
+			return answer, client.InspectExchange(ctx, m.Name)
+		}
+		return answer, client.DeclareExchange(ctx, topology.Exchange{
+			Name: m.Name, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
+		})
+	})
+	return nil
+}
+
+func (ch *channel) deleteExchange(arguments []byte) error {
+	m, err := frame.DecodeRemoval(frame.ExchangeDelete, arguments)
+	if err != nil {
+		return err
+	}
+	ch.ask(frame.ExchangeDelete, m.NoWait, func(ctx context.Context, client *broker.Client) ([]byte, error) {
+		return frame.Reply(ch.number, frame.ExchangeDeleteOK), client.DeleteExchange(ctx, m.Name, m.IfUnused)
+	})
+	return nil
+}
+
+var bindingAnswers = map[frame.Method]frame.Method{
+	frame.QueueBind: frame.QueueBindOK, frame.QueueUnbind: frame.QueueUnbindOK,
+	frame.ExchangeBind: frame.ExchangeBindOK, frame.ExchangeUnbind: frame.ExchangeUnbindOK,
+}
+
+func (ch *channel) changeBinding(method frame.Method, arguments []byte) error {
+	m, err := frame.DecodeBinding(method, arguments)
+	if err != nil {
+		return err
+	}
+	binding := topology.Binding{
+		Source: m.Source, Destination: m.Destination, Key: m.Key, Arguments: m.Arguments,
+		ToExchange: method == frame.ExchangeBind || method == frame.ExchangeUnbind,
+	}
+	if !binding.ToExchange {
+		if binding.Destination, err = ch.queueName(m.Destination); err != nil {
+			return err
+		}
+		if m.Destination == "" && m.Key == "" {
+			binding.Key = binding.Destination
+		}
+	}
+	ch.ask(method, m.NoWait, func(ctx context.Context, client *broker.Client) ([]byte, error) {
+		answer := frame.Reply(ch.number, bindingAnswers[method])
+		if method == frame.QueueBind || method == frame.ExchangeBind {
+			return answer, client.Bind(ctx, binding)
+		}
+		return answer, client.Unbind(ctx, binding)
+	})
+	return nil
+}
+
+func (ch *channel) declareQueue(arguments []byte) error {
+	m, err := frame.DecodeQueueDeclare(arguments)
+	if err != nil {
+		return err
+	}
+	client := ch.conn.client
+	ch.begin(frame.QueueDeclare, func(ctx context.Context) (err error) {
+		var status broker.QueueStatus
+		ch.conn.unlocked(func() {
+			if m.Passive {
+				status, err = client.InspectQueue(ctx, m.Name)
+				return
+			}
+			status, err = client.DeclareQueue(ctx, broker.QueueDeclaration{
+				Name: m.Name, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete, Arguments: m.Arguments,
+			})
+		})
+		if err != nil {
+			return err
+		}
+		if ch.lastQueue = status.Name; !m.NoWait {
+			ch.send(frame.Declared(ch.number, status.Name, status.Ready, status.Consumers))
+		}
+		return nil
+	})
+	return nil
+}
+
+// emptyQueue handles queue.purge and queue.delete.
+func (ch *channel) emptyQueue(method frame.Method, arguments []byte) error {
+	m, err := frame.DecodeRemoval(method, arguments)
+	if err != nil {
+		return err
+	}
+	name, err := ch.queueName(m.Name)
+	if err != nil {
+		return err
+	}
+	ch.ask(method, m.NoWait, func(ctx context.Context, client *broker.Client) ([]byte, error) {
+		if method == frame.QueuePurge {
+			removed, err := client.PurgeQueue(ctx, name)
+			return frame.Counted(ch.number, frame.QueuePurgeOK, removed), err
+		}
+		removed, err := client.DeleteQueue(ctx, name, m.IfUnused, m.IfEmpty)
+		return frame.Counted(ch.number, frame.QueueDeleteOK, removed), err
+	})
+	return nil
+}

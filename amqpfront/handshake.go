@@ -1,0 +1,140 @@
+package amqpfront
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/auth"
+	"github.com/trefoil-mq/trefoil/internal/broker"
+)
+
+// login is what the handshake settles.
+type login struct {
+	user         string
+	channelMax   int
+	frameMax     int
+	heartbeat    time.Duration // zero is off
+	hearsCancel  bool          // the client understands a basic.cancel from us
+	hearsBlocked bool
+}
+
+const (
+	// handshakeTimeout bounds the time from accepting a socket to its connection.open.
+	handshakeTimeout = 10 * time.Second
+	// admissionTimeout is how long connection.open waits for the node's lease before it is refused.
+	admissionTimeout = 8 * time.Second
+	// handshakeFrameMax bounds the frames of a client that has not logged in, in bytes.
+	handshakeFrameMax = 8 << 10
+	// imitatedVersion is the RabbitMQ whose behaviour we follow. Clients such as Celery choose
+	// features by product and version, so Trefoil names itself in other properties.
+	imitatedVersion = "4.2.5"
+)
+
+// offer is RabbitMQ's default tuning. A client may ask for fewer channels and smaller frames.
+var offer = frame.Tuning{ChannelMax: 2047, FrameMax: frame.MaxSize, Heartbeat: 60}
+
+func (c *connection) start() {
+	c.state = awaitingStartOK
+	c.send(frame.Start(amqp.Table{
+		"product": "RabbitMQ", "version": imitatedVersion, "platform": runtime.Version(),
+		"information": "Trefoil, a broker for RabbitMQ's clients", "trefoil_version": c.server.config.Version,
+		"cluster_name": "trefoil",
+		"capabilities": amqp.Table{
+			"publisher_confirms": true, "exchange_exchange_bindings": true, "basic.nack": true,
+			"consumer_cancel_notify": true, "connection.blocked": true, "consumer_priorities": true,
+			"authentication_failure_close": true, "per_consumer_qos": true, "direct_reply_to": true,
+		},
+	}, "PLAIN AMQPLAIN"))
+}
+
+func (c *connection) startOK(arguments []byte) error {
+	m, err := frame.DecodeStartOK(arguments)
+	if err != nil {
+		return err
+	}
+	capabilities, _ := m.Properties["capabilities"].(amqp.Table)
+	has := func(name string) bool { on, _ := capabilities[name].(bool); return on }
+	c.hearsCancel, c.hearsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
+
+	user, password, err := credentials(m.Mechanism, m.Response)
+	if err != nil {
+		return err
+	}
+	from, _ := netip.ParseAddrPort(c.socket.RemoteAddr().String()) // Without an address it is not loopback.
+	if err := auth.Login(user, password, from.Addr()); err != nil {
+		c.log("refused a login", "user", user, "reason", err)
+		if !has("authentication_failure_close") {
+			c.hangUp() // The specification's answer, which such a client expects.
+			return nil
+		}
+		return amqp.Errorf(amqp.AccessRefused,
+			"Login was refused using authentication mechanism %s. For details see the broker logfile.", m.Mechanism)
+	}
+	c.user, c.state = user, awaitingTuneOK
+	c.send(frame.Tune(offer))
+	return nil
+}
+
+// credentials reads a SASL response. A malformed one gives empty credentials, which fail the login.
+func credentials(mechanism string, response []byte) (user, password string, err error) {
+	switch mechanism {
+	case "PLAIN": // authorisation identity, user and password, separated by zero bytes
+		if parts := strings.Split(string(response), "\x00"); len(parts) == 3 {
+			user, password = parts[1], parts[2]
+		}
+	case "AMQPLAIN":
+		fields, _ := amqp.DecodeTable(response)
+		user, _ = fields["LOGIN"].(string)
+		password, _ = fields["PASSWORD"].(string)
+	default:
+		err = amqp.Errorf(amqp.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
+	}
+	return user, password, err
+}
+
+func (c *connection) tuneOK(arguments []byte) error {
+	m, err := frame.DecodeTuning(arguments)
+	if err != nil {
+		return err
+	}
+	// Zero means that the client sets no limit of its own.
+	m.ChannelMax, m.FrameMax = cmp.Or(m.ChannelMax, offer.ChannelMax), cmp.Or(m.FrameMax, offer.FrameMax)
+	switch {
+	case m.ChannelMax > offer.ChannelMax:
+		return amqp.Errorf(amqp.NotAllowed,
+			"negotiated channel_max = %d is higher than the maximum allowed value (%d)", m.ChannelMax, offer.ChannelMax)
+	case m.FrameMax > offer.FrameMax:
+		return amqp.Errorf(amqp.NotAllowed,
+			"negotiated frame_max = %d is higher than the maximum allowed value (%d)", m.FrameMax, offer.FrameMax)
+	case m.FrameMax < frame.MinSize:
+		return amqp.Errorf(amqp.NotAllowed,
+			"negotiated frame_max = %d is lower than the minimum allowed value (%d)", m.FrameMax, frame.MinSize)
+	}
+	c.channelMax, c.frameMax, c.heartbeat = int(m.ChannelMax), int(m.FrameMax), time.Duration(m.Heartbeat)*time.Second
+	c.reader.FrameMax, c.state = c.frameMax, awaitingOpen
+	return nil
+}
+
+func (c *connection) open(arguments []byte) error {
+	vhost, err := frame.DecodeOpen(arguments)
+	if err != nil {
+		return err
+	}
+	c.deadline = never
+	ctx, cancel := context.WithTimeout(c.ctx, admissionTimeout)
+	defer cancel()
+	var client *broker.Client
+	c.unlocked(func() { client, err = c.broker.Connect(ctx, c.user, vhost) })
+	if c.client = client; err != nil || c.state != awaitingOpen {
+		return err
+	}
+	c.state = running
+	c.send(frame.Reply(0, frame.ConnectionOpenOK))
+	return nil
+}

@@ -1,0 +1,208 @@
+package frame
+
+import (
+	"bytes"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+)
+
+// Command is a method with its content, if it has any.
+type Command struct {
+	Channel    uint16
+	Method     Method
+	Arguments  []byte
+	Properties []byte // flags and property list
+	Body       []byte
+	// Oversize is the announced size of a body that is over the limit, and was therefore skipped.
+	Oversize uint64
+}
+
+// Size is the number of bytes that the command refers to.
+func (c *Command) Size() int { return len(c.Arguments) + len(c.Properties) + len(c.Body) }
+
+// Clone returns a command that shares no memory with c.
+func (c *Command) Clone() *Command {
+	clone := *c
+	clone.Arguments, clone.Properties, clone.Body = bytes.Clone(c.Arguments), bytes.Clone(c.Properties), bytes.Clone(c.Body)
+	return &clone
+}
+
+// Assembler joins the frames of one connection into commands. Channels may interleave.
+type Assembler struct {
+	// MaxBody bounds one body, and MaxPartial all the unfinished publishes together, in bytes.
+	MaxBody, MaxPartial int
+
+	current *partial            // of the channel that sent the last frame; reused from publish to publish
+	others  map[uint16]*partial // unfinished publishes of the other channels
+	held    int                 // bytes in unfinished publishes
+	command Command
+}
+
+// partial is a publish of which some frames have arrived.
+type partial struct {
+	channel    uint16
+	expects    Type   // zero between publishes
+	head       []byte // the method's arguments, then the properties
+	arguments  int    // bytes of head
+	body       []byte // used only for a body in several frames
+	missing    uint64 // bytes of the body
+	discarding bool
+}
+
+const (
+	// contentHeaderSize is the fixed part of a header frame: | class 2 | weight 2 | body size 8 |
+	contentHeaderSize = 12
+	// maxKeptHead is the largest buffer kept for the next publish's method and properties, in bytes.
+	maxKeptHead = 4 << 10
+	// bodyGrowth is how many times its received bytes a body's buffer may hold. An announced size
+	// alone therefore allocates nothing.
+	bodyGrowth = 2
+)
+
+// Add takes a method, header or body frame. It returns the command that the frame completes, if
+// any, which is valid until the next call and no longer than the frame.
+func (a *Assembler) Add(f Frame) (*Command, error) {
+	p := a.switchTo(f.Channel)
+	switch p.expects {
+	case TypeHeader:
+		return a.addHeader(p, f)
+	case TypeBody:
+		return a.addBody(p, f)
+	default:
+		return a.addMethod(p, f)
+	}
+}
+
+// Unfinished reports whether the channel is in the middle of a publish.
+func (a *Assembler) Unfinished(channel uint16) bool { return a.switchTo(channel).expects != 0 }
+
+// Drop forgets the channel's unfinished publish.
+func (a *Assembler) Drop(channel uint16) { a.reset(a.switchTo(channel)) }
+
+func (a *Assembler) switchTo(channel uint16) *partial {
+	if a.current != nil && a.current.channel == channel {
+		return a.current
+	}
+	if a.current != nil && a.current.expects != 0 {
+		if a.others == nil {
+			a.others = map[uint16]*partial{}
+		}
+		a.others[a.current.channel], a.current = a.current, nil
+	}
+	if p := a.others[channel]; p != nil {
+		delete(a.others, channel)
+		a.current = p
+	} else if a.current == nil {
+		a.current = new(partial)
+	}
+	a.current.channel = channel
+	return a.current
+}
+
+func (a *Assembler) addMethod(p *partial, f Frame) (*Command, error) {
+	if f.Type != TypeMethod {
+		return nil, amqp.Errorf(amqp.UnexpectedFrame, "expected method frame, got non method frame instead")
+	}
+	if len(f.Payload) < methodSize {
+		return nil, f.malformed("unknown_frame")
+	}
+	arguments := f.Payload[methodSize:]
+	if f.Method() != BasicPublish {
+		a.command = Command{Channel: f.Channel, Method: f.Method(), Arguments: arguments}
+		return &a.command, nil
+	}
+	if err := a.hold(len(arguments)); err != nil {
+		return nil, err
+	}
+	p.head, p.arguments, p.expects = append(p.head, arguments...), len(arguments), TypeHeader
+	return nil, nil
+}
+
+func (a *Assembler) addHeader(p *partial, f Frame) (*Command, error) {
+	if f.Type != TypeHeader {
+		return nil, amqp.Errorf(amqp.UnexpectedFrame, "expected content header for class 60, got non content header frame instead")
+	}
+	if len(f.Payload) < contentHeaderSize {
+		return nil, f.malformed("unknown_frame")
+	}
+	if class := be.Uint16(f.Payload); class != classBasic {
+		return nil, amqp.Errorf(amqp.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
+	}
+	p.missing, p.expects = be.Uint64(f.Payload[4:]), TypeBody
+	if p.missing > uint64(a.MaxBody) {
+		p.discarding = true
+		a.command = Command{Channel: f.Channel, Method: BasicPublish, Oversize: p.missing}
+		return &a.command, nil
+	}
+	properties := f.Payload[contentHeaderSize:]
+	if err := a.hold(len(properties)); err != nil {
+		return nil, err
+	}
+	p.head = append(p.head, properties...)
+	if p.missing == 0 {
+		return a.finish(p, nil), nil
+	}
+	return nil, nil
+}
+
+func (a *Assembler) addBody(p *partial, f Frame) (*Command, error) {
+	if f.Type != TypeBody {
+		return nil, amqp.Errorf(amqp.UnexpectedFrame, "expected content body, got non content body frame instead")
+	}
+	size := len(f.Payload)
+	if uint64(size) > p.missing {
+		return nil, amqp.Errorf(amqp.FrameError, "the body is %d bytes longer than its content header says", uint64(size)-p.missing)
+	}
+	p.missing -= uint64(size)
+	switch {
+	case p.discarding:
+		if p.missing == 0 {
+			a.reset(p)
+		}
+		return nil, nil
+	case p.missing == 0 && len(p.body) == 0:
+		return a.finish(p, f.Payload), nil
+	}
+	if err := a.hold(size); err != nil {
+		return nil, err
+	}
+	if received := len(p.body) + size; received > cap(p.body) {
+		room := min(received*bodyGrowth, received+int(p.missing))
+		p.body = append(make([]byte, 0, room), p.body...)
+	}
+	p.body = append(p.body, f.Payload...)
+	if p.missing == 0 {
+		return a.finish(p, p.body), nil
+	}
+	return nil, nil
+}
+
+func (a *Assembler) hold(size int) error {
+	if a.held+size > a.MaxPartial {
+		return amqp.Errorf(amqp.ResourceError,
+			"half-sent messages exceed %d bytes on this connection: finish some before starting more", a.MaxPartial)
+	}
+	a.held += size
+	return nil
+}
+
+func (a *Assembler) finish(p *partial, body []byte) *Command {
+	a.command = Command{
+		Channel: p.channel, Method: BasicPublish,
+		Arguments: p.head[:p.arguments], Properties: p.head[p.arguments:], Body: body,
+	}
+	a.reset(p)
+	return &a.command
+}
+
+func (a *Assembler) reset(p *partial) {
+	a.held -= len(p.head) + len(p.body)
+	head := p.head[:0]
+	if cap(head) > maxKeptHead {
+		head = nil
+	}
+	*p = partial{channel: p.channel, head: head}
+}
+
+// Forget ends the life of the last command, so that an idle connection does not pin its body.
+func (a *Assembler) Forget() { a.command = Command{} }

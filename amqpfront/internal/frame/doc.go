@@ -1,0 +1,9 @@
+// Package frame is the server's side of the AMQP 0-9-1 wire format.
+//
+// A Reader cuts a socket's bytes into frames, an Assembler joins frames into commands, and the
+// Decode functions read a command's arguments. None of them copies a body that fits one frame, and
+// each checks a length against its limit before it allocates. Malformed input gives an
+// *amqp.Error with the reply code for it. Nothing here is safe for concurrent use.
+//
+// Read frame.go first.
+package frame

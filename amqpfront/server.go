@@ -1,0 +1,153 @@
+package amqpfront
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/broker"
+)
+
+// Server accepts AMQP connections on one address.
+type Server struct {
+	config   Config
+	listener net.Listener
+
+	changed   chan struct{}  // the lease, the incarnation or the alarm differs
+	stop      chan struct{}  // ends supervise
+	tasks     sync.WaitGroup // accept, and every goroutine of every connection
+	upkeep    sync.WaitGroup // supervise
+	closeOnce sync.Once
+
+	mu          sync.Mutex
+	connections map[*connection]struct{}
+	closed      bool
+}
+
+// Config describes a Server.
+type Config struct {
+	Address string
+	Broker  *broker.Broker
+	// MaxMessageSize bounds a body, in bytes. Zero means 16 MiB.
+	MaxMessageSize int
+	// ConsumerTimeout is how long a delivery may stay unacknowledged, unless its queue says
+	// otherwise. Zero is off.
+	ConsumerTimeout time.Duration
+	// Version is Trefoil's version, as clients are told it.
+	Version string
+	Logger  *slog.Logger
+}
+
+const (
+	// The bounds of MaxMessageSize are RabbitMQ's, in bytes.
+	defaultMaxMessageSize = 16 << 20
+	highestMaxMessageSize = 512 << 20
+	// acceptRetryPause keeps a process that is out of file descriptors from spinning.
+	acceptRetryPause = 250 * time.Millisecond
+)
+
+var errShutdown = amqp.Errorf(amqp.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
+
+// Listen starts to serve.
+func Listen(config Config) (*Server, error) {
+	if config.MaxMessageSize < 0 || config.MaxMessageSize > highestMaxMessageSize {
+		return nil, fmt.Errorf("the maximum message size is %d bytes: choose at most %d", config.MaxMessageSize, highestMaxMessageSize)
+	}
+	if config.MaxMessageSize == 0 {
+		config.MaxMessageSize = defaultMaxMessageSize
+	}
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.DiscardHandler)
+	}
+	listener, err := net.Listen("tcp", config.Address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve AMQP: %w: stop whatever uses that address, or choose another", err)
+	}
+	s := &Server{
+		config: config, listener: listener, connections: map[*connection]struct{}{},
+		changed: make(chan struct{}, 1), stop: make(chan struct{}),
+	}
+	config.Broker.Watch(func() {
+		select {
+		case s.changed <- struct{}{}:
+		default:
+		}
+	})
+	s.tasks.Go(s.accept)
+	s.upkeep.Go(s.supervise)
+	return s, nil
+}
+
+// Addr is the address that the server listens on.
+func (s *Server) Addr() net.Addr { return s.listener.Addr() }
+
+// Close ends every connection with 320, and waits a few seconds at most for their deliveries to be requeued.
+func (s *Server) Close() (err error) {
+	s.closeOnce.Do(func() {
+		s.mu.Lock()
+		s.closed = true
+		s.mu.Unlock()
+		err = s.listener.Close()
+		s.each(func(c *connection) { c.abort(errShutdown, 0) })
+		s.tasks.Wait()
+		close(s.stop)
+		s.upkeep.Wait()
+	})
+	return err
+}
+
+func (s *Server) accept() {
+	for {
+		socket, err := s.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			s.config.Logger.Warn("cannot accept an AMQP connection", "error", err)
+			time.Sleep(acceptRetryPause)
+			continue
+		}
+		s.admit(socket)
+	}
+}
+
+func (s *Server) admit(socket net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		socket.Close()
+		return
+	}
+	c := newConnection(s, socket)
+	s.connections[c] = struct{}{}
+	s.tasks.Go(func() {
+		c.serve()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.connections, c)
+	})
+}
+
+// each calls visit with one connection's mutex held at a time.
+func (s *Server) each(visit func(*connection)) {
+	s.mu.Lock()
+	all := slices.AppendSeq(make([]*connection, 0, len(s.connections)), maps.Keys(s.connections))
+	s.mu.Unlock()
+	for _, c := range all {
+		c.mu.Lock()
+		visit(c)
+		c.unlock()
+	}
+}
+
+// bufferLimit bounds a connection's half-sent messages, and separately its open transactions, in bytes.
+func (s *Server) bufferLimit() int {
+	const largestMessages = 4
+	return largestMessages * max(s.config.MaxMessageSize, defaultMaxMessageSize)
+}

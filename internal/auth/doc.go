@@ -1,0 +1,2 @@
+// Package auth decides who may log in. It holds no state.
+package auth

@@ -1,0 +1,142 @@
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/routing"
+)
+
+// Broker is one node's share of the operations. It is safe for concurrent use.
+type Broker struct {
+	table   *routing.Table
+	cluster Cluster
+	queues  Queues
+	mesh    Mesh
+	alarms  Alarms
+	logger  *slog.Logger
+
+	clients   atomic.Uint64 // numbers the connections
+	discards  [discardKinds]atomic.Uint64
+	mailboxes sync.Map // reply-to address to *Mailbox
+
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+
+	mu       sync.Mutex
+	couriers map[courierKey]*courier
+}
+
+// Config is what a Broker works with. Only Logger may be nil.
+type Config struct {
+	Table   *routing.Table
+	Cluster Cluster
+	Queues  Queues
+	Mesh    Mesh
+	Alarms  Alarms
+	Logger  *slog.Logger
+}
+
+// Cluster orders changes to the table and vouches for this node's copy of it.
+type Cluster interface {
+	Submit(context.Context, topology.Change) (topology.Result, error)
+	Sender() ids.Sender
+	Leased() bool
+	AwaitLease(context.Context) error
+	Watch(func())
+}
+
+// Queues reaches the replicated queues.
+type Queues interface {
+	Session(ids.Queue, ids.Incarnation) queue.Session
+	OnDeadLetters(func(ids.Queue, ids.Incarnation, []queue.DeadLetter))
+}
+
+// Mesh carries direct replies between nodes.
+type Mesh interface {
+	Handle(peer.Topic, peer.Handler)
+	Respond(peer.Topic, peer.Responder)
+	Send(ids.Node, peer.Topic, peer.Message) bool
+	Call(context.Context, ids.Node, peer.Topic, peer.Message) (peer.Message, error)
+}
+
+// Alarms says when the cluster is short of memory or disk.
+type Alarms interface {
+	Reason() string
+	Watch(func())
+}
+
+// New returns a broker. It registers with the mesh and the queues, so call it before they carry traffic.
+func New(config Config) *Broker {
+	b := &Broker{
+		table: config.Table, cluster: config.Cluster, queues: config.Queues, mesh: config.Mesh,
+		alarms: config.Alarms, logger: config.Logger, couriers: map[courierKey]*courier{},
+	}
+	if b.logger == nil {
+		b.logger = slog.New(slog.DiscardHandler)
+	}
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.mesh.Handle(peer.Replies, b.receiveReplies)
+	b.mesh.Respond(peer.Replies, b.answerReplyStatus)
+	b.queues.OnDeadLetters(b.takeDeadLetters)
+	return b
+}
+
+// Close stops the background work and waits for it. Dead letters on their way stay in their queues.
+func (b *Broker) Close() {
+	b.mu.Lock()
+	b.cancel()
+	b.mu.Unlock()
+	b.tasks.Wait()
+}
+
+// spawn runs a task that Close waits for, and reports false if the broker is closed.
+func (b *Broker) spawn(task func()) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.ctx.Err() != nil {
+		return false
+	}
+	b.tasks.Go(task)
+	return true
+}
+
+// Leased reports whether this node may route by its table now.
+func (b *Broker) Leased() bool { return b.cluster.Leased() }
+
+// Alarm returns why publishers must be held back, or "".
+func (b *Broker) Alarm() string { return b.alarms.Reason() }
+
+// Watch calls changed, which must not block, after the lease, the incarnation or the alarm changed.
+func (b *Broker) Watch(changed func()) {
+	b.cluster.Watch(changed)
+	b.alarms.Watch(changed)
+}
+
+// Discard is a way in which a message ends without reaching a queue. Queues count their own discards.
+type Discard int
+
+const (
+	// UnroutableDropped is a message that no queue took.
+	UnroutableDropped Discard = iota
+	// UnroutableReturned is a mandatory message that no queue took.
+	UnroutableReturned
+	// ReplyDropped is a direct reply whose consumer had gone or was too far behind.
+	ReplyDropped
+	// AbandonedWhileHeld is an unconfirmed publish whose channel ended while it was held back.
+	AbandonedWhileHeld
+	discardKinds
+)
+
+// CountDiscard records one discarded message.
+func (b *Broker) CountDiscard(kind Discard) { b.discards[kind].Add(1) }
+
+// Discarded returns how many messages this process has discarded in that way.
+func (b *Broker) Discarded(kind Discard) uint64 { return b.discards[kind].Load() }

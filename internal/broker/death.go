@@ -1,0 +1,111 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// deaths is the x-death header: a table for each pair of queue and reason, the latest first.
+type deaths []amqp.Table
+
+const reasonRejected = "rejected"
+
+func reasonName(reason queue.Reason) string {
+	switch reason {
+	case queue.Expired:
+		return "expired"
+	case queue.Overflowed:
+		return "maxlen"
+	case queue.OverDeliveryLimit:
+		return "delivery_limit"
+	default:
+		return reasonRejected
+	}
+}
+
+// recordDeath turns a message that died in source into the one for its dead-letter exchange.
+// As in RabbitMQ, a history that a client published is replaced, not continued.
+func (p *payload) recordDeath(source *topology.Queue, letter queue.DeadLetter) (amqp.Properties, deaths, error) {
+	properties, err := amqp.ParseProperties(p.Properties)
+	if err != nil {
+		return properties, nil, errPayloadMalformed
+	}
+	reason, exchange := reasonName(letter.Reason), string(p.Exchange)
+	keys := []any{string(p.Key)}
+	for _, key := range p.cc {
+		keys = append(keys, key)
+	}
+	death := amqp.Table{
+		"queue": source.Name, "reason": reason, "count": int64(1), "exchange": exchange,
+		"routing-keys": keys, "time": amqp.Timestamp(letter.DiedAt / 1000),
+	}
+	if properties.Flags&amqp.FlagExpiration != 0 {
+		death["original-expiration"] = string(properties.Expiration)
+	}
+
+	headers := amqp.Table{"x-last-death-queue": source.Name, "x-last-death-reason": reason, "x-last-death-exchange": exchange}
+	var history deaths
+	if p.died {
+		history = parseDeaths(properties.Headers)
+	} else {
+		headers["x-first-death-queue"], headers["x-first-death-reason"], headers["x-first-death-exchange"] = source.Name, reason, exchange
+	}
+	history = history.add(death)
+	headers["x-death"] = history.field()
+
+	properties.Flags = properties.Flags&^amqp.FlagExpiration | amqp.FlagHeaders
+	properties.Expiration, properties.Headers = nil, amqp.SetFields(properties.Headers, headers)
+	p.died, p.Properties, p.Exchange = true, properties.Append(nil), []byte(source.Behaviour.DeadLetterExchange)
+	if source.Behaviour.HasDeadLetterKey {
+		p.Key, p.cc, p.bcc = []byte(source.Behaviour.DeadLetterKey), nil, nil
+	}
+	return properties, history, nil
+}
+
+func parseDeaths(headers []byte) (history deaths) {
+	field, _ := amqp.FindField(headers, "x-death")
+	list, _ := field.([]any)
+	for _, element := range list {
+		if death, ok := element.(amqp.Table); ok {
+			history = append(history, death)
+		}
+	}
+	return history
+}
+
+// add puts a death first. A repeat keeps the details of its first time, and counts one more.
+func (d deaths) add(death amqp.Table) deaths {
+	for i, earlier := range d {
+		if amqp.Equal(earlier["queue"], death["queue"]) && amqp.Equal(earlier["reason"], death["reason"]) {
+			count, _ := amqp.Integer(earlier["count"])
+			earlier["count"] = count + 1
+			return slices.Concat(deaths{earlier}, d[:i], d[i+1:])
+		}
+	}
+	return slices.Insert(d, 0, death)
+}
+
+func (d deaths) field() []any {
+	list := make([]any, len(d))
+	for i, death := range d {
+		list[i] = death
+	}
+	return list
+}
+
+// closesCycle reports whether the message died in this queue before, with no rejection then or
+// since. No client takes part in such a cycle, so nothing would ever end it.
+func (d deaths) closesCycle(queueName string) bool {
+	for _, death := range d {
+		if amqp.Equal(death["reason"], reasonRejected) {
+			return false
+		}
+		if amqp.Equal(death["queue"], queueName) {
+			return true
+		}
+	}
+	return false
+}
