@@ -65,7 +65,8 @@ func (m *Machine) Counts() queue.Counts {
 func (m *Machine) Forwarded() uint64 { return m.totals.forwarded }
 
 // Deadline returns when the leader should next propose an entry, if only an empty one, going by the
-// wall clock of the latest entry. It is never late, and early at most once for each entry.
+// wall clock of the latest entry. It is never late. It can be early, when the message that set it
+// has since been delivered; the entry then only corrects it.
 func (m *Machine) Deadline() (unixMs int64, ok bool) {
 	next := min(m.ready.earliest(), m.expiresAt(), m.letters.nextRetry(m.clock.now))
 	if next == never {

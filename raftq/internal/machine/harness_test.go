@@ -1,0 +1,140 @@
+package machine
+
+import (
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// The tests describe entries with these plain values, so that the model never sees an encoding.
+
+type testEntry struct {
+	header Header
+	items  []testItem
+}
+
+type testItem struct {
+	kind     byte
+	batch    BatchHeader // of an end item, only the sender
+	commands []testCommand
+	version  ids.Version
+	settings queue.Settings
+}
+
+type testCommand struct {
+	op                byte
+	meta              queue.Meta
+	how               queue.Settlement
+	messages          []queue.MessageID
+	request           Request
+	consumer          queue.ConsumerID
+	options           queue.ConsumerOptions
+	ifUnused, ifEmpty bool
+
+	// Where encode put a publish.
+	id   queue.MessageID
+	size uint32
+}
+
+var testHead = []byte("head")
+
+func (e testEntry) encode(index uint64) []byte {
+	entry := AppendHeader(nil, e.header)
+	for _, item := range e.items {
+		switch item.kind {
+		case itemConfigure:
+			entry = AppendConfigure(entry, item.version, item.settings)
+		case itemEndSender:
+			entry = AppendEndSender(entry, item.batch.Sender)
+		case itemBatch:
+			var b Batch
+			for i := range item.commands {
+				c, start := &item.commands[i], b.Len()
+				c.addTo(&b)
+				c.id, c.size = queue.MessageAt(index, uint32(len(entry)+start)), uint32(b.Len()-start)
+			}
+			entry = append(entry, b.Seal(item.batch)...)
+		}
+	}
+	return entry
+}
+
+func (c *testCommand) addTo(b *Batch) {
+	switch c.op {
+	case opPublish:
+		b.Publish(c.meta, testHead, make([]byte, c.meta.BodySize))
+	case opSettle:
+		b.Settle(c.how, c.messages)
+	case opSetLimit:
+		b.SetLimit(c.consumer, c.options.Limit)
+	case opConsume:
+		b.Consume(c.request, c.consumer, c.options)
+	case opCancel:
+		b.Cancel(c.request, c.consumer)
+	case opGet:
+		b.Get(c.request)
+	case opPurge:
+		b.Purge(c.request)
+	case opInspect:
+		b.Inspect(c.request)
+	case opClose:
+		b.Close(c.request, c.ifUnused, c.ifEmpty)
+	case opFlush:
+		b.Flush(c.request)
+	}
+}
+
+// failer is the part of testing.TB that the helpers need.
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+func eventsAfter(t failer, m *Machine, node ids.Node, after uint64) []Event {
+	t.Helper()
+	var events []Event
+	for encoded := m.AppendEvents(nil, node, after); len(encoded) > 0; {
+		var event Event
+		var err error
+		if encoded, err = NextEvent(encoded, &event); err != nil {
+			t.Fatalf("the machine wrote an event that cannot be read: %v", err)
+		}
+		events = append(events, event)
+	}
+	return events
+}
+
+func mustApply(t failer, m *Machine, index uint64, entry []byte) {
+	t.Helper()
+	if err := m.Apply(index, entry); err != nil {
+		t.Fatalf("entry %d: %v", index, err)
+	}
+}
+
+func restored(t failer, m *Machine) *Machine {
+	t.Helper()
+	again, err := Restore(m.Snapshot())
+	if err != nil {
+		t.Fatalf("the machine wrote a snapshot that cannot be read: %v", err)
+	}
+	return again
+}
+
+func liveRuns(m *Machine) []run {
+	var runs []run
+	for start, length := range m.Live() {
+		runs = append(runs, run{start, length})
+	}
+	return runs
+}
+
+func checkConservation(t failer, m *Machine) {
+	t.Helper()
+	c := m.Counts()
+	accounted := c.Ready + c.Unacknowledged + c.DeadLetters + c.Acknowledged + m.Forwarded()
+	for _, n := range c.Discarded {
+		accounted += n
+	}
+	if accounted != c.Published {
+		t.Fatalf("%d messages were published but %d are accounted for: %+v", c.Published, accounted, c)
+	}
+}

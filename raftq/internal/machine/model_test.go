@@ -1,0 +1,314 @@
+package machine
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// model is the queue written the slow and plain way: lists that are searched from end to end.
+// It shares no logic with Machine.
+type model struct {
+	started         bool
+	now, wall       int64
+	coldStart       ids.Version
+	version         ids.Version
+	settings        queue.Settings
+	senders         map[ids.Node]*modelSender // live
+	endedUpTo       map[ids.Node]ids.Incarnation
+	ready           []*modelMessage  // in order of delivery
+	held            []*modelMessage  // in order of arrival
+	letters         []*modelMessage  // in order of death
+	consumers       []*modelConsumer // oldest first
+	rotation        []*modelConsumer // longest unserved first
+	latest          *modelConsumer
+	usedAt, retryAt int64
+	hadConsumer     bool
+	closed          bool
+	byRequest       bool
+	totals          queue.Counts
+	forwarded       uint64
+}
+
+type modelSender struct {
+	id            ids.Sender
+	applied, seen uint64
+	events        []Event // all, from the first
+}
+
+type modelConsumer struct {
+	sender *modelSender
+	id     queue.ConsumerID
+	queue.ConsumerOptions
+	held uint32
+}
+
+type modelMessage struct {
+	queue.Delivery
+	meta     queue.Meta
+	priority uint8
+	deadline int64
+	reason   queue.Reason
+	diedAt   int64
+	holder   *modelSender
+	consumer *modelConsumer
+}
+
+const modelNever = math.MaxInt64
+
+func newModel() *model {
+	return &model{senders: map[ids.Node]*modelSender{}, endedUpTo: map[ids.Node]ids.Incarnation{}}
+}
+
+func (q *model) liveSenders() []*modelSender {
+	return slices.SortedFunc(maps.Values(q.senders), func(a, b *modelSender) int { return cmp.Compare(a.id.Node, b.id.Node) })
+}
+
+// extract removes from a list the items that match, and returns them.
+func extract[T any](list *[]T, matches func(T) bool) (taken []T) {
+	*list = slices.DeleteFunc(*list, func(item T) bool {
+		if matches(item) {
+			taken = append(taken, item)
+		}
+		return matches(item)
+	})
+	return taken
+}
+
+func (q *model) apply(e testEntry) {
+	if q.started {
+		q.now += max(e.header.Now-q.wall, 0)
+	}
+	q.started, q.wall = true, e.header.Now
+	if e.header.ColdStart > q.coldStart {
+		q.startCold(e.header.ColdStart)
+	}
+	q.expire()
+	if s := q.senders[e.header.Leader.Node]; s != nil && s.id.Incarnation < e.header.Leader.Incarnation {
+		q.end(s)
+	}
+	q.catchUp()
+	for _, item := range e.items {
+		q.applyItem(item)
+		q.catchUp()
+	}
+	q.forward(e.header.Leader)
+}
+
+func (q *model) startCold(version ids.Version) {
+	q.coldStart, q.usedAt = version, q.now
+	transient := func(m *modelMessage) bool { return !m.meta.Persistent && !q.settings.KeepTransient }
+	q.totals.Discarded[queue.TransientAtColdStart] += uint64(len(extract(&q.ready, transient)) + len(q.unhold(transient)))
+	for _, s := range q.liveSenders() {
+		if uint64(s.id.Incarnation) < uint64(version) {
+			q.end(s)
+		}
+	}
+}
+
+func (q *model) applyItem(item testItem) {
+	if item.kind == itemConfigure {
+		if item.version > q.version {
+			if item.settings.Expires != q.settings.Expires {
+				q.usedAt = q.now
+			}
+			q.version, q.settings = item.version, item.settings
+		}
+		return
+	}
+	s := q.sender(item.batch.Sender)
+	switch {
+	case s == nil:
+	case item.kind == itemEndSender:
+		q.end(s)
+	case item.batch.Sequence == s.applied+1:
+		s.applied++
+		s.seen = max(s.seen, min(item.batch.EventsSeen, uint64(len(s.events))))
+		var publishes uint32
+		for _, c := range item.commands {
+			if c.op != opPublish {
+				q.command(s, c)
+			} else {
+				if outcome := q.publish(c); outcome != queue.Stored {
+					s.tell(Event{Kind: NotStored, Sequence: s.applied, Publish: publishes, Outcome: outcome})
+				}
+				publishes++
+			}
+			q.catchUp()
+		}
+	}
+}
+
+func (s *modelSender) tell(e Event) { s.events = append(s.events, e) }
+
+func (q *model) sender(id ids.Sender) *modelSender {
+	s := q.senders[id.Node]
+	if s != nil && s.id == id {
+		return s
+	}
+	if id.Incarnation <= q.endedUpTo[id.Node] || uint64(id.Incarnation) < uint64(q.coldStart) || s != nil && s.id.Incarnation > id.Incarnation {
+		return nil
+	}
+	if s != nil {
+		q.end(s)
+		q.catchUp()
+	}
+	q.senders[id.Node] = &modelSender{id: id}
+	return q.senders[id.Node]
+}
+
+func (q *model) end(s *modelSender) {
+	delete(q.senders, s.id.Node)
+	q.endedUpTo[s.id.Node] = s.id.Incarnation
+	q.dropConsumers(func(c *modelConsumer) bool { return c.sender == s })
+	for _, m := range q.unhold(func(m *modelMessage) bool { return m.holder == s }) {
+		q.settle(m, queue.Requeue)
+	}
+	for _, m := range q.letters {
+		if m.holder == s {
+			m.holder, m.Redelivered = nil, true
+		}
+	}
+}
+
+func (q *model) dropConsumers(matches func(*modelConsumer) bool) []*modelConsumer {
+	extract(&q.rotation, matches)
+	dropped := extract(&q.consumers, matches)
+	if len(dropped) > 0 {
+		q.usedAt = q.now
+	}
+	return dropped
+}
+
+func (q *model) unhold(matches func(*modelMessage) bool) []*modelMessage {
+	taken := extract(&q.held, matches)
+	for _, m := range taken {
+		if m.consumer != nil {
+			m.consumer.held--
+		}
+		m.holder, m.consumer = nil, nil
+	}
+	return taken
+}
+
+func (q *model) later(from int64, limit queue.Limit) int64 {
+	if !limit.Set || limit.Value > 1<<60 {
+		return modelNever
+	}
+	return from + int64(limit.Value)
+}
+
+func (q *model) publish(c testCommand) queue.Outcome {
+	if q.closed {
+		return queue.Unroutable
+	}
+	q.totals.Published++
+	m := &modelMessage{
+		Delivery: queue.Delivery{ID: c.id, Size: c.size, Redelivered: c.meta.Redelivered},
+		meta:     c.meta,
+		priority: min(q.settings.DefaultPriority, q.settings.MaxPriority),
+		deadline: min(q.later(q.now, c.meta.TTL), q.later(q.now, q.settings.MessageTTL)),
+	}
+	if c.meta.HasPriority {
+		m.priority = min(c.meta.Priority, q.settings.MaxPriority)
+	}
+	q.enqueue(m)
+	if q.settings.Overflow != queue.DropHead && q.overLimit() {
+		extract(&q.ready, func(other *modelMessage) bool { return other == m })
+		if q.settings.Overflow == queue.RejectPublish {
+			q.totals.Discarded[queue.Overflowed]++
+		} else {
+			q.die(m, queue.Overflowed)
+		}
+		return queue.Refused
+	}
+	q.dispatch()
+	q.shorten()
+	q.expire()
+	return queue.Stored
+}
+
+func (q *model) enqueue(m *modelMessage) {
+	at := slices.IndexFunc(q.ready, func(other *modelMessage) bool {
+		return other.priority < m.priority || other.priority == m.priority && other.ID > m.ID
+	})
+	if at < 0 {
+		at = len(q.ready)
+	}
+	q.ready = slices.Insert(q.ready, at, m)
+}
+
+func bodyBytes(messages []*modelMessage) (sum uint64) {
+	for _, m := range messages {
+		sum += uint64(m.meta.BodySize)
+	}
+	return sum
+}
+
+func (q *model) overLimit() bool {
+	length, bytes := q.settings.MaxLength, q.settings.MaxLengthBytes
+	return length.Set && uint64(len(q.ready)) > length.Value || bytes.Set && bodyBytes(q.ready) > bytes.Value
+}
+
+func (q *model) next() *modelMessage {
+	m := q.ready[0]
+	q.ready = q.ready[1:]
+	return m
+}
+
+func (q *model) shorten() {
+	for q.settings.Overflow == queue.DropHead && q.overLimit() {
+		q.die(q.next(), queue.Overflowed)
+	}
+}
+
+func (q *model) expire() {
+	due := extract(&q.ready, func(m *modelMessage) bool { return m.deadline <= q.now })
+	slices.SortFunc(due, func(a, b *modelMessage) int {
+		return cmp.Or(cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.ID, b.ID))
+	})
+	for _, m := range due {
+		q.die(m, queue.Expired)
+	}
+}
+
+func (q *model) die(m *modelMessage, reason queue.Reason) {
+	if !q.settings.DeadLetters {
+		q.totals.Discarded[reason]++
+		return
+	}
+	m.reason, m.diedAt, m.Redelivered = reason, q.wall, false
+	q.letters = append(q.letters, m)
+}
+
+func (q *model) catchUp() {
+	q.shorten()
+	q.dispatch()
+	if q.settings.AutoDelete && q.hadConsumer && q.unattended() || q.expiry() <= q.now {
+		q.close()
+	}
+}
+
+func (q *model) unattended() bool { return !q.closed && len(q.consumers) == 0 && len(q.letters) == 0 }
+
+func (q *model) expiry() int64 {
+	if !q.unattended() {
+		return modelNever
+	}
+	return q.later(q.usedAt, q.settings.Expires)
+}
+
+func (q *model) close() {
+	q.closed = true
+	cancelled := q.dropConsumers(func(*modelConsumer) bool { return true })
+	slices.SortFunc(cancelled, func(a, b *modelConsumer) int { return cmp.Compare(a.id, b.id) })
+	for _, c := range cancelled {
+		c.sender.tell(Event{Kind: Cancelled, Consumer: c.id})
+	}
+	q.totals.Discarded[queue.Deleted] += uint64(len(q.ready) + len(q.held) + len(q.letters))
+	q.ready, q.held, q.letters, q.retryAt = nil, nil, nil, 0
+}
