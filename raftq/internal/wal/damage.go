@@ -2,9 +2,11 @@ package wal
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/vfs"
 )
 
 // Damage is a loss of synced data.
@@ -37,6 +39,9 @@ func (l *Log) ClearDamage() error {
 	l.damage = nil
 	l.mu.Unlock()
 	if err := l.reclaim(true); err != nil {
+		if !vfs.IsFull(err) && !errors.Is(err, ErrClosed) {
+			l.fail(err)
+		}
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.damage = append(l.damage, damage...)
