@@ -35,7 +35,8 @@ func (m *Mesh) Dial(ctx context.Context, to ids.Node) (net.Conn, error) {
 		defer context.AfterFunc(l.ctx, t.sever)()
 		var sending sync.WaitGroup
 		sending.Go(func() {
-			t.send(stream)
+			_ = t.send(stream) // If the stream has ended, receive learns how.
+			_ = t.outlet.Close()
 			_ = stream.CloseSend()
 		})
 		t.receive(stream)
@@ -66,12 +67,10 @@ func (s service) Tunnel(stream rpcpb.MeshService_TunnelServer) error {
 	if !m.spawn(func() { t.receive(stream) }) {
 		t.sever()
 	}
-	t.send(stream)
-	if l.ctx.Err() != nil || ctx.Err() != nil {
+	if err = errors.Join(t.send(stream), l.ctx.Err()); err != nil {
 		t.sever()
-		return peer.ErrUnreachable
 	}
-	return nil
+	return err
 }
 
 // Listener gives the streams that peers Dial. Closing it leaves the mesh open.
@@ -99,13 +98,15 @@ func newTunnel(local, remote ids.Node) *tunnel {
 }
 
 // send returns when either user has closed the tunnel or the stream breaks.
-func (t *tunnel) send(stream chunkStream) {
-	defer t.outlet.Close()
+func (t *tunnel) send(stream chunkStream) error {
 	buffer := make([]byte, chunkBytes)
 	for {
 		n, err := t.outlet.Read(buffer)
-		if err != nil || stream.Send(&rpcpb.Chunk{Data: buffer[:n]}) != nil {
-			return
+		if err != nil {
+			return nil
+		}
+		if err := stream.Send(&rpcpb.Chunk{Data: buffer[:n]}); err != nil {
+			return err
 		}
 	}
 }
