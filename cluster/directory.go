@@ -1,0 +1,28 @@
+package cluster
+
+import (
+	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+)
+
+// Directory is a node's locked data directory. It serves one Start: open it again for the next.
+type Directory struct{ dir *datadir.Dir }
+
+// OpenDirectory creates or checks a data directory and locks it. An empty name stands for the one in the
+// directory, or for the host's if the directory is new.
+func OpenDirectory(dir, name string) (*Directory, error) {
+	opened, err := datadir.Open(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	return &Directory{dir: opened}, nil
+}
+
+// Node is the id of the node that the directory belongs to.
+func (d *Directory) Node() ids.Node { return d.dir.Node() }
+
+// Name is that node's name.
+func (d *Directory) Name() string { return d.dir.Identity().Name }
+
+// Close releases the directory. Call it after the cluster's Close.
+func (d *Directory) Close() error { return d.dir.Close() }

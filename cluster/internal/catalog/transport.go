@@ -1,0 +1,77 @@
+package catalog
+
+import (
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
+	"github.com/trefoil-mq/trefoil/internal/peer"
+)
+
+const (
+	// pooledStreams is how many idle streams are kept to a peer: one for appends, one for heartbeats.
+	pooledStreams = 2
+	// streamTimeout bounds one request to a peer that is reachable and does not answer.
+	streamTimeout = 10 * time.Second
+	// parkedPause is how often a parked append looks again, unless a link changes first.
+	parkedPause = 100 * time.Millisecond
+)
+
+// transport adapts Raft's network transport to peers that come and go.
+type transport struct {
+	*raft.NetworkTransport
+	streams *streams
+	links   wake.Signal
+	// wanted says whether this node still leads in a term and still replicates to a server.
+	wanted func(term uint64, to raft.ServerID) bool
+}
+
+// SetHeartbeatHandler declines the fast path, which changes Raft's state beside its main loop.
+func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntriesPipeline declines: with one entry in flight a pipeline gains nothing, and it cannot be parked.
+func (t *transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// AppendEntries waits for a peer that is away. After failures Raft would back off for up to ten seconds,
+// and so leave a returning voter useless just when the next one restarts.
+func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress,
+	request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse,
+) error {
+	for {
+		changed := t.links.Next()
+		err := t.attempt(target, func() error { return t.NetworkTransport.AppendEntries(id, target, request, response) })
+		if err == nil || !t.wanted(request.Term, id) || !wake.Sleep(t.streams.peers, parkedPause, changed) {
+			return err
+		}
+	}
+}
+
+func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress,
+	request *raft.RequestVoteRequest, response *raft.RequestVoteResponse,
+) error {
+	return t.attempt(target, func() error { return t.NetworkTransport.RequestVote(id, target, request, response) })
+}
+
+func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress,
+	request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse,
+) error {
+	return t.attempt(target, func() error { return t.NetworkTransport.RequestPreVote(id, target, request, response) })
+}
+
+// attempt gets past pooled streams that died with an earlier link.
+func (t *transport) attempt(target raft.ServerAddress, call func() error) error {
+	node := parseServer(target).Node
+	err := peer.ErrUnreachable
+	for range pooledStreams + 1 {
+		if !t.streams.network.Reachable(node) {
+			break
+		}
+		if err = call(); err == nil {
+			break
+		}
+	}
+	return err
+}

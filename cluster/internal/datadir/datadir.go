@@ -1,0 +1,164 @@
+package datadir
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+)
+
+const (
+	identityFile = "identity"
+	copyFile     = "identity.copy"
+	catalogDir   = "catalog"
+	logDir       = "log"
+
+	// maxNameBytes keeps a node's description within memberlist's 512 bytes.
+	maxNameBytes = 128
+)
+
+// Dir is a locked data directory.
+type Dir struct {
+	path string
+	lock *os.File
+	// Repaired is what was wrong with one copy of the identity, if anything.
+	Repaired error
+
+	mu       sync.Mutex
+	identity *clusterpb.Identity
+}
+
+// Open creates or checks the directory and locks it. An empty name stands for the stored one, or for
+// the host's in a new directory. A directory that is refused is left as it was.
+func Open(path, name string) (*Dir, error) {
+	if len(name) > maxNameBytes || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return nil, fmt.Errorf("node name %q is not valid: use printable text of at most %d bytes", name, maxNameBytes)
+	}
+	lock, err := lockDirectory(path)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dir{path: path, lock: lock}
+	if err := d.begin(name); err != nil {
+		lock.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+// lockDirectory locks the directory itself, so there is no lock file to go stale or be deleted.
+func lockDirectory(path string) (*os.File, error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot create data directory %s: %w: choose a writable one with --data", path, err)
+	}
+	lock, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open data directory %s: %w: check its owner and permissions", path, err)
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		lock.Close()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, fmt.Errorf("data directory %s is in use by another process: "+
+				"stop that process or give this node its own directory with --data", path)
+		}
+		return nil, fmt.Errorf("cannot lock data directory %s: %w: put it on a local file system", path, err)
+	}
+	return lock, nil
+}
+
+func (d *Dir) begin(name string) (err error) {
+	if d.identity, err = d.load(name); err != nil {
+		return err
+	}
+	if name != "" && name != d.identity.Name {
+		return fmt.Errorf("data directory %s belongs to node %q, but this is node %q: "+
+			"correct --name or point this node at its own directory", d.path, d.identity.Name, name)
+	}
+	return d.Update(func(identity *clusterpb.Identity) {
+		// The clock keeps the number rising even in a directory restored from a backup.
+		identity.Boot = max(identity.Boot+1, uint64(max(0, time.Now().UnixMicro())))
+	})
+}
+
+func (d *Dir) load(name string) (*clusterpb.Identity, error) {
+	first, second := new(clusterpb.Identity), new(clusterpb.Identity)
+	firstErr := ReadFile(filepath.Join(d.path, identityFile), first)
+	secondErr := ReadFile(filepath.Join(d.path, copyFile), second)
+	for _, err := range []error{firstErr, secondErr} {
+		if errors.Is(err, ErrNewer) {
+			return nil, fmt.Errorf("%w: run that release or a later one; nothing was changed", err)
+		}
+	}
+	switch {
+	case firstErr == nil:
+		d.Repaired = secondErr
+		return first, nil
+	case secondErr == nil:
+		d.Repaired = firstErr
+		return second, nil
+	case errors.Is(firstErr, fs.ErrNotExist) && errors.Is(secondErr, fs.ErrNotExist) && !d.holdsData():
+		return d.create(name)
+	}
+	return nil, fmt.Errorf("data directory %s has no readable identity (%w; %w): restore one of the two files, "+
+		"or move the directory away so that the node starts empty and is refilled by its peers", d.path, firstErr, secondErr)
+}
+
+func (d *Dir) holdsData() bool {
+	catalog, _ := os.ReadDir(d.CatalogPath())
+	log, _ := os.ReadDir(filepath.Join(d.path, logDir))
+	return len(catalog)+len(log) > 0
+}
+
+func (d *Dir) create(name string) (*clusterpb.Identity, error) {
+	if err := SyncDirectory(filepath.Join(d.path, "..")); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("cannot sync the parent of data directory %s: %w: check the disk", d.path, err)
+	}
+	host, _ := os.Hostname()
+	return &clusterpb.Identity{Node: 1 + rand.Uint64N(math.MaxUint64), Name: cmp.Or(name, host, "trefoil")}, nil
+}
+
+// Identity returns the current identity, which the caller must not change.
+func (d *Dir) Identity() *clusterpb.Identity {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.identity
+}
+
+// Update changes the identity durably. It takes effect only once both copies are written.
+func (d *Dir) Update(change func(*clusterpb.Identity)) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	next := proto.CloneOf(d.identity)
+	change(next)
+	for _, file := range []string{identityFile, copyFile} {
+		if err := WriteFile(filepath.Join(d.path, file), next); err != nil {
+			return fmt.Errorf("cannot write the node's identity: %w: check the disk, its free space and the permissions", err)
+		}
+	}
+	d.identity = next
+	return nil
+}
+
+// Node is the id of the node that the directory belongs to.
+func (d *Dir) Node() ids.Node { return ids.Node(d.Identity().Node) }
+
+// CatalogPath is the folder of the catalog's files.
+func (d *Dir) CatalogPath() string { return filepath.Join(d.path, catalogDir) }
+
+// Close releases the lock.
+func (d *Dir) Close() error { return d.lock.Close() }

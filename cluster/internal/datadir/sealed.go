@@ -1,0 +1,111 @@
+package datadir
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+
+	"google.golang.org/protobuf/proto"
+)
+
+// Format is the highest version of the cluster's files, log entries and packets that this release knows.
+const Format = 1
+
+const (
+	magic       = "TRFC"
+	headerBytes = 8
+	sumBytes    = 4
+)
+
+var (
+	// ErrDamaged marks data that is not what was written.
+	ErrDamaged = errors.New("damaged")
+	// ErrNewer marks sound data that this release must leave alone.
+	ErrNewer = errors.New("written by a newer release")
+
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// Seal wraps a message. The envelope is the same in every format, so that a newer file is never
+// taken for a damaged one.
+//
+//	"TRFC" | format u32 | protobuf message | CRC-32C of all before, u32      (big-endian)
+func Seal(message proto.Message) ([]byte, error) {
+	data := binary.BigEndian.AppendUint32([]byte(magic), Format)
+	data, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(data, message)
+	if err != nil {
+		return nil, err
+	}
+	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, castagnoli)), nil
+}
+
+// Unseal reverses Seal. Its errors are ErrDamaged or ErrNewer.
+func Unseal(data []byte, into proto.Message) error {
+	if len(data) < headerBytes+sumBytes {
+		return fmt.Errorf("%w: only %d bytes long", ErrDamaged, len(data))
+	}
+	body, sum := data[:len(data)-sumBytes], data[len(data)-sumBytes:]
+	if string(body[:len(magic)]) != magic || crc32.Checksum(body, castagnoli) != binary.BigEndian.Uint32(sum) {
+		return fmt.Errorf("%w: wrong checksum", ErrDamaged)
+	}
+	if format := binary.BigEndian.Uint32(body[len(magic):]); format > Format {
+		return fmt.Errorf("%w (format %d; this one reads up to %d)", ErrNewer, format, Format)
+	}
+	if err := proto.Unmarshal(body[headerBytes:], into); err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return nil
+}
+
+// ReadFile reads a file that WriteFile wrote.
+func ReadFile(path string, into proto.Message) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := Unseal(data, into); err != nil {
+		return fmt.Errorf("%s is %w", path, err)
+	}
+	return nil
+}
+
+// WriteFile replaces a file with a sealed message, durably and atomically.
+func WriteFile(path string, message proto.Message) error {
+	data, err := Seal(message)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err == nil {
+		err = file.Sync()
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return Rename(file.Name(), path)
+}
+
+// Rename renames within one directory, durably.
+func Rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return SyncDirectory(filepath.Dir(to))
+}
+
+// SyncDirectory makes the names in a directory durable.
+func SyncDirectory(path string) error {
+	directory, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer directory.Close()
+	return directory.Sync()
+}

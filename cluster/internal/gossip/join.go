@@ -1,0 +1,104 @@
+package gossip
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
+)
+
+const (
+	// Missing peers are tried after firstJoinPause, then ever less often down to lastJoinPause.
+	// A node that starts calls us itself, so the pause matters only after a partition.
+	firstJoinPause = 50 * time.Millisecond
+	lastJoinPause  = time.Second
+)
+
+// target is an address that we join.
+type target struct {
+	busy        bool // an exchange is under way
+	answered    bool // it has answered at least once
+	stale       bool // it has not had our latest description
+	wrongSecret bool // reported since it last answered
+}
+
+// keepJoining makes up for memberlist never rejoining by itself.
+func (g *Gossip) keepJoining(ctx context.Context) {
+	for pause := firstJoinPause; ; pause = min(pause*3/2, lastJoinPause) {
+		announced := g.announce.Next()
+		for address, target := range g.dueTargets() {
+			// Memberlist cannot cancel an exchange, so Close does not wait: streamTimeout ends it.
+			go g.join(address, target)
+		}
+		if !wake.Sleep(ctx, pause, announced) {
+			return
+		}
+	}
+}
+
+// dueTargets picks the addresses to join now and marks them busy.
+func (g *Gossip) dueTargets() map[string]*target {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	missing := map[string]bool{}
+	anyMissing := false
+	for _, known := range g.peers {
+		missing[known.GossipAddress] = missing[known.GossipAddress] || !known.Alive
+		anyMissing = anyMissing || !known.Alive
+	}
+	for _, address := range g.seeds {
+		missing[address] = anyMissing // A name may lead to a missing peer's new address.
+	}
+	maps.DeleteFunc(g.targets, func(address string, _ *target) bool {
+		_, wanted := missing[address]
+		return !wanted
+	})
+	due := map[string]*target{}
+	for address, isMissing := range missing {
+		if g.targets[address] == nil {
+			g.targets[address] = &target{stale: true}
+		}
+		if t := g.targets[address]; !t.busy && (isMissing || t.stale) {
+			t.busy, t.stale = true, false
+			due[address] = t
+		}
+	}
+	return due
+}
+
+func (g *Gossip) join(address string, t *target) {
+	_, err := g.list.Join([]string{address})
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	t.busy = false
+	if err == nil {
+		t.wrongSecret = false
+		if t.stale {
+			g.announce.Fire() // Our description changed meanwhile.
+		}
+		if !t.answered {
+			t.answered = true
+			g.changed.Fire()
+		}
+		return
+	}
+	t.stale = true
+	// Memberlist has no error value for this.
+	if strings.Contains(strings.ToLower(err.Error()), "no installed keys could decrypt") && !t.wrongSecret {
+		t.wrongSecret = true
+		g.logger.Error("cannot join a node that has a different cluster secret: "+
+			"set TREFOIL_SECRET to the same text on every node", "address", address)
+	}
+}
+
+// Unanswered lists the --join addresses that have never answered this process.
+func (g *Gossip) Unanswered() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(g.seeds), func(address string) bool {
+		return g.targets[address] != nil && g.targets[address].answered
+	})
+}

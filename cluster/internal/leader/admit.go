@@ -1,0 +1,115 @@
+package leader
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
+	"github.com/trefoil-mq/trefoil/cluster/internal/lease"
+	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// coldStartWait is how long a restarted majority looks for a voter that may have run all along.
+// Its links come back well within that, and a cold start deletes data.
+const coldStartWait = time.Second
+
+// admit begins a node's incarnation. The node is told at once: what the others need to know about it,
+// they learn from its commands.
+func (r *Reign) admit(ctx context.Context, begin topology.BeginIncarnation, proposal *clusterpb.Proposal) (*clusterpb.Reply, error) {
+	if format := r.Catalog.Format(); proposal.BeginsWithFormat < format {
+		return expel(fmt.Sprintf("the cluster uses format %d and this release knows only %d: upgrade this node",
+			format, proposal.BeginsWithFormat)), nil
+	}
+	j := &job{committed: func(outcome *clusterpb.Outcome) *clusterpb.Reply {
+		r.ledger.Reprieve(begin.Node, time.Now().Add(lease.Duration+lease.Grace))
+		r.membersChanged.Fire()
+		return answer(outcome)
+	}}
+	// The leader goes first, so that whether this is a cold start is decided once.
+	if begin.Node != r.Link.Self() {
+		if err := r.awaitOwnIncarnation(ctx); err != nil {
+			return nil, err
+		}
+	} else if cold, known := r.isColdStart(ctx); !known {
+		return later(), nil
+	} else if cold {
+		r.Logger.Info("cold start: deleting what is not durable")
+		j.proposals = append(j.proposals, catalog.Propose(topology.ColdStart{}))
+	}
+	j.proposals = append(j.proposals, proposal)
+
+	if _, known := r.table.Member(begin.Node); known {
+		return r.run(ctx, j)
+	}
+	return r.admitNewcomer(ctx, begin, j)
+}
+
+func (r *Reign) awaitOwnIncarnation(ctx context.Context) error {
+	for {
+		changed := r.membersChanged.Next()
+		if r.Catalog.BegunBy(r.Link.Self()) == r.Link.Origin.Boot {
+			return nil
+		}
+		if !wake.On(ctx, changed) {
+			return ctx.Err()
+		}
+	}
+}
+
+// isColdStart says whether every voter in the quorum has restarted since it last had an incarnation.
+func (r *Reign) isColdStart(ctx context.Context) (cold, known bool) {
+	everRan := false
+	for _, member := range r.table.Members() {
+		everRan = everRan || r.Catalog.BegunBy(member.ID) != 0
+	}
+	if !everRan {
+		return false, true
+	}
+	var voters []ids.Node
+	for _, voter := range r.Catalog.Voters() {
+		voters = append(voters, voter.Node)
+	}
+	views := r.Link.ProbeAll(ctx, voters)
+	mayBeRunning := false
+	for _, voter := range voters {
+		if view := views[voter]; view == nil {
+			member, _ := r.table.Member(voter)
+			mayBeRunning = mayBeRunning || member.Live
+		} else if view.GetOrigin().GetBoot() == r.Catalog.BegunBy(voter) {
+			return false, true
+		}
+	}
+	return true, len(views) > len(voters)/2 && (!mayBeRunning || time.Since(r.began) > coldStartWait)
+}
+
+// admitNewcomer lets a new node take the place of a stopped member of the same name: that is the
+// same node, returning with an empty directory.
+func (r *Reign) admitNewcomer(ctx context.Context, begin topology.BeginIncarnation, j *job) (*clusterpb.Reply, error) {
+	r.seating.Lock() // Two newcomers must not both find a name free.
+	defer r.seating.Unlock()
+	for _, former := range r.table.Members() {
+		if former.Name != begin.Name || former.ID == begin.Node {
+			continue
+		}
+		if r.Link.Probe(ctx, former.ID) != nil {
+			return expel(fmt.Sprintf("a running node is already named %q: give this node another name with --name and "+
+				"an empty data directory, or stop the other node if this one is to replace it", begin.Name)), nil
+		}
+		if former.Live {
+			return later(), nil // If it is gone, its incarnation is about to end.
+		}
+		// Its name is taken over only if it cannot begin another incarnation and get a lease meanwhile.
+		expires, restore := r.ledger.Revoke(former.ID)
+		defer restore()
+		if time.Now().Before(expires) {
+			return later(), nil
+		}
+		r.Logger.Warn("a node has returned with an empty data directory: it replaces its former self", "peer", begin.Name)
+		j.proposals = append([]*clusterpb.Proposal{catalog.Propose(topology.RemoveMember{Node: former.ID})}, j.proposals...)
+	}
+	return r.run(r.ctx, j)
+}

@@ -1,0 +1,61 @@
+package leader
+
+import (
+	"context"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
+	"github.com/trefoil-mq/trefoil/cluster/internal/lease"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// renew grants a lease after a commit, which proves that nobody else led when the node asked.
+func (r *Reign) renew(ctx context.Context, origin *clusterpb.Origin, request *clusterpb.Renew) (*clusterpb.Reply, error) {
+	sender := ids.Sender{Node: ids.Node(origin.GetNode()), Incarnation: ids.Incarnation(request.GetIncarnation())}
+	return r.run(ctx, &job{patient: !request.GetUrgent(), committed: func(*clusterpb.Outcome) *clusterpb.Reply {
+		now := time.Now()
+		if r.table.Ended(sender) {
+			return &clusterpb.Reply{Verdict: clusterpb.Verdict_VERDICT_ENDED}
+		}
+		if !r.ledger.Grant(origin, r.current(), now) {
+			return later()
+		}
+		reply := done(nil)
+		reply.Version, reply.Settled = uint64(r.current()), uint64(r.ledger.Settled(r.current(), now))
+		reply.RenewInMicros = uint64((lease.RenewEvery - now.Sub(r.began)%lease.RenewEvery).Microseconds())
+		reply.Format = r.Catalog.Format()
+		for _, voter := range r.Catalog.Voters() {
+			reply.Voters = append(reply.Voters, uint64(voter.Node))
+		}
+		return reply
+	}})
+}
+
+// resign ends the incarnation of a node that is stopping, so that nothing waits for its lease.
+func (r *Reign) resign(ctx context.Context, origin *clusterpb.Origin, incarnation ids.Incarnation) (*clusterpb.Reply, error) {
+	r.ledger.Release(origin)
+	return r.decide(ctx, topology.EndIncarnation{Sender: ids.Sender{Node: ids.Node(origin.GetNode()), Incarnation: incarnation}})
+}
+
+// endOverdue returns jobs that end the incarnations of nodes that have stopped renewing.
+func (r *Reign) endOverdue(now time.Time) (jobs []*job) {
+	for _, member := range r.table.Members() {
+		if !member.Live || member.ID == r.Link.Self() || !r.ledger.Overdue(member.ID, now) {
+			continue
+		}
+		end := topology.EndIncarnation{Sender: ids.Sender{Node: member.ID, Incarnation: member.Incarnation}}
+		jobs = append(jobs, &job{
+			proposals: []*clusterpb.Proposal{catalog.Propose(end)},
+			reply:     make(chan *clusterpb.Reply, 1),
+			committed: func(outcome *clusterpb.Outcome) *clusterpb.Reply {
+				if outcome.Changed {
+					r.Logger.Warn("a node's lease ran out: its consumers are dropped and its deliveries requeued", "peer", member.Name)
+				}
+				return nil
+			},
+		})
+	}
+	return jobs
+}

@@ -1,0 +1,180 @@
+package lease
+
+import (
+	"sync"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+)
+
+const (
+	// counted is how long the ledger believes in a lease. The margin covers clocks that run at different rates.
+	counted = Duration + 20*time.Millisecond
+	// Grace is how long an incarnation outlives its lease. A lapse only pauses clients; an end closes them.
+	Grace = time.Second
+)
+
+// Ledger is what one leader knows of the leases. Time arrives as an argument.
+type Ledger struct {
+	changed wake.Signal
+
+	mu       sync.Mutex
+	accounts map[ids.Node]*account
+}
+
+type account struct {
+	boot       uint64
+	generation uint64
+	via        ids.Node // who passed on its last message; 0 until we hear from it
+	expires    time.Time
+	overdue    time.Time   // when its incarnation is to be ended
+	reported   ids.Version // what it has
+	offered    ids.Version // what its last lease required
+	nudged     time.Time
+	revoked    int
+}
+
+// Laggard is a lease holder that has not reported a version.
+type Laggard struct{ Node, Via ids.Node }
+
+// NewLedger returns a ledger without accounts.
+func NewLedger() *Ledger { return &Ledger{accounts: map[ids.Node]*account{}} }
+
+func (l *Ledger) account(node ids.Node) *account {
+	if l.accounts[node] == nil {
+		l.accounts[node] = &account{}
+	}
+	return l.accounts[node]
+}
+
+// Assume credits a process with the full lease that an earlier leader may just have granted.
+func (l *Ledger) Assume(node ids.Node, boot uint64, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.accounts[node] = &account{boot: boot, expires: now.Add(counted), overdue: now.Add(counted + Grace)}
+}
+
+// Heard records a message from a process that has a version. It returns false if a later process of
+// the node is known.
+func (l *Ledger) Heard(origin *clusterpb.Origin, via ids.Node, version ids.Version) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := l.account(ids.Node(origin.GetNode()))
+	if origin.GetBoot() < a.boot {
+		return false
+	}
+	if origin.GetBoot() > a.boot {
+		// The directory's lock proves that the earlier process is gone, and its lease with it.
+		*a = account{boot: origin.GetBoot(), overdue: a.overdue, revoked: a.revoked}
+		l.changed.Fire()
+	}
+	a.generation, a.via = origin.GetGeneration(), via
+	if version > a.reported {
+		a.reported = version
+		l.changed.Fire()
+	}
+	return true
+}
+
+// Generation returns the generation of a node's catalog, if the node has been heard from.
+func (l *Ledger) Generation(node ids.Node) (generation uint64, known bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := l.account(node)
+	return a.generation, a.via != 0
+}
+
+// Grant gives a lease that counts once the node has the current version. The node need not have it yet,
+// or a steady stream of changes would starve it; but it must have what its last lease required, or one
+// that is stuck would hold up every change for ever.
+func (l *Ledger) Grant(origin *clusterpb.Origin, current ids.Version, now time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := l.account(ids.Node(origin.GetNode()))
+	if a.boot != origin.GetBoot() || a.revoked > 0 || a.reported < a.offered {
+		return false
+	}
+	a.offered, a.expires, a.overdue = current, now.Add(counted), now.Add(counted+Grace)
+	return true
+}
+
+// Reprieve keeps a node's incarnation from being overdue before a given time.
+func (l *Ledger) Reprieve(node ids.Node, until time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if a := l.account(node); until.After(a.overdue) {
+		a.overdue = until
+	}
+}
+
+// Overdue says whether a node's lease ran out so long ago that its incarnation should end.
+func (l *Ledger) Overdue(node ids.Node, now time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return now.After(l.account(node).overdue)
+}
+
+// Release records that a process has given up its lease for good.
+func (l *Ledger) Release(origin *clusterpb.Origin) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if a := l.account(ids.Node(origin.GetNode())); a.boot == origin.GetBoot() {
+		a.expires, a.offered = time.Time{}, ^ids.Version(0)
+		l.changed.Fire()
+	}
+}
+
+// Revoke refuses a node's renewals until restore is called, and says when its lease runs out.
+func (l *Ledger) Revoke(node ids.Node) (expires time.Time, restore func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := l.account(node)
+	a.revoked++
+	return a.expires, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		a.revoked--
+	}
+}
+
+// Holders counts the valid leases.
+func (l *Ledger) Holders(now time.Time) (count int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range l.accounts {
+		if a.expires.After(now) {
+			count++
+		}
+	}
+	return count
+}
+
+// Settled is the highest version, up to current, that every lease holder has.
+func (l *Ledger) Settled(current ids.Version, now time.Time) ids.Version {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range l.accounts {
+		if a.expires.After(now) {
+			current = min(current, a.reported)
+		}
+	}
+	return current
+}
+
+// Changed returns a channel that is closed when Settled may have risen, other than by an expiry.
+func (l *Ledger) Changed() <-chan struct{} { return l.changed.Next() }
+
+// Nudge returns the holders that lack a version, leaving out those returned within the last pause.
+func (l *Ledger) Nudge(version ids.Version, now time.Time, pause time.Duration) (laggards []Laggard) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for node, a := range l.accounts {
+		if a.expires.After(now) && a.reported < version && now.Sub(a.nudged) >= pause {
+			a.nudged = now
+			laggards = append(laggards, Laggard{Node: node, Via: a.via})
+		}
+	}
+	return laggards
+}

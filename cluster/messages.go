@@ -1,0 +1,97 @@
+package cluster
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/peer"
+)
+
+// respond takes calls from the mesh.
+func (c *Cluster) respond(ctx context.Context, from ids.Node, message peer.Message) (peer.Message, error) {
+	request := new(clusterpb.Request)
+	if err := proto.Unmarshal(message.Head, request); err != nil {
+		return peer.Message{}, err
+	}
+	if !c.hasJoined() || c.running.Err() != nil {
+		return peer.Message{}, ErrClosed
+	}
+	head, err := proto.Marshal(c.answer(ctx, from, request))
+	return peer.Message{Head: head}, err
+}
+
+// answer handles a request as the leader, or relays it for a peer that cannot reach the leader.
+func (c *Cluster) answer(ctx context.Context, from ids.Node, request *clusterpb.Request) *clusterpb.Reply {
+	if request.GetProbe() != nil {
+		return &clusterpb.Reply{Verdict: clusterpb.Verdict_VERDICT_DONE, View: c.router.View()}
+	}
+	if reign := c.reign.Load(); reign != nil {
+		return reign.Handle(ctx, from, request)
+	}
+	if c.catalog.Leading() { // The reign is about to begin.
+		return &clusterpb.Reply{Verdict: clusterpb.Verdict_VERDICT_LATER}
+	}
+	if route := c.router.Direct(); route != nil && c.mayRelay(from, request.Origin) {
+		if reply, err := c.router.Try(ctx, route, request); err == nil {
+			return reply
+		}
+		if c.router.Direct() != nil {
+			return &clusterpb.Reply{Verdict: clusterpb.Verdict_VERDICT_LATER}
+		}
+	}
+	return &clusterpb.Reply{Verdict: clusterpb.Verdict_VERDICT_NOT_LEADER}
+}
+
+// mayRelay allows one hop, so that nothing goes round in circles.
+func (c *Cluster) mayRelay(from ids.Node, origin *clusterpb.Origin) bool {
+	return from == ids.Node(origin.GetNode()) && from != c.link.Self()
+}
+
+// receive takes one-way messages from the mesh.
+func (c *Cluster) receive(from ids.Node, message peer.Message) {
+	note := new(clusterpb.Note)
+	if c.hasJoined() && proto.Unmarshal(message.Head, note) == nil {
+		c.note(from, note)
+	}
+}
+
+func (c *Cluster) note(from ids.Node, note *clusterpb.Note) {
+	if report := note.GetReport(); report != nil {
+		if reign := c.reign.Load(); reign != nil {
+			reign.Report(from, report)
+		} else if route := c.router.Direct(); route != nil && c.mayRelay(from, report.Origin) {
+			c.link.Tell(route.Leader, note)
+		}
+	}
+	if hint := note.GetHint(); hint != nil {
+		if to := ids.Node(hint.To); to != c.link.Self() {
+			c.link.Tell(to, note)
+			return
+		}
+		c.router.Adopt(ids.Node(hint.Leader), from, hint.Term)
+		c.feed.Want(ids.Version(hint.Version), from)
+		c.sendReport()
+	}
+}
+
+// report tells the leader of each new version at once, since a client is waiting for that.
+func (c *Cluster) report(ctx context.Context) {
+	for {
+		advanced := c.feed.Advanced()
+		c.sendReport()
+		if !wake.On(ctx, advanced) {
+			return
+		}
+	}
+}
+
+func (c *Cluster) sendReport() {
+	if route := c.router.Current(); route != nil {
+		report := &clusterpb.Report{Origin: c.link.Origin, Version: uint64(c.config.Table.Version())}
+		c.link.Tell(route.Via, &clusterpb.Note{Kind: &clusterpb.Note_Report{Report: report}})
+	}
+}

@@ -1,0 +1,87 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// Status is the cluster as one node sees it.
+type Status struct {
+	// Cluster is empty until the node has formed or joined one.
+	Cluster string
+	Self    ids.Node
+	// Leader leads the catalog. It is 0 while this node knows of none.
+	Leader  ids.Node
+	Leased  bool
+	Version ids.Version
+	// Format is the highest that all members support. It is 0 before the first lease.
+	Format uint32
+	// Members is sorted by name. Until the node has a table, it lists the nodes that it knows of.
+	Members []MemberStatus
+}
+
+// MemberStatus is one member in a Status.
+type MemberStatus struct {
+	topology.Member
+	GossipAddress, RPCAddress string
+	Voter                     bool
+	// Reachable is whether this node has a link to it.
+	Reachable bool
+	// Replicas and Leads count the queues placed on it, and those that it should lead.
+	Replicas, Leads int
+}
+
+// GossipAddress is the address that other nodes can give as --join.
+func (c *Cluster) GossipAddress() string { return c.gossip.Self().GossipAddress }
+
+// Status describes the cluster without asking any other node.
+func (c *Cluster) Status() Status {
+	table := c.config.Table
+	status := Status{
+		Cluster: c.dir.Identity().Cluster, Self: c.dir.Node(), Leased: c.Leased(),
+		Version: table.Version(), Format: c.lastGrant.Load().GetFormat(),
+	}
+	var voters []ids.Node
+	if c.hasJoined() {
+		voters = c.voters()
+		if route := c.router.Current(); route != nil {
+			status.Leader = route.Leader
+		}
+	}
+	known := map[ids.Node]*clusterpb.NodeMeta{status.Self: c.gossip.Self()}
+	for _, peer := range c.gossip.Peers() {
+		known[peer.ID()] = peer.NodeMeta
+	}
+	members := table.Members()
+	if len(members) == 0 {
+		for node, meta := range known {
+			members = append(members, topology.Member{ID: node, Name: meta.Name})
+		}
+	}
+	for _, member := range members {
+		replicas, leads := table.Load(member.ID)
+		status.Members = append(status.Members, MemberStatus{
+			Member: member, GossipAddress: known[member.ID].GetGossipAddress(), RPCAddress: known[member.ID].GetRpcAddress(),
+			Voter: slices.Contains(voters, member.ID), Reachable: c.config.Mesh.Reachable(member.ID), Replicas: replicas, Leads: leads,
+		})
+	}
+	slices.SortFunc(status.Members, func(a, b MemberStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return status
+}
+
+// voters is the leader's latest word, or before that our own catalog's.
+func (c *Cluster) voters() (nodes []ids.Node) {
+	for _, node := range c.lastGrant.Load().GetVoters() {
+		nodes = append(nodes, ids.Node(node))
+	}
+	if nodes == nil {
+		for _, voter := range c.catalog.Voters() {
+			nodes = append(nodes, voter.Node)
+		}
+	}
+	return nodes
+}
