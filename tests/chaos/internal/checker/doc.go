@@ -1,0 +1,18 @@
+// Package checker finds broken promises in a history. It is pure, and knows nothing of the broker.
+//
+// These are legal, and nothing else is:
+//   - A publish without a confirm may be delivered or not. Once confirmed or delivered, the
+//     message must stay in each of its queues until a client acknowledges it or it dies into
+//     the queue's dead-letter queue.
+//   - A message comes again, marked redelivered, if its consumer requeued it or lost its
+//     connection. An acknowledgement sent shortly before that loss may have been lost with it.
+//   - A dead letter may arrive any number of times, but at most once without the mark.
+//   - The first deliveries of one publisher's messages reach a consumer in order, except for
+//     those that another consumer's end gave back before its client saw them.
+//   - The clients of an exposed node may wait, be nacked, and lose their connections to a broken
+//     socket or to code 320. They may not be misrouted or get another code. The clients of every
+//     other node may only pause, for less than Patience.
+//   - An unanswered declare or delete may take effect or not, but alike on every node.
+//
+// Read checker.go first.
+package checker

@@ -1,0 +1,131 @@
+package history
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+	"sync"
+	"time"
+)
+
+// A History is the record of one run.
+type History struct {
+	Queues []Queue
+	Events []Event // In the order of At.
+}
+
+// Queue says what a queue does with messages that no client acknowledges.
+type Queue struct {
+	Name       string
+	TTL        time.Duration `json:",omitzero"` // Zero if messages do not expire.
+	DeadLetter string        `json:",omitzero"` // The queue that gets its dead letters.
+}
+
+// Connection numbers the clients' connections from 1. A client that reconnects gets a new one.
+type Connection int
+
+// Message names a publish. No message is published twice.
+type Message struct {
+	Publisher Connection
+	Sequence  int
+}
+
+// Event is one thing that happened. Its Kind says which fields count.
+type Event struct {
+	At          time.Duration
+	Kind        Kind
+	Node        int           `json:",omitzero"`
+	Connection  Connection    `json:",omitzero"`
+	Queue       string        `json:",omitzero"`
+	Message     Message       `json:",omitzero"`
+	Routes      []string      `json:",omitzero"`
+	Checksum    uint32        `json:",omitzero"`
+	Redelivered bool          `json:",omitzero"`
+	Exists      bool          `json:",omitzero"`
+	Since       time.Duration `json:",omitzero"`
+	Code        int           `json:",omitzero"`
+	Text        string        `json:",omitzero"`
+}
+
+// Kind is a kind of event.
+type Kind string
+
+// Events of a Connection.
+const (
+	Connecting Kind = "connecting" // To Node.
+	// Interrupted ends a connection against its client's will: Code is the broker's reply code,
+	// or 0 if the socket broke, and Text says more.
+	Interrupted Kind = "interrupted"
+
+	Published Kind = "published" // Message, with its body's Checksum, should reach the queues in Routes.
+	Confirmed Kind = "confirmed" // Message.
+	Nacked    Kind = "nacked"    // Message.
+	Returned  Kind = "returned"  // Message.
+
+	Consuming Kind = "consuming" // From Queue, for as long as the connection lives.
+	Cancelled Kind = "cancelled" // By the broker.
+	Delivered Kind = "delivered" // Message from Queue, with Checksum and Redelivered.
+	Acked     Kind = "acked"     // Message from Queue.
+	Requeued  Kind = "requeued"  // Message from Queue.
+	Rejected  Kind = "rejected"  // Message from Queue, to become a dead letter.
+
+	Changing Kind = "changing" // A declare of Queue if Exists, else a delete, is being sent.
+	Changed  Kind = "changed"  // It was answered.
+	Observed Kind = "observed" // A passive declare of Queue, sent at Since, told whether it Exists.
+	Surveyed Kind = "surveyed" // The same, after the last fault and the last change.
+)
+
+// Events of the run.
+const (
+	// Exposed begins a time in which a fault, named in Text, may cost Node's clients their
+	// connections and their progress. Restored ends it.
+	Exposed  Kind = "exposed"
+	Restored Kind = "restored"
+	Note     Kind = "note" // Text, for whoever reads the history.
+)
+
+// Write writes one line of JSON for the queues and one for each event.
+func (h History) Write(w io.Writer) error {
+	buffered := bufio.NewWriter(w)
+	encoder := json.NewEncoder(buffered)
+	if err := encoder.Encode(h.Queues); err != nil {
+		return err
+	}
+	for _, e := range h.Events {
+		if err := encoder.Encode(e); err != nil {
+			return err
+		}
+	}
+	return buffered.Flush()
+}
+
+// A Recorder collects a History from any number of goroutines.
+type Recorder struct {
+	start time.Time
+
+	mu      sync.Mutex
+	history History
+}
+
+// NewRecorder starts the clock of a run on these queues.
+func NewRecorder(queues []Queue) *Recorder {
+	return &Recorder{start: time.Now(), history: History{Queues: queues}}
+}
+
+// Now returns the time on the history's clock.
+func (r *Recorder) Now() time.Duration { return time.Since(r.start) }
+
+// Record stamps an event with the time and keeps it.
+func (r *Recorder) Record(e Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e.At = r.Now()
+	r.history.Events = append(r.history.Events, e)
+}
+
+// History returns what has been recorded so far. The caller must not change it.
+func (r *Recorder) History() History {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.history
+}

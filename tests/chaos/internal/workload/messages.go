@@ -1,0 +1,144 @@
+package workload
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/trefoil-mq/trefoil/tests/chaos/internal/history"
+)
+
+const (
+	// maxBody spans two frames.
+	maxBody = 160 << 10
+	// window bounds a publisher's unconfirmed messages; it then waits.
+	window   = 256
+	prefetch = 50
+	idFormat = "%d/%d"
+)
+
+// noise is where bodies are cut from.
+var noise = func() []byte {
+	bytes := make([]byte, 2*maxBody)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(bytes) // It cannot fail.
+	return bytes
+}()
+
+type unconfirmed struct {
+	message      history.Message
+	routable     bool
+	confirmation *amqp.DeferredConfirmation
+}
+
+func (c *client) publish(s *site, orders <-chan order) error {
+	if err := c.channel.Confirm(false); err != nil {
+		return err
+	}
+	// Both goroutines end with the channel, which play closes soon after we return.
+	returns := c.channel.NotifyReturn(make(chan amqp.Return, window))
+	c.clients.Go(func() {
+		for returned := range returns {
+			c.record(history.Event{Kind: history.Returned, Message: parseID(returned.MessageId)})
+		}
+	})
+	pending := make(chan unconfirmed, window)
+	defer close(pending)
+	c.clients.Go(func() { c.recordAnswers(s, pending) })
+
+	for sequence := 1; ; sequence++ {
+		select {
+		case reason := <-c.closed:
+			return ended(reason)
+		case o := <-orders:
+			if c.producing.Err() != nil {
+				continue
+			}
+			u, err := c.send(o, history.Message{Publisher: c.id, Sequence: sequence})
+			if err != nil {
+				return err
+			}
+			pending <- u
+		}
+	}
+}
+
+func (c *client) send(o order, m history.Message) (unconfirmed, error) {
+	body := noise[rand.IntN(maxBody):][:o.size]
+	key := o.key
+	if o.exchange == "" {
+		key = c.name(key)
+	}
+	c.record(history.Event{Kind: history.Published, Message: m, Routes: o.routes, Checksum: crc32.ChecksumIEEE(body)})
+	confirmation, err := c.channel.PublishWithDeferredConfirm(c.name(o.exchange), key, true, false, amqp.Publishing{
+		MessageId: fmt.Sprintf(idFormat, m.Publisher, m.Sequence), DeliveryMode: amqp.Persistent, Body: body,
+	})
+	return unconfirmed{m, len(o.routes) > 0, confirmation}, err
+}
+
+// recordAnswers waits on each publish by itself. NotifyPublish would keep back a confirm that
+// overtook another, and the checker would not hold the broker to it if the node then died.
+func (c *client) recordAnswers(s *site, pending <-chan unconfirmed) {
+	for u := range pending {
+		switch {
+		case u.confirmation.Wait():
+			c.record(history.Event{Kind: history.Confirmed, Message: u.message})
+			if u.routable {
+				s.confirms.Add(1)
+			}
+		case !c.channel.IsClosed(): // The library nacks for itself what a closed channel left open.
+			c.record(history.Event{Kind: history.Nacked, Message: u.message})
+		}
+	}
+}
+
+// parseID returns the zero Message, which nobody published, for an id that is not ours.
+func parseID(id string) (m history.Message) {
+	if _, err := fmt.Sscanf(id, idFormat, &m.Publisher, &m.Sequence); err != nil {
+		return history.Message{}
+	}
+	return m
+}
+
+func (c *client) consume(queue string) error {
+	if err := c.channel.Qos(prefetch, 0, false); err != nil {
+		return err
+	}
+	// The queue may assign messages to us even if we never see the answer.
+	c.record(history.Event{Kind: history.Consuming, Queue: queue})
+	deliveries, err := c.channel.Consume(c.name(queue), "", false, false, false, false, nil)
+	if err != nil {
+		return err
+	}
+	for d := range deliveries {
+		m := parseID(d.MessageId)
+		c.record(history.Event{
+			Kind: history.Delivered, Queue: queue, Message: m, Redelivered: d.Redelivered, Checksum: crc32.ChecksumIEEE(d.Body),
+		})
+		if err := c.settle(queue, m, d); err != nil {
+			return err
+		}
+	}
+	if c.channel.IsClosed() {
+		return ended(<-c.closed)
+	}
+	c.record(history.Event{Kind: history.Cancelled, Queue: queue})
+	return errors.New("the consumer was cancelled")
+}
+
+func (c *client) settle(queue string, m history.Message, d amqp.Delivery) error {
+	event := history.Event{Kind: history.Acked, Queue: queue, Message: m}
+	switch {
+	case queue == retried && m.Sequence%3 == 0 && !d.Redelivered:
+		event.Kind = history.Requeued
+	case queue == retried && m.Sequence%2 == 0:
+		event.Kind = history.Rejected
+	}
+	c.record(event)
+	if event.Kind == history.Acked {
+		return d.Ack(false)
+	}
+	return d.Reject(event.Kind == history.Requeued)
+}

@@ -1,0 +1,99 @@
+package workload
+
+import (
+	"math/rand/v2"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/trefoil-mq/trefoil/tests/chaos/internal/history"
+)
+
+// The queues, each with a part of the broker to exercise.
+const (
+	shared   = "shared"   // Has a consumer on every node.
+	left     = "left"     // Gets the fanout.
+	right    = "right"    // Gets the fanout too, and is of type quorum.
+	retried  = "retried"  // Its consumers requeue some messages and reject others.
+	expiring = "expiring" // Has no consumer, so all its messages expire.
+	dead     = "dead"     // Takes the dead letters of both.
+	sleepy   = "sleepy"   // Has a consumer, and so little traffic that it sleeps.
+	backlog  = "backlog"  // Is read only at the end, so its messages pin old segments.
+	probed   = "probed"   // Is reached through bindings that were made a moment before.
+	bulk     = "bulk"     // Takes the bursts.
+)
+
+// The exchanges.
+const (
+	fanout = "fanout"
+	probes = "probes"
+)
+
+var queues = []history.Queue{
+	{Name: shared}, {Name: left}, {Name: right}, {Name: dead}, {Name: sleepy}, {Name: backlog}, {Name: probed}, {Name: bulk},
+	{Name: retried, DeadLetter: dead},
+	{Name: expiring, DeadLetter: dead, TTL: 700 * time.Millisecond},
+}
+
+// An order is a publish that a publisher is asked to make.
+type order struct {
+	exchange, key string
+	routes        []string // The queues that it must reach.
+	size          int
+}
+
+func toQueue(queue string, size int) order {
+	return order{key: queue, routes: []string{queue}, size: size}
+}
+
+// randomOrder draws from the steady traffic.
+func randomOrder(random *rand.Rand) order {
+	size := random.IntN(512)
+	if random.IntN(100) == 0 {
+		size = random.IntN(maxBody)
+	}
+	choices := []string{shared, shared, shared, fanout, fanout, retried, retried, expiring, backlog}
+	target := choices[random.IntN(len(choices))]
+	if target == fanout {
+		return order{exchange: fanout, routes: []string{left, right}, size: size}
+	}
+	return toQueue(target, size)
+}
+
+func (w *Workload) declare(ch *amqp.Channel) error {
+	for exchange, kind := range map[string]string{fanout: "fanout", probes: "direct"} {
+		if err := ch.ExchangeDeclare(w.name(exchange), kind, true, false, false, false, nil); err != nil {
+			return err
+		}
+	}
+	for _, q := range queues {
+		arguments := amqp.Table{}
+		if q.Name == right {
+			arguments["x-queue-type"] = "quorum"
+		}
+		if q.TTL > 0 {
+			arguments["x-message-ttl"] = q.TTL.Milliseconds()
+		}
+		if q.DeadLetter != "" {
+			arguments["x-dead-letter-exchange"] = ""
+			arguments["x-dead-letter-routing-key"] = w.name(q.DeadLetter)
+		}
+		if _, err := ch.QueueDeclare(w.name(q.Name), true, false, false, false, arguments); err != nil {
+			return err
+		}
+	}
+	for _, queue := range []string{left, right} {
+		if err := ch.QueueBind(w.name(queue), "", w.name(fanout), false, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// name returns the broker's name for a queue or exchange of the history.
+func (w *Workload) name(name string) string {
+	if name == "" {
+		return "" // The default exchange.
+	}
+	return w.prefix + name
+}
