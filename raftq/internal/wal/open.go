@@ -45,7 +45,7 @@ func Open(opts Options) (*Log, error) {
 type recovery struct {
 	log      *Log
 	flusher  *flusher
-	lengths  map[uint32]int64 // of the segments' files, as found
+	lengths  map[uint32]int64 // of the segments' files, as found; 0 for one that was wiped
 	journals map[ids.Queue]*journal
 	holes    []position // where records of unknown groups are lost
 }
@@ -132,6 +132,9 @@ func (r *recovery) openSegments(names []string) error {
 		case err != nil || found != l.dir.salt:
 			l.opts.Logger.Warn("a segment of the queue log has a bad header", "file", l.dir.join(name))
 			s.flags |= flagDamaged
+			if !guessed && l.dir.salt.isWiped(s) {
+				r.lengths[s.number] = 0
+			}
 		}
 		if guessed {
 			s.size = r.lengths[s.number]

@@ -192,7 +192,7 @@ func (p *replay) verifyPresence() {
 	}
 	for number, bytes := range lost {
 		at := positionOf(number, p.lengths[number])
-		p.blame(at, "%s: the file is missing or ends here, and %d bytes of bodies with it", at, bytes)
+		p.blame(at, "%s: the file is missing, wiped or ends here, and %d bytes of bodies are lost", at, bytes)
 	}
 }
 

@@ -97,3 +97,11 @@ func (s salt) readSummary(from *segment) ([]record, bool) {
 	}
 	return parseSummary(rows, from.number), true
 }
+
+// isWiped reports whether a segment's file holds none of its batches: it was zeroed, or replaced by another.
+// Nothing else would notice that in a settled segment, which Open does not read.
+func (s salt) isWiped(seg *segment) bool {
+	data, err := readAll(seg.file)
+	_, found := s.nextBatch(data, seg.number, blockBytes)
+	return err == nil && !found
+}
