@@ -11,6 +11,7 @@ import (
 )
 
 // binaryVariable names a ready-made binary to test, such as one built with -race.
+// Without -tags chaos it ignores Node.ShiftClock.
 const binaryVariable = "TREFOIL_TEST_BINARY"
 
 // Binary returns the path of the binary under test, and builds it on the first call.
@@ -40,7 +41,7 @@ func build() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, "trefoil")
-	cmd := exec.Command("go", "build", "-o", path, "./cmd/node")
+	cmd := exec.Command("go", "build", "-tags", "chaos", "-o", path, "./cmd/node")
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build ./cmd/node: %w\n%s", err, out)

@@ -85,9 +85,35 @@ func (n *Node) Command() *exec.Cmd {
 		"--rpc", n.Address(RPC), "--gossip", n.Address(Gossip),
 		"--join", n.cluster.join(), "--expect", strconv.Itoa(n.cluster.config.Nodes))
 	cmd.Args = append(cmd.Args, n.cluster.config.Flags...)
-	cmd.Env = append(os.Environ(), "TREFOIL_SECRET="+Secret)
+	cmd.Env = append(os.Environ(), "TREFOIL_SECRET="+Secret, "TREFOIL_TEST_CLOCK_FILE="+n.clockPath())
 	return cmd
 }
+
+// Run runs a subcommand on the node's network stack, and returns what it printed.
+func (n *Node) Run(args ...string) (string, error) {
+	path, _ := Binary() // New has seen it succeed.
+	cmd := exec.Command(path, args...)
+	var output string
+	err := n.cluster.config.Network.Do(n.index, func() (err error) {
+		output, err = Output(cmd)
+		return err
+	})
+	if err != nil {
+		err = fmt.Errorf("trefoil %s: %w: %s", strings.Join(args, " "), err, output)
+	}
+	return output, err
+}
+
+// ShiftClock sets the node's wall clock this far from the true time, within 100 ms.
+func (n *Node) ShiftClock(offset time.Duration) error {
+	next := n.clockPath() + ".new" // The node must not read half a number.
+	if err := os.WriteFile(next, strconv.AppendInt(nil, offset.Milliseconds(), 10), 0o644); err != nil {
+		return err
+	}
+	return os.Rename(next, n.clockPath())
+}
+
+func (n *Node) clockPath() string { return filepath.Join(n.cluster.dir, n.Name()+".clock") }
 
 // Start starts the node on its data, without waiting for it to be ready.
 func (n *Node) Start() error { return n.StartCommand(n.Command()) }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -36,6 +37,18 @@ func Launch(cmd *exec.Cmd) (*Process, error) {
 		close(p.exited)
 	}()
 	return p, nil
+}
+
+// Output runs cmd to its end and returns all that it printed, with the error of Wait.
+func Output(cmd *exec.Cmd) (string, error) {
+	var output strings.Builder
+	cmd.Stdout, cmd.Stderr = &output, &output
+	p, err := Launch(cmd)
+	if err != nil {
+		return "", err
+	}
+	err = p.Wait(patience)
+	return output.String(), err
 }
 
 // Running reports whether the process has yet to exit.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -27,13 +28,18 @@ var noise = func() []byte {
 	return bytes
 }()
 
+// A publisher is the inbox of a role that publishes, and its count over all its connections.
+type publisher struct {
+	orders   chan order
+	confirms atomic.Int64
+}
+
 type unconfirmed struct {
 	message      history.Message
-	routable     bool
 	confirmation *amqp.DeferredConfirmation
 }
 
-func (c *client) publish(s *site, orders <-chan order) error {
+func (c *client) publish(p *publisher) error {
 	if err := c.channel.Confirm(false); err != nil {
 		return err
 	}
@@ -46,13 +52,13 @@ func (c *client) publish(s *site, orders <-chan order) error {
 	})
 	pending := make(chan unconfirmed, window)
 	defer close(pending)
-	c.clients.Go(func() { c.recordAnswers(s, pending) })
+	c.clients.Go(func() { c.recordAnswers(&p.confirms, pending) })
 
 	for sequence := 1; ; sequence++ {
 		select {
 		case reason := <-c.closed:
 			return ended(reason)
-		case o := <-orders:
+		case o := <-p.orders:
 			if c.producing.Err() != nil {
 				continue
 			}
@@ -75,19 +81,17 @@ func (c *client) send(o order, m history.Message) (unconfirmed, error) {
 	confirmation, err := c.channel.PublishWithDeferredConfirm(c.name(o.exchange), key, true, false, amqp.Publishing{
 		MessageId: fmt.Sprintf(idFormat, m.Publisher, m.Sequence), DeliveryMode: amqp.Persistent, Body: body,
 	})
-	return unconfirmed{m, len(o.routes) > 0, confirmation}, err
+	return unconfirmed{m, confirmation}, err
 }
 
 // recordAnswers waits on each publish by itself. NotifyPublish would keep back a confirm that
 // overtook another, and the checker would not hold the broker to it if the node then died.
-func (c *client) recordAnswers(s *site, pending <-chan unconfirmed) {
+func (c *client) recordAnswers(confirms *atomic.Int64, pending <-chan unconfirmed) {
 	for u := range pending {
 		switch {
 		case u.confirmation.Wait():
 			c.record(history.Event{Kind: history.Confirmed, Message: u.message})
-			if u.routable {
-				s.confirms.Add(1)
-			}
+			confirms.Add(1)
 		case !c.channel.IsClosed(): // The library nacks for itself what a closed channel left open.
 			c.record(history.Event{Kind: history.Nacked, Message: u.message})
 		}

@@ -35,7 +35,7 @@ func (c *client) bind() error {
 			probe.routes = nil
 		}
 		for _, s := range c.allSites() {
-			offer(s.probes, probe)
+			offer(s.probes.orders, probe)
 		}
 	}
 	return nil

@@ -50,9 +50,8 @@ type Workload struct {
 type site struct {
 	Node
 	// Probes have a publisher of their own, so that they do not wait behind the other traffic.
-	traffic, probes, bursts chan order
+	traffic, probes, bursts publisher
 	lookups                 chan string
-	confirms                atomic.Int64
 }
 
 // Start declares the queues and starts clients on the nodes.
@@ -75,16 +74,14 @@ func Start(seed uint64, nodes ...Node) (*Workload, error) {
 
 // Attach starts clients on one more node.
 func (w *Workload) Attach(node Node) {
-	s := &site{
-		Node: node, traffic: make(chan order, inboxSize), probes: make(chan order, inboxSize),
-		bursts: make(chan order), lookups: make(chan string, inboxSize),
-	}
+	s := &site{Node: node, lookups: make(chan string, inboxSize)}
+	s.traffic.orders, s.probes.orders, s.bursts.orders = make(chan order, inboxSize), make(chan order, inboxSize), make(chan order)
 	w.mu.Lock()
 	w.sites = append(w.sites, s)
 	w.mu.Unlock()
 
-	for _, orders := range []chan order{s.traffic, s.probes, s.bursts} {
-		w.keep(w.running, &w.clients, node, func(c *client) error { return c.publish(s, orders) })
+	for _, p := range []*publisher{&s.traffic, &s.probes, &s.bursts} {
+		w.keep(w.running, &w.clients, node, func(c *client) error { return c.publish(p) })
 	}
 	w.consume(node, shared)
 	w.consume(node, retried)
@@ -102,10 +99,10 @@ func (w *Workload) pace(s *site) {
 	random := rand.New(rand.NewPCG(w.seed, uint64(s.Index())))
 	for ticks := time.Duration(0); w.pause(tick); ticks++ {
 		for range publishesByTick {
-			offer(s.traffic, randomOrder(random))
+			offer(s.traffic.orders, randomOrder(random))
 		}
 		if s.Index() == 0 && ticks%(sleepyPause/tick) == 0 {
-			offer(s.traffic, toQueue(sleepy, 100))
+			offer(s.traffic.orders, toQueue(sleepy, 100))
 		}
 	}
 }
@@ -138,15 +135,16 @@ func (w *Workload) Burst(ctx context.Context, node int, bytes int) {
 	s := w.allSites()[node]
 	for ; bytes > 0; bytes -= maxBody {
 		select {
-		case s.bursts <- toQueue(bulk, maxBody):
+		case s.bursts.orders <- toQueue(bulk, maxBody):
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// Confirms counts the messages that a node has confirmed and not returned.
-func (w *Workload) Confirms(node int) int64 { return w.allSites()[node].confirms.Load() }
+// Confirms counts the steady traffic that a node has confirmed. Confirms are counted in the order
+// of their publishes, so one stuck queue soon stops the count.
+func (w *Workload) Confirms(node int) int64 { return w.allSites()[node].traffic.confirms.Load() }
 
 // Drain stops new work and starts reading the backlog, through the last node.
 func (w *Workload) Drain() error {

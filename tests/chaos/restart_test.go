@@ -1,0 +1,157 @@
+package chaos
+
+import (
+	"os"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/trefoil-mq/trefoil/tests/chaos/internal/faults"
+)
+
+func TestKillEachNodeAndThenAll(t *testing.T) {
+	t.Parallel()
+	r := start(t, 3).load(*firstSeed, nil)
+	for victim := range 3 {
+		r.strike("kill", victim)
+	}
+	r.strike("kill-all", 0)
+	r.check()
+}
+
+func TestRollingRestartUnderLoad(t *testing.T) {
+	t.Parallel()
+	r := start(t, 3).load(*firstSeed, nil)
+	for victim := range 3 {
+		r.strike("restart", victim)
+	}
+	r.check()
+}
+
+func TestKillKeepsMessagesAndBindings(t *testing.T) {
+	t.Parallel()
+	c := start(t, 3)
+	before := connect(t, c.Node(0))
+	must(t, before.ExchangeDeclare("orders", "topic", true, false, false, false, nil))
+	before.fill(span(0, 200))
+	for _, queue := range spread {
+		must(t, before.QueueBind(queue, "eu.*", "orders", false, nil))
+	}
+
+	c.Node(0).Kill()
+	connect(t, c.Node(1)).publish("orders", "eu.de", span(200, 400))
+	c.KillAll()
+	must(t, c.StartAll())
+
+	after := connect(t, c.Node(0))
+	after.publish("orders", "eu.fr", span(400, 410))
+	after.expectFilled(span(0, 410))
+}
+
+func TestSigtermClosesClientsWith320(t *testing.T) {
+	t.Parallel()
+	c := start(t, 3)
+	leaving, staying := connect(t, c.Node(0)), connect(t, c.Node(1))
+	leaving.fill(span(0, 10))
+	if _, ok, err := leaving.Get(spread[0], false); !ok {
+		t.Fatal("got no message:", err)
+	}
+	must(t, c.Node(0).Stop())
+	leaving.expectForced()
+	staying.awaitReady(spread[0], 10)
+	staying.expectFilled(span(0, 10))
+}
+
+// awaitReady waits until a queue has this many messages that no consumer holds.
+func (c *client) awaitReady(queue string, messages int) {
+	c.t.Helper()
+	eventually(c.t, "the messages of "+queue, func() bool {
+		q, err := c.QueueDeclarePassive(queue, true, false, false, false, nil)
+		must(c.t, err)
+		return q.Messages == messages
+	})
+}
+
+func TestTransientMessages(t *testing.T) {
+	t.Parallel()
+	all := span(0, 1000)
+	var persistent []int
+	for n := 0; n < len(all); n += 2 {
+		persistent = append(persistent, n)
+	}
+	for name, story := range map[string]struct {
+		restart func(*cluster)
+		classic []int
+	}{
+		"go with a kill of all": {func(c *cluster) { c.KillAll() }, persistent},
+		"go with a stop of all": {func(c *cluster) {
+			for _, node := range c.Nodes() {
+				must(c.t, node.Stop())
+			}
+		}, persistent},
+		"outlast a rolling restart": {func(c *cluster) {
+			for _, node := range c.Nodes() {
+				must(c.t, node.Stop())
+				c.revive(node)
+				c.awaitReplicas()
+			}
+		}, all},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := start(t, 3)
+			before := connect(t, c.Node(0))
+			var confirmations []*amqp.DeferredConfirmation
+			for _, kind := range []string{"classic", "quorum"} {
+				before.declareWith(kind, amqp.Table{"x-queue-type": kind})
+				for _, n := range all {
+					confirmations = append(confirmations, before.send("", kind, n, []uint8{amqp.Persistent, amqp.Transient}[n%2]))
+				}
+			}
+			before.awaitConfirms(confirmations...)
+
+			story.restart(c)
+			must(t, c.StartAll())
+
+			after := connect(t, c.Node(1))
+			after.expect("classic", story.classic)
+			after.expect("quorum", all)
+		})
+	}
+}
+
+func TestFollowerCatchesUpFromASnapshot(t *testing.T) {
+	t.Parallel()
+	c := start(t, 3)
+	first := connect(t, c.Node(0))
+	first.fill(span(0, 100))
+	c.awaitReplicas()
+	c.Node(2).Kill()
+	first.fill(span(100, 200))
+
+	// Once the others have given up the segments with those entries, only snapshots are left to send.
+	churn := connect(t, c.Node(0))
+	churn.bodyBytes = 1 << 20
+	churn.declare("churn")
+	var missed []string
+	for _, node := range c.Nodes()[:2] {
+		segments, err := faults.Segments(node)
+		must(t, err)
+		missed = append(missed, segments...)
+	}
+	for _, segment := range missed {
+		eventually(t, "the end of "+segment, func() bool {
+			if _, err := os.Stat(segment); err != nil {
+				return true
+			}
+			churn.publish("", "churn", span(0, 16))
+			churn.expect("churn", span(0, 16))
+			return false
+		})
+	}
+
+	c.revive(c.Node(2))
+	c.awaitReplicas()
+	c.leaveOnly(2)
+	connect(t, c.Node(2)).expectFilled(span(0, 200))
+}
