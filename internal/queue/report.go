@@ -1,0 +1,29 @@
+package queue
+
+import "github.com/trefoil-mq/trefoil/internal/ids"
+
+// Report is what one replica knows of its queue. Making it wakes nothing.
+// Of several reports on a queue, the one with the highest Applied has the freshest Counts.
+type Report struct {
+	Queue ids.Queue
+	// Filled is false for a replica that is still waiting for its copy.
+	Filled bool
+	Asleep bool
+	// Leader is the node that leads the group, or that led it when it fell asleep. It is zero if unknown.
+	Leader ids.Node
+	// Applied is the index of the last log entry that Counts includes.
+	Applied uint64
+	// Lag is set by a leader: how many entries its slowest follower lacks.
+	Lag    uint64
+	Counts Counts
+}
+
+// Totals counts what one node's replicas have done since it started.
+type Totals struct {
+	Elections          uint64 // that this node won
+	SnapshotsTaken     uint64
+	SnapshotsInstalled uint64
+	BodiesRepaired     uint64 // damaged here and fetched from a peer
+	BodiesLost         uint64 // of which no replica had a good copy
+	ReplicasReplaced   uint64 // after damage to the log
+}
