@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/gossip"
@@ -19,6 +20,8 @@ const (
 	clusterIDBytes = 12
 	// patience is how long a node waits in silence before it says what for.
 	patience = 3 * time.Second
+	// listenSteps divides the listening time, so that a stall of this process uses up only one step.
+	listenSteps = 24
 )
 
 // formation is what a node without a cluster should do next.
@@ -32,8 +35,9 @@ type formation struct {
 // form waits until the node can found or join a cluster, and enters it.
 func (c *Cluster) form() {
 	started, explained := time.Now(), ""
+	c.listenForMembers()
 	var proposed formation
-	for {
+	for c.living.Err() == nil {
 		changed := c.gossip.Changed()
 		next := decideFormation(c.gossip.Self(), c.gossip.Peers(), c.gossip.Unanswered())
 		if next.cluster != "" {
@@ -53,7 +57,19 @@ func (c *Cluster) form() {
 			explained = next.obstacle
 			c.config.Logger.Warn("waiting to form or join a cluster: " + next.obstacle)
 		}
-		if !wake.Sleep(c.living, patience, changed) {
+		wake.Sleep(c.living, patience, changed)
+	}
+}
+
+// listenForMembers gives a running cluster time to call. If this is a member that was emptied, its flags
+// may allow it to found a blank cluster: the first node of a cluster that grew has no --join at all.
+func (c *Cluster) listenForMembers() {
+	if strings.HasSuffix(c.config.GossipAddress, ":0") {
+		return // Nobody can remember a port that the system has just chosen.
+	}
+	for range listenSteps {
+		called := slices.ContainsFunc(c.gossip.Peers(), func(peer gossip.Peer) bool { return peer.Cluster != "" })
+		if called || !wake.Sleep(c.living, gossip.ListenTime/listenSteps, nil) {
 			return
 		}
 	}

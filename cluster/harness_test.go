@@ -1,12 +1,15 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -21,12 +26,12 @@ import (
 )
 
 // deadline is generous, since the machine may be busy with other tests.
-const deadline = 60 * time.Second
+const deadline = 30 * time.Second
 
 // node is a data directory and, while it runs, the process on it.
 type node struct {
 	*Cluster
-	t      *testing.T
+	t      testing.TB
 	name   string
 	path   string
 	secret string
@@ -59,7 +64,7 @@ func (l *logBuffer) String() string {
 }
 
 // newNode prepares a node. Each test has its own secret, so a reused port never joins two tests.
-func newNode(t *testing.T, name string, join ...*node) *node {
+func newNode(t testing.TB, name string, join ...*node) *node {
 	n := &node{
 		t: t, name: name, path: filepath.Join(t.TempDir(), "data"), listen: "127.0.0.1:0",
 		secret: fmt.Sprintf("the secret of %s in process %d", t.Name(), os.Getpid()),
@@ -190,7 +195,7 @@ func transient(name string) topology.DeclareQueue {
 	return topology.DeclareQueue{VHost: "/", Name: name}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for end := time.Now().Add(deadline); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(end) {
@@ -199,7 +204,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func awaitLeases(t *testing.T, nodes ...*node) {
+func awaitLeases(t testing.TB, nodes ...*node) {
 	t.Helper()
 	for _, n := range nodes {
 		eventually(t, n.name+" has a lease", n.Leased)
@@ -207,7 +212,7 @@ func awaitLeases(t *testing.T, nodes ...*node) {
 }
 
 // awaitVoters waits until the catalog's voters are exactly these processes, in the view of each.
-func awaitVoters(t *testing.T, nodes ...*node) {
+func awaitVoters(t testing.TB, nodes ...*node) {
 	t.Helper()
 	awaitLeases(t, nodes...)
 	eventually(t, "the voters are as expected", func() bool {
@@ -224,7 +229,7 @@ func awaitVoters(t *testing.T, nodes ...*node) {
 
 // freeAddress finds a port for nodes that must know each other's before they start. It stays below
 // the ports that the system hands out, which another test could be given meanwhile.
-func freeAddress(t *testing.T) string {
+func freeAddress(t testing.TB) string {
 	const first, count = 10000, 20000
 	for range count {
 		address := fmt.Sprintf("127.0.0.1:%d", first+(os.Getpid()*101+int(portsTried.Add(1)))%count)
@@ -240,7 +245,7 @@ func freeAddress(t *testing.T) string {
 var portsTried atomic.Int32
 
 // founders prepares nodes that have --expect and the same --join list.
-func founders(t *testing.T, count int) (nodes []*node) {
+func founders(t testing.TB, count int) (nodes []*node) {
 	var join []string
 	for i := range count {
 		n := newNode(t, fmt.Sprint("n", i+1))
@@ -254,7 +259,7 @@ func founders(t *testing.T, count int) (nodes []*node) {
 }
 
 // trio starts a cluster of three and returns the catalog's leader first.
-func trio(t *testing.T) (leader, second, third *node) {
+func trio(t testing.TB) (leader, second, third *node) {
 	t.Helper()
 	nodes := founders(t, 3)
 	for _, n := range nodes {
@@ -267,4 +272,106 @@ func trio(t *testing.T) (leader, second, third *node) {
 		return i >= 0
 	})
 	return nodes[i], nodes[(i+1)%3], nodes[(i+2)%3]
+}
+
+// joined starts a further node and waits for its lease.
+func joined(t testing.TB, name string, through *node) *node {
+	t.Helper()
+	n := newNode(t, name, through).start()
+	awaitLeases(t, n)
+	return n
+}
+
+// seats lists the voters in this node's own catalog.
+func (n *node) seats() []catalog.Server {
+	if !n.hasJoined() {
+		return nil
+	}
+	return n.catalog.Voters()
+}
+
+func (n *node) member(name string) topology.Member {
+	for _, member := range n.table.Members() {
+		if member.Name == name {
+			return member
+		}
+	}
+	return topology.Member{}
+}
+
+// cut breaks the links from this node to others, until mend is called. Gossip goes on.
+func (n *node) cut(others ...*node) (mend func()) {
+	for _, other := range others {
+		eventually(n.t, "the link is up", func() bool { return n.mesh.Reachable(other.id()) })
+		n.mesh.RemovePeer(other.id())
+	}
+	return func() {
+		for _, other := range others {
+			n.mesh.SetPeer(other.id(), other.mesh.Addr().String())
+		}
+	}
+}
+
+// has fails the test unless the node's table has these queues right now.
+func (n *node) has(names ...string) {
+	n.t.Helper()
+	for _, name := range names {
+		if n.queue(name) == nil {
+			n.t.Fatalf("%s lacks queue %q", n.name, name)
+		}
+	}
+}
+
+func senders(nodes ...*node) (all []ids.Sender) {
+	for _, n := range nodes {
+		all = append(all, n.Sender())
+	}
+	return all
+}
+
+// awaitSameTables waits until the nodes' tables are equal, byte for byte.
+func awaitSameTables(t testing.TB, nodes ...*node) {
+	t.Helper()
+	export := func(n *node) []byte {
+		var buffer bytes.Buffer
+		_, err := n.table.Export(&buffer)
+		check(t, err)
+		return buffer.Bytes()
+	}
+	for _, n := range nodes[1:] {
+		eventually(t, n.name+" has the same table", func() bool {
+			return n.table.Version() == nodes[0].table.Version() && bytes.Equal(export(n), export(nodes[0]))
+		})
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T any](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+// refused checks that an error is one line with all these parts.
+func refused(t testing.TB, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) || strings.Contains(err.Error(), "\n") {
+			t.Fatalf("got error %v, want one line with %q", err, part)
+		}
+	}
+}
+
+func code(err error) amqp.Code {
+	if refusal, ok := errors.AsType[*amqp.Error](err); ok {
+		return refusal.Code
+	}
+	return 0
 }

@@ -17,8 +17,9 @@ import (
 // It waits for as long as there is no majority. A refusal is an *amqp.Error, and nothing was changed;
 // after any other error the change may still take effect.
 func (c *Cluster) Submit(ctx context.Context, change topology.Change) (topology.Result, error) {
-	if _, ok := change.(topology.BeginIncarnation); ok {
-		return topology.Result{}, amqp.Errorf(amqp.NotAllowed, "only a node itself begins its incarnations")
+	switch change.(type) {
+	case topology.BeginIncarnation, topology.EndIncarnation, topology.ColdStart:
+		return topology.Result{}, amqp.Errorf(amqp.NotAllowed, "incarnations follow leases, so only the cluster begins and ends them")
 	}
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -40,7 +40,9 @@ type Config struct {
 	RPCAddress string
 	Join       []string
 	Remembered []*clusterpb.NodeMeta
-	Logger     *slog.Logger
+	// Linked says whether the mesh reaches a node. It must not block.
+	Linked func(ids.Node) bool
+	Logger *slog.Logger
 }
 
 // Receiver takes the packets of peers, and supplies the one exchanged in push/pull.
@@ -53,6 +55,7 @@ type Receiver interface {
 type Gossip struct {
 	list     *memberlist.Memberlist
 	logger   *slog.Logger
+	linked   func(ids.Node) bool
 	self     atomic.Pointer[clusterpb.NodeMeta]
 	receiver atomic.Pointer[Receiver]
 	changed  wake.Signal // what Peers, Unanswered or Superseded return has changed
@@ -74,6 +77,7 @@ type Gossip struct {
 func Start(config Config) (*Gossip, error) {
 	g := &Gossip{
 		logger:    config.Logger,
+		linked:    config.Linked,
 		peers:     map[ids.Node]Peer{},
 		strangers: map[ids.Node]bool{},
 		seeds:     config.Join,

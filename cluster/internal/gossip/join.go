@@ -12,9 +12,13 @@ import (
 
 const (
 	// Missing peers are tried after firstJoinPause, then ever less often down to lastJoinPause.
-	// A node that starts calls us itself, so the pause matters only after a partition.
+	// That is how a node that returns empty, and so knows nobody, finds its cluster.
 	firstJoinPause = 50 * time.Millisecond
-	lastJoinPause  = time.Second
+	lastJoinPause  = 150 * time.Millisecond
+	// seedPause spaces the calls to --join addresses that have answered, while some peer is missing.
+	seedPause = time.Second
+	// ListenTime is long enough for each running member to call several times.
+	ListenTime = 4 * lastJoinPause
 )
 
 // target is an address that we join.
@@ -23,6 +27,7 @@ type target struct {
 	answered    bool // it has answered at least once
 	stale       bool // it has not had our latest description
 	wrongSecret bool // reported since it last answered
+	tried       time.Time
 }
 
 // keepJoining makes up for memberlist never rejoining by itself.
@@ -46,11 +51,15 @@ func (g *Gossip) dueTargets() map[string]*target {
 	missing := map[string]bool{}
 	anyMissing := false
 	for _, known := range g.peers {
-		missing[known.GossipAddress] = missing[known.GossipAddress] || !known.Alive
-		anyMissing = anyMissing || !known.Alive
+		// Memberlist takes seconds to miss a peer, and the link does not.
+		lost := !known.Alive || known.Cluster != "" && !g.linked(known.ID())
+		missing[known.GossipAddress] = missing[known.GossipAddress] || lost
+		anyMissing = anyMissing || lost
 	}
 	for _, address := range g.seeds {
-		missing[address] = anyMissing // A name may lead to a missing peer's new address.
+		// A name may lead to a missing peer's new address.
+		rested := g.targets[address] == nil || time.Since(g.targets[address].tried) >= seedPause
+		missing[address] = missing[address] || anyMissing && rested
 	}
 	maps.DeleteFunc(g.targets, func(address string, _ *target) bool {
 		_, wanted := missing[address]
@@ -62,7 +71,7 @@ func (g *Gossip) dueTargets() map[string]*target {
 			g.targets[address] = &target{stale: true}
 		}
 		if t := g.targets[address]; !t.busy && (isMissing || t.stale) {
-			t.busy, t.stale = true, false
+			t.busy, t.stale, t.tried = true, false, time.Now()
 			due[address] = t
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 // coldStartWait is how long a restarted majority looks for a voter that may have run all along.
 // Its links come back well within that, and a cold start deletes data.
-const coldStartWait = time.Second
+const coldStartWait = lease.Duration
 
 // admit begins a node's incarnation. The node is told at once: what the others need to know about it,
 // they learn from its commands.
