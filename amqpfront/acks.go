@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -119,6 +120,9 @@ func (ch *channel) acknowledgeOne(tag uint64, u *unacked, how queue.Settlement) 
 
 // retire ends a delivery that the client has seen.
 func (ch *channel) retire(tag uint64, u *unacked, how queue.Settlement) {
+	if how == queue.Ack {
+		ch.traffic[activity.Acknowledged]++
+	}
 	ch.conn.settle(u.source, how, u.id)
 	if consumer := u.source.consumer; consumer != nil {
 		consumer.hold(-1)

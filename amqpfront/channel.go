@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/broker"
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -25,6 +26,7 @@ type channel struct {
 	lastQueue   string // the most recently declared
 	requests    int    // cancels and flushes that queues have yet to answer
 
+	traffic  activity.Traffic
 	confirms confirms
 	tx       *transaction // nil unless selected
 
@@ -111,6 +113,7 @@ func (c *connection) openChannel(command *frame.Command) {
 		ch := &channel{conn: c, number: command.Channel}
 		ch.nextTimeout = never
 		c.channels[ch.number] = ch
+		c.counters.ChannelsOpened++
 		ch.reply(frame.ChannelOpenOK)
 	}
 }
@@ -261,6 +264,9 @@ func (ch *channel) handleWhileClosing(command *frame.Command) {
 }
 
 func (ch *channel) forget() {
+	if ch.conn.channels[ch.number] == ch {
+		ch.countClose()
+	}
 	ch.state, ch.conn.recent = channelClosed, nil
 	delete(ch.conn.channels, ch.number)
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 )
 
@@ -82,6 +83,7 @@ func (ch *channel) ack(number uint64) {
 	if !t.wanted(number) || ch.state != channelOpen {
 		return
 	}
+	ch.traffic[activity.Confirmed]++
 	if len(t.acks) == 0 {
 		c.confirming = append(c.confirming, ch)
 	}
@@ -96,6 +98,7 @@ func (ch *channel) nack(number uint64) {
 		ch.tx.failed = true
 	}
 	if t := &ch.confirms; t.wanted(number) && ch.state == channelOpen {
+		ch.traffic[activity.Nacked]++
 		b := ch.conn.batch()
 		b.bytes = frame.AppendConfirm(b.bytes, ch.number, frame.BasicNack, number-t.selectedAt, false)
 	}

@@ -33,11 +33,12 @@ type connection struct {
 	paused  bool // the reader waits for us, not for the client
 
 	login
-	client     *broker.Client
-	channels   map[uint16]*channel
-	recent     *channel // spares most frames the look-up
-	operations int      // running on behalf of channels
-	consumers  int
+	introduction introduction
+	client       *broker.Client
+	channels     map[uint16]*channel
+	recent       *channel // spares most frames the look-up
+	operations   int      // running on behalf of channels
+	consumers    int
 
 	now      time.Duration // since the socket was accepted
 	deadline time.Duration // of the handshake, or of the closing one
@@ -48,6 +49,7 @@ type connection struct {
 	output
 	holding
 	pumping
+	counting
 	publication broker.Publication
 	settling    []*source // with settlements to send
 	txBytes     int
@@ -81,11 +83,12 @@ const (
 func newConnection(s *Server, socket net.Conn) *connection {
 	c := &connection{
 		server: s, broker: s.config.Broker, socket: socket,
-		reader:    frame.NewReader(socket, handshakeFrameMax),
 		assembler: frame.Assembler{MaxBody: s.config.MaxMessageSize, MaxPartial: s.bufferLimit()},
 		channels:  map[uint16]*channel{},
 		deadline:  handshakeTimeout, sweepAt: never,
 	}
+	c.input.Conn = socket
+	c.reader = frame.NewReader(&c.input, handshakeFrameMax)
 	c.changed.L = &c.mu
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c

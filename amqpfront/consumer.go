@@ -20,6 +20,9 @@ type consumer struct {
 	source  *source
 	id      queue.ConsumerID
 
+	exclusive bool // this and the arguments are kept for listings
+	arguments []byte
+
 	pending  []queue.Delivery // the pump reads a prefix without the mutex, so only it may overwrite them
 	stopped  bool
 	released bool // it gave back messages that the client never saw
@@ -123,6 +126,7 @@ func (ch *channel) consumeReplies(m frame.Consume) error {
 
 func (ch *channel) addConsumer(m frame.Consume) *consumer {
 	added := &consumer{channel: ch, tag: m.Tag, noAck: m.NoAck, credit: credit{prefetch: ch.consumerPrefetch}}
+	added.exclusive, added.arguments = m.Exclusive, listedArguments(m.Arguments)
 	if ch.consumers == nil {
 		ch.consumers = map[string]*consumer{}
 	}

@@ -115,6 +115,9 @@ func (ch *channel) declareQueue(arguments []byte) error {
 		if err != nil {
 			return err
 		}
+		if !m.Passive {
+			ch.conn.counters.QueuesDeclared++
+		}
 		if ch.lastQueue = status.Name; !m.NoWait {
 			ch.send(frame.Declared(ch.number, status.Name, status.Ready, status.Consumers))
 		}

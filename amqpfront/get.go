@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/broker"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -48,6 +49,7 @@ func (ch *channel) getFrom(ctx context.Context, s *source, noAck bool) (answered
 		return false, err
 	}
 	if !got.Found {
+		ch.traffic[activity.GotNothing]++
 		ch.reply(frame.BasicGetEmpty)
 		return true, nil
 	}
@@ -60,6 +62,7 @@ func (ch *channel) getFrom(ctx context.Context, s *source, noAck bool) (answered
 	if !found {
 		return false, nil
 	}
+	ch.countDelivery(activity.Got, activity.GotNoAck, noAck, d.Redelivered)
 	tag, b := ch.track(s, d.ID, noAck), c.batch()
 	start := len(b.bytes)
 	b.bytes = frame.AppendGetOK(b.bytes, ch.number, tag, d.Redelivered, m.Exchange, m.Key, got.Ready)

@@ -58,6 +58,7 @@ func (c *connection) startOK(arguments []byte) error {
 	if err != nil {
 		return err
 	}
+	c.introduce(m.Mechanism, m.Properties)
 	capabilities, _ := m.Properties["capabilities"].(amqp.Table)
 	has := func(name string) bool { on, _ := capabilities[name].(bool); return on }
 	c.hearsCancel, c.hearsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
@@ -135,6 +136,7 @@ func (c *connection) open(arguments []byte) error {
 		return err
 	}
 	c.state = running
+	c.counters.ConnectionsOpened++
 	c.send(frame.Reply(0, frame.ConnectionOpenOK))
 	return nil
 }

@@ -93,6 +93,7 @@ func (c *connection) writeBatch() {
 		c.retireBatch(b, queue.Requeue) // The client may have seen any part of it.
 		return
 	}
+	c.bytesSent += uint64(len(b.bytes))
 	c.retireBatch(b, queue.Ack)
 }
 

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/broker"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -59,6 +60,7 @@ func (ch *channel) holdBack(command *frame.Command, owned bool) {
 // launch hands a routed message to its queues.
 func (ch *channel) launch(p *broker.Publication, mandatory bool) {
 	c, number := ch.conn, ch.confirms.next()
+	ch.countPublish(number, len(p.Body), p.Queues())
 	replied := c.client.Send(p, ch, number)
 	if p.Queues() == 0 {
 		if !replied {
@@ -121,9 +123,11 @@ func (ch *channel) unroutable(m *broker.Message, mandatory bool) {
 	c := ch.conn
 	if !mandatory || ch.state != channelOpen {
 		c.broker.CountDiscard(broker.UnroutableDropped)
+		ch.traffic[activity.Dropped]++
 		return
 	}
 	c.broker.CountDiscard(broker.UnroutableReturned)
+	ch.traffic[activity.Returned]++
 	b := c.batch()
 	b.bytes = frame.AppendReturn(b.bytes, ch.number, m.Exchange, m.Key)
 	b.bytes = frame.AppendContent(b.bytes, ch.number, m.Properties, m.Body, c.frameMax)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/broker"
 )
 
@@ -172,6 +173,7 @@ func (consumer *consumer) deliverReplies() bool {
 
 func (consumer *consumer) deliver(tag uint64, redelivered bool, m *broker.Message) {
 	ch := consumer.channel
+	ch.countDelivery(activity.Delivered, activity.DeliveredNoAck, consumer.noAck, redelivered)
 	b := ch.conn.batch()
 	start := len(b.bytes)
 	b.bytes = frame.AppendDeliver(b.bytes, ch.number, consumer.tag, tag, redelivered, m.Exchange, m.Key)

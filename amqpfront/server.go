@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/broker"
 )
@@ -27,6 +28,7 @@ type Server struct {
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
+	departed    activity.Counters // of connections that have ended
 	closed      bool
 }
 
@@ -128,8 +130,11 @@ func (s *Server) admit(socket net.Conn) {
 	s.connections[c] = struct{}{}
 	s.tasks.Go(func() {
 		c.serve()
+		var final activity.Totals
+		c.addTo(&final)
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		s.departed.Add(&final.Counters)
 		delete(s.connections, c)
 	})
 }

@@ -52,6 +52,15 @@ func (b *Broker) Connect(ctx context.Context, user, vhost string) (*Client, erro
 	return &Client{broker: b, user: user, vhost: vhost, owner: owner}, nil
 }
 
+// User is who logged in.
+func (c *Client) User() string { return c.user }
+
+// VHost is the vhost that the client opened.
+func (c *Client) VHost() string { return c.vhost }
+
+// Owner identifies the client in the whole cluster.
+func (c *Client) Owner() topology.Owner { return c.owner }
+
 // Ended reports whether the client's incarnation is over, so that its connection must close.
 func (c *Client) Ended() bool { return c.broker.cluster.Sender() != c.owner.Sender }
 

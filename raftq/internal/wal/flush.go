@@ -82,6 +82,9 @@ func (f *flusher) flush(b *batch) error {
 			f.summary = appendSummaryRow(f.summary, r)
 		}
 	}
+	if onSync := f.log.opts.OnSync; onSync != nil {
+		defer func(began time.Time) { onSync(time.Since(began)) }(time.Now())
+	}
 	return f.writeBatch(b.records)
 }
 

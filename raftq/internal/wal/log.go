@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/vfs"
@@ -48,6 +49,8 @@ type Options struct {
 	// OnFailure is called once, on its own goroutine, when a write or sync has failed. Nobody can know
 	// what the disk holds after that, so the log accepts nothing more. It may call Close.
 	OnFailure func(error)
+	// OnSync is told how long each batch took to write and sync. It must not block.
+	OnSync func(time.Duration)
 }
 
 // Ticket names a point in the log. Later writes have higher tickets.

@@ -1,0 +1,73 @@
+package activity
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// Connection is an open AMQP connection at one moment.
+type Connection struct {
+	// Owner is unique in the cluster, and is what the connection's exclusive queues name.
+	Owner       topology.Owner
+	Peer, Local netip.AddrPort
+	User, VHost string
+	Mechanism   string
+	Properties  []byte // the client's, as encoded fields
+	TLS         *TLS   // nil for plain TCP
+	ConnectedAt time.Time
+
+	ChannelMax, FrameMax int
+	Heartbeat            time.Duration
+
+	Blocked                  bool
+	BytesReceived, BytesSent uint64
+	Channels                 []Channel // by number
+}
+
+// Name is the connection's name, in RabbitMQ's form.
+func (c *Connection) Name() string { return Name(c.Peer, c.Local) }
+
+// Name is the name of a connection between these addresses.
+func Name(peer, local netip.AddrPort) string { return peer.String() + " -> " + local.String() }
+
+// TLS describes an encrypted connection.
+type TLS struct {
+	Protocol, Cipher string
+	// Subject and Issuer are those of the client's certificate, if it sent one.
+	Subject, Issuer string
+}
+
+// Channel is an open channel.
+type Channel struct {
+	Number                                uint16
+	Confirms, Transactional               bool
+	Prefetch, GlobalPrefetch              int
+	Unacknowledged, Unconfirmed           int
+	UncommittedPublishes, UncommittedAcks int
+	Traffic                               Traffic
+	Consumers                             []Consumer // by tag
+}
+
+// Consumer is a subscription to a queue.
+type Consumer struct {
+	Tag              string
+	Queue            ids.Queue
+	NoAck, Exclusive bool
+	Prefetch         int
+	Timeout          time.Duration // zero is off
+	Arguments        []byte        // encoded fields
+}
+
+// Selection picks connections to close. Each field that is set must match.
+type Selection struct {
+	Owner topology.Owner
+	User  string
+}
+
+// Includes reports whether the selection covers a connection.
+func (s Selection) Includes(owner topology.Owner, user string) bool {
+	return (s.Owner == topology.Owner{} || s.Owner == owner) && (s.User == "" || s.User == user)
+}

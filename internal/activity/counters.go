@@ -1,0 +1,100 @@
+package activity
+
+// Event is something that a channel does with a message.
+type Event int
+
+// The events. Their values are on the wire, so new ones go last.
+const (
+	Published           Event = iota
+	PublishedForConfirm       // those of Published that ask for a confirm
+	Routed                    // one for each destination queue
+	Confirmed
+	Nacked
+	Returned // unroutable and mandatory
+	Dropped  // unroutable and not mandatory
+	Delivered
+	DeliveredNoAck
+	Got
+	GotNoAck
+	GotNothing
+	Redelivered
+	Acknowledged
+	// eventSlots leaves room for more, because nodes of two releases must agree on an array's length.
+	eventSlots = 20
+)
+
+// Traffic counts events.
+type Traffic [eventSlots]uint64
+
+// Add adds other's counts.
+func (t *Traffic) Add(other *Traffic) {
+	for event, n := range other {
+		t[event] += n
+	}
+}
+
+// Sum adds up the counts of some events.
+func (t *Traffic) Sum(events ...Event) (sum uint64) {
+	for _, event := range events {
+		sum += t[event]
+	}
+	return sum
+}
+
+// Deliveries are the events in which a client receives a message.
+var Deliveries = []Event{Delivered, DeliveredNoAck, Got, GotNoAck}
+
+// SizeBounds are the upper bounds of the buckets of Sizes, in bytes. They are RabbitMQ's.
+var SizeBounds = [...]int{100, 1e3, 1e4, 1e5, 1e6, 1e7, 5e7, 1e8}
+
+// Sizes is a histogram of message bodies. The last bucket holds those above every bound.
+type Sizes struct {
+	Buckets [len(SizeBounds) + 1]uint64
+	Bytes   uint64
+}
+
+// Observe counts one body.
+func (s *Sizes) Observe(size int) {
+	bucket := 0
+	for bucket < len(SizeBounds) && size > SizeBounds[bucket] {
+		bucket++
+	}
+	s.Buckets[bucket]++
+	s.Bytes += uint64(size)
+}
+
+// Counters is what some connections have done. Every field only rises.
+type Counters struct {
+	Traffic                              Traffic
+	Sizes                                Sizes
+	ConnectionsOpened, ConnectionsClosed uint64
+	ChannelsOpened, ChannelsClosed       uint64
+	QueuesDeclared                       uint64
+}
+
+// Add adds other's counts.
+func (c *Counters) Add(other *Counters) {
+	c.Traffic.Add(&other.Traffic)
+	for bucket, n := range other.Sizes.Buckets {
+		c.Sizes.Buckets[bucket] += n
+	}
+	c.Sizes.Bytes += other.Sizes.Bytes
+	c.ConnectionsOpened += other.ConnectionsOpened
+	c.ConnectionsClosed += other.ConnectionsClosed
+	c.ChannelsOpened += other.ChannelsOpened
+	c.ChannelsClosed += other.ChannelsClosed
+	c.QueuesDeclared += other.QueuesDeclared
+}
+
+// Totals is what a node's clients have done since it started, and what they have open now.
+type Totals struct {
+	Counters
+	Consumers  uint64
+	Publishers uint64 // open channels that have published
+}
+
+// Connections is the number of open connections.
+func (c *Counters) Connections() uint64 { return c.ConnectionsOpened - c.ConnectionsClosed }
+
+// Channels is the number of open channels.
+func (c *Counters) Channels() uint64 { return c.ChannelsOpened - c.ChannelsClosed }
