@@ -34,8 +34,9 @@ type Server struct {
 
 // Config describes a Server.
 type Config struct {
-	Address string
-	Broker  *broker.Broker
+	// Listener belongs to the server once Serve has succeeded.
+	Listener net.Listener
+	Broker   *broker.Broker
 	// MaxMessageSize bounds a body, in bytes. Zero means 16 MiB.
 	MaxMessageSize int
 	// ConsumerTimeout is how long a delivery may stay unacknowledged, unless its queue says
@@ -56,8 +57,8 @@ const (
 
 var errShutdown = amqp.Errorf(amqp.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
 
-// Listen starts to serve.
-func Listen(config Config) (*Server, error) {
+// Serve starts to accept connections.
+func Serve(config Config) (*Server, error) {
 	if config.MaxMessageSize < 0 || config.MaxMessageSize > highestMaxMessageSize {
 		return nil, fmt.Errorf("the maximum message size is %d bytes: choose at most %d", config.MaxMessageSize, highestMaxMessageSize)
 	}
@@ -67,12 +68,8 @@ func Listen(config Config) (*Server, error) {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
-	listener, err := net.Listen("tcp", config.Address)
-	if err != nil {
-		return nil, fmt.Errorf("cannot serve AMQP: %w: stop whatever uses that address, or choose another", err)
-	}
 	s := &Server{
-		config: config, listener: listener, connections: map[*connection]struct{}{},
+		config: config, listener: config.Listener, connections: map[*connection]struct{}{},
 		changed: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 	config.Broker.Watch(func() {

@@ -34,7 +34,7 @@ type nodeStatus struct {
 	unleased time.Duration // how long the node has been without a lease
 }
 
-// supervise runs from Listen until the last connection has ended.
+// supervise runs from Serve until the last connection has ended.
 func (s *Server) supervise() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()

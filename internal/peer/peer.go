@@ -18,6 +18,7 @@ const (
 	Cluster Topic = 3 // cluster
 	Admin   Topic = 4 // node
 	Alarms  Topic = 5 // alarm
+	Drain   Topic = 6 // node
 )
 
 // Message is a small head, by convention a protobuf message, and bulk bytes that travel
