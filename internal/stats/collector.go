@@ -1,0 +1,82 @@
+package stats
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/activity"
+	"github.com/trefoil-mq/trefoil/internal/alarm"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/routing"
+)
+
+// Collector answers other nodes' questions about this one, and asks them the same. It is safe for
+// concurrent use.
+type Collector struct {
+	Nodes   *Survey[Nodes]
+	Queues  *Survey[Queues]
+	Clients *Survey[Clients]
+
+	config  Config
+	started time.Time
+
+	queuesCreated, queuesDeleted atomic.Uint64
+
+	mu    sync.Mutex
+	other activity.Counters // of work that did not come through Front
+}
+
+// Config is where a Collector finds the facts about its own node.
+type Config struct {
+	Self      ids.Node
+	Version   string
+	Listeners []Listener
+	Table     *routing.Table
+	Mesh      Mesh
+	Front     Front
+	Replicas  Replicas
+	Lease     interface{ Leased() bool }
+	Alarms    interface{ Usage() alarm.Usage }
+}
+
+// Mesh reaches the other nodes.
+type Mesh interface {
+	Respond(peer.Topic, peer.Responder)
+	Call(context.Context, ids.Node, peer.Topic, peer.Message) (peer.Message, error)
+	Peers() []ids.Node
+}
+
+// Front is the node's AMQP server.
+type Front interface {
+	Connections() []activity.Connection
+	Totals() activity.Totals
+	CloseConnections(selection activity.Selection, reason string)
+}
+
+// Replicas is the node's share of the queues.
+type Replicas interface {
+	Reports() []queue.Report
+	Totals() queue.Totals
+}
+
+// New returns a collector, which answers peers from now on. It needs no closing.
+func New(config Config) *Collector {
+	c := &Collector{config: config, started: time.Now()}
+	c.Nodes = newSurvey(func() Nodes { return askAll[*Node](c, question{Subject: aboutNode}) })
+	c.Queues = newSurvey(func() Queues { return mergeReports(askAll[[]queue.Report](c, question{Subject: aboutQueues})) })
+	c.Clients = newSurvey(func() Clients { return mergeClients(askAll[[]activity.Connection](c, question{Subject: aboutClients})) })
+	config.Table.Watch(c.countQueueChurn)
+	config.Mesh.Respond(peer.Admin, c.answer)
+	return c
+}
+
+// Count adds to this node's counters, for work that did not come through its AMQP server.
+func (c *Collector) Count(add func(*activity.Counters)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	add(&c.other)
+}

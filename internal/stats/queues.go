@@ -1,0 +1,103 @@
+package stats
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// Queues is what the replicas that answered know of their queues.
+type Queues struct {
+	reported map[ids.Queue]*reported
+	answered map[ids.Node]bool
+}
+
+type reported struct {
+	freshest *queue.Report
+	filled   []ids.Node // in order
+	filling  []ids.Node
+}
+
+// Queue is the state of one queue.
+type Queue struct {
+	// Report is the freshest. It is zero for a queue that is too new to have one, or is Down.
+	queue.Report
+	// Online are its replicas on nodes that answered, less those that still wait for their copy.
+	Online []ids.Node
+	// Speaker is the one node whose metrics include the queue: its leader, if that is online.
+	Speaker ids.Node
+	State   State
+}
+
+// State says whether a queue can work.
+type State string
+
+// The states, in RabbitMQ's words.
+const (
+	Running  State = "running"
+	Minority State = "minority" // too few replicas are online to confirm or deliver
+	Down     State = "down"     // none is, so its counts are unknown
+)
+
+func mergeReports(answers map[ids.Node][]queue.Report) Queues {
+	all := Queues{reported: map[ids.Queue]*reported{}, answered: map[ids.Node]bool{}}
+	for _, node := range slices.Sorted(maps.Keys(answers)) {
+		all.answered[node] = true
+		for i := range answers[node] {
+			all.add(node, &answers[node][i])
+		}
+	}
+	return all
+}
+
+func (all Queues) add(node ids.Node, report *queue.Report) {
+	r := all.reported[report.Queue]
+	if r == nil {
+		r = new(reported)
+		all.reported[report.Queue] = r
+	}
+	if !report.Filled {
+		r.filling = append(r.filling, node)
+		return
+	}
+	r.filled = append(r.filled, node)
+	// Of equals the leader is preferred, because only it knows the lag.
+	if r.freshest == nil || report.Applied > r.freshest.Applied || report.Applied == r.freshest.Applied && report.Leader == node {
+		r.freshest = report
+	}
+}
+
+// Of returns the state of a queue from the table, which may be newer than the reports.
+func (all Queues) Of(q *topology.Queue) Queue {
+	var state Queue
+	r := all.reported[q.ID]
+	if r == nil {
+		r = new(reported)
+	}
+	if r.freshest != nil {
+		state.Report = *r.freshest
+	}
+	for _, replica := range q.Replicas {
+		// A founder that has yet to report is about to start, with nothing to catch up on.
+		starting := ids.Queue(replica.Since) == q.ID && all.answered[replica.Node] && !slices.Contains(r.filling, replica.Node)
+		if starting || slices.Contains(r.filled, replica.Node) {
+			state.Online = append(state.Online, replica.Node)
+		}
+	}
+	switch {
+	case len(state.Online) == 0:
+		state.State = Down
+		return state
+	case len(state.Online) > len(q.Replicas)/2:
+		state.State = Running
+	default:
+		state.State = Minority
+	}
+	if state.Speaker = state.Online[0]; slices.Contains(state.Online, state.Leader) {
+		state.Speaker = state.Leader
+	}
+	return state
+}

@@ -1,0 +1,113 @@
+package stats
+
+import (
+	"sync"
+	"time"
+)
+
+// Survey is one question that is put to the whole cluster. One round of it runs at a time, and
+// serves all who were waiting when it began.
+type Survey[T any] struct {
+	gather func() T
+
+	// mu is held while a round runs, which askTimeout bounds.
+	mu     sync.Mutex
+	latest *sample[T]
+	// Rates are measured from older. Once newer is a rateWindow old, it takes older's place.
+	older, newer *sample[T]
+	forget       *time.Timer
+}
+
+type sample[T any] struct {
+	value T
+	began time.Time
+	took  time.Duration
+}
+
+const (
+	// A round that took longer than costlyRound serves later callers too, until it is reuseFor old,
+	// so that many pollers cannot load a large cluster. After a cheaper one, callers see their own writes.
+	costlyRound = 50 * time.Millisecond
+	reuseFor    = 750 * time.Millisecond
+	// Under steady polling a rate spans one or two rateWindows. A rarer poll spans the time since
+	// the last one, up to keepFor. The first caller after that waits shortestSpan for a second round.
+	rateWindow   = 5 * time.Second
+	keepFor      = 75 * time.Second
+	shortestSpan = 250 * time.Millisecond
+)
+
+func newSurvey[T any](gather func() T) *Survey[T] { return &Survey[T]{gather: gather} }
+
+// Now returns the current answer. The caller must not alter it.
+func (s *Survey[T]) Now() T {
+	now, _ := s.sample(time.Now())
+	return now.value
+}
+
+// Trend returns the current answer with an earlier one.
+func (s *Survey[T]) Trend() Trend[T] {
+	now, before := s.sample(time.Now())
+	if now.began.Sub(before.began) < shortestSpan {
+		due := before.began.Add(shortestSpan)
+		time.Sleep(time.Until(due))
+		now = s.sampleAfter(due)
+	}
+	return Trend[T]{Now: now.value, Before: before.value, Span: Span{before.began, now.began}}
+}
+
+func (s *Survey[T]) sample(asked time.Time) (now, before *sample[T]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l := s.latest; l == nil || l.began.Before(asked) && (l.took < costlyRound || asked.Sub(l.began) > reuseFor) {
+		s.round()
+	}
+	return s.latest, s.older
+}
+
+func (s *Survey[T]) sampleAfter(due time.Time) *sample[T] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.latest == nil || s.latest.began.Before(due) {
+		s.round()
+	}
+	return s.latest
+}
+
+func (s *Survey[T]) round() {
+	next := &sample[T]{began: time.Now()}
+	next.value = s.gather()
+	next.took = time.Since(next.began)
+	switch {
+	case s.latest == nil:
+		s.older, s.newer = next, next
+	case next.began.Sub(s.latest.began) >= rateWindow:
+		s.older, s.newer = s.latest, next
+	case next.began.Sub(s.newer.began) >= rateWindow:
+		s.older, s.newer = s.newer, next
+	}
+	s.latest = next
+	if s.forget != nil {
+		s.forget.Stop()
+	}
+	s.forget = time.AfterFunc(keepFor, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.latest == next {
+			s.latest, s.older, s.newer = nil, nil, nil
+		}
+	})
+}
+
+// Trend is two answers to a survey.
+type Trend[T any] struct {
+	Now, Before T
+	Span
+}
+
+// Span is the time between two answers.
+type Span struct{ From, To time.Time }
+
+// Slope is how fast a value changed, per second.
+func (s Span) Slope(now, before uint64) float64 {
+	return (float64(now) - float64(before)) / s.To.Sub(s.From).Seconds()
+}
