@@ -74,9 +74,12 @@ func (ch *channel) acknowledge(method frame.Method, arguments []byte) error {
 		return err
 	}
 	how := queue.Reject
-	if method == frame.BasicAck {
+	switch {
+	case method == frame.BasicAck:
 		how = queue.Ack
-	} else if m.Requeue {
+	case m.Requeue && method == frame.BasicNack:
+		how = queue.Return
+	case m.Requeue:
 		how = queue.Requeue
 	}
 	u := ch.unacked.find(m.Tag)

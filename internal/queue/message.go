@@ -22,14 +22,22 @@ func (id MessageID) Offset() uint32 { return uint32(id & MaxOffset) }
 
 // Meta is the little that a queue needs to know about a message. The rest is opaque to it.
 type Meta struct {
+	TTL Limit // milliseconds, from the expiration property
+	// Delay is the milliseconds for which the message must wait or, with DelayIsTime, the Unix
+	// milliseconds until which it must. Zero is no delay.
+	Delay       uint64
+	Key         Key
 	BodySize    uint32
-	TTL         Limit // milliseconds, from the expiration property
+	DelayIsTime bool
 	Priority    uint8
 	HasPriority bool
 	Persistent  bool
 	// Redelivered marks a dead letter that may have been forwarded before.
 	Redelivered bool
 }
+
+// Key is the digest by which a deduplicating queue recognises a message. Zero is none.
+type Key [16]byte
 
 // Delivery is a message that this node now holds. It stays held, across leader changes and
 // after its consumer is cancelled, until it is settled or the node's incarnation ends.
@@ -64,6 +72,8 @@ const (
 	DeadLetterUnroutable
 	DeadLetterCycle
 	Damaged
+	Duplicate
+	Removed
 	// Reasons is the number of reasons.
 	Reasons
 )
@@ -74,7 +84,7 @@ type Settlement uint8
 const (
 	// Ack removes the message.
 	Ack Settlement = iota
-	// Requeue returns it to its place, marked redelivered.
+	// Requeue returns it to its place, marked redelivered, after a failed delivery.
 	Requeue
 	// Reject dead-letters or discards it.
 	Reject
@@ -86,14 +96,21 @@ const (
 	DiscardCycle
 	// DiscardDamaged drops a message of which no replica has a good copy.
 	DiscardDamaged
+	// Return is Requeue for a delivery that the client gave back without calling it a failure.
+	// The two differ only in whether the queue pauses before the next delivery.
+	Return
 )
 
 // Counts describes a queue at one moment.
 type Counts struct {
 	Ready, Unacknowledged, DeadLetters uint64 // DeadLetters are those still to be forwarded
 	ReadyBytes, UnacknowledgedBytes    uint64 // of bodies
-	Persistent                         uint64 // among the ready and unacknowledged
-	Consumers                          uint64
+	Delayed, DelayedBytes              uint64
+	Persistent                         uint64 // among the ready, delayed and unacknowledged
+	// OldestReadyAt is when the message that has been ready for longest was published or fell due,
+	// in Unix milliseconds. It is zero if none is ready.
+	OldestReadyAt int64
+	Consumers     uint64
 	// Totals since the queue was declared.
 	Published, Delivered, Redelivered, Acknowledged uint64
 	Discarded                                       [Reasons]uint64

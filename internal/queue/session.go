@@ -27,7 +27,7 @@ type Session interface {
 	Settle(how Settlement, messages []MessageID)
 	// Get takes the next ready message, if there is one.
 	Get(done func(Got, error))
-	// Purge reports how many ready messages it removed.
+	// Purge reports how many ready and delayed messages it removed.
 	Purge(done func(removed uint64, err error))
 	// Inspect counts as use of the queue.
 	Inspect(done func(ready, consumers uint64, err error))
@@ -36,6 +36,14 @@ type Session interface {
 	Close(ifUnused, ifEmpty bool, done func(ready uint64, err error))
 	// Flush calls done once all earlier commands are committed and their deliveries have arrived.
 	Flush(done func(error))
+	// Browse lists up to limit messages in these states whose ids are above after. It changes
+	// nothing and is no use of the queue. The limit is at most MaxListed, as are the next two lists.
+	Browse(after MessageID, states State, limit int, done func(Page, error))
+	// Remove discards those of the messages that are ready or delayed.
+	Remove(messages []MessageID, done func(removed uint64, err error))
+	// Take makes this node hold those of the messages that are ready or delayed. The caller settles
+	// them with Ack or Release. If the incarnation ends first, they return unchanged.
+	Take(messages []MessageID, done func([]Listing, error))
 	// Load returns the verified, read-only payloads of held messages, from this node's log or a
 	// peer's. It waits while no replica is in reach. A payload is nil when no good copy is left;
 	// that message has been reported and settled.

@@ -16,6 +16,15 @@ type Settings struct {
 	SingleActiveConsumer bool
 	AutoDelete           bool
 	KeepTransient        bool // transient messages survive a cold start
+
+	// A message waits before its next delivery after a Requeue if RetryFailed, and after a Return if
+	// RetryReturned: RetryMin milliseconds at first, growing by as much or else by RetryMultiplier
+	// with each return, up to RetryMax.
+	RetryFailed, RetryReturned          bool
+	RetryMin, RetryMax, RetryMultiplier Limit
+
+	DeduplicationSize uint32 // keys remembered; 0 turns deduplication off
+	DeduplicationTTL  Limit  // milliseconds for which a key is remembered
 }
 
 // Limit is a bound that may be absent. Zero is a real bound.

@@ -31,6 +31,7 @@ func (m *Machine) Apply(index uint64, entry []byte) error {
 		at += len(item)
 	}
 	m.handOutLetters(header.Leader)
+	m.ready.findOldest()
 	return nil
 }
 
@@ -49,6 +50,8 @@ func (m *Machine) begin(index uint64, header Header) {
 		m.end(s)
 	}
 	m.rebalance()
+	m.releaseDue()
+	m.forgetKeys()
 }
 
 // rebalance restores the invariants after anything but a publish. As in RabbitMQ, returned messages
@@ -70,6 +73,7 @@ func (m *Machine) configure(item []byte) {
 		m.markUsed()
 	}
 	m.configured, m.settings = version, settings
+	m.forgetKeys()
 	m.rebalance()
 }
 
@@ -94,6 +98,8 @@ func (m *Machine) applyBatch(item []byte, offset int) {
 		case opSettle:
 			m.settle(s, queue.Settlement(command[1]), command[settleHeaderSize:])
 			m.rebalance()
+		case opRemove, opTake:
+			m.applySelection(s, command)
 		default:
 			m.applyControl(s, decodeControl(command))
 			m.rebalance()
@@ -115,11 +121,13 @@ func (m *Machine) applyControl(s *sender, c control) {
 	case c.op == opGet:
 		m.get(s, c)
 	case c.op == opPurge:
-		s.reply(c.request, m.discardReady(queue.Purged))
+		s.reply(c.request, m.discardWaiting(queue.Purged))
 	case c.op == opInspect:
 		m.inspect(s, c)
 	case c.op == opClose:
 		m.closeByRequest(s, c)
+	case c.op == opBrowse:
+		m.browse(s, c)
 	case c.op == opFlush:
 		s.reply(c.request, 0)
 	}

@@ -35,6 +35,9 @@ const (
 	opInspect
 	opClose
 	opFlush
+	opBrowse
+	opRemove
+	opTake
 )
 
 // The flags of a control command. The values are stored.
@@ -46,9 +49,10 @@ const (
 )
 
 const (
-	batchHeaderSize  = 1 + 4 + senderSize + 8 + 8
-	settleHeaderSize = 1 + 1 + 4
-	controlSize      = 1 + 1 + 8 + 8 + 4 + 4
+	batchHeaderSize     = 1 + 4 + senderSize + 8 + 8
+	settleHeaderSize    = 1 + 1 + 4
+	selectionHeaderSize = 1 + 8 + 4
+	controlSize         = 1 + 1 + 8 + 8 + 4 + 4
 )
 
 // Grow makes room for n more bytes of commands.
@@ -97,8 +101,8 @@ func decodeBatchHeader(item []byte) BatchHeader {
 
 // Publish adds a message whose payload is head followed by body.
 func (b *Batch) Publish(meta queue.Meta, head, body []byte) {
-	b.Grow(recordHeaderSize + recordTTLSize + len(head) + len(body))
-	b.encoded = appendRecord(b.encoded, meta, head, body)
+	b.Grow(maxRecordHeaderSize + len(head) + len(body))
+	b.encoded = appendRecord(b.encoded, &meta, head, body)
 }
 
 // Settle says what becomes of messages that the sender holds. Others are ignored.
@@ -106,11 +110,41 @@ func (b *Batch) Publish(meta queue.Meta, head, body []byte) {
 //	| opSettle 1 | settlement 1 | count 4 | count × message id 8 |
 func (b *Batch) Settle(how queue.Settlement, messages []queue.MessageID) {
 	b.Grow(settleHeaderSize + 8*len(messages))
-	encoded := le.AppendUint32(append(b.encoded, opSettle, byte(how)), uint32(len(messages)))
+	b.encoded = appendIDs(append(b.encoded, opSettle, byte(how)), messages)
+}
+
+func appendIDs(dst []byte, messages []queue.MessageID) []byte {
+	dst = le.AppendUint32(dst, uint32(len(messages)))
 	for _, id := range messages {
-		encoded = le.AppendUint64(encoded, uint64(id))
+		dst = le.AppendUint64(dst, uint64(id))
 	}
-	b.encoded = encoded
+	return dst
+}
+
+// Browse lists up to limit messages in these states whose ids are above after.
+func (b *Batch) Browse(r Request, after queue.MessageID, states queue.State, limit uint32) {
+	b.add(control{op: opBrowse, request: r, consumer: queue.ConsumerID(after), limit: limit, priority: int32(states)})
+}
+
+// Remove discards those of the messages that are ready or delayed.
+func (b *Batch) Remove(r Request, messages []queue.MessageID) { b.addSelection(opRemove, r, messages) }
+
+// Take makes the sender hold those of the messages that are ready or delayed, and lists them.
+func (b *Batch) Take(r Request, messages []queue.MessageID) { b.addSelection(opTake, r, messages) }
+
+// addSelection encodes a request that names messages.
+//
+//	| op 1 | request 8 | count 4 | count × message id 8 |
+func (b *Batch) addSelection(op byte, r Request, messages []queue.MessageID) {
+	b.Grow(selectionHeaderSize + 8*len(messages))
+	b.encoded = appendIDs(le.AppendUint64(append(b.encoded, op), uint64(r)), messages)
+}
+
+func decodeSelection(command []byte) (r Request, messages []queue.MessageID) {
+	for list := command[selectionHeaderSize:]; len(list) > 0; list = list[8:] {
+		messages = append(messages, queue.MessageID(le.Uint64(list)))
+	}
+	return Request(le.Uint64(command[1:])), messages
 }
 
 // SetLimit changes how many messages a consumer may hold.
@@ -134,7 +168,7 @@ func (b *Batch) Cancel(r Request, consumer queue.ConsumerID) {
 // Get takes the next ready message, if there is one.
 func (b *Batch) Get(r Request) { b.add(control{op: opGet, request: r}) }
 
-// Purge discards the ready messages.
+// Purge discards the ready and delayed messages.
 func (b *Batch) Purge(r Request) { b.add(control{op: opPurge, request: r}) }
 
 // Inspect counts the ready messages and the consumers, and is a use of the queue.
@@ -148,7 +182,8 @@ func (b *Batch) Close(r Request, ifUnused, ifEmpty bool) {
 // Flush only replies, after the events of all earlier commands.
 func (b *Batch) Flush(r Request) { b.add(control{op: opFlush, request: r}) }
 
-// control is any command but publish and settle. These are rare enough to share one layout.
+// control is any command of a fixed size. These are rare enough to share one layout, in which a
+// browse keeps its starting id as the consumer and its states as the priority.
 type control struct {
 	op, flags byte
 	request   Request
@@ -183,9 +218,11 @@ func commandSize(b []byte) int {
 	switch op := b[0]; {
 	case op == opPublish:
 		return recordSize(b)
-	case op == opSettle && len(b) >= settleHeaderSize && queue.Settlement(b[1]) <= queue.DiscardDamaged:
+	case op == opSettle && len(b) >= settleHeaderSize && queue.Settlement(b[1]) <= queue.Return:
 		return sizeWithin(settleHeaderSize+8*uint64(le.Uint32(b[2:])), settleHeaderSize, b)
-	case op >= opSetLimit && op <= opFlush && len(b) >= controlSize && b[1]&^controlFlags == 0:
+	case (op == opRemove || op == opTake) && len(b) >= selectionHeaderSize:
+		return sizeWithin(selectionHeaderSize+8*uint64(le.Uint32(b[9:])), selectionHeaderSize, b)
+	case op >= opSetLimit && op <= opBrowse && len(b) >= controlSize && b[1]&^controlFlags == 0:
 		return controlSize
 	}
 	return 0

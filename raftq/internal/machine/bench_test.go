@@ -99,6 +99,12 @@ func backlogShapes() []backlogShape {
 	return []backlogShape{
 		{"alike", queue.Settings{}, 256, alike},
 		{"one to an entry", queue.Settings{}, 1, alike},
+		{"delayed at random", queue.Settings{}, 64, func() queue.Meta {
+			return queue.Meta{BodySize: 16, Delay: 3_600_000 + random.Uint64N(3_600_000)}
+		}},
+		{"fallen due at random", queue.Settings{}, 256, func() queue.Meta {
+			return queue.Meta{BodySize: 16, Delay: 1 + random.Uint64N(20)}
+		}},
 		{"mixed sizes, TTLs and priorities", queue.Settings{MaxPriority: 31}, 64, func() queue.Meta {
 			return queue.Meta{
 				BodySize: random.Uint32N(1024), TTL: queue.LimitOf(3_600_000 + random.Uint64N(3_600_000)),

@@ -3,23 +3,27 @@ package machine
 import (
 	"iter"
 	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
 // chunk is a short, never empty sequence of messages, packed as differences in bytes that the
 // garbage collector need not scan. It is read from the front and written at the back.
 type chunk struct {
-	head, last message
-	packed     []byte
-	read       int32 // where the message after head begins in packed
-	room       int32 // messages that may still be added
+	head, last      message
+	packed          []byte
+	read            int32           // where the message after head begins in packed
+	room            int32           // messages that may still be added
+	lowest, highest queue.MessageID // no id lies outside them; removals do not narrow them
 
-	// The rest belongs to the backlog.
-	earliest            instant // no message here is due before it; taking the head does not raise it
-	orderAt, deadlineAt int32
-	lane                lane
+	// The rest belongs to the backlog or the delays.
+	earliest                   instant // no message here expires before it; taking the head does not raise it
+	since                      instant // when the head fell due, or some earlier head
+	orderAt, deadlineAt, ageAt int32
+	lane                       lane
 }
 
-// chunkMessages weighs a chunk's 160 bytes of overhead against the cost of rewriting it, which is
+// chunkMessages weighs a chunk's 192 bytes of overhead against the cost of rewriting it, which is
 // how a message leaves from the middle.
 const chunkMessages = 256
 
@@ -27,14 +31,32 @@ const chunkMessages = 256
 func (c *chunk) reset(first *message) {
 	*c = chunk{
 		head: *first, last: *first, packed: c.packed[:0], room: chunkMessages - 1,
-		earliest: never, orderAt: absent, deadlineAt: absent,
+		lowest: first.id, highest: first.id, earliest: never, orderAt: absent, deadlineAt: absent,
 	}
 }
 
 func (c *chunk) add(msg *message) {
 	c.packed = msg.appendAfter(c.packed, &c.last)
 	c.last = *msg
+	c.cover(msg.id)
 	c.room--
+}
+
+func (c *chunk) cover(id queue.MessageID) {
+	c.lowest, c.highest = min(c.lowest, id), max(c.highest, id)
+}
+
+// hasAny reports whether the chunk holds one of these sorted ids.
+func (c *chunk) hasAny(sorted []queue.MessageID) bool {
+	if at, _ := slices.BinarySearch(sorted, c.lowest); at == len(sorted) || sorted[at] > c.highest {
+		return false
+	}
+	for msg := range c.all() {
+		if _, found := slices.BinarySearch(sorted, msg.id); found {
+			return true
+		}
+	}
+	return false
 }
 
 // advance drops the head. It returns false, and the chunk is spent, if that was the last message.
@@ -60,14 +82,15 @@ func (c *chunk) all() iter.Seq[message] {
 	}
 }
 
-// remove drops the messages for which doomed is true, and makes earliest exact. It returns false,
-// and the chunk is spent, if none is left.
-func (c *chunk) remove(doomed func(message) bool) bool {
+// remove drops the messages for which doomed is true, also from the tally, and makes earliest the
+// exact minimum of timeOf. It returns false, and the chunk is spent, if none is left.
+func (c *chunk) remove(doomed func(message) bool, from *tally, timeOf func(*message) instant) bool {
 	var scratch [4 * chunkMessages]byte // enough for most chunks; append handles the others
 	packed, kept := scratch[:0], false
 	c.earliest = never
 	for msg := range c.all() {
 		if doomed(msg) {
+			from.remove(&msg)
 			continue
 		}
 		if kept {
@@ -75,7 +98,8 @@ func (c *chunk) remove(doomed func(message) bool) bool {
 		} else {
 			c.head, kept = msg, true
 		}
-		c.last, c.earliest = msg, min(c.earliest, msg.deadline())
+		c.last = msg
+		c.earliest = min(c.earliest, timeOf(&c.last))
 	}
 	if len(packed) < cap(c.packed)/4 {
 		c.packed = nil // Memory follows the survivors.

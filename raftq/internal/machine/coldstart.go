@@ -12,7 +12,7 @@ func (m *Machine) startCold(version ids.Version) {
 	m.coldStart = version
 	m.markUsed() // No client could use the queue while the cluster was down.
 	if !m.settings.KeepTransient {
-		m.totals.discarded[queue.TransientAtColdStart] += m.ready.dropTransient()
+		m.totals.discarded[queue.TransientAtColdStart] += m.ready.dropTransient() + m.delayed.dropTransient()
 		for _, s := range m.senders {
 			m.dropHeldTransient(s)
 		}

@@ -44,7 +44,7 @@ func (m *Machine) kill(msg *message, reason queue.Reason) {
 		m.totals.discarded[reason]++
 		return
 	}
-	msg.reason, msg.diedAt, msg.redelivered, msg.lifetime = reason, m.clock.wall, false, 0
+	msg.reason, msg.timing, msg.redelivered, msg.lifetime = reason, m.clock.wall, false, 0
 	d := &m.letters
 	d.count++
 	if end := len(d.waiting) - 1; end >= 0 && d.waiting[end].room > 0 {
@@ -71,7 +71,7 @@ func (m *Machine) handOutLetters(leader ids.Sender) {
 	for i := range d.window {
 		if l := &d.window[i]; !l.carried {
 			l.carried = true
-			d.courier.emit(DeadLettered, byte(l.reason), 0, uint64(l.diedAt)).setMessage(&l.message)
+			d.courier.emit(DeadLettered, byte(l.reason), 0, uint64(l.diedAt())).setMessage(&l.message)
 		}
 	}
 	d.carried = len(d.window)
@@ -104,7 +104,7 @@ func (m *Machine) settleLetter(s *sender, how queue.Settlement, id queue.Message
 	case queue.Ack:
 		m.totals.forwarded++
 		d.remove(at)
-	case queue.Requeue, queue.Release, queue.Reject:
+	case queue.Requeue, queue.Return, queue.Release, queue.Reject:
 		l := &d.window[at]
 		l.carried, l.redelivered = false, l.redelivered || how != queue.Release
 		d.retryAt = m.clock.now.after(retryPause)

@@ -10,6 +10,8 @@
 //
 // A message is in one place at a time:
 //
+//	   ┌─► delayed (delay.go) ◄─ retry ─┐
+//	   │         ▼                      │
 //	publish ─► ready (backlog.go) ◄─► held by a sender (settle.go) ─► acknowledged
 //	             └──────────┬──────────────┘
 //	          dead letter (deadletter.go) ─► forwarded, or discarded and counted

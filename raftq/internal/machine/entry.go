@@ -40,7 +40,7 @@ const (
 const (
 	senderSize    = 8 + 8
 	limitSize     = 1 + 8
-	settingsSize  = 5*limitSize + 4
+	settingsSize  = 9*limitSize + 4 + 4
 	configureSize = 1 + 8 + settingsSize
 	endSenderSize = 1 + senderSize
 )
@@ -82,18 +82,22 @@ func decodeSender(b []byte) ids.Sender {
 
 // AppendConfigure adds an item that replaces the settings, if its version is newer than theirs.
 //
-//	| itemConfigure 1 | version 8 | 5 × (set 1, value 8) | overflow 1 | max priority 1 | default priority 1 | switches 1 |
+//	| itemConfigure 1 | version 8 | 9 × (set 1, value 8) | overflow 1 | max priority 1 | default priority 1 |
+//	| switches 1 | deduplication size 4 |
 func AppendConfigure(dst []byte, version ids.Version, s queue.Settings) []byte {
 	return appendSettings(le.AppendUint64(append(dst, itemConfigure), uint64(version)), s)
 }
 
 // limitsOf and switchesOf give the stored order of the settings.
-func limitsOf(s *queue.Settings) [5]*queue.Limit {
-	return [...]*queue.Limit{&s.MessageTTL, &s.Expires, &s.MaxLength, &s.MaxLengthBytes, &s.DeliveryLimit}
+func limitsOf(s *queue.Settings) [9]*queue.Limit {
+	return [...]*queue.Limit{
+		&s.MessageTTL, &s.Expires, &s.MaxLength, &s.MaxLengthBytes, &s.DeliveryLimit,
+		&s.RetryMin, &s.RetryMax, &s.RetryMultiplier, &s.DeduplicationTTL,
+	}
 }
 
-func switchesOf(s *queue.Settings) [4]*bool {
-	return [...]*bool{&s.DeadLetters, &s.SingleActiveConsumer, &s.AutoDelete, &s.KeepTransient}
+func switchesOf(s *queue.Settings) [6]*bool {
+	return [...]*bool{&s.DeadLetters, &s.SingleActiveConsumer, &s.AutoDelete, &s.KeepTransient, &s.RetryFailed, &s.RetryReturned}
 }
 
 func appendSettings(dst []byte, s queue.Settings) []byte {
@@ -104,7 +108,7 @@ func appendSettings(dst []byte, s queue.Settings) []byte {
 	for i, on := range switchesOf(&s) {
 		switches |= flagIf(*on, 1<<i)
 	}
-	return append(dst, byte(s.Overflow), s.MaxPriority, s.DefaultPriority, switches)
+	return le.AppendUint32(append(dst, byte(s.Overflow), s.MaxPriority, s.DefaultPriority, switches), s.DeduplicationSize)
 }
 
 // decodeSettings reads settingsSize bytes.
@@ -114,6 +118,7 @@ func decodeSettings(b []byte) (s queue.Settings, ok bool) {
 		b = b[limitSize:]
 	}
 	s.Overflow, s.MaxPriority, s.DefaultPriority = queue.Overflow(b[0]), b[1], b[2]
+	s.DeduplicationSize = le.Uint32(b[4:])
 	switches := switchesOf(&s)
 	for i, on := range switches {
 		*on = b[3]&(1<<i) != 0

@@ -9,19 +9,21 @@ import (
 
 // Event is one thing that a queue tells a sender. Fields that its kind does not name are zero.
 type Event struct {
-	Kind      EventKind
-	Consumer  queue.ConsumerID
-	Delivery  queue.Delivery // Term is left 0
-	Reason    queue.Reason
-	DiedAt    int64 // Unix milliseconds
-	Request   Request
-	Err       error // nil, or one of the errors of package queue
-	Found     bool
-	Count     uint64
-	Consumers uint64
-	Sequence  uint64
-	Publish   uint32 // ordinal among the batch's publishes, from 0
-	Outcome   queue.Outcome
+	Kind       EventKind
+	Consumer   queue.ConsumerID
+	Delivery   queue.Delivery // Term is left 0
+	Reason     queue.Reason
+	DiedAt     int64 // Unix milliseconds
+	Request    Request
+	Err        error // nil, or one of the errors of package queue
+	Found      bool
+	Count      uint64
+	Consumers  uint64
+	Sequence   uint64
+	Publish    uint32 // ordinal among the batch's publishes, from 0
+	Outcome    queue.Outcome
+	State      queue.State
+	Age, DueIn uint64 // milliseconds
 }
 
 // EventKind says which fields of an Event are set. The values are stored.
@@ -38,8 +40,11 @@ const (
 	NotStored
 	// Replied answers Request, perhaps with Err. Count is the ready messages that a get left, that
 	// a purge or close removed, or that an inspect saw. A get also sets Found and Delivery, and an
-	// inspect Consumers.
+	// inspect Consumers. After a remove or take it is the messages found, and after a browse 1 if
+	// more follow.
 	Replied
+	// Listed gives a message's Delivery, State, Age and DueIn to the browse or take whose reply is next.
+	Listed
 )
 
 // replyErrors gives the stored code of each error that a reply can carry.
@@ -55,6 +60,7 @@ var replyErrors = [...]error{nil, queue.ErrGone, queue.ErrExclusiveUse, queue.Er
 //	Cancelled              consumer
 //	NotStored     outcome  sequence  publish
 //	Replied       error    request   count     without a message, the id field counts consumers
+//	Listed        state    age       due in
 const eventSize = 35
 
 // Where the fields of an event start.
@@ -119,6 +125,8 @@ func NextEvent(encoded []byte, into *Event) (rest []byte, err error) {
 		} else {
 			into.Consumers = le.Uint64(e[eventIDAt:])
 		}
+	case into.Kind == Listed && queue.State(code) <= queue.Unacknowledged:
+		into.Delivery, into.State, into.Age, into.DueIn = e.delivery(), queue.State(code), subject, number
 	default:
 		return nil, fmt.Errorf("%w: an event of kind %d with code %d", ErrMalformed, e[0], code)
 	}

@@ -2,7 +2,7 @@ package machine
 
 import "github.com/trefoil-mq/trefoil/internal/queue"
 
-// expireMessages removes the ready messages that are due, wherever they stand.
+// expireMessages removes the ready messages whose TTL has run out, wherever they stand.
 func (m *Machine) expireMessages() {
 	if m.ready.earliest() > m.clock.now {
 		return

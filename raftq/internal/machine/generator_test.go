@@ -18,12 +18,14 @@ type generator struct {
 	coldStart    ids.Version
 	incarnations [3]ids.Incarnation
 	requests     Request
+	delays       bool
 	bursts       bool // long enough to fill chunks and the courier's window
 }
 
 func newGenerator(seed uint64, q *model) *generator {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), model: q, wall: 1_800_000_000_000, version: 3}
 	g.incarnations, g.bursts = [...]ids.Incarnation{1, 2, 3}, g.oneIn(8)
+	g.delays = !g.oneIn(3)
 	return g
 }
 
@@ -107,6 +109,13 @@ func (g *generator) settings() queue.Settings {
 		SingleActiveConsumer: g.oneIn(3),
 		AutoDelete:           g.oneIn(8),
 		KeepTransient:        g.oneIn(3),
+		RetryFailed:          g.delays && g.oneIn(2),
+		RetryReturned:        g.delays && g.oneIn(2),
+		RetryMin:             g.limit(1, 1, 7, 100),
+		RetryMax:             g.limit(2, 5, 150),
+		RetryMultiplier:      g.limit(2, 1, 2, 1<<31),
+		DeduplicationSize:    pick[uint32](g, 0, 1, 4, 1000),
+		DeduplicationTTL:     g.limit(2, 0, 10, 2000),
 	}
 }
 
@@ -141,10 +150,20 @@ func (g *generator) batch(earlier map[ids.Sender]uint64) testItem {
 }
 
 func (g *generator) meta() queue.Meta {
-	return queue.Meta{
+	meta := queue.Meta{
 		BodySize: pick[uint32](g, 0, 4, 4, 4, 9, 200), TTL: g.ttl(), Priority: pick[uint8](g, 0, 1, 2, 9, 255),
 		HasPriority: g.oneIn(2), Persistent: !g.oneIn(3), Redelivered: g.oneIn(20),
 	}
+	if g.oneIn(4) {
+		meta.Key[g.IntN(len(meta.Key))] = 1
+	}
+	if g.delays && g.oneIn(3) {
+		meta.Delay = pick(g, 1, 10, g.Uint64N(100), g.Uint64N(3000), 1<<37)
+		if meta.DelayIsTime = g.oneIn(3); meta.DelayIsTime {
+			meta.Delay = uint64(max(g.wall+int64(meta.Delay)-20, 0))
+		}
+	}
+	return meta
 }
 
 func (g *generator) command(s ids.Sender) testCommand {
@@ -162,7 +181,12 @@ func (g *generator) command(s ids.Sender) testCommand {
 		c.op, c.meta = opPublish, g.meta()
 	case n < 720:
 		c.op, c.messages = opSettle, g.messages(s)
-		c.how = pick(g, queue.Ack, queue.Ack, queue.Requeue, queue.Reject, queue.Release, queue.Settlement(g.IntN(7)))
+		c.how = pick(g, queue.Ack, queue.Ack, queue.Requeue, queue.Return, queue.Reject, queue.Release, queue.Settlement(g.IntN(8)))
+	case n < 750:
+		c.op, c.messages = pick[byte](g, opRemove, opTake), g.messages(s)
+	case n < 770:
+		c.op, c.states = opBrowse, pick(g, queue.AnyState, queue.State(g.IntN(8)))
+		c.after = pick(g, append(g.messages(s), 0)...)
 	case n < 992:
 		c.op = pick[byte](g, opConsume, opCancel, opCancel, opSetLimit, opSetLimit, opGet, opGet, opInspect, opFlush)
 	case n < 998:
@@ -173,11 +197,11 @@ func (g *generator) command(s ids.Sender) testCommand {
 	return c
 }
 
-// messages are mostly the sender's own, with a few strangers and repeats.
+// messages are mostly the sender's own, with some strangers and repeats.
 func (g *generator) messages(s ids.Sender) (chosen []queue.MessageID) {
-	share := pick(g, 1, 2, 5)
-	for _, m := range slices.Concat(g.model.ready, g.model.held, pick(g, g.model.letters, nil)) {
-		if m.holder != nil && m.holder.id == s && g.oneIn(share) || g.oneIn(50) {
+	share, strangers := pick(g, 1, 2, 5), pick(g, 50, 50, 4)
+	for _, m := range slices.Concat(g.model.ready, g.model.delayed, g.model.held, pick(g, g.model.letters, nil)) {
+		if m.holder != nil && m.holder.id == s && g.oneIn(share) || g.oneIn(strangers) {
 			chosen = append(chosen, m.ID)
 		}
 	}

@@ -29,6 +29,8 @@ type testCommand struct {
 	consumer          queue.ConsumerID
 	options           queue.ConsumerOptions
 	ifUnused, ifEmpty bool
+	after             queue.MessageID
+	states            queue.State
 
 	// Where encode put a publish.
 	id   queue.MessageID
@@ -80,6 +82,12 @@ func (c *testCommand) addTo(b *Batch) {
 		b.Close(c.request, c.ifUnused, c.ifEmpty)
 	case opFlush:
 		b.Flush(c.request)
+	case opBrowse:
+		b.Browse(c.request, c.after, c.states, c.options.Limit)
+	case opRemove:
+		b.Remove(c.request, c.messages)
+	case opTake:
+		b.Take(c.request, c.messages)
 	}
 }
 
@@ -130,7 +138,7 @@ func liveRuns(m *Machine) []run {
 func checkConservation(t failer, m *Machine) {
 	t.Helper()
 	c := m.Counts()
-	accounted := c.Ready + c.Unacknowledged + c.DeadLetters + c.Acknowledged + m.Forwarded()
+	accounted := c.Ready + c.Delayed + c.Unacknowledged + c.DeadLetters + c.Acknowledged + m.Forwarded()
 	for _, n := range c.Discarded {
 		accounted += n
 	}

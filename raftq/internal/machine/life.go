@@ -39,15 +39,15 @@ func (m *Machine) closeIfAbandoned() {
 }
 
 func (m *Machine) closeByRequest(s *sender, command control) {
-	switch ready := m.ready.messages; {
-	case command.flags&controlIfEmpty != 0 && ready > 0:
+	switch waiting := m.ready.messages + m.delayed.messages; {
+	case command.flags&controlIfEmpty != 0 && waiting > 0:
 		s.refuse(command.request, queue.ErrNotEmpty)
 	case command.flags&controlIfUnused != 0 && m.consumers.count() > 0:
 		s.refuse(command.request, queue.ErrInUse)
 	default:
 		m.close()
 		m.life.byRequest = true
-		s.reply(command.request, ready)
+		s.reply(command.request, waiting)
 	}
 }
 
@@ -61,7 +61,7 @@ func (m *Machine) close() {
 		}
 		s.held = holdings{}
 	}
-	m.discardReady(queue.Deleted)
+	m.discardWaiting(queue.Deleted)
 	m.totals.discarded[queue.Deleted] += m.held.messages + m.letters.count
-	m.held, m.letters = tally{}, deadLetters{}
+	m.held, m.letters, m.window = tally{}, deadLetters{}, window{}
 }

@@ -24,7 +24,7 @@ func (r *run) join(next run) bool {
 }
 
 // Live yields the start and byte length of every run of publish records that the queue still needs,
-// in ascending order: ready and held messages, and dead letters. Apply must not run meanwhile.
+// in ascending order: ready, delayed and held messages, and dead letters. Apply must not run meanwhile.
 func (m *Machine) Live() iter.Seq2[queue.MessageID, uint32] {
 	return func(yield func(queue.MessageID, uint32) bool) {
 		var current run
@@ -36,7 +36,7 @@ func (m *Machine) Live() iter.Seq2[queue.MessageID, uint32] {
 			current = next
 			return finished.length == 0 || yield(finished.start, finished.length)
 		}
-		others := m.runsOutsideBacklog()
+		others := m.unorderedRuns()
 		for next := range m.ready.runs() {
 			for ; len(others) > 0 && others[0].start < next.start; others = others[1:] {
 				if !emit(others[0]) {
@@ -58,8 +58,9 @@ func (m *Machine) Live() iter.Seq2[queue.MessageID, uint32] {
 	}
 }
 
-// runsOutsideBacklog returns the held messages and dead letters, in ascending order.
-func (m *Machine) runsOutsideBacklog() []run {
+// unorderedRuns sorts the messages that are not kept by rising id: all but the ready ones that were
+// never delayed.
+func (m *Machine) unorderedRuns() []run {
 	var runs []run
 	add := func(msg message) {
 		if next := (run{msg.id, msg.size}); len(runs) == 0 || !runs[len(runs)-1].join(next) {
@@ -74,7 +75,13 @@ func (m *Machine) runsOutsideBacklog() []run {
 	for _, l := range m.letters.window {
 		add(l.message)
 	}
-	for _, c := range m.letters.waiting {
+	chunks := slices.Concat(m.letters.waiting, m.delayed.chunks.items)
+	for _, c := range m.ready.order.items {
+		if c.head.wasDelayed() {
+			chunks = append(chunks, c)
+		}
+	}
+	for _, c := range chunks {
 		for msg := range c.all() {
 			add(msg)
 		}
@@ -89,12 +96,14 @@ type cursor struct {
 	rest reader
 }
 
-// runs merges the chunks by id, whatever their priority.
+// runs merges the chunks in which ids rise, whatever their priority.
 func (b *backlog) runs() iter.Seq[run] {
 	return func(yield func(run) bool) {
 		cursors := heap[*cursor]{less: func(a, b *cursor) bool { return a.at.id < b.at.id }}
 		for _, c := range b.order.items {
-			cursors.push(&cursor{at: c.head, rest: reader{rest: c.tail()}})
+			if !c.head.wasDelayed() {
+				cursors.push(&cursor{at: c.head, rest: reader{rest: c.tail()}})
+			}
 		}
 		for cursors.len() > 0 {
 			next, more := cursors.top().takeRun()

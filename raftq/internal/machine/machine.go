@@ -7,8 +7,8 @@ import (
 
 // Machine is the state of one queue.
 //
-// Between commands, no ready message is due, none waits while a consumer could take it, and a
-// drop-head queue is within its limits.
+// Between commands, no ready message has expired and no delayed one is due, none waits while a
+// consumer could take it, and a drop-head queue is within its limits.
 type Machine struct {
 	index      uint64 // of the latest entry
 	clock      clock
@@ -19,6 +19,8 @@ type Machine struct {
 	senders   []*sender // by node
 	consumers consumers
 	ready     backlog
+	delayed   delays
+	window    window
 	held      tally // over all senders
 	letters   deadLetters
 	life      life
@@ -34,7 +36,7 @@ type totals struct {
 
 // New returns the state before a queue's first entry: empty, with the zero settings.
 func New() *Machine {
-	return &Machine{consumers: newConsumers(), ready: newBacklog()}
+	return &Machine{consumers: newConsumers(), ready: newBacklog(), delayed: newDelays()}
 }
 
 // Configured returns the version of the settings in force, or 0 if none have been applied.
@@ -51,7 +53,10 @@ func (m *Machine) Counts() queue.Counts {
 		DeadLetters:         m.letters.count,
 		ReadyBytes:          m.ready.bytes,
 		UnacknowledgedBytes: m.held.bytes,
-		Persistent:          m.ready.persistent + m.held.persistent,
+		Persistent:          m.ready.persistent + m.delayed.persistent + m.held.persistent,
+		Delayed:             m.delayed.messages,
+		DelayedBytes:        m.delayed.bytes,
+		OldestReadyAt:       m.oldestReadyAt(),
 		Consumers:           uint64(m.consumers.count()),
 		Published:           m.totals.published,
 		Delivered:           m.totals.delivered,
@@ -61,6 +66,13 @@ func (m *Machine) Counts() queue.Counts {
 	}
 }
 
+func (m *Machine) oldestReadyAt() int64 {
+	if m.ready.messages == 0 {
+		return 0
+	}
+	return m.clock.wall - int64(m.clock.now-m.ready.ages.top().since)
+}
+
 // Forwarded returns how many dead letters have left the queue for their destinations.
 func (m *Machine) Forwarded() uint64 { return m.totals.forwarded }
 
@@ -68,7 +80,7 @@ func (m *Machine) Forwarded() uint64 { return m.totals.forwarded }
 // wall clock of the latest entry. It is never late. It can be early, when the message that set it
 // has since been delivered; the entry then only corrects it.
 func (m *Machine) Deadline() (unixMs int64, ok bool) {
-	next := min(m.ready.earliest(), m.expiresAt(), m.letters.nextRetry(m.clock.now))
+	next := min(m.ready.earliest(), m.delayed.earliest(), m.expiresAt(), m.letters.nextRetry(m.clock.now))
 	if next == never {
 		return 0, false
 	}
@@ -79,6 +91,7 @@ func (m *Machine) Deadline() (unixMs int64, ok bool) {
 // queue that is going to sleep.
 func (m *Machine) Trim() {
 	m.ready.trim()
+	m.delayed.chunks.trim()
 	m.consumers.ranked.trim()
 	m.consumers.willing.trim()
 	for _, s := range m.senders {

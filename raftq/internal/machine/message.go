@@ -10,8 +10,8 @@ import (
 type message struct {
 	id       queue.MessageID
 	arrived  instant
-	lifetime uint64 // its TTL in milliseconds plus one; 0 if it has none
-	diedAt   int64  // of a dead letter, in Unix milliseconds
+	lifetime uint64 // milliseconds from its arrival to its expiry, plus one; 0 if it has no TTL
+	timing   int64  // its delay or, once it is a dead letter, its time of death
 	size     uint32 // of its publish record
 	bodySize uint32
 	returns  uint32
@@ -32,6 +32,23 @@ func (msg *message) deadline() instant {
 	return msg.arrived.after(msg.lifetime - 1)
 }
 
+// due is when a message that is not a dead letter became ready, or will.
+func (msg *message) due() instant { return msg.arrived + instant(msg.timing) }
+
+func (msg *message) setDelay(milliseconds uint64) { msg.timing = int64(min(milliseconds, horizon)) }
+
+func (msg *message) wasDelayed() bool { return msg.timing != 0 }
+
+// diedAt is in Unix milliseconds.
+func (msg *message) diedAt() int64 { return msg.timing }
+
+// precedes is the order of delivery within a priority. Without delays it is the order of ids.
+func (msg *message) precedes(other *message) bool {
+	return msg.due() < other.due() || msg.due() == other.due() && msg.id < other.id
+}
+
+func isTransient(msg message) bool { return !msg.persistent }
+
 // Which fields differ from those of the previous message. The values are stored.
 const (
 	differsID = 1 << iota
@@ -40,7 +57,7 @@ const (
 	differsArrived
 	differsLifetime
 	differsReturns
-	differsDiedAt
+	differsTiming
 	differsTraits
 )
 
@@ -56,10 +73,10 @@ const (
 // appendAfter encodes msg as its difference from the previous message. Neighbours mostly share an
 // entry, a size and a TTL, so a message takes one byte at best and seldom more than twelve.
 //
-//	| which differ 1 | id | size | size - body size | arrived | lifetime | returns | died at | traits |
+//	| which differ 1 | id | size | size - body size | arrived | lifetime | returns | timing | traits |
 //
 // Each field is a varint, present only if its bit is set. The id is counted from the end of the
-// previous record and the two times from the previous message's; those three are signed.
+// previous record and arrived and timing from the previous message's; those three are signed.
 func (msg *message) appendAfter(dst []byte, previous *message) []byte {
 	at := len(dst)
 	dst = append(dst, 0)
@@ -87,9 +104,9 @@ func (msg *message) appendAfter(dst []byte, previous *message) []byte {
 		dst[at] |= differsReturns
 		dst = binary.AppendUvarint(dst, uint64(msg.returns))
 	}
-	if msg.diedAt != previous.diedAt {
-		dst[at] |= differsDiedAt
-		dst = binary.AppendVarint(dst, msg.diedAt-previous.diedAt)
+	if msg.timing != previous.timing {
+		dst[at] |= differsTiming
+		dst = binary.AppendVarint(dst, msg.timing-previous.timing)
 	}
 	if msg.traits != previous.traits {
 		dst[at] |= differsTraits
@@ -125,8 +142,8 @@ func (msg *message) advance(r *reader) {
 	if differs&differsReturns != 0 {
 		msg.returns = uint32(r.unsigned())
 	}
-	if differs&differsDiedAt != 0 {
-		msg.diedAt += r.signed()
+	if differs&differsTiming != 0 {
+		msg.timing += r.signed()
 	}
 	if differs&differsTraits != 0 {
 		msg.traits = unpackTraits(r.unsigned())

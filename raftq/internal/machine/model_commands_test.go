@@ -41,11 +41,17 @@ func (q *model) dispatch() {
 	}
 }
 
+func byArrival(a, b *modelMessage) int { return cmp.Compare(a.ID, b.ID) }
+
+func (q *model) hold(s *modelSender, m *modelMessage, taken bool) {
+	m.holder, m.taken = s, taken
+	at, _ := slices.BinarySearchFunc(q.held, m, byArrival)
+	q.held = slices.Insert(q.held, at, m)
+}
+
 func (q *model) take(s *modelSender) *modelMessage {
 	m := q.next()
-	m.holder = s
-	at, _ := slices.BinarySearchFunc(q.held, m, func(a, b *modelMessage) int { return cmp.Compare(a.ID, b.ID) })
-	q.held = slices.Insert(q.held, at, m)
+	q.hold(s, m, false)
 	q.totals.Delivered++
 	if m.Redelivered {
 		q.totals.Redelivered++
@@ -77,7 +83,7 @@ func (q *model) command(s *modelSender, c testCommand) {
 }
 
 func (q *model) answer(s *modelSender, c testCommand, named func(*modelConsumer) bool) Event {
-	ready := uint64(len(q.ready))
+	ready, waiting := uint64(len(q.ready)), uint64(len(q.ready)+len(q.delayed))
 	if q.closed {
 		return Event{Err: queue.ErrGone}
 	}
@@ -91,14 +97,18 @@ func (q *model) answer(s *modelSender, c testCommand, named func(*modelConsumer)
 			return Event{Found: true, Delivery: q.take(s).Delivery, Count: ready - 1}
 		}
 	case opPurge:
-		q.ready = nil
-		q.totals.Discarded[queue.Purged] += ready
-		return Event{Count: ready}
+		q.ready, q.delayed = nil, nil
+		q.totals.Discarded[queue.Purged] += waiting
+		return Event{Count: waiting}
+	case opBrowse:
+		return q.browse(s, c)
+	case opRemove, opTake:
+		return q.removeOrTake(s, c)
 	case opInspect:
 		q.usedAt = q.now
 		return Event{Count: ready, Consumers: uint64(len(q.consumers))}
 	case opClose:
-		if c.ifEmpty && ready > 0 {
+		if c.ifEmpty && waiting > 0 {
 			return Event{Err: queue.ErrNotEmpty}
 		}
 		if c.ifUnused && len(q.consumers) > 0 {
@@ -106,7 +116,7 @@ func (q *model) answer(s *modelSender, c testCommand, named func(*modelConsumer)
 		}
 		q.close()
 		q.byRequest = true
-		return Event{Count: ready}
+		return Event{Count: waiting}
 	}
 	return Event{}
 }
@@ -125,9 +135,11 @@ func (q *model) consume(s *modelSender, c testCommand, named func(*modelConsumer
 }
 
 func (q *model) settle(m *modelMessage, how queue.Settlement) {
-	if how == queue.Requeue {
+	returned := how == queue.Requeue || how == queue.Return
+	if returned {
 		m.Redelivered = true
 		m.Returns++
+		q.postpone(m, how)
 	}
 	switch limit := q.settings.DeliveryLimit; {
 	case how == queue.Ack:
@@ -140,7 +152,7 @@ func (q *model) settle(m *modelMessage, how queue.Settlement) {
 		q.totals.Discarded[queue.DeadLetterCycle]++
 	case how == queue.DiscardDamaged:
 		q.totals.Discarded[queue.Damaged]++
-	case how == queue.Requeue && limit.Set && uint64(m.Returns) > limit.Value:
+	case returned && limit.Set && uint64(m.Returns) > limit.Value:
 		q.die(m, queue.OverDeliveryLimit)
 	case m.deadline <= q.now:
 		q.die(m, queue.Expired)
@@ -152,7 +164,7 @@ func (q *model) settle(m *modelMessage, how queue.Settlement) {
 func (q *model) settleLetter(at int, how queue.Settlement) {
 	m := q.letters[at]
 	switch how {
-	case queue.Requeue, queue.Reject, queue.Release:
+	case queue.Requeue, queue.Return, queue.Reject, queue.Release:
 		m.holder, m.Redelivered, q.retryAt = nil, m.Redelivered || how != queue.Release, q.now+1000
 		return
 	case queue.Ack:

@@ -20,7 +20,9 @@ type model struct {
 	settings        queue.Settings
 	senders         map[ids.Node]*modelSender // live
 	endedUpTo       map[ids.Node]ids.Incarnation
-	ready           []*modelMessage  // in order of delivery
+	ready           []*modelMessage // in order of delivery
+	delayed         []*modelMessage
+	keys            []modelKey       // oldest first
 	held            []*modelMessage  // in order of arrival
 	letters         []*modelMessage  // in order of death
 	consumers       []*modelConsumer // oldest first
@@ -49,13 +51,14 @@ type modelConsumer struct {
 
 type modelMessage struct {
 	queue.Delivery
-	meta     queue.Meta
-	priority uint8
-	deadline int64
-	reason   queue.Reason
-	diedAt   int64
-	holder   *modelSender
-	consumer *modelConsumer
+	meta                   queue.Meta
+	priority               uint8
+	arrived, due, deadline int64
+	taken                  bool
+	reason                 queue.Reason
+	diedAt                 int64
+	holder                 *modelSender
+	consumer               *modelConsumer
 }
 
 const modelNever = math.MaxInt64
@@ -92,6 +95,7 @@ func (q *model) apply(e testEntry) {
 		q.end(s)
 	}
 	q.catchUp()
+	q.releaseDue()
 	for _, item := range e.items {
 		q.applyItem(item)
 		q.catchUp()
@@ -102,7 +106,7 @@ func (q *model) apply(e testEntry) {
 func (q *model) startCold(version ids.Version) {
 	q.coldStart, q.usedAt = version, q.now
 	transient := func(m *modelMessage) bool { return !m.meta.Persistent && !q.settings.KeepTransient }
-	q.totals.Discarded[queue.TransientAtColdStart] += uint64(len(extract(&q.ready, transient)) + len(q.unhold(transient)))
+	q.totals.Discarded[queue.TransientAtColdStart] += uint64(len(extract(&q.ready, transient)) + len(extract(&q.delayed, transient)) + len(q.unhold(transient)))
 	for _, s := range q.liveSenders() {
 		if uint64(s.id.Incarnation) < uint64(version) {
 			q.end(s)
@@ -166,7 +170,11 @@ func (q *model) end(s *modelSender) {
 	q.endedUpTo[s.id.Node] = s.id.Incarnation
 	q.dropConsumers(func(c *modelConsumer) bool { return c.sender == s })
 	for _, m := range q.unhold(func(m *modelMessage) bool { return m.holder == s }) {
-		q.settle(m, queue.Requeue)
+		if m.taken {
+			q.settle(m, queue.Release)
+		} else {
+			q.settle(m, queue.Requeue)
+		}
 	}
 	for _, m := range q.letters {
 		if m.holder == s {
@@ -207,18 +215,23 @@ func (q *model) publish(c testCommand) queue.Outcome {
 		return queue.Unroutable
 	}
 	q.totals.Published++
+	if slices.ContainsFunc(q.keys, func(k modelKey) bool { return k.key == c.meta.Key }) {
+		q.totals.Discarded[queue.Duplicate]++
+		return queue.Stored
+	}
+	due := q.dueAt(c.meta)
 	m := &modelMessage{
 		Delivery: queue.Delivery{ID: c.id, Size: c.size, Redelivered: c.meta.Redelivered},
 		meta:     c.meta,
 		priority: min(q.settings.DefaultPriority, q.settings.MaxPriority),
-		deadline: min(q.later(q.now, c.meta.TTL), q.later(q.now, q.settings.MessageTTL)),
+		arrived:  q.now,
+		due:      due,
+		deadline: min(q.later(due, c.meta.TTL), q.later(due, q.settings.MessageTTL)),
 	}
 	if c.meta.HasPriority {
 		m.priority = min(c.meta.Priority, q.settings.MaxPriority)
 	}
-	q.enqueue(m)
-	if q.settings.Overflow != queue.DropHead && q.overLimit() {
-		extract(&q.ready, func(other *modelMessage) bool { return other == m })
+	if q.settings.Overflow != queue.DropHead && q.overLimit(slices.Concat(q.ready, q.delayed, []*modelMessage{m})) {
 		if q.settings.Overflow == queue.RejectPublish {
 			q.totals.Discarded[queue.Overflowed]++
 		} else {
@@ -226,6 +239,10 @@ func (q *model) publish(c testCommand) queue.Outcome {
 		}
 		return queue.Refused
 	}
+	if c.meta.Key != (queue.Key{}) {
+		q.keys = append(q.keys, modelKey{c.meta.Key, q.now})
+	}
+	q.enqueue(m)
 	q.dispatch()
 	q.shorten()
 	q.expire()
@@ -233,12 +250,13 @@ func (q *model) publish(c testCommand) queue.Outcome {
 }
 
 func (q *model) enqueue(m *modelMessage) {
-	at := slices.IndexFunc(q.ready, func(other *modelMessage) bool {
-		return other.priority < m.priority || other.priority == m.priority && other.ID > m.ID
-	})
-	if at < 0 {
-		at = len(q.ready)
+	if m.due > q.now {
+		q.delayed = append(q.delayed, m)
+		return
 	}
+	at, _ := slices.BinarySearchFunc(q.ready, m, func(a, b *modelMessage) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), byDue(a, b))
+	})
 	q.ready = slices.Insert(q.ready, at, m)
 }
 
@@ -249,9 +267,9 @@ func bodyBytes(messages []*modelMessage) (sum uint64) {
 	return sum
 }
 
-func (q *model) overLimit() bool {
+func (q *model) overLimit(messages []*modelMessage) bool {
 	length, bytes := q.settings.MaxLength, q.settings.MaxLengthBytes
-	return length.Set && uint64(len(q.ready)) > length.Value || bytes.Set && bodyBytes(q.ready) > bytes.Value
+	return length.Set && uint64(len(messages)) > length.Value || bytes.Set && bodyBytes(messages) > bytes.Value
 }
 
 func (q *model) next() *modelMessage {
@@ -261,7 +279,7 @@ func (q *model) next() *modelMessage {
 }
 
 func (q *model) shorten() {
-	for q.settings.Overflow == queue.DropHead && q.overLimit() {
+	for q.settings.Overflow == queue.DropHead && q.overLimit(q.ready) {
 		q.die(q.next(), queue.Overflowed)
 	}
 }
@@ -286,6 +304,7 @@ func (q *model) die(m *modelMessage, reason queue.Reason) {
 }
 
 func (q *model) catchUp() {
+	q.forgetKeys()
 	q.shorten()
 	q.dispatch()
 	if q.settings.AutoDelete && q.hadConsumer && q.unattended() || q.expiry() <= q.now {
@@ -309,6 +328,6 @@ func (q *model) close() {
 	for _, c := range cancelled {
 		c.sender.tell(Event{Kind: Cancelled, Consumer: c.id})
 	}
-	q.totals.Discarded[queue.Deleted] += uint64(len(q.ready) + len(q.held) + len(q.letters))
-	q.ready, q.held, q.letters, q.retryAt = nil, nil, nil, 0
+	q.totals.Discarded[queue.Deleted] += uint64(len(q.ready) + len(q.delayed) + len(q.held) + len(q.letters))
+	q.ready, q.delayed, q.held, q.letters, q.retryAt = nil, nil, nil, nil, 0
 }

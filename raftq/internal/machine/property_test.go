@@ -26,7 +26,10 @@ func TestMachineAgreesWithModel(t *testing.T) {
 
 // TestHistoriesReachEveryOutcome keeps the generator honest.
 func TestHistoriesReachEveryOutcome(t *testing.T) {
-	missing := map[string]bool{"forwarded": true, "closed by itself": true, "full window": true, "full chunk": true}
+	missing := map[string]bool{
+		"forwarded": true, "closed by itself": true, "full window": true, "full chunk": true,
+		"full chunk of delays": true, "retry": true, "taken": true,
+	}
 	for reason := range queue.Reasons {
 		missing[reasonNames[reason]] = true
 	}
@@ -42,6 +45,9 @@ func TestHistoriesReachEveryOutcome(t *testing.T) {
 			e := g.entry()
 			e.encode(index + 1)
 			q.apply(e)
+			reached("full chunk of delays", len(q.delayed) > chunkMessages)
+			reached("retry", slices.ContainsFunc(q.delayed, func(m *modelMessage) bool { return m.Returns > 1 }))
+			reached("taken", slices.ContainsFunc(q.held, func(m *modelMessage) bool { return m.taken }))
 			reached("full window", len(q.letters) > maxCarried)
 			reached("full chunk", len(q.ready) > chunkMessages && q.settings.MaxPriority == 0)
 		}
@@ -148,6 +154,9 @@ func (q *model) compareDeadline(m *Machine) string {
 	for _, msg := range q.ready {
 		next = min(next, msg.deadline)
 	}
+	for _, msg := range q.delayed {
+		next = min(next, msg.due)
+	}
 	if q.retryAt > q.now {
 		next = min(next, q.retryAt)
 	}
@@ -162,7 +171,11 @@ func (q *model) counts() queue.Counts {
 	c := q.totals
 	c.Ready, c.Unacknowledged, c.DeadLetters = uint64(len(q.ready)), uint64(len(q.held)), uint64(len(q.letters))
 	c.ReadyBytes, c.UnacknowledgedBytes, c.Consumers = bodyBytes(q.ready), bodyBytes(q.held), uint64(len(q.consumers))
-	for _, m := range slices.Concat(q.ready, q.held) {
+	c.Delayed, c.DelayedBytes = uint64(len(q.delayed)), bodyBytes(q.delayed)
+	if len(q.ready) > 0 {
+		c.OldestReadyAt = q.wall - (q.now - slices.MinFunc(q.ready, byDue).due)
+	}
+	for _, m := range slices.Concat(q.ready, q.delayed, q.held) {
 		if m.meta.Persistent {
 			c.Persistent++
 		}
@@ -171,7 +184,7 @@ func (q *model) counts() queue.Counts {
 }
 
 func (q *model) live() (runs []run) {
-	all := slices.Concat(q.ready, q.held, q.letters)
+	all := slices.Concat(q.ready, q.delayed, q.held, q.letters)
 	slices.SortFunc(all, func(a, b *modelMessage) int { return cmp.Compare(a.ID, b.ID) })
 	for _, m := range all {
 		if end := len(runs) - 1; end >= 0 && runs[end].start+queue.MessageID(runs[end].length) == m.ID {

@@ -7,17 +7,30 @@ func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
 		return queue.Unroutable
 	}
 	m.totals.published++
-	var msg message
-	m.describe(id, record, &msg)
+	var meta queue.Meta
+	decodeMeta(record, &meta)
+	keyed := m.settings.DeduplicationSize > 0 && meta.Key != queue.Key{}
+	if keyed && m.window.has(meta.Key) {
+		m.totals.discarded[queue.Duplicate]++
+		return queue.Stored
+	}
+	msg := message{id: id, size: uint32(len(record))}
+	m.describe(&meta, &msg)
 
-	// RabbitMQ refuses a message that would not fit even if a consumer could take it at once.
-	if m.settings.Overflow != queue.DropHead && m.exceedsLimits(m.ready.messages+1, m.ready.bytes+uint64(msg.bodySize)) {
+	if m.settings.Overflow != queue.DropHead && !m.fits(&msg) {
 		if m.settings.Overflow == queue.RejectPublishDLX {
 			m.kill(&msg, queue.Overflowed)
 		} else {
 			m.totals.discarded[queue.Overflowed]++
 		}
 		return queue.Refused
+	}
+	if keyed {
+		m.remember(meta.Key)
+	}
+	if msg.wasDelayed() {
+		m.delayed.push(&msg)
+		return queue.Stored
 	}
 	// If a consumer has room then nothing is ready, so this message passes no other.
 	if c := m.nextConsumer(); c != nil {
@@ -30,11 +43,9 @@ func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
 	return queue.Stored
 }
 
-// describe fixes a new message's priority and TTL under the settings in force.
-func (m *Machine) describe(id queue.MessageID, record []byte, into *message) {
-	var meta queue.Meta
-	decodeMeta(record, &meta)
-	into.id, into.arrived, into.size, into.bodySize = id, m.clock.now, uint32(len(record)), meta.BodySize
+// describe fixes a new message's priority, delay and TTL under the settings in force.
+func (m *Machine) describe(meta *queue.Meta, into *message) {
+	into.arrived, into.bodySize = m.clock.now, meta.BodySize
 	into.persistent, into.redelivered = meta.Persistent, meta.Redelivered
 
 	if !meta.HasPriority {
@@ -42,13 +53,24 @@ func (m *Machine) describe(id queue.MessageID, record []byte, into *message) {
 	}
 	into.priority = min(meta.Priority, m.settings.MaxPriority)
 
+	var delay uint64
+	if meta.Delay > 0 {
+		delay = m.delayOf(meta)
+		into.setDelay(delay)
+	}
 	ttl := m.settings.MessageTTL
 	if meta.TTL.Set && (!ttl.Set || meta.TTL.Value < ttl.Value) {
 		ttl = meta.TTL
 	}
 	if ttl.Set {
-		into.lifetime = min(ttl.Value, horizon) + 1
+		into.lifetime = delay + min(ttl.Value, horizon) + 1
 	}
+}
+
+// fits counts delayed messages too, because they cannot be refused when they fall due. As in
+// RabbitMQ, it does not help that a consumer could take the message at once.
+func (m *Machine) fits(msg *message) bool {
+	return !m.exceedsLimits(m.ready.messages+m.delayed.messages+1, m.ready.bytes+m.delayed.bytes+uint64(msg.bodySize))
 }
 
 func (m *Machine) exceedsLimits(messages, bytes uint64) bool {
@@ -67,10 +89,10 @@ func (m *Machine) dropHeads() {
 	}
 }
 
-// discardReady empties the backlog without reading it, and returns how many messages it had.
-func (m *Machine) discardReady(reason queue.Reason) uint64 {
-	count := m.ready.messages
+// discardWaiting drops the ready and delayed messages without reading them, and returns their number.
+func (m *Machine) discardWaiting(reason queue.Reason) uint64 {
+	count := m.ready.messages + m.delayed.messages
 	m.totals.discarded[reason] += count
-	m.ready = newBacklog()
+	m.ready, m.delayed = newBacklog(), newDelays()
 	return count
 }

@@ -3,6 +3,7 @@ package machine
 import (
 	"errors"
 	"hash/crc32"
+	"math/bits"
 
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -10,13 +11,15 @@ import (
 // ErrDamaged reports a publish record that differs from what its sender wrote.
 var ErrDamaged = errors.New("the stored message is damaged")
 
-// The flags of a publish record. The values are stored. The four high bits are free to announce
-// more optional fields, such as a delivery delay or a deduplication key; here they are refused.
+// The flags of a publish record. The values are stored.
 const (
 	recordPersistent = 1 << iota
 	recordRedelivered
 	recordHasPriority
 	recordHasTTL
+	recordHasDelay
+	recordDelayIsTime
+	recordHasKey
 	recordFlags = 1<<iota - 1
 )
 
@@ -28,7 +31,11 @@ const (
 	recordPriorityAt = 10
 	recordBodySizeAt = 11
 	recordHeaderSize = 15
-	recordTTLSize    = 8
+)
+
+const (
+	keySize             = len(queue.Key{})
+	maxRecordHeaderSize = recordHeaderSize + 8 + 8 + keySize
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -36,8 +43,10 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // appendRecord encodes a publish command. The record outlives its entry, so it frames and checks
 // itself: the length is that of the whole record, and the CRC-32C covers all that follows it.
 //
-//	| opPublish 1 | CRC 4 | length 4 | flags 1 | priority 1 | body size 4 | TTL 8, if flagged | payload |
-func appendRecord(dst []byte, meta queue.Meta, head, body []byte) []byte {
+//	| opPublish 1 | CRC 4 | length 4 | flags 1 | priority 1 | body size 4 | TTL 8 | delay 8 | key 16 | payload |
+//
+// TTL, delay and key are present only if flagged.
+func appendRecord(dst []byte, meta *queue.Meta, head, body []byte) []byte {
 	start := len(dst)
 	flags := flagIf(meta.Persistent, recordPersistent) | flagIf(meta.Redelivered, recordRedelivered) |
 		flagIf(meta.HasPriority, recordHasPriority) | flagIf(meta.TTL.Set, recordHasTTL)
@@ -45,6 +54,14 @@ func appendRecord(dst []byte, meta queue.Meta, head, body []byte) []byte {
 	dst = le.AppendUint32(dst, meta.BodySize)
 	if meta.TTL.Set {
 		dst = le.AppendUint64(dst, meta.TTL.Value)
+	}
+	if meta.Delay > 0 {
+		dst[start+recordFlagsAt] |= recordHasDelay | flagIf(meta.DelayIsTime, recordDelayIsTime)
+		dst = le.AppendUint64(dst, meta.Delay)
+	}
+	if meta.Key != (queue.Key{}) {
+		dst[start+recordFlagsAt] |= recordHasKey
+		dst = append(dst, meta.Key[:]...)
 	}
 	dst = append(append(dst, head...), body...)
 	record := dst[start:]
@@ -72,12 +89,11 @@ func recordSize(b []byte) int {
 }
 
 func payloadAt(record []byte) int {
-	if record[recordFlagsAt]&recordHasTTL != 0 {
-		return recordHeaderSize + recordTTLSize
-	}
-	return recordHeaderSize
+	flags := record[recordFlagsAt]
+	return recordHeaderSize + 8*bits.OnesCount8(flags&(recordHasTTL|recordHasDelay)) + keySize*bits.OnesCount8(flags&recordHasKey)
 }
 
+// decodeMeta fills in a zero Meta.
 func decodeMeta(record []byte, into *queue.Meta) {
 	flags := record[recordFlagsAt]
 	into.BodySize = le.Uint32(record[recordBodySizeAt:])
@@ -85,8 +101,14 @@ func decodeMeta(record []byte, into *queue.Meta) {
 	into.HasPriority = flags&recordHasPriority != 0
 	into.Persistent = flags&recordPersistent != 0
 	into.Redelivered = flags&recordRedelivered != 0
-	into.TTL = queue.Limit{}
+	optional := record[recordHeaderSize:]
 	if flags&recordHasTTL != 0 {
-		into.TTL = queue.LimitOf(le.Uint64(record[recordHeaderSize:]))
+		into.TTL, optional = queue.LimitOf(le.Uint64(optional)), optional[8:]
+	}
+	if flags&recordHasDelay != 0 {
+		into.Delay, into.DelayIsTime, optional = le.Uint64(optional), flags&recordDelayIsTime != 0, optional[8:]
+	}
+	if flags&recordHasKey != 0 {
+		into.Key = queue.Key(optional)
 	}
 }

@@ -20,6 +20,8 @@ func Restore(snapshot []byte) (*Machine, error) {
 	r.scalars()
 	r.each(r.sender)
 	r.each(r.readyChunk)
+	r.each(r.delayedChunk)
+	r.window()
 	r.deadLetters()
 	if r.failed || len(r.rest) > 0 {
 		return nil, fmt.Errorf("%w: a snapshot of %d bytes", ErrMalformed, len(snapshot))
@@ -104,15 +106,17 @@ func (r *restorer) consumer(s *sender) {
 func (r *restorer) holding(s *sender, msg *message) {
 	previous := msg.id
 	msg.advance(&r.reader)
-	r.require(r.plausible(msg) && msg.id > previous)
+	r.require(r.plausible(msg) && plausibleDelay(msg) && msg.id > previous)
 	var c *consumer
-	if r.bool() {
+	switch r.byte() {
+	case heldByTaker:
+		c = s.taker()
+	case heldByConsumer:
 		c = s.consumers[queue.ConsumerID(r.unsigned())]
-		r.require(c != nil)
-	}
-	if c != nil {
-		c.held++
-		r.m.consumers.reconsider(c)
+		if r.require(c != nil); c != nil {
+			c.held++
+			r.m.consumers.reconsider(c)
+		}
 	}
 	s.held.put(msg, c)
 	r.m.held.add(msg)
@@ -122,6 +126,8 @@ func (r *restorer) plausible(msg *message) bool {
 	return msg.id != 0 && msg.id.Index() <= r.m.index && msg.size >= recordHeaderSize &&
 		msg.arrived <= r.m.clock.now && msg.reason <= queue.OverDeliveryLimit
 }
+
+func plausibleDelay(msg *message) bool { return 0 <= msg.timing && msg.timing <= horizon }
 
 // chunk reads a chunk, and shows each of its messages to visit while last is still the one before.
 func (r *restorer) chunk(visit func(c *chunk, msg *message)) *chunk {
@@ -136,6 +142,7 @@ func (r *restorer) chunk(visit func(c *chunk, msg *message)) *chunk {
 	for count := room + 1; !r.failed; count++ {
 		r.require(!tail.failed && r.plausible(msg) && count <= chunkMessages)
 		visit(c, msg)
+		c.cover(msg.id)
 		if c.last = *msg; len(tail.rest) == 0 {
 			break
 		}
@@ -147,13 +154,37 @@ func (r *restorer) chunk(visit func(c *chunk, msg *message)) *chunk {
 func (r *restorer) readyChunk() {
 	earliest := never
 	c := r.chunk(func(c *chunk, msg *message) {
-		r.require(msg.id > c.last.id && msg.priority == c.head.priority)
+		r.require(plausibleDelay(msg) && msg.due() <= r.m.clock.now && c.last.precedes(msg))
+		r.require(msg.priority == c.head.priority && msg.wasDelayed() == c.head.wasDelayed())
 		earliest = min(earliest, msg.deadline())
 		r.m.ready.add(msg)
 	})
 	c.lane, c.earliest = laneOf(&c.head, r.bool()), instant(r.unsigned())
 	r.require(c.earliest <= earliest)
 	r.m.ready.insert(c)
+}
+
+func (r *restorer) delayedChunk() {
+	d := &r.m.delayed
+	c := r.chunk(func(c *chunk, msg *message) {
+		r.require(plausibleDelay(msg) && msg.due() > r.m.clock.now)
+		c.earliest = min(c.earliest, msg.due())
+		d.add(msg)
+	})
+	r.require(c.room == 0 || d.open == nil)
+	d.insert(c)
+}
+
+func (r *restorer) window() {
+	var a acceptance
+	r.each(func() {
+		for i := range a.key {
+			a.key[i] = r.byte()
+		}
+		a.at = a.at.after(r.unsigned())
+		r.require(a.at <= r.m.clock.now && !r.m.window.has(a.key))
+		r.m.window.add(a)
+	})
 }
 
 func (r *restorer) deadLetters() {

@@ -49,8 +49,10 @@ func TestScripts(t *testing.T) {
 var (
 	reasonNames = [queue.Reasons]string{
 		"rejected", "expired", "overflowed", "delivery-limit", "purged", "deleted", "transient", "unroutable", "cycle", "damaged",
+		"duplicate", "removed",
 	}
-	settlementNames = []string{"ack", "requeue", "reject", "release", "discard-unroutable", "discard-cycle", "discard-damaged"}
+	settlementNames = []string{"ack", "requeue", "reject", "release", "discard-unroutable", "discard-cycle", "discard-damaged", "return"}
+	stateNames      = map[queue.State]string{queue.Ready: "ready", queue.Delayed: "delayed", queue.Unacknowledged: "unacknowledged"}
 	overflowNames   = []string{"drop-head", "reject-publish", "reject-publish-dlx"}
 	outcomeNames    = []string{"stored", "refused", "unroutable"}
 	requestOps      = map[string]byte{"get": opGet, "purge": opPurge, "inspect": opInspect, "close": opClose, "flush": opFlush}
@@ -202,6 +204,9 @@ func (p *player) settings() queue.Settings {
 		MaxPriority: uint8(p.number("max-priority", 0)), DefaultPriority: uint8(p.number("default-priority", 0)),
 		DeadLetters: p.has("dead-letters"), SingleActiveConsumer: p.has("single-active"),
 		AutoDelete: p.has("auto-delete"), KeepTransient: p.has("keep-transient"),
+		RetryFailed: p.has("retry-failed"), RetryReturned: p.has("retry-returned"),
+		RetryMin: p.limit("retry-min"), RetryMax: p.limit("retry-max"), RetryMultiplier: p.limit("retry-multiplier"),
+		DeduplicationSize: uint32(p.number("keys", 0)), DeduplicationTTL: p.limit("key-ttl"),
 	}
 }
 
@@ -227,6 +232,10 @@ func (p *player) commands(node ids.Node) []testCommand {
 			BodySize: uint32(p.number("size", 1)), TTL: p.limit("ttl"), Persistent: !p.has("transient"),
 			Priority: uint8(priority.Value), HasPriority: priority.Set, Redelivered: p.has("redelivered"),
 		}
+		until := p.limit("until")
+		meta.Delay, meta.DelayIsTime = uint64(p.number("delay", int64(until.Value))), until.Set
+		key, _ := p.option("key")
+		copy(meta.Key[:], key)
 		return slices.Repeat([]testCommand{{op: opPublish, meta: meta}}, len(p.names))
 	case p.verb == "consume":
 		p.nodes[p.names[0]], p.consumers = node, append(p.consumers, p.names[0])
@@ -239,19 +248,32 @@ func (p *player) commands(node ids.Node) []testCommand {
 		return []testCommand{{op: opCancel, consumer: p.consumer()}}
 	case requestOps[p.verb] != 0:
 		return []testCommand{{op: requestOps[p.verb], ifUnused: p.has("if-unused"), ifEmpty: p.has("if-empty")}}
+	case p.verb == "browse":
+		after, _ := p.option("after")
+		return []testCommand{{
+			op: opBrowse, after: append(p.ids(after), 0)[0], states: queue.AnyState,
+			options: queue.ConsumerOptions{Limit: uint32(p.number("limit", 100))},
+		}}
+	case p.verb == "remove":
+		return []testCommand{{op: opRemove, messages: p.ids(p.names...)}}
+	case p.verb == "take":
+		return []testCommand{{op: opTake, messages: p.ids(p.names...)}}
 	case how >= 0:
-		settle := testCommand{op: opSettle, how: queue.Settlement(how)}
-		for _, name := range p.names {
-			for id, known := range p.messages {
-				if known == name {
-					settle.messages = append(settle.messages, id)
-				}
-			}
-		}
-		return []testCommand{settle}
+		return []testCommand{{op: opSettle, how: queue.Settlement(how), messages: p.ids(p.names...)}}
 	}
 	p.t.Fatalf("unknown command %q", p.verb)
 	return nil
+}
+
+func (p *player) ids(names ...string) (messages []queue.MessageID) {
+	for _, name := range names {
+		for id, known := range p.messages {
+			if known == name {
+				messages = append(messages, id)
+			}
+		}
+	}
+	return messages
 }
 
 func (p *player) consumer() queue.ConsumerID {
@@ -302,6 +324,8 @@ func (p *player) sayEvent(node ids.Node, e Event) {
 		p.say("cancel %s", p.consumers[e.Consumer])
 	case e.Kind == NotStored:
 		p.say("%s is %s", p.names[e.Publish], outcomeNames[e.Outcome])
+	case e.Kind == Listed:
+		p.say("%s is %s, age=%d due-in=%d%s", name, stateNames[e.State], e.Age, e.DueIn, marks)
 	case e.Err != nil:
 		p.say("error: %v", e.Err)
 	case e.Found:
@@ -310,7 +334,9 @@ func (p *player) sayEvent(node ids.Node, e Event) {
 		p.say("empty")
 	case p.verb == "inspect":
 		p.say("ready=%d consumers=%d", e.Count, e.Consumers)
-	case p.verb == "purge" || p.verb == "close":
+	case p.verb == "browse" && e.Count > 0:
+		p.say("more follow")
+	case p.verb == "purge" || p.verb == "close" || p.verb == "remove":
 		p.say("removed %d", e.Count)
 	default:
 		p.say("ok")
@@ -320,8 +346,8 @@ func (p *player) sayEvent(node ids.Node, e Event) {
 func (p *player) sayCounts() {
 	c := p.m.Counts()
 	line := fmt.Sprintf("ready=%d", c.Ready)
-	names := append([]string{"held", "dead-letters", "acknowledged", "forwarded"}, reasonNames[:]...)
-	for i, n := range append([]uint64{c.Unacknowledged, c.DeadLetters, c.Acknowledged, p.m.Forwarded()}, c.Discarded[:]...) {
+	names := append([]string{"delayed", "held", "dead-letters", "acknowledged", "forwarded"}, reasonNames[:]...)
+	for i, n := range append([]uint64{c.Delayed, c.Unacknowledged, c.DeadLetters, c.Acknowledged, p.m.Forwarded()}, c.Discarded[:]...) {
 		if n > 0 {
 			line += fmt.Sprintf(" %s=%d", names[i], n)
 		}

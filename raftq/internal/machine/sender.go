@@ -19,7 +19,19 @@ type sender struct {
 	outbox    outbox
 	held      holdings
 	consumers map[queue.ConsumerID]*consumer
+	taken     *consumer // see taker
 }
+
+// taker stands in as the consumer of the messages that the sender took by id. Like a cancelled
+// consumer, it is offered nothing.
+func (s *sender) taker() *consumer {
+	if s.taken == nil {
+		s.taken = &consumer{willingAt: absent}
+	}
+	return s.taken
+}
+
+func (s *sender) took(h *holding) bool { return h.consumer != nil && h.consumer == s.taken }
 
 // Progress says how far a sender's conversation with the queue has come.
 type Progress struct {
@@ -148,7 +160,11 @@ func (m *Machine) end(s *sender) {
 	}
 	for _, h := range s.held.sorted() {
 		m.held.remove(&h.message)
-		m.requeue(&h.message)
+		if s.took(&h) {
+			m.putBack(&h.message)
+		} else {
+			m.requeue(&h.message, queue.Requeue)
+		}
 	}
 	m.letters.takeBackFrom(s)
 	*s = sender{Sender: s.Sender, ended: true, changed: s.changed || !s.ended}

@@ -19,8 +19,8 @@ func (m *Machine) settle(s *sender, how queue.Settlement, list []byte) {
 		switch how {
 		case queue.Ack:
 			m.totals.acknowledged++
-		case queue.Requeue:
-			m.requeue(&h.message)
+		case queue.Requeue, queue.Return:
+			m.requeue(&h.message, how)
 		case queue.Release:
 			m.putBack(&h.message)
 		case queue.Reject:
@@ -43,7 +43,7 @@ func (m *Machine) letGo(s *sender, id queue.MessageID, into *holding) bool {
 		return false
 	}
 	m.held.remove(&into.message)
-	if c := into.consumer; c != nil {
+	if c := into.consumer; c != nil && c.sender != nil {
 		c.held--
 		m.consumers.reconsider(c)
 	}
@@ -51,7 +51,7 @@ func (m *Machine) letGo(s *sender, id queue.MessageID, into *holding) bool {
 }
 
 // requeue returns a message that a client may have seen.
-func (m *Machine) requeue(msg *message) {
+func (m *Machine) requeue(msg *message, how queue.Settlement) {
 	msg.redelivered = true
 	if msg.returns < math.MaxUint32 {
 		msg.returns++
@@ -60,14 +60,18 @@ func (m *Machine) requeue(msg *message) {
 		m.kill(msg, queue.OverDeliveryLimit)
 		return
 	}
+	m.postpone(msg, how)
 	m.putBack(msg)
 }
 
 // putBack returns a message to its place, unless its deadline passed while it was held.
 func (m *Machine) putBack(msg *message) {
-	if msg.deadline() <= m.clock.now {
+	switch {
+	case msg.deadline() <= m.clock.now:
 		m.kill(msg, queue.Expired)
-		return
+	case msg.due() > m.clock.now:
+		m.delayed.push(msg)
+	default:
+		m.ready.push(msg, true)
 	}
-	m.ready.push(msg, true)
 }

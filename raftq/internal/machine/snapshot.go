@@ -1,11 +1,19 @@
 package machine
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 )
 
 const snapshotFormat = 1
+
+// Who holds a message. The values are stored.
+const (
+	heldBySender = iota
+	heldByConsumer
+	heldByTaker
+)
 
 // snapshotOverhead is a guess at the bytes of a chunk's header. It only sizes a buffer.
 const snapshotOverhead = 48
@@ -15,14 +23,17 @@ const snapshotOverhead = 48
 // follows their bytes and not their messages.
 //
 //	snapshot: | format 1 | index | now | wall | cold start | configured | settings | life | totals | turns |
-//	          | senders | chunks of the backlog | dead letters |
+//	          | senders | chunks of the backlog | chunks of the delays | deduplication window | dead letters |
 //	life:     | last used | had a consumer 1 | closed 1 | by request 1 |
 //
 // Numbers are varints unless a width is given. A list or a byte string begins with its length.
 func (m *Machine) Snapshot() []byte {
 	ready := slices.SortedFunc(slices.Values(m.ready.order.items), deliveryOrder)
-	size := 0
-	for _, c := range slices.Concat(ready, m.letters.waiting) {
+	delayed := slices.SortedFunc(slices.Values(m.delayed.chunks.items), func(a, b *chunk) int {
+		return cmp.Compare(a.head.id, b.head.id)
+	})
+	size := len(m.window.accepted) * (keySize + 2)
+	for _, c := range slices.Concat(ready, delayed, m.letters.waiting) {
 		size += snapshotOverhead + len(c.tail())
 	}
 	b := append(make([]byte, 0, size), snapshotFormat)
@@ -39,7 +50,23 @@ func (m *Machine) Snapshot() []byte {
 	for _, c := range ready {
 		b = appendUnsigned(appendChunk(b, c), uint64(c.lane&1), uint64(c.earliest))
 	}
-	return m.letters.append(b)
+	b = appendUnsigned(b, uint64(len(delayed)))
+	for _, c := range delayed {
+		b = appendChunk(b, c)
+	}
+	return m.letters.append(m.window.append(b))
+}
+
+// append encodes the deduplication window as a list.
+//
+//	| key 16 | milliseconds after the previous one |
+func (w *window) append(b []byte) []byte {
+	b = appendUnsigned(b, uint64(len(w.accepted)))
+	var previous instant
+	for _, a := range w.accepted {
+		b, previous = binary.AppendUvarint(append(b, a.key[:]...), uint64(a.at-previous)), a.at
+	}
+	return b
 }
 
 // append encodes the totals. The discards are a list, so that reasons can be added.
@@ -54,7 +81,7 @@ func (t *totals) append(b []byte) []byte {
 //
 //	sender:   | node | incarnation | ended 1 | is the courier 1 | applied | events seen | events | consumers | held |
 //	consumer: | id | joined | served | limit | priority | exclusive 1 | got the latest delivery 1 |
-//	held:     | message, after the previous one | has a consumer 1 | its id, if so |
+//	held:     | message, after the previous one | holder 1 | the consumer's id, if that is the holder |
 func (m *Machine) appendSenderState(b []byte, s *sender) []byte {
 	b = append(appendUnsigned(b, uint64(s.Node), uint64(s.Incarnation)), flagIf(s.ended, 1))
 	if s.ended {
@@ -70,10 +97,13 @@ func (m *Machine) appendSenderState(b []byte, s *sender) []byte {
 	var previous message
 	for _, h := range s.held.sorted() {
 		b, previous = h.appendAfter(b, &previous), h.message
-		if c := h.consumer; c != nil && c.sender != nil {
-			b = appendUnsigned(append(b, 1), uint64(c.id))
-		} else {
-			b = append(b, 0)
+		switch c := h.consumer; {
+		case s.took(&h):
+			b = append(b, heldByTaker)
+		case c != nil && c.sender != nil:
+			b = appendUnsigned(append(b, heldByConsumer), uint64(c.id))
+		default:
+			b = append(b, heldBySender)
 		}
 	}
 	return b

@@ -111,6 +111,8 @@ func (a *answerer) answer(s *Session, applied []*batch) {
 		a.deliveries[e.Consumer] = append(list, e.Delivery)
 	case machine.DeadLettered:
 		a.deadLetters = append(a.deadLetters, queue.DeadLetter{Delivery: e.Delivery, Reason: e.Reason, DiedAt: e.DiedAt})
+	case machine.Listed:
+		s.listings = append(s.listings, queue.Listing{Delivery: e.Delivery, State: e.State, Age: e.Age, DueIn: e.DueIn})
 	case machine.NotStored:
 		// The event is made in the same step that applies its batch, so they arrive together.
 		applied[e.Sequence-applied[0].sequence].publishes[e.Publish].outcome = e.Outcome

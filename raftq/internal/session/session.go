@@ -22,6 +22,7 @@ type Session struct {
 
 	// answering keeps callbacks in order. It is taken before mu.
 	answering sync.Mutex
+	listings  []queue.Listing // for the next reply
 
 	mu        sync.Mutex
 	failure   error // once set, the pump fails whatever waits

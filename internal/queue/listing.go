@@ -1,0 +1,32 @@
+package queue
+
+// MaxListed bounds the messages in one browse, remove or take, and so the work of one command.
+const MaxListed = 1024
+
+// State is where a message stands in its queue, or a set of such places. The values are stored.
+type State uint8
+
+const (
+	// Ready waits for a consumer.
+	Ready State = 1 << iota
+	// Delayed waits for its time, after a delayed publish or before a retry.
+	Delayed
+	// Unacknowledged is held by a node.
+	Unacknowledged
+	// AnyState is the set of all states.
+	AnyState State = 1<<iota - 1
+)
+
+// Listing describes a message at the moment of a browse or a take.
+type Listing struct {
+	Delivery
+	State State
+	Age   uint64 // milliseconds since it was published
+	DueIn uint64 // milliseconds for which it is still delayed
+}
+
+// Page is the answer to a browse.
+type Page struct {
+	Listings []Listing // by rising id
+	More     bool      // further messages follow
+}
