@@ -70,11 +70,12 @@ type Cluster struct {
 	router  *route.Router
 	joined  chan struct{}
 
-	reign        atomic.Pointer[leader.Reign]
-	lastGrant    atomic.Pointer[clusterpb.Reply]
-	settled      atomic.Uint64 // every lease holder has this version
-	leaseChanged wake.Signal
-	sequences    sequences
+	reign         atomic.Pointer[leader.Reign]
+	lastGrant     atomic.Pointer[clusterpb.Reply]
+	settled       atomic.Uint64 // every lease holder has this version
+	leaseChanged  wake.Signal
+	votersChanged chan struct{}
+	sequences     sequences
 
 	// living ends first, with the incarnation; running ends everything else.
 	living, running         context.Context
@@ -92,10 +93,15 @@ func Start(config Config) (*Cluster, error) {
 	if err := secret.Check(config.Secret, config.GossipAddress); err != nil {
 		return nil, err
 	}
+	join, err := gossip.CleanAddresses(config.Join)
+	if err != nil {
+		return nil, err
+	}
+	config.Join = join
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
-	c := &Cluster{config: config, dir: config.Directory.dir, joined: make(chan struct{})}
+	c := &Cluster{config: config, dir: config.Directory.dir, joined: make(chan struct{}), votersChanged: make(chan struct{}, 1)}
 	if c.dir.Repaired != nil {
 		config.Logger.Warn("restored one copy of the node's identity from the other", "found", c.dir.Repaired)
 	}

@@ -8,9 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 // alter rewrites one of a stopped node's files, or removes it if change returns nil.
@@ -166,11 +168,8 @@ func TestRecoverMakesTheSurvivorACluster(t *testing.T) {
 	survivor, b, c := trio(t)
 	survivor.must(durable("kept"))
 	survivor.kill(b, c)
-	directory, err := OpenDirectory(survivor.path, "")
+	recovery, err := recoverFrom(t, survivor.path)
 	check(t, err)
-	recovery, err := Recover(directory)
-	check(t, err)
-	check(t, directory.Close())
 	equal(t, "removed", recovery.Removed, slices.Sorted(slices.Values([]string{b.name, c.name})))
 	equal(t, "kept and lost", []int{len(recovery.Kept), len(recovery.Lost)}, []int{1, 0})
 
@@ -198,10 +197,42 @@ func TestRecoverRefusesANodeWithoutACatalog(t *testing.T) {
 	d := joined(t, "d", a)
 	d.stop()
 	for path, want := range map[string]string{d.path: "one of its voters", t.TempDir(): "check --data"} {
-		directory, err := OpenDirectory(path, "")
-		check(t, err)
-		_, err = Recover(directory)
+		_, err := recoverFrom(t, path)
 		refused(t, err, want)
-		check(t, directory.Close())
 	}
+}
+
+func TestRecoverNamesWhatIsLostAndMayBeRepeated(t *testing.T) {
+	t.Parallel()
+	survivor, b, c := trio(t)
+	survivor.must(durable("kept"))
+	survivor.must(durable("elsewhere"))
+	queue := survivor.queue("elsewhere")
+	others := slices.DeleteFunc(slices.Clone(queue.Replicas), func(r topology.Replica) bool { return r.Node == survivor.id() })
+	d := joined(t, "d", survivor)
+	eventually(t, "the queue is placed elsewhere", func() bool {
+		place := topology.PlaceQueue{ID: queue.ID, Was: survivor.queue("elsewhere").Replicas}
+		place.Replicas = append(slices.Clone(others), topology.Replica{Node: d.id()})
+		return survivor.must(place).Changed
+	})
+	seen := survivor.table.Version()
+	survivor.kill(b, c, d)
+
+	recovery, err := recoverFrom(t, survivor.path)
+	check(t, err)
+	equal(t, "the report names it", strings.Contains(recovery.String(), `queue "elsewhere"`), true)
+	_, err = recoverFrom(t, survivor.path)
+	check(t, err)
+
+	id := survivor.start().must(durable("new")).Queue
+	survivor.has("kept")
+	equal(t, "the lost queue", survivor.queue("elsewhere"), nil)
+	equal(t, "ids are beyond any that the others may have given out", ids.Version(id) > seen+ceilingStep/2, true)
+}
+
+func recoverFrom(t *testing.T, path string) (Recovery, error) {
+	directory, err := OpenDirectory(path, "")
+	check(t, err)
+	defer directory.Close()
+	return Recover(directory)
 }

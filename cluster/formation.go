@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
 	"github.com/trefoil-mq/trefoil/cluster/internal/gossip"
 	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
@@ -76,7 +77,11 @@ func (c *Cluster) listenForMembers() {
 }
 
 func (c *Cluster) settleIn(f formation) error {
-	err := c.dir.Update(func(identity *clusterpb.Identity) { identity.Cluster, identity.Founders = f.cluster, f.founders })
+	err := c.dir.Update(func(identity *clusterpb.Identity) {
+		identity.Cluster, identity.Founders = f.cluster, f.founders
+		place := slices.IndexFunc(f.founders, func(founder *clusterpb.Founder) bool { return founder.Node == identity.Node })
+		identity.Unseated = place >= catalog.MaxVoters
+	})
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 	"net"
+	"slices"
 	"testing"
 )
 
@@ -39,6 +40,20 @@ func TestFiveFoundersHaveThreeVoters(t *testing.T) {
 	awaitSameTables(t, nodes...)
 	equal(t, "members", len(nodes[4].table.Members()), 5)
 	equal(t, "voters", len(nodes[4].voters()), 3)
+
+	// A founder without a vote has only the catalog's first entries, which would recover to a blank table.
+	spare := nodes[slices.IndexFunc(nodes, func(n *node) bool { return !slices.Contains(n.voters(), n.id()) })]
+	spare.stop()
+	_, err := recoverFrom(t, spare.path)
+	refused(t, err, "one of its voters")
+}
+
+func TestJoinListMayHaveSpacesAndEmptyItems(t *testing.T) {
+	t.Parallel()
+	a, b := newNode(t, "a").start(), newNode(t, "b")
+	b.join = []string{" " + a.GossipAddress() + "\r", ""}
+	awaitLeases(t, b.start())
+	equal(t, "cluster", b.Status().Cluster, a.Status().Cluster)
 }
 
 func TestNodesThatCannotFoundSayWhy(t *testing.T) {
@@ -102,6 +117,7 @@ func TestStartNamesCauseAndRemedy(t *testing.T) {
 		{func(n *node) { n.path = stopped.path }, `belongs to node "stopped"`, "--name"},
 		{func(n *node) { n.path = stopped.path + "/identity" }, "not a directory", "--data"},
 		{func(n *node) { n.join = []string{"no-port"} }, `"no-port"`, "HOST:PORT"},
+		{func(n *node) { n.join = []string{"127.0.0.1:port"} }, `"127.0.0.1:port"`, "HOST:PORT"},
 		{func(n *node) { n.name = "two\nlines" }, "not valid", "printable"},
 		{func(n *node) { n.expect = -1 }, "--expect is -1", "number of nodes"},
 	} {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
@@ -130,7 +131,12 @@ func (c *Cluster) renew(ctx context.Context, route *route.Route, sender ids.Send
 	if c.feed.Await(ctx, ids.Version(reply.Version)) != nil {
 		return next, false
 	}
-	c.lastGrant.Store(reply)
+	if previous := c.lastGrant.Swap(reply); !slices.Equal(previous.GetVoters(), reply.Voters) {
+		select {
+		case c.votersChanged <- struct{}{}:
+		default:
+		}
+	}
 	c.holder.Extend(sender.Incarnation, asked)
 	return next, true
 }

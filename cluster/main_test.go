@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/trefoil-mq/trefoil/routing"
 	"github.com/trefoil-mq/trefoil/rpc"
@@ -97,66 +96,26 @@ func TestSurvivorsKeepTheirIncarnationsWhenTheLeaderFreezes(t *testing.T) {
 	equal(t, "cold start", a.table.ColdStart(), 0)
 }
 
-// BenchmarkFailover reports the time from a signal to the catalog's leader until both survivors have a
-// lease from its successor, and how often a lease lapsed meanwhile.
-func BenchmarkFailover(b *testing.B) {
-	for name, signal := range map[string]syscall.Signal{"kill": syscall.SIGKILL, "freeze": syscall.SIGSTOP} {
-		b.Run(name, func(b *testing.B) {
-			var lapses atomic.Int64
-			var worst, total time.Duration
-			for range b.N {
-				took := failOver(b, signal, &lapses)
-				worst, total = max(worst, took), total+took
-			}
-			b.ReportMetric(float64(total.Nanoseconds())/float64(b.N), "ns/op")
-			b.ReportMetric(float64(worst.Milliseconds()), "worst-ms")
-			b.ReportMetric(float64(lapses.Load()), "lapses")
-		})
-	}
-}
-
-func failOver(b *testing.B, signal syscall.Signal, lapses *atomic.Int64) time.Duration {
-	child, x, y := ledByChild(b)
-	var over atomic.Bool
-	for _, n := range []*node{x, y} {
+// countLapses counts how often any of the nodes loses its lease from now on.
+func countLapses(nodes ...*node) *atomic.Int64 {
+	lapses := new(atomic.Int64)
+	for _, n := range nodes {
 		c := n.Cluster
 		c.Watch(func() {
-			if !c.Leased() && !over.Load() {
+			if !c.Leased() {
 				lapses.Add(1)
 			}
 		})
 	}
-	start := time.Now()
-	check(b, child.Signal(signal))
-	eventually(b, "a survivor leads", func() bool { return x.catalog.Leading() || y.catalog.Leading() })
-	oldX, oldY := x.lastGrant.Load(), y.lastGrant.Load()
-	eventually(b, "both have renewed", func() bool { return x.lastGrant.Load() != oldX && y.lastGrant.Load() != oldY })
-	took := time.Since(start)
-	over.Store(true)
-	x.kill(y)
-	check(b, child.Kill())
-	return took
+	return lapses
 }
 
-// BenchmarkSubmit is one declaration at a time, through a node that does not lead.
-func BenchmarkSubmit(b *testing.B) {
-	_, follower, _ := trio(b)
-	for i := 0; b.Loop(); i++ {
-		follower.must(durable(fmt.Sprint(i)))
-	}
-}
-
-// BenchmarkIdle reports what three idle nodes use together.
-func BenchmarkIdle(b *testing.B) {
-	trio(b)
-	used := func() int64 {
-		var usage syscall.Rusage
-		check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-		return usage.Utime.Nano() + usage.Stime.Nano()
-	}
-	before := used()
-	for b.Loop() {
-		time.Sleep(time.Second)
-	}
-	b.ReportMetric(100*float64(used()-before)/float64(b.Elapsed()), "%core")
+func TestSurvivorsKeepTheirLeasesWhenTheLeaderIsKilled(t *testing.T) {
+	t.Parallel()
+	child, a, b := ledByChild(t)
+	d := joined(t, "d", a)
+	lapses := countLapses(a, b, d)
+	check(t, child.Kill())
+	eventually(t, "its incarnation ends", func() bool { return !d.member("child").Live })
+	equal(t, "lapses", lapses.Load(), 0)
 }

@@ -129,3 +129,19 @@ func TestLastNodeCannotBeRemoved(t *testing.T) {
 	_, err := n.try(topology.RemoveMember{Node: n.id()})
 	refused(t, err, "no running majority", "add a node")
 }
+
+func TestSpareMemberTakesTheSeatOfAnAbsentVoter(t *testing.T) {
+	t.Parallel()
+	a, b, absent := trio(t)
+	spare := joined(t, "spare", a)
+	absent.kill()
+	awaitVoters(t, a, b, spare)
+
+	awaitLeases(t, absent.start())
+	a.stop()
+	absent.must(durable("q"))
+	eventually(t, "it notes that its catalog is out of date", func() bool { return absent.dir.Identity().Unseated })
+	absent.stop()
+	_, err := recoverFrom(t, absent.path)
+	refused(t, err, "no current copy")
+}

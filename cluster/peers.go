@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 )
@@ -18,17 +17,24 @@ const forgetEvery = 2 * time.Second
 
 // trackPeers gives the mesh the addresses that gossip finds, and stores them for the next start.
 func (c *Cluster) trackPeers(ctx context.Context) {
-	linked := map[ids.Node]string{}
+	linked, warned := map[ids.Node]string{}, false
 	for {
 		changed := c.gossip.Changed()
 		if by := c.gossip.Superseded(); by != nil {
 			c.fail(fmt.Errorf("the cluster was recovered on node %q without this node: "+
 				"empty this node's data directory and start it with --join %s", by.Name, by.GossipAddress))
 		}
-		if err := c.remember(c.linkPeers(linked)); err != nil {
-			c.fail(err)
+		// A full disk must not stop the node for this: the next round tries again.
+		err := c.remember(c.linkPeers(linked))
+		if err != nil && !warned {
+			c.config.Logger.Warn("cannot store the addresses of the other nodes", "error", err)
 		}
-		if !wake.Sleep(ctx, forgetEvery, changed) {
+		warned = err != nil
+		select {
+		case <-changed:
+		case <-c.votersChanged:
+		case <-time.After(forgetEvery):
+		case <-ctx.Done():
 			return
 		}
 	}
@@ -57,9 +63,16 @@ func (c *Cluster) linkPeers(linked map[ids.Node]string) (peers []*clusterpb.Node
 	return peers
 }
 
+// remember stores the peers, for the next start, and whether this node votes, for Recover.
 func (c *Cluster) remember(peers []*clusterpb.NodeMeta) error {
-	if slices.EqualFunc(peers, c.dir.Identity().Peers, func(a, b *clusterpb.NodeMeta) bool { return proto.Equal(a, b) }) {
+	stored := c.dir.Identity()
+	unseated := stored.Unseated
+	if grant := c.lastGrant.Load(); grant != nil {
+		unseated = !slices.Contains(grant.Voters, stored.Node)
+	}
+	samePeer := func(a, b *clusterpb.NodeMeta) bool { return proto.Equal(a, b) }
+	if unseated == stored.Unseated && slices.EqualFunc(peers, stored.Peers, samePeer) {
 		return nil
 	}
-	return c.dir.Update(func(identity *clusterpb.Identity) { identity.Peers = peers })
+	return c.dir.Update(func(identity *clusterpb.Identity) { identity.Peers, identity.Unseated = peers, unseated })
 }

@@ -54,8 +54,8 @@ func Recover(directory *Directory) (Recovery, error) {
 	if err != nil {
 		return Recovery{}, fmt.Errorf("cannot recover from this node: %w: use another survivor or a backup", err)
 	}
-	if _, ok := offline.Table().Member(dir.Node()); !ok {
-		return Recovery{}, errors.New("this node has no copy of the catalog: recover from a node that was one of its voters")
+	if _, ok := offline.Table().Member(dir.Node()); !ok || dir.Identity().Unseated {
+		return Recovery{}, errors.New("this node has no current copy of the catalog: recover from a node that was one of its voters")
 	}
 	recovery, err := keepOnly(offline, dir.Node(), ids.Version(dir.Identity().VersionCeiling))
 	if err != nil {

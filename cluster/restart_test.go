@@ -129,3 +129,16 @@ func TestNodeThatCannotReachTheLeaderIsRelayed(t *testing.T) {
 	b.must(durable("q"))
 	equal(t, "incarnations", senders(leader, b, c), lives)
 }
+
+func TestRestartOfAllVotersIsNoColdStartWhileAnotherMemberRuns(t *testing.T) {
+	t.Parallel()
+	a, b, c := trio(t)
+	d := joined(t, "d", a)
+	a.must(transient("q"))
+	life := d.Sender()
+	a.kill(b, c)
+
+	awaitLeases(t, a.start(), b.start(), c.start(), d)
+	a.has("q")
+	equal(t, "the running member's incarnation", d.Sender(), life)
+}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -19,8 +20,13 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
-// damagedSuffix names the folder that keeps the last damaged catalog for inspection.
-const damagedSuffix = ".damaged"
+const (
+	// damagedSuffix names the folder that keeps the last damaged catalog for inspection.
+	damagedSuffix = ".damaged"
+	// spareBytes are written ahead of the log, so that leases are still renewed on a full disk and
+	// consumers can drain it.
+	spareBytes = 4 << 20
+)
 
 // openFiles opens the node's catalog, making a new one if it has none or a damaged one.
 func openFiles(dir *datadir.Dir, logger *slog.Logger, onFailure func(error)) (*snapshots, error) {
@@ -151,8 +157,29 @@ func (c *contents) writeBolt(path string) (*store, error) {
 	if err = s.write(first, last, c.logs); err == nil {
 		err = s.writeStable(c.stable)
 	}
+	if err == nil {
+		err = reserveSpace(path)
+	}
 	if err != nil {
 		return nil, errors.Join(err, bolt.Close())
 	}
 	return s, nil
+}
+
+// reserveSpace fills a bolt file with zeros from its last page on. Bolt grows a file by leaving a hole,
+// which takes no space until it is written, and never shortens one.
+func reserveSpace(path string) error {
+	used, err := checkHeaders(path)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(make([]byte, spareBytes), used)
+	if errors.Is(err, syscall.ENOSPC) {
+		err = nil // What fitted is reserved.
+	}
+	return errors.Join(err, file.Sync(), file.Close())
 }

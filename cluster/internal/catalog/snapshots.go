@@ -2,9 +2,11 @@ package catalog
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
+	"syscall"
 
 	"github.com/hashicorp/raft"
 
@@ -62,7 +64,9 @@ func (s *snapshots) save(file *clusterpb.SnapshotFile) error {
 	if s.latest != nil && s.latest.Index >= file.Index {
 		return nil // One from the leader overtook our own, or Raft closed a sink twice.
 	}
-	if err := datadir.WriteFile(s.path, file); err != nil {
+	if err := datadir.WriteFile(s.path, file); errors.Is(err, syscall.ENOSPC) {
+		return err // The old snapshot and the log are whole, and Raft tries again.
+	} else if err != nil {
 		return s.store.failed(err)
 	}
 	s.latest = describeSnapshot(file)

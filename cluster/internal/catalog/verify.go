@@ -41,7 +41,7 @@ func readContents(dir string) (*contents, error) {
 		return nil, err
 	}
 	path := filepath.Join(dir, logFile)
-	err := checkHeaders(path)
+	_, err := checkHeaders(path)
 	if err == nil {
 		err = found.readBolt(path)
 	}
@@ -62,36 +62,39 @@ func readContents(dir string) (*contents, error) {
 
 // checkHeaders checks both of bolt's meta pages. If the newer is damaged, bolt falls back on the older
 // without a word, and would forget a vote or an entry. Each fits a sector, so a crash does not tear it.
+// It returns how many bytes of the file are in use.
 //
 //	page header 16 | magic, version, page size, flags 16 | root 16 | freelist 8 | pages 8 | txid 8 | FNV-1a 8
-func checkHeaders(path string) error {
+func checkHeaders(path string) (used int64, err error) {
 	const start, pagesAt, sumAt, end = 16, 56, 72, 80
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w: it is missing", datadir.ErrDamaged)
+		return 0, fmt.Errorf("%w: it is missing", datadir.ErrDamaged)
 	} else if err != nil {
-		return err
+		return 0, err
 	}
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	for page := range int64(2) {
 		var header [end]byte
 		if _, err := file.ReadAt(header[:], page*pageBytes); err != nil {
-			return fmt.Errorf("%w: header %d: %w", datadir.ErrDamaged, page, err)
+			return 0, fmt.Errorf("%w: header %d: %w", datadir.ErrDamaged, page, err)
 		}
 		sum := fnv.New64a()
 		sum.Write(header[start:sumAt])
 		if sum.Sum64() != binary.NativeEndian.Uint64(header[sumAt:]) {
-			return fmt.Errorf("%w: header %d has a wrong checksum", datadir.ErrDamaged, page)
+			return 0, fmt.Errorf("%w: header %d has a wrong checksum", datadir.ErrDamaged, page)
 		}
-		if pages := binary.NativeEndian.Uint64(header[pagesAt:]); pages > uint64(info.Size())/pageBytes {
-			return fmt.Errorf("%w: cut to %d bytes from %d", datadir.ErrDamaged, info.Size(), pages*pageBytes)
+		pages := binary.NativeEndian.Uint64(header[pagesAt:])
+		if pages > uint64(info.Size())/pageBytes {
+			return 0, fmt.Errorf("%w: cut to %d bytes from %d", datadir.ErrDamaged, info.Size(), pages*pageBytes)
 		}
+		used = max(used, int64(pages)*pageBytes)
 	}
-	return nil
+	return used, nil
 }
 
 func (c *contents) readBolt(path string) (err error) {

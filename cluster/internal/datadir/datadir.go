@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unicode"
@@ -39,8 +40,9 @@ type Dir struct {
 	// Repaired is what was wrong with one copy of the identity, if anything.
 	Repaired error
 
-	mu       sync.Mutex
-	identity *clusterpb.Identity
+	// updating is held across the syncs of an update, for which readers need not wait.
+	updating sync.Mutex
+	identity atomic.Pointer[clusterpb.Identity]
 }
 
 // Open creates or checks the directory and locks it. An empty name stands for the stored one, or for
@@ -81,13 +83,15 @@ func lockDirectory(path string) (*os.File, error) {
 	return lock, nil
 }
 
-func (d *Dir) begin(name string) (err error) {
-	if d.identity, err = d.load(name); err != nil {
+func (d *Dir) begin(name string) error {
+	stored, err := d.load(name)
+	if err != nil {
 		return err
 	}
-	if name != "" && name != d.identity.Name {
+	d.identity.Store(stored)
+	if name != "" && name != stored.Name {
 		return fmt.Errorf("data directory %s belongs to node %q, but this is node %q: "+
-			"correct --name or point this node at its own directory", d.path, d.identity.Name, name)
+			"correct --name or point this node at its own directory", d.path, stored.Name, name)
 	}
 	return d.Update(func(identity *clusterpb.Identity) {
 		// The clock keeps the number rising even in a directory restored from a backup.
@@ -133,24 +137,20 @@ func (d *Dir) create(name string) (*clusterpb.Identity, error) {
 }
 
 // Identity returns the current identity, which the caller must not change.
-func (d *Dir) Identity() *clusterpb.Identity {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.identity
-}
+func (d *Dir) Identity() *clusterpb.Identity { return d.identity.Load() }
 
 // Update changes the identity durably. It takes effect only once both copies are written.
 func (d *Dir) Update(change func(*clusterpb.Identity)) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	next := proto.CloneOf(d.identity)
+	d.updating.Lock()
+	defer d.updating.Unlock()
+	next := proto.CloneOf(d.Identity())
 	change(next)
 	for _, file := range []string{identityFile, copyFile} {
 		if err := WriteFile(filepath.Join(d.path, file), next); err != nil {
 			return fmt.Errorf("cannot write the node's identity: %w: check the disk, its free space and the permissions", err)
 		}
 	}
-	d.identity = next
+	d.identity.Store(next)
 	return nil
 }
 

@@ -87,6 +87,7 @@ func WriteFile(path string, message proto.Message) error {
 		err = file.Sync()
 	}
 	if err := errors.Join(err, file.Close()); err != nil {
+		_ = os.Remove(file.Name()) // On a full disk it holds the last free space.
 		return err
 	}
 	return Rename(file.Name(), path)

@@ -83,11 +83,6 @@ func Start(config Config) (*Gossip, error) {
 		seeds:     config.Join,
 		targets:   map[string]*target{},
 	}
-	for _, address := range config.Join {
-		if _, _, err := net.SplitHostPort(address); err != nil {
-			return nil, fmt.Errorf("--join address %q is not valid: give it as HOST:PORT", address)
-		}
-	}
 	for _, meta := range config.Remembered {
 		g.peers[ids.Node(meta.Node)] = Peer{NodeMeta: meta}
 	}

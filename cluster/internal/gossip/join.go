@@ -2,8 +2,11 @@ package gossip
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,6 +31,21 @@ type target struct {
 	stale       bool // it has not had our latest description
 	wrongSecret bool // reported since it last answered
 	tried       time.Time
+}
+
+// CleanAddresses checks --join addresses, and drops the spaces and empty items of a list as people type it.
+func CleanAddresses(typed []string) (addresses []string, err error) {
+	for _, address := range typed {
+		if address = strings.TrimSpace(address); address == "" {
+			continue
+		}
+		host, port, _ := net.SplitHostPort(address)
+		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host == "" {
+			return nil, fmt.Errorf("--join address %q is not valid: give it as HOST:PORT", address)
+		}
+		addresses = append(addresses, address)
+	}
+	return addresses, nil
 }
 
 // keepJoining makes up for memberlist never rejoining by itself.

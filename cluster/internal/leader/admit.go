@@ -13,8 +13,8 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
-// coldStartWait is how long a restarted majority looks for a voter that may have run all along.
-// Its links come back well within that, and a cold start deletes data.
+// coldStartWait is how long a restarted majority looks for a member that may have run all along.
+// Its links come back well within that. If they do not, its lease has run out, so its incarnation may end.
 const coldStartWait = lease.Duration
 
 // admit begins a node's incarnation. The node is told at once: what the others need to know about it,
@@ -60,30 +60,33 @@ func (r *Reign) awaitOwnIncarnation(ctx context.Context) error {
 	}
 }
 
-// isColdStart says whether every voter in the quorum has restarted since it last had an incarnation.
+// isColdStart says whether every member in reach, voter or not, has restarted since it last had an
+// incarnation. That is not known while one with a live incarnation may yet answer.
 func (r *Reign) isColdStart(ctx context.Context) (cold, known bool) {
-	everRan := false
-	for _, member := range r.table.Members() {
-		everRan = everRan || r.Catalog.BegunBy(member.ID) != 0
+	members, everRan := r.table.Members(), false
+	var nodes []ids.Node
+	for _, member := range members {
+		nodes, everRan = append(nodes, member.ID), everRan || r.Catalog.BegunBy(member.ID) != 0
 	}
 	if !everRan {
 		return false, true
 	}
-	var voters []ids.Node
-	for _, voter := range r.Catalog.Voters() {
-		voters = append(voters, voter.Node)
-	}
-	views := r.Link.ProbeAll(ctx, voters)
+	views := r.Link.ProbeAll(ctx, nodes)
 	mayBeRunning := false
-	for _, voter := range voters {
-		if view := views[voter]; view == nil {
-			member, _ := r.table.Member(voter)
+	for _, member := range members {
+		if view := views[member.ID]; view == nil {
 			mayBeRunning = mayBeRunning || member.Live
-		} else if view.GetOrigin().GetBoot() == r.Catalog.BegunBy(voter) {
+		} else if view.GetOrigin().GetBoot() == r.Catalog.BegunBy(member.ID) {
 			return false, true
 		}
 	}
-	return true, len(views) > len(voters)/2 && (!mayBeRunning || time.Since(r.began) > coldStartWait)
+	voters, answered := r.Catalog.Voters(), 0
+	for _, voter := range voters {
+		if views[voter.Node] != nil {
+			answered++
+		}
+	}
+	return true, answered > len(voters)/2 && (!mayBeRunning || time.Since(r.began) > coldStartWait)
 }
 
 // admitNewcomer lets a new node take the place of a stopped member of the same name: that is the

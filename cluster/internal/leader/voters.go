@@ -18,14 +18,17 @@ const (
 	busyCheck = 20 * time.Millisecond
 	// caughtUpEntries is how far a learner may trail a busy log and still be promoted.
 	caughtUpEntries = 16
+	// replaceAfter is how long a voter may be without an incarnation before a spare member takes its seat.
+	replaceAfter = 5 * time.Second
 )
 
 // keepVoters works towards three voters, one step at a time.
 func (r *Reign) keepVoters() {
+	lastLive := map[ids.Node]time.Time{}
 	for {
 		changed := r.membersChanged.Next()
 		pause := idleCheck
-		if r.adjustSeats() {
+		if r.adjustSeats(r.absentVoter(lastLive)) {
 			pause = busyCheck
 		}
 		if !wake.Sleep(r.ctx, pause, changed) {
@@ -34,8 +37,20 @@ func (r *Reign) keepVoters() {
 	}
 }
 
+// absentVoter returns a voter that has been gone for long, or nil.
+func (r *Reign) absentVoter(lastLive map[ids.Node]time.Time) (absent *catalog.Server) {
+	for _, voter := range r.Catalog.Voters() {
+		if member, _ := r.table.Member(voter.Node); member.Live || lastLive[voter.Node].IsZero() {
+			lastLive[voter.Node] = time.Now()
+		} else if time.Since(lastLive[voter.Node]) > replaceAfter && !r.Link.Reachable(voter.Node) {
+			absent = &voter
+		}
+	}
+	return absent
+}
+
 // adjustSeats takes the next step and says whether there was one. A step that fails is found again.
-func (r *Reign) adjustSeats() bool {
+func (r *Reign) adjustSeats(absent *catalog.Server) bool {
 	r.seating.Lock()
 	defer r.seating.Unlock()
 	seats := r.Catalog.Seats()
@@ -47,14 +62,15 @@ func (r *Reign) adjustSeats() bool {
 	}
 	for _, seat := range seats {
 		if !seat.Voter {
-			r.promote(seat.Server)
+			r.promote(seat.Server, absent)
 			return true
 		}
 	}
+	vacancy := len(seats) < catalog.MaxVoters || absent != nil
 	for _, member := range r.members() {
 		generation, known := r.ledger.Generation(member.ID)
 		seated := slices.ContainsFunc(seats, func(seat catalog.Seat) bool { return seat.Node == member.ID })
-		if len(seats) < catalog.MaxVoters && known && member.Up && !member.Leaving && !seated {
+		if vacancy && known && member.Up && !member.Leaving && !seated {
 			_ = r.Catalog.AddLearner(catalog.Server{Node: member.ID, Generation: generation})
 			return true
 		}
@@ -73,10 +89,22 @@ func (r *Reign) isDefunct(seat catalog.Seat) bool {
 }
 
 // promote gives a learner its vote once it has caught up, so that commits never wait for its copy.
-func (r *Reign) promote(learner catalog.Server) {
+// An absent voter goes first: four voters with one gone would bear the loss of no other.
+func (r *Reign) promote(learner catalog.Server, absent *catalog.Server) {
+	full := len(r.Catalog.Voters()) >= catalog.MaxVoters
+	if full && absent == nil {
+		_ = r.Catalog.Unseat(learner) // The voter that it was to replace is back.
+		return
+	}
 	_, last := r.Catalog.Last()
 	view := r.Link.Probe(r.ctx, learner.Node)
-	if view.GetLastTerm() == r.term && view.GetLastIndex()+caughtUpEntries >= last && r.Catalog.Promote(learner) == nil {
+	if view.GetLastTerm() != r.term || view.GetLastIndex()+caughtUpEntries < last {
+		return
+	}
+	if full && r.Catalog.Unseat(*absent) != nil {
+		return
+	}
+	if r.Catalog.Promote(learner) == nil {
 		member, _ := r.table.Member(learner.Node)
 		r.Logger.Info("a node has become a voter of the catalog", "peer", member.Name)
 	}

@@ -40,8 +40,10 @@ type Identity struct {
 	// Above every version of the table that this node has seen.
 	VersionCeiling uint64 `protobuf:"varint,8,opt,name=version_ceiling,json=versionCeiling,proto3" json:"version_ceiling,omitempty"`
 	// The cluster ids that this cluster had before recoveries.
-	Supersedes    []string    `protobuf:"bytes,9,rep,name=supersedes,proto3" json:"supersedes,omitempty"`
-	Peers         []*NodeMeta `protobuf:"bytes,10,rep,name=peers,proto3" json:"peers,omitempty"`
+	Supersedes []string    `protobuf:"bytes,9,rep,name=supersedes,proto3" json:"supersedes,omitempty"`
+	Peers      []*NodeMeta `protobuf:"bytes,10,rep,name=peers,proto3" json:"peers,omitempty"`
+	// The leader's last word was that the node does not vote, so its catalog is not kept current.
+	Unseated      bool `protobuf:"varint,11,opt,name=unseated,proto3" json:"unseated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -144,6 +146,13 @@ func (x *Identity) GetPeers() []*NodeMeta {
 		return x.Peers
 	}
 	return nil
+}
+
+func (x *Identity) GetUnseated() bool {
+	if x != nil {
+		return x.Unseated
+	}
+	return false
 }
 
 type Founder struct {
@@ -571,7 +580,7 @@ var File_trefoil_cluster_v1_gossip_proto protoreflect.FileDescriptor
 
 const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"\n" +
-	"\x1ftrefoil/cluster/v1/gossip.proto\x12\x12trefoil.cluster.v1\"\xdd\x02\n" +
+	"\x1ftrefoil/cluster/v1/gossip.proto\x12\x12trefoil.cluster.v1\"\xf9\x02\n" +
 	"\bIdentity\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -587,7 +596,8 @@ const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"supersedes\x18\t \x03(\tR\n" +
 	"supersedes\x122\n" +
 	"\x05peers\x18\n" +
-	" \x03(\v2\x1c.trefoil.cluster.v1.NodeMetaR\x05peers\"1\n" +
+	" \x03(\v2\x1c.trefoil.cluster.v1.NodeMetaR\x05peers\x12\x1a\n" +
+	"\bunseated\x18\v \x01(\bR\bunseated\"1\n" +
 	"\aFounder\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\xfc\x01\n" +
