@@ -1,6 +1,6 @@
-// Package routing is one node's copy of the routing table: exchanges, queues, bindings and the
-// cluster's members. It decides which declarations are accepted and which queues a message reaches.
-// It does no I/O and starts no goroutine.
+// Package routing is one node's copy of the routing table: vhosts, exchanges, queues, bindings,
+// policies, users and the cluster's members. It decides which declarations are accepted and which queues a
+// message reaches. It does no I/O and starts no goroutine.
 //
 // Tables that are given the same changes in the same order are equal, so nothing here may depend on
 // a clock, on map order or on the processor.

@@ -1,15 +1,17 @@
 package routing
 
 import (
+	"sync/atomic"
+
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 type exchange struct {
 	topology.Exchange
-	matcher      matcher
-	alternate    string
-	hasAlternate bool
+	matcher   matcher
+	policy    atomic.Pointer[topology.AppliedPolicy]
+	alternate atomic.Pointer[string] // nil if there is none
 
 	// For the writer only.
 	outbound map[bindingID]*binding
@@ -35,7 +37,7 @@ var matchers = map[string]func(*topology.Exchange) (matcher, error){
 
 // Exchange returns the exchange with this name, or nil. The default exchange has the empty name.
 func (t *Table) Exchange(vhost, name string) *topology.Exchange {
-	if v := t.state.Load().vhosts[vhost]; v != nil {
+	if v := t.state.Load().vhosts.get(vhost); v != nil {
 		if x := v.exchanges.get(name); x != nil {
 			return &x.Exchange
 		}
@@ -67,7 +69,12 @@ func (s *state) declareExchange(c topology.DeclareExchange) (plan, error) {
 	if err != nil {
 		return plan{}, err
 	}
-	return plan{do: func(*topology.Notice) { v.exchanges.set(x.Name, x) }}, nil
+	return plan{do: func(*topology.Notice) { v.addExchange(x) }}, nil
+}
+
+func (v *vhost) addExchange(x *exchange) {
+	x.follow(v.policySet())
+	v.exchanges.set(x.Name, x)
 }
 
 func newExchange(declared topology.Exchange) (*exchange, error) {
@@ -79,7 +86,7 @@ func newExchange(declared topology.Exchange) (*exchange, error) {
 	if x.Arguments, err = topology.CopyArguments(declared.Arguments); err != nil {
 		return nil, err
 	}
-	if x.alternate, x.hasAlternate, err = x.NameArgument(topology.AlternateExchangeArgument); err != nil {
+	if _, _, err = x.NameArgument(topology.AlternateExchangeArgument); err != nil {
 		return nil, err
 	}
 	x.matcher, err = matchers[x.Type](&x.Exchange)

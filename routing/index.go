@@ -24,3 +24,9 @@ func (x *index[K, V]) values() iter.Seq[V] {
 		x.m.Range(func(_, value any) bool { return yield(value.(V)) })
 	}
 }
+
+func (x *index[K, V]) keys() iter.Seq[K] {
+	return func(yield func(K) bool) {
+		x.m.Range(func(key, _ any) bool { return yield(key.(K)) })
+	}
+}

@@ -111,7 +111,7 @@ func (s *state) startCold(notice *topology.Notice) {
 		}
 	}
 	s.removeQueues(transient, notice)
-	for _, v := range s.vhosts {
+	for v := range s.vhosts.values() {
 		for x := range v.exchanges.values() {
 			if !x.Durable {
 				v.removeBindings(v.detach(x))

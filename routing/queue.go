@@ -20,7 +20,7 @@ type load struct{ replicas, leads int }
 
 // Queue returns the queue with this name, or nil.
 func (t *Table) Queue(vhost, name string) *topology.Queue {
-	if v := t.state.Load().vhosts[vhost]; v != nil {
+	if v := t.state.Load().vhosts.get(vhost); v != nil {
 		return v.queues.get(name).current()
 	}
 	return nil
@@ -66,11 +66,18 @@ func (s *state) declareQueue(c topology.DeclareQueue) (plan, error) {
 			"cannot declare exclusive queue '%s' in vhost '%s': the node lost contact with the cluster", c.Name, c.VHost)
 	}
 	if q := v.queues.get(c.Name).current(); q != nil {
-		return plan{queue: q.ID}, q.CheckEquivalent(c)
+		if q.CheckEquivalent(c) == nil { // It may be older than the vhost's default type.
+			return plan{queue: q.ID}, nil
+		}
+		return plan{queue: q.ID}, q.CheckEquivalent(v.Load().WithDefaultType(c))
 	}
-	q, err := newQueue(c, s.next())
+	q, err := newQueue(v.Load().WithDefaultType(c), s.next())
 	if err != nil {
 		return plan{}, err
+	}
+	if most, limited := v.Load().Limits[topology.MaxQueues]; limited && v.queueCount >= most {
+		return plan{}, amqp.Errorf(amqp.PreconditionFailed,
+			`cannot declare queue "%s": queue limit in vhost "%s" (%d) is reached`, c.Name, c.VHost, most)
 	}
 	return plan{queue: q.ID, do: func(notice *topology.Notice) {
 		s.addQueue(v, q)
@@ -103,7 +110,8 @@ func newQueue(c topology.DeclareQueue, version ids.Version) (*topology.Queue, er
 
 func (s *state) addQueue(v *vhost, declared *topology.Queue) {
 	q := &queue{}
-	q.Store(declared)
+	q.Store(v.policySet().ApplyToQueue(declared))
+	v.queueCount++
 	s.queues.set(declared.ID, q) // First, so that whoever finds the name can look up the id.
 	v.queues.set(declared.Name, q)
 	s.countLoad(declared.Replicas, +1)
@@ -129,9 +137,10 @@ func (s *state) removeQueues(queues []*queue, notice *topology.Notice) {
 	slices.SortFunc(queues, func(a, b *queue) int { return byID(a.Load(), b.Load()) })
 	for _, q := range queues {
 		declared := q.Load()
-		v := s.vhosts[declared.VHost]
+		v := s.vhosts.get(declared.VHost)
 		v.removeBindings(q.inbound.list())
 		v.queues.delete(declared.Name)
+		v.queueCount--
 		s.bury(declared) // First, so that a reader who misses the id finds the tombstone.
 		s.queues.delete(declared.ID)
 		s.countLoad(declared.Replicas, -1)

@@ -16,7 +16,7 @@ import (
 // Once into is large enough, only headers and consistent-hash exchanges allocate.
 func (t *Table) Route(vhost string, m *topology.Routable, into []*topology.Queue) (queues []*topology.Queue, x *topology.Exchange) {
 	queues = into[:0]
-	v := t.state.Load().vhosts[vhost]
+	v := t.state.Load().vhosts.get(vhost)
 	if v == nil {
 		return queues, nil
 	}
@@ -79,8 +79,8 @@ func (w *walk) run(v *vhost, first *exchange, m *topology.Routable) {
 		w.matched = false
 		w.match(x, m)
 		// As in RabbitMQ, a binding that matches counts even if it leads to no queue in the end.
-		if !w.matched && x.hasAlternate {
-			if alternate := v.exchanges.get(x.alternate); alternate != nil {
+		if name := x.alternate.Load(); !w.matched && name != nil {
+			if alternate := v.exchanges.get(*name); alternate != nil {
 				w.exchanges.add(alternate)
 			}
 		}

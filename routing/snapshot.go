@@ -23,10 +23,7 @@ func (t *Table) Export(w io.Writer) (ids.Version, error) {
 	slices.SortFunc(snapshot.Exchanges, func(a, b topology.Exchange) int { return compareExchanges(&a, &b) })
 	slices.SortFunc(bindings, compareBindings)
 	for _, b := range bindings {
-		snapshot.Bindings = append(snapshot.Bindings, topology.Binding{
-			VHost: b.source.VHost, Source: b.source.Name, Destination: b.destination,
-			ToExchange: b.isExchange, Key: b.key, Arguments: b.arguments,
-		})
+		snapshot.Bindings = append(snapshot.Bindings, b.describe())
 	}
 	if err := snapshot.Write(w); err != nil {
 		return 0, fmt.Errorf("export the routing table: %w", err)
@@ -45,7 +42,7 @@ func (s *state) list() (snapshot *topology.Snapshot, bindings []*binding) {
 	for stone := range s.tombstones.values() {
 		snapshot.Tombstones = append(snapshot.Tombstones, *stone)
 	}
-	for _, v := range s.vhosts {
+	for v := range s.vhosts.values() {
 		for x := range v.exchanges.values() {
 			if !isBuiltIn(x.Name) {
 				snapshot.Exchanges = append(snapshot.Exchanges, x.Exchange)
@@ -53,7 +50,43 @@ func (s *state) list() (snapshot *topology.Snapshot, bindings []*binding) {
 			bindings = slices.AppendSeq(bindings, maps.Values(x.outbound))
 		}
 	}
+	s.listAdministration(snapshot)
 	return snapshot, bindings
+}
+
+func (s *state) listAdministration(snapshot *topology.Snapshot) {
+	for _, v := range s.sortedVHosts() {
+		snapshot.VHosts = append(snapshot.VHosts, *v.Load())
+		snapshot.Policies = append(snapshot.Policies, v.policySet().List(false)...)
+		snapshot.Policies = append(snapshot.Policies, v.policySet().List(true)...)
+	}
+	for _, user := range s.sortedUsers() {
+		snapshot.Users = append(snapshot.Users, *user)
+	}
+	snapshot.Permissions, snapshot.TopicPermissions = s.permissions()
+	snapshot.GlobalParameters = s.globalParameters()
+	snapshot.HadFirstAdministrator = s.hadFirstAdministrator
+}
+
+// Clone returns an equal table without watchers, on which changes can be tried out.
+func (t *Table) Clone() *Table {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	clone := &Table{}
+	clone.state.Store(t.state.Load().clone())
+	return clone
+}
+
+func (s *state) clone() *state {
+	snapshot, bindings := s.list()
+	for _, b := range bindings {
+		snapshot.Bindings = append(snapshot.Bindings, b.describe())
+	}
+	clone, err := restore(snapshot)
+	if err != nil {
+		panic(err) // Everything in it was accepted before.
+	}
+	return clone
 }
 
 func compareExchanges(a, b *topology.Exchange) int {
@@ -83,7 +116,7 @@ func (t *Table) Import(r io.Reader) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.state.Store(s)
-	t.notify(topology.Notice{Reset: true, Members: true})
+	t.notify(topology.Notice{Reset: true, Members: true, Access: true})
 	return nil
 }
 
@@ -92,7 +125,14 @@ func readState(r io.Reader) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
+	return restore(snapshot)
+}
+
+func restore(snapshot *topology.Snapshot) (*state, error) {
 	s := newState()
+	if err := s.restoreAdministration(snapshot); err != nil {
+		return nil, err
+	}
 	s.version.Store(uint64(snapshot.Version))
 	s.coldStart.Store(uint64(snapshot.ColdStart))
 	members := snapshot.Members
@@ -111,12 +151,8 @@ func readState(r io.Reader) (*state, error) {
 		s.addQueue(v, &q)
 	}
 	for _, x := range snapshot.Exchanges {
-		p, err := s.declareExchange(topology.DeclareExchange{Exchange: x})
-		if err != nil {
+		if _, err := s.perform(topology.DeclareExchange{Exchange: x}, &topology.Notice{}); err != nil {
 			return nil, err
-		}
-		if p.do != nil {
-			p.do(&topology.Notice{})
 		}
 	}
 	for _, listed := range snapshot.Bindings {
@@ -129,4 +165,33 @@ func readState(r io.Reader) (*state, error) {
 		}
 	}
 	return s, nil
+}
+
+func (s *state) restoreAdministration(snapshot *topology.Snapshot) error {
+	s.hadFirstAdministrator = snapshot.HadFirstAdministrator
+	for _, described := range snapshot.VHosts {
+		s.vhosts.set(described.Name, newVHost(described))
+	}
+	for _, user := range snapshot.Users {
+		s.users.set(user.Name, &user)
+	}
+	var changes []topology.Change
+	for _, permission := range snapshot.Permissions {
+		changes = append(changes, topology.SetPermission{Permission: permission})
+	}
+	for _, permission := range snapshot.TopicPermissions {
+		changes = append(changes, topology.SetTopicPermission{Permission: permission})
+	}
+	for _, policy := range snapshot.Policies {
+		changes = append(changes, topology.PutPolicy{Policy: policy})
+	}
+	for _, parameter := range snapshot.GlobalParameters {
+		changes = append(changes, topology.SetGlobalParameter{Parameter: parameter})
+	}
+	for _, change := range changes {
+		if _, err := s.perform(change, &topology.Notice{}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

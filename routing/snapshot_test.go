@@ -23,6 +23,9 @@ var (
 )
 
 func randomChange(random *rand.Rand, f fixture) topology.Change {
+	if random.IntN(4) == 0 || !f.HasVHost("/") {
+		return randomAdministration(random)
+	}
 	node := pick[ids.Node](random, 1, 2, 3)
 	member, _ := f.Member(node)
 	owner := topology.Owner{Sender: ids.Sender{Node: node, Incarnation: member.Incarnation}}

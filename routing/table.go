@@ -22,27 +22,32 @@ type Table struct {
 
 type state struct {
 	version, coldStart atomic.Uint64
-	vhosts             map[string]*vhost // never altered
+	vhosts             index[string, *vhost]
+	users              index[string, *topology.User]
+	parameters         index[string, *topology.GlobalParameter]
 	queues             index[ids.Queue, *queue]
 	tombstones         index[ids.Queue, *topology.Tombstone]
 	loads              index[ids.Node, load]
 	members            atomic.Pointer[[]topology.Member] // by id
 
 	// For the writer only.
-	exclusive map[ids.Node]map[*queue]struct{}
-	removed   map[ids.Node]bool
+	exclusive             map[ids.Node]map[*queue]struct{}
+	removed               map[ids.Node]bool
+	hadFirstAdministrator bool
 }
 
-// NewTable returns the table at version 0, which has the default vhost and its built-in exchanges.
+// NewTable returns the table at version 0, which has the default vhost and the user guest.
 func NewTable() *Table {
+	s := newState()
+	s.vhosts.set(topology.DefaultVHost, newVHost(topology.VHost{Name: topology.DefaultVHost, Description: "Default virtual host"}))
+	s.addAdministrator(topology.Guest())
 	t := &Table{}
-	t.state.Store(newState())
+	t.state.Store(s)
 	return t
 }
 
 func newState() *state {
 	s := &state{
-		vhosts:    map[string]*vhost{topology.DefaultVHost: newVHost(topology.DefaultVHost)},
 		exclusive: map[ids.Node]map[*queue]struct{}{},
 		removed:   map[ids.Node]bool{},
 	}
@@ -126,13 +131,45 @@ func (s *state) plan(change topology.Change) (plan, error) {
 		return s.removeMember(c), nil
 	case topology.ColdStart:
 		return plan{do: s.startCold}, nil
+	case topology.PutVHost:
+		return s.putVHost(c)
+	case topology.DeleteVHost:
+		return s.deleteVHost(c), nil
+	case topology.SetVHostLimit:
+		return s.setVHostLimit(c)
+	case topology.PutUser:
+		return s.putUser(c)
+	case topology.DeleteUser:
+		return s.deleteUser(c), nil
+	case topology.SetUserLimit:
+		return s.setUserLimit(c)
+	case topology.CreateFirstAdministrator:
+		return s.createFirstAdministrator(c)
+	case topology.SetPermission:
+		return s.setPermission(c)
+	case topology.ClearPermission:
+		return s.clearPermission(c), nil
+	case topology.SetTopicPermission:
+		return s.setTopicPermission(c)
+	case topology.ClearTopicPermissions:
+		return s.clearTopicPermissions(c), nil
+	case topology.PutPolicy:
+		return s.putPolicy(c)
+	case topology.DeletePolicy:
+		return s.deletePolicy(c), nil
+	case topology.SetGlobalParameter:
+		return s.setGlobalParameter(c)
+	case topology.ClearGlobalParameter:
+		return s.clearGlobalParameter(c), nil
+	case topology.Batch:
+		return s.batch(c)
 	}
 	panic(fmt.Sprintf("routing: no rule for a %T", change))
 }
 
 // Watch has f called after each change has become visible, in order. It runs inside Apply or Import,
-// so it must not block, and may call only the methods that take no lock: not Apply, Check, Export,
-// Import or Watch.
+// so it must not block, and may call only the methods that take no lock: not Apply, Check, Clone,
+// Export, Import, Watch or those that list bindings.
 func (t *Table) Watch(f func(topology.Notice)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

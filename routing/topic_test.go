@@ -81,7 +81,7 @@ func TestTopicTrieAgreesWithAPlainMatcher(t *testing.T) {
 			for q := range f.Queues() {
 				f.apply(topology.DeleteQueue{ID: q.ID})
 			}
-			trie := f.state.Load().vhosts["/"].exchanges.get("amq.topic").matcher.(*topic)
+			trie := f.state.Load().vhosts.get("/").exchanges.get("amq.topic").matcher.(*topic)
 			if !trie.root.unused() || len(slices.Collect(trie.literals.values())) > 0 {
 				t.Error("the trie keeps nodes after its last binding has gone")
 			}

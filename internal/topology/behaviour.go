@@ -20,25 +20,28 @@ const (
 	quorumDefaultPriority = 4
 )
 
-// DeriveBehaviour validates the queue's arguments and returns what they amount to.
+// DeriveBehaviour validates the queue's arguments and returns what they amount to under q.Policy.
 func (q *Queue) DeriveBehaviour() (Behaviour, error) {
 	if err := q.checkArguments(); err != nil {
 		return Behaviour{}, err
 	}
 	b := Behaviour{Quorum: queueType(q.Arguments) == quorum}
-	b.Settings = settings(q.Arguments, b.Quorum)
-	b.Settings.AutoDelete = q.AutoDelete
-
-	var err error
-	b.DeadLetterExchange, b.Settings.DeadLetters, err = q.resource().nameArgument(q.Arguments, "x-dead-letter-exchange")
+	_, namesExchange, err := q.resource().nameArgument(q.Arguments, "x-dead-letter-exchange")
 	if err != nil {
 		return Behaviour{}, err
 	}
-	b.DeadLetterKey, b.HasDeadLetterKey = q.Arguments["x-dead-letter-routing-key"].(string)
-	if b.HasDeadLetterKey && !b.Settings.DeadLetters {
+	if _, namesKey := q.Arguments["x-dead-letter-routing-key"]; namesKey && !namesExchange {
 		return Behaviour{}, q.resource().invalid("x-dead-letter-routing-key", "routing_key_but_no_dlx_defined")
 	}
-	timeout := limit(q.Arguments["x-consumer-timeout"])
+
+	arguments := q.argumentsUnderPolicy()
+	b.Settings = settings(arguments, b.Quorum)
+	b.Settings.AutoDelete = q.AutoDelete
+	b.DeadLetterExchange, b.Settings.DeadLetters = arguments["x-dead-letter-exchange"].(string)
+	if b.Settings.DeadLetters {
+		b.DeadLetterKey, b.HasDeadLetterKey = arguments["x-dead-letter-routing-key"].(string)
+	}
+	timeout := limit(arguments["x-consumer-timeout"])
 	b.ConsumerTimeout, b.HasConsumerTimeout = time.Duration(timeout.Value)*time.Millisecond, timeout.Set
 	return b, nil
 }

@@ -20,6 +20,8 @@ type Result struct {
 type Notice struct {
 	Queues  []ids.Queue // declared, altered or deleted
 	Members bool
+	// Access means that a vhost, a user or a user's rights changed.
+	Access bool
 	// Reset means that the whole table was replaced, so anything may differ.
 	Reset bool
 }

@@ -17,6 +17,14 @@ var errUnknownChange = errors.New("the change is of a kind that this node does n
 
 // MarshalChange encodes a change as a trefoil.topology.v1.Change.
 func MarshalChange(change Change) []byte {
+	encoded, err := proto.Marshal(encodeChange(change))
+	if err != nil {
+		panic(err) // Only string fields can fail, and the schema has none.
+	}
+	return encoded
+}
+
+func encodeChange(change Change) *pb.Change {
 	m := &pb.Change{Format: changeFormat}
 	switch c := change.(type) {
 	case DeclareQueue:
@@ -60,13 +68,9 @@ func MarshalChange(change Change) []byte {
 	case ColdStart:
 		m.Kind = &pb.Change_ColdStart{ColdStart: &pb.ColdStart{}}
 	default:
-		panic(fmt.Sprintf("topology: cannot encode a %T", change))
+		encodeAdministration(change, m)
 	}
-	encoded, err := proto.Marshal(m)
-	if err != nil {
-		panic(err) // Only string fields can fail, and the schema has none.
-	}
-	return encoded
+	return m
 }
 
 // UnmarshalChange decodes what MarshalChange returned.
@@ -128,8 +132,7 @@ func (d *decoder) change(m *pb.Change) Change {
 	case *pb.Change_ColdStart:
 		return ColdStart{}
 	}
-	d.err = errUnknownChange
-	return nil
+	return d.administration(m)
 }
 
 func encodeBindingChange(c Bind) *pb.BindingChange {

@@ -31,6 +31,22 @@ func TestChangesSurviveEncoding(t *testing.T) {
 		SetMemberState{Node: 1, Leaving: true},
 		RemoveMember{Node: 1},
 		ColdStart{},
+		PutVHost{VHost{"v\xff", "about", []string{"a", "b"}, "quorum", Limits{MaxQueues: 0}, 3}},
+		DeleteVHost{"v"},
+		SetVHostLimit{"v", MaxQueues, -1},
+		PutUser{User{"u\xff", Password{[]byte{1}, MD5}, []string{"a"}, Limits{MaxChannels: 2}, 3}, true},
+		DeleteUser{"u"},
+		SetUserLimit{"u", MaxChannels, 7},
+		CreateFirstAdministrator{"u", HashPassword("p")},
+		SetPermission{Permission{"u", "v", "c", "w", "r"}},
+		ClearPermission{"u", "v"},
+		SetTopicPermission{TopicPermission{"u", "v", "x", "w", "r"}},
+		ClearTopicPermissions{"u", "v", "x", true},
+		PutPolicy{Policy{"v", "p", true, "^q", "queues", -3, arguments}},
+		DeletePolicy{"v", "p", true},
+		SetGlobalParameter{GlobalParameter{"n", "1"}},
+		ClearGlobalParameter{"n"},
+		Batch{[]Change{DeleteUser{"u"}, Bind{Binding: binding}}},
 	} {
 		if got, err := UnmarshalChange(MarshalChange(change)); err != nil || !reflect.DeepEqual(got, change) {
 			t.Errorf("%#v came back as %#v, %v", change, got, err)

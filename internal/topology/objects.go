@@ -26,12 +26,14 @@ type Queue struct {
 	// Replicas is the configuration that the group's leader works towards. The first should lead.
 	Replicas []Replica
 
-	// Behaviour is derived from the fields above, as they stood at version Configured.
+	// Policy is what the vhost's policies say of the queue.
+	Policy AppliedPolicy
+	// Behaviour is derived from the fields above. It last changed at version Configured.
 	Behaviour  Behaviour
 	Configured ids.Version
 }
 
-// Behaviour is what a queue's arguments and type amount to.
+// Behaviour is what a queue's arguments, type and policies amount to.
 type Behaviour struct {
 	Quorum   bool // declared with the type quorum
 	Settings queue.Settings

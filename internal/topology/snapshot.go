@@ -13,7 +13,8 @@ import (
 	pb "github.com/trefoil-mq/trefoil/internal/pb/topologypb"
 )
 
-// Snapshot is a whole table at one version, less the built-in exchanges.
+// Snapshot is a whole table at one version, less the built-in exchanges. The queues that
+// ReadSnapshot returns have yet to be matched with the policies.
 type Snapshot struct {
 	Version, ColdStart ids.Version
 	Members            []Member
@@ -22,6 +23,14 @@ type Snapshot struct {
 	Queues             []Queue
 	Bindings           []Binding
 	Tombstones         []Tombstone
+
+	VHosts                []VHost
+	Users                 []User
+	Permissions           []Permission
+	TopicPermissions      []TopicPermission
+	Policies              []Policy
+	GlobalParameters      []GlobalParameter
+	HadFirstAdministrator bool
 }
 
 const (
@@ -41,6 +50,10 @@ func (s *Snapshot) Write(w io.Writer) error {
 		Members: each(s.Members, encodeMember), Removed: numbers[uint64](s.Removed),
 		Exchanges: each(s.Exchanges, encodeExchange), Queues: each(s.Queues, encodeQueue),
 		Bindings: each(s.Bindings, encodeBinding), Tombstones: each(s.Tombstones, encodeTombstone),
+		Vhosts: each(s.VHosts, encodeVHost), Users: each(s.Users, encodeUser),
+		Permissions: each(s.Permissions, encodePermission), TopicPermissions: each(s.TopicPermissions, encodeTopicPermission),
+		Policies: each(s.Policies, encodePolicy), GlobalParameters: each(s.GlobalParameters, encodeGlobalParameter),
+		HadFirstAdministrator: s.HadFirstAdministrator,
 	})
 	if err != nil {
 		return err
@@ -69,6 +82,11 @@ func ReadSnapshot(r io.Reader) (*Snapshot, error) {
 		Members: each(m.GetMembers(), decodeMember), Removed: numbers[ids.Node](m.GetRemoved()),
 		Exchanges: each(m.GetExchanges(), d.exchange), Queues: each(m.GetQueues(), d.queue),
 		Bindings: each(m.GetBindings(), d.binding), Tombstones: each(m.GetTombstones(), decodeTombstone),
+		VHosts: each(m.GetVhosts(), decodeVHost), Users: each(m.GetUsers(), d.user),
+		Permissions:      each(m.GetPermissions(), decodePermission),
+		TopicPermissions: each(m.GetTopicPermissions(), decodeTopicPermission),
+		Policies:         each(m.GetPolicies(), d.policy), GlobalParameters: each(m.GetGlobalParameters(), decodeGlobalParameter),
+		HadFirstAdministrator: m.GetHadFirstAdministrator(),
 	}
 	if d.err != nil {
 		return nil, d.err

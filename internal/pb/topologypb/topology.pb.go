@@ -43,6 +43,22 @@ type Change struct {
 	//	*Change_SetMemberState
 	//	*Change_RemoveMember
 	//	*Change_ColdStart
+	//	*Change_PutVhost
+	//	*Change_DeleteVhost
+	//	*Change_PutUser
+	//	*Change_DeleteUser
+	//	*Change_CreateFirstAdministrator
+	//	*Change_SetPermission
+	//	*Change_ClearPermission
+	//	*Change_SetTopicPermission
+	//	*Change_ClearTopicPermissions
+	//	*Change_SetVhostLimit
+	//	*Change_SetUserLimit
+	//	*Change_PutPolicy
+	//	*Change_DeletePolicy
+	//	*Change_SetGlobalParameter
+	//	*Change_ClearGlobalParameter
+	//	*Change_Batch
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -209,6 +225,150 @@ func (x *Change) GetColdStart() *ColdStart {
 	return nil
 }
 
+func (x *Change) GetPutVhost() *VHost {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_PutVhost); ok {
+			return x.PutVhost
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetDeleteVhost() *Name {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_DeleteVhost); ok {
+			return x.DeleteVhost
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetPutUser() *PutUser {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_PutUser); ok {
+			return x.PutUser
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetDeleteUser() *Name {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_DeleteUser); ok {
+			return x.DeleteUser
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetCreateFirstAdministrator() *User {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_CreateFirstAdministrator); ok {
+			return x.CreateFirstAdministrator
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetSetPermission() *Permission {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_SetPermission); ok {
+			return x.SetPermission
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetClearPermission() *Permission {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_ClearPermission); ok {
+			return x.ClearPermission
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetSetTopicPermission() *TopicPermission {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_SetTopicPermission); ok {
+			return x.SetTopicPermission
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetClearTopicPermissions() *ClearTopicPermissions {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_ClearTopicPermissions); ok {
+			return x.ClearTopicPermissions
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetSetVhostLimit() *SetLimit {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_SetVhostLimit); ok {
+			return x.SetVhostLimit
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetSetUserLimit() *SetLimit {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_SetUserLimit); ok {
+			return x.SetUserLimit
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetPutPolicy() *Policy {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_PutPolicy); ok {
+			return x.PutPolicy
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetDeletePolicy() *Policy {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_DeletePolicy); ok {
+			return x.DeletePolicy
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetSetGlobalParameter() *GlobalParameter {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_SetGlobalParameter); ok {
+			return x.SetGlobalParameter
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetClearGlobalParameter() *Name {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_ClearGlobalParameter); ok {
+			return x.ClearGlobalParameter
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetBatch() *Batch {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Batch); ok {
+			return x.Batch
+		}
+	}
+	return nil
+}
+
 type isChange_Kind interface {
 	isChange_Kind()
 }
@@ -265,6 +425,70 @@ type Change_ColdStart struct {
 	ColdStart *ColdStart `protobuf:"bytes,14,opt,name=cold_start,json=coldStart,proto3,oneof"`
 }
 
+type Change_PutVhost struct {
+	PutVhost *VHost `protobuf:"bytes,20,opt,name=put_vhost,json=putVhost,proto3,oneof"`
+}
+
+type Change_DeleteVhost struct {
+	DeleteVhost *Name `protobuf:"bytes,21,opt,name=delete_vhost,json=deleteVhost,proto3,oneof"`
+}
+
+type Change_PutUser struct {
+	PutUser *PutUser `protobuf:"bytes,22,opt,name=put_user,json=putUser,proto3,oneof"`
+}
+
+type Change_DeleteUser struct {
+	DeleteUser *Name `protobuf:"bytes,23,opt,name=delete_user,json=deleteUser,proto3,oneof"`
+}
+
+type Change_CreateFirstAdministrator struct {
+	CreateFirstAdministrator *User `protobuf:"bytes,24,opt,name=create_first_administrator,json=createFirstAdministrator,proto3,oneof"`
+}
+
+type Change_SetPermission struct {
+	SetPermission *Permission `protobuf:"bytes,25,opt,name=set_permission,json=setPermission,proto3,oneof"`
+}
+
+type Change_ClearPermission struct {
+	ClearPermission *Permission `protobuf:"bytes,26,opt,name=clear_permission,json=clearPermission,proto3,oneof"`
+}
+
+type Change_SetTopicPermission struct {
+	SetTopicPermission *TopicPermission `protobuf:"bytes,27,opt,name=set_topic_permission,json=setTopicPermission,proto3,oneof"`
+}
+
+type Change_ClearTopicPermissions struct {
+	ClearTopicPermissions *ClearTopicPermissions `protobuf:"bytes,28,opt,name=clear_topic_permissions,json=clearTopicPermissions,proto3,oneof"`
+}
+
+type Change_SetVhostLimit struct {
+	SetVhostLimit *SetLimit `protobuf:"bytes,29,opt,name=set_vhost_limit,json=setVhostLimit,proto3,oneof"`
+}
+
+type Change_SetUserLimit struct {
+	SetUserLimit *SetLimit `protobuf:"bytes,30,opt,name=set_user_limit,json=setUserLimit,proto3,oneof"`
+}
+
+type Change_PutPolicy struct {
+	PutPolicy *Policy `protobuf:"bytes,31,opt,name=put_policy,json=putPolicy,proto3,oneof"`
+}
+
+type Change_DeletePolicy struct {
+	DeletePolicy *Policy `protobuf:"bytes,32,opt,name=delete_policy,json=deletePolicy,proto3,oneof"`
+}
+
+type Change_SetGlobalParameter struct {
+	SetGlobalParameter *GlobalParameter `protobuf:"bytes,33,opt,name=set_global_parameter,json=setGlobalParameter,proto3,oneof"`
+}
+
+type Change_ClearGlobalParameter struct {
+	ClearGlobalParameter *Name `protobuf:"bytes,34,opt,name=clear_global_parameter,json=clearGlobalParameter,proto3,oneof"`
+}
+
+type Change_Batch struct {
+	Batch *Batch `protobuf:"bytes,35,opt,name=batch,proto3,oneof"`
+}
+
 func (*Change_DeclareQueue) isChange_Kind() {}
 
 func (*Change_DeleteQueue) isChange_Kind() {}
@@ -290,6 +514,38 @@ func (*Change_SetMemberState) isChange_Kind() {}
 func (*Change_RemoveMember) isChange_Kind() {}
 
 func (*Change_ColdStart) isChange_Kind() {}
+
+func (*Change_PutVhost) isChange_Kind() {}
+
+func (*Change_DeleteVhost) isChange_Kind() {}
+
+func (*Change_PutUser) isChange_Kind() {}
+
+func (*Change_DeleteUser) isChange_Kind() {}
+
+func (*Change_CreateFirstAdministrator) isChange_Kind() {}
+
+func (*Change_SetPermission) isChange_Kind() {}
+
+func (*Change_ClearPermission) isChange_Kind() {}
+
+func (*Change_SetTopicPermission) isChange_Kind() {}
+
+func (*Change_ClearTopicPermissions) isChange_Kind() {}
+
+func (*Change_SetVhostLimit) isChange_Kind() {}
+
+func (*Change_SetUserLimit) isChange_Kind() {}
+
+func (*Change_PutPolicy) isChange_Kind() {}
+
+func (*Change_DeletePolicy) isChange_Kind() {}
+
+func (*Change_SetGlobalParameter) isChange_Kind() {}
+
+func (*Change_ClearGlobalParameter) isChange_Kind() {}
+
+func (*Change_Batch) isChange_Kind() {}
 
 type DeclareQueue struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -851,23 +1107,290 @@ func (*ColdStart) Descriptor() ([]byte, []int) {
 	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{10}
 }
 
-type Snapshot struct {
+type Name struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	ColdStart     uint64                 `protobuf:"varint,2,opt,name=cold_start,json=coldStart,proto3" json:"cold_start,omitempty"`
-	Members       []*Member              `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
-	Removed       []uint64               `protobuf:"fixed64,4,rep,packed,name=removed,proto3" json:"removed,omitempty"`
-	Exchanges     []*Exchange            `protobuf:"bytes,5,rep,name=exchanges,proto3" json:"exchanges,omitempty"`
-	Queues        []*Queue               `protobuf:"bytes,6,rep,name=queues,proto3" json:"queues,omitempty"`
-	Bindings      []*Binding             `protobuf:"bytes,7,rep,name=bindings,proto3" json:"bindings,omitempty"`
-	Tombstones    []*Tombstone           `protobuf:"bytes,8,rep,name=tombstones,proto3" json:"tombstones,omitempty"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
+func (x *Name) Reset() {
+	*x = Name{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Name) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Name) ProtoMessage() {}
+
+func (x *Name) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Name.ProtoReflect.Descriptor instead.
+func (*Name) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Name) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+type PutUser struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          *User                  `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	KeepPassword  bool                   `protobuf:"varint,2,opt,name=keep_password,json=keepPassword,proto3" json:"keep_password,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PutUser) Reset() {
+	*x = PutUser{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutUser) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutUser) ProtoMessage() {}
+
+func (x *PutUser) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutUser.ProtoReflect.Descriptor instead.
+func (*PutUser) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *PutUser) GetUser() *User {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *PutUser) GetKeepPassword() bool {
+	if x != nil {
+		return x.KeepPassword
+	}
+	return false
+}
+
+type ClearTopicPermissions struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          []byte                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Vhost         []byte                 `protobuf:"bytes,2,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Exchange      []byte                 `protobuf:"bytes,3,opt,name=exchange,proto3" json:"exchange,omitempty"`
+	All           bool                   `protobuf:"varint,4,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClearTopicPermissions) Reset() {
+	*x = ClearTopicPermissions{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClearTopicPermissions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClearTopicPermissions) ProtoMessage() {}
+
+func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClearTopicPermissions.ProtoReflect.Descriptor instead.
+func (*ClearTopicPermissions) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ClearTopicPermissions) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *ClearTopicPermissions) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *ClearTopicPermissions) GetExchange() []byte {
+	if x != nil {
+		return x.Exchange
+	}
+	return nil
+}
+
+func (x *ClearTopicPermissions) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+type SetLimit struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Owner         []byte                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	Limit         *Limit                 `protobuf:"bytes,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetLimit) Reset() {
+	*x = SetLimit{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetLimit) ProtoMessage() {}
+
+func (x *SetLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetLimit.ProtoReflect.Descriptor instead.
+func (*SetLimit) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *SetLimit) GetOwner() []byte {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *SetLimit) GetLimit() *Limit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
+}
+
+type Batch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Changes       []*Change              `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Batch) Reset() {
+	*x = Batch{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Batch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Batch) ProtoMessage() {}
+
+func (x *Batch) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Batch.ProtoReflect.Descriptor instead.
+func (*Batch) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Batch) GetChanges() []*Change {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+type Snapshot struct {
+	state                 protoimpl.MessageState `protogen:"open.v1"`
+	Version               uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	ColdStart             uint64                 `protobuf:"varint,2,opt,name=cold_start,json=coldStart,proto3" json:"cold_start,omitempty"`
+	Members               []*Member              `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
+	Removed               []uint64               `protobuf:"fixed64,4,rep,packed,name=removed,proto3" json:"removed,omitempty"`
+	Exchanges             []*Exchange            `protobuf:"bytes,5,rep,name=exchanges,proto3" json:"exchanges,omitempty"`
+	Queues                []*Queue               `protobuf:"bytes,6,rep,name=queues,proto3" json:"queues,omitempty"`
+	Bindings              []*Binding             `protobuf:"bytes,7,rep,name=bindings,proto3" json:"bindings,omitempty"`
+	Tombstones            []*Tombstone           `protobuf:"bytes,8,rep,name=tombstones,proto3" json:"tombstones,omitempty"`
+	Vhosts                []*VHost               `protobuf:"bytes,9,rep,name=vhosts,proto3" json:"vhosts,omitempty"`
+	Users                 []*User                `protobuf:"bytes,10,rep,name=users,proto3" json:"users,omitempty"`
+	Permissions           []*Permission          `protobuf:"bytes,11,rep,name=permissions,proto3" json:"permissions,omitempty"`
+	TopicPermissions      []*TopicPermission     `protobuf:"bytes,12,rep,name=topic_permissions,json=topicPermissions,proto3" json:"topic_permissions,omitempty"`
+	Policies              []*Policy              `protobuf:"bytes,13,rep,name=policies,proto3" json:"policies,omitempty"`
+	GlobalParameters      []*GlobalParameter     `protobuf:"bytes,14,rep,name=global_parameters,json=globalParameters,proto3" json:"global_parameters,omitempty"`
+	HadFirstAdministrator bool                   `protobuf:"varint,15,opt,name=had_first_administrator,json=hadFirstAdministrator,proto3" json:"had_first_administrator,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
+}
+
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +1402,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +1415,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{11}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Snapshot) GetVersion() uint64 {
@@ -951,6 +1474,55 @@ func (x *Snapshot) GetTombstones() []*Tombstone {
 	return nil
 }
 
+func (x *Snapshot) GetVhosts() []*VHost {
+	if x != nil {
+		return x.Vhosts
+	}
+	return nil
+}
+
+func (x *Snapshot) GetUsers() []*User {
+	if x != nil {
+		return x.Users
+	}
+	return nil
+}
+
+func (x *Snapshot) GetPermissions() []*Permission {
+	if x != nil {
+		return x.Permissions
+	}
+	return nil
+}
+
+func (x *Snapshot) GetTopicPermissions() []*TopicPermission {
+	if x != nil {
+		return x.TopicPermissions
+	}
+	return nil
+}
+
+func (x *Snapshot) GetPolicies() []*Policy {
+	if x != nil {
+		return x.Policies
+	}
+	return nil
+}
+
+func (x *Snapshot) GetGlobalParameters() []*GlobalParameter {
+	if x != nil {
+		return x.GlobalParameters
+	}
+	return nil
+}
+
+func (x *Snapshot) GetHadFirstAdministrator() bool {
+	if x != nil {
+		return x.HadFirstAdministrator
+	}
+	return false
+}
+
 type Queue struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -969,7 +1541,7 @@ type Queue struct {
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1553,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1566,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{12}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Queue) GetId() uint64 {
@@ -1082,7 +1654,7 @@ type Exchange struct {
 
 func (x *Exchange) Reset() {
 	*x = Exchange{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1666,7 @@ func (x *Exchange) String() string {
 func (*Exchange) ProtoMessage() {}
 
 func (x *Exchange) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1679,7 @@ func (x *Exchange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exchange.ProtoReflect.Descriptor instead.
 func (*Exchange) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Exchange) GetVhost() []byte {
@@ -1173,7 +1745,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1185,7 +1757,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1198,7 +1770,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Binding) GetVhost() []byte {
@@ -1257,7 +1829,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1269,7 +1841,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1282,7 +1854,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Member) GetId() uint64 {
@@ -1337,7 +1909,7 @@ type Tombstone struct {
 
 func (x *Tombstone) Reset() {
 	*x = Tombstone{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1921,7 @@ func (x *Tombstone) String() string {
 func (*Tombstone) ProtoMessage() {}
 
 func (x *Tombstone) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1934,7 @@ func (x *Tombstone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
 func (*Tombstone) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Tombstone) GetQueue() uint64 {
@@ -1389,7 +1961,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1973,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1986,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Replica) GetNode() uint64 {
@@ -1441,7 +2013,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +2025,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +2038,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Sender) GetNode() uint64 {
@@ -1493,7 +2065,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +2077,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +2090,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Owner) GetSender() *Sender {
@@ -1535,11 +2107,527 @@ func (x *Owner) GetConnection() uint64 {
 	return 0
 }
 
+type VHost struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Name             []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Description      []byte                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	Tags             [][]byte               `protobuf:"bytes,3,rep,name=tags,proto3" json:"tags,omitempty"`
+	DefaultQueueType []byte                 `protobuf:"bytes,4,opt,name=default_queue_type,json=defaultQueueType,proto3" json:"default_queue_type,omitempty"`
+	Limits           []*Limit               `protobuf:"bytes,5,rep,name=limits,proto3" json:"limits,omitempty"`
+	Created          uint64                 `protobuf:"varint,6,opt,name=created,proto3" json:"created,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *VHost) Reset() {
+	*x = VHost{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VHost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VHost) ProtoMessage() {}
+
+func (x *VHost) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VHost.ProtoReflect.Descriptor instead.
+func (*VHost) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *VHost) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *VHost) GetDescription() []byte {
+	if x != nil {
+		return x.Description
+	}
+	return nil
+}
+
+func (x *VHost) GetTags() [][]byte {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *VHost) GetDefaultQueueType() []byte {
+	if x != nil {
+		return x.DefaultQueueType
+	}
+	return nil
+}
+
+func (x *VHost) GetLimits() []*Limit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *VHost) GetCreated() uint64 {
+	if x != nil {
+		return x.Created
+	}
+	return 0
+}
+
+type User struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	PasswordHash  []byte                 `protobuf:"bytes,2,opt,name=password_hash,json=passwordHash,proto3" json:"password_hash,omitempty"`
+	HashAlgorithm uint32                 `protobuf:"varint,3,opt,name=hash_algorithm,json=hashAlgorithm,proto3" json:"hash_algorithm,omitempty"`
+	Tags          [][]byte               `protobuf:"bytes,4,rep,name=tags,proto3" json:"tags,omitempty"`
+	Limits        []*Limit               `protobuf:"bytes,5,rep,name=limits,proto3" json:"limits,omitempty"`
+	Created       uint64                 `protobuf:"varint,6,opt,name=created,proto3" json:"created,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *User) Reset() {
+	*x = User{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *User) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*User) ProtoMessage() {}
+
+func (x *User) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use User.ProtoReflect.Descriptor instead.
+func (*User) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *User) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *User) GetPasswordHash() []byte {
+	if x != nil {
+		return x.PasswordHash
+	}
+	return nil
+}
+
+func (x *User) GetHashAlgorithm() uint32 {
+	if x != nil {
+		return x.HashAlgorithm
+	}
+	return 0
+}
+
+func (x *User) GetTags() [][]byte {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *User) GetLimits() []*Limit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *User) GetCreated() uint64 {
+	if x != nil {
+		return x.Created
+	}
+	return 0
+}
+
+type Limit struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         int64                  `protobuf:"zigzag64,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limit) Reset() {
+	*x = Limit{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limit) ProtoMessage() {}
+
+func (x *Limit) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limit.ProtoReflect.Descriptor instead.
+func (*Limit) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *Limit) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Limit) GetValue() int64 {
+	if x != nil {
+		return x.Value
+	}
+	return 0
+}
+
+type Permission struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          []byte                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Vhost         []byte                 `protobuf:"bytes,2,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Configure     []byte                 `protobuf:"bytes,3,opt,name=configure,proto3" json:"configure,omitempty"`
+	Write         []byte                 `protobuf:"bytes,4,opt,name=write,proto3" json:"write,omitempty"`
+	Read          []byte                 `protobuf:"bytes,5,opt,name=read,proto3" json:"read,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Permission) Reset() {
+	*x = Permission{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Permission) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Permission) ProtoMessage() {}
+
+func (x *Permission) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Permission.ProtoReflect.Descriptor instead.
+func (*Permission) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Permission) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *Permission) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *Permission) GetConfigure() []byte {
+	if x != nil {
+		return x.Configure
+	}
+	return nil
+}
+
+func (x *Permission) GetWrite() []byte {
+	if x != nil {
+		return x.Write
+	}
+	return nil
+}
+
+func (x *Permission) GetRead() []byte {
+	if x != nil {
+		return x.Read
+	}
+	return nil
+}
+
+type TopicPermission struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          []byte                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Vhost         []byte                 `protobuf:"bytes,2,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Exchange      []byte                 `protobuf:"bytes,3,opt,name=exchange,proto3" json:"exchange,omitempty"`
+	Write         []byte                 `protobuf:"bytes,4,opt,name=write,proto3" json:"write,omitempty"`
+	Read          []byte                 `protobuf:"bytes,5,opt,name=read,proto3" json:"read,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TopicPermission) Reset() {
+	*x = TopicPermission{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TopicPermission) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TopicPermission) ProtoMessage() {}
+
+func (x *TopicPermission) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TopicPermission.ProtoReflect.Descriptor instead.
+func (*TopicPermission) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *TopicPermission) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *TopicPermission) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *TopicPermission) GetExchange() []byte {
+	if x != nil {
+		return x.Exchange
+	}
+	return nil
+}
+
+func (x *TopicPermission) GetWrite() []byte {
+	if x != nil {
+		return x.Write
+	}
+	return nil
+}
+
+func (x *TopicPermission) GetRead() []byte {
+	if x != nil {
+		return x.Read
+	}
+	return nil
+}
+
+type Policy struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Operator      bool                   `protobuf:"varint,3,opt,name=operator,proto3" json:"operator,omitempty"`
+	Pattern       []byte                 `protobuf:"bytes,4,opt,name=pattern,proto3" json:"pattern,omitempty"`
+	ApplyTo       []byte                 `protobuf:"bytes,5,opt,name=apply_to,json=applyTo,proto3" json:"apply_to,omitempty"`
+	Priority      int64                  `protobuf:"zigzag64,6,opt,name=priority,proto3" json:"priority,omitempty"`
+	Definition    []byte                 `protobuf:"bytes,7,opt,name=definition,proto3" json:"definition,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Policy) Reset() {
+	*x = Policy{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Policy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Policy) ProtoMessage() {}
+
+func (x *Policy) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Policy.ProtoReflect.Descriptor instead.
+func (*Policy) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Policy) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *Policy) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Policy) GetOperator() bool {
+	if x != nil {
+		return x.Operator
+	}
+	return false
+}
+
+func (x *Policy) GetPattern() []byte {
+	if x != nil {
+		return x.Pattern
+	}
+	return nil
+}
+
+func (x *Policy) GetApplyTo() []byte {
+	if x != nil {
+		return x.ApplyTo
+	}
+	return nil
+}
+
+func (x *Policy) GetPriority() int64 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Policy) GetDefinition() []byte {
+	if x != nil {
+		return x.Definition
+	}
+	return nil
+}
+
+type GlobalParameter struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GlobalParameter) Reset() {
+	*x = GlobalParameter{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GlobalParameter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GlobalParameter) ProtoMessage() {}
+
+func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GlobalParameter.ProtoReflect.Descriptor instead.
+func (*GlobalParameter) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *GlobalParameter) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *GlobalParameter) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 var File_trefoil_topology_v1_topology_proto protoreflect.FileDescriptor
 
 const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\n" +
-	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xde\a\n" +
+	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xf8\x10\n" +
 	"\x06Change\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12H\n" +
 	"\rdeclare_queue\x18\x02 \x01(\v2!.trefoil.topology.v1.DeclareQueueH\x00R\fdeclareQueue\x12E\n" +
@@ -1557,7 +2645,25 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x10set_member_state\x18\f \x01(\v2#.trefoil.topology.v1.SetMemberStateH\x00R\x0esetMemberState\x12H\n" +
 	"\rremove_member\x18\r \x01(\v2!.trefoil.topology.v1.RemoveMemberH\x00R\fremoveMember\x12?\n" +
 	"\n" +
-	"cold_start\x18\x0e \x01(\v2\x1e.trefoil.topology.v1.ColdStartH\x00R\tcoldStartB\x06\n" +
+	"cold_start\x18\x0e \x01(\v2\x1e.trefoil.topology.v1.ColdStartH\x00R\tcoldStart\x129\n" +
+	"\tput_vhost\x18\x14 \x01(\v2\x1a.trefoil.topology.v1.VHostH\x00R\bputVhost\x12>\n" +
+	"\fdelete_vhost\x18\x15 \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\vdeleteVhost\x129\n" +
+	"\bput_user\x18\x16 \x01(\v2\x1c.trefoil.topology.v1.PutUserH\x00R\aputUser\x12<\n" +
+	"\vdelete_user\x18\x17 \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\n" +
+	"deleteUser\x12Y\n" +
+	"\x1acreate_first_administrator\x18\x18 \x01(\v2\x19.trefoil.topology.v1.UserH\x00R\x18createFirstAdministrator\x12H\n" +
+	"\x0eset_permission\x18\x19 \x01(\v2\x1f.trefoil.topology.v1.PermissionH\x00R\rsetPermission\x12L\n" +
+	"\x10clear_permission\x18\x1a \x01(\v2\x1f.trefoil.topology.v1.PermissionH\x00R\x0fclearPermission\x12X\n" +
+	"\x14set_topic_permission\x18\x1b \x01(\v2$.trefoil.topology.v1.TopicPermissionH\x00R\x12setTopicPermission\x12d\n" +
+	"\x17clear_topic_permissions\x18\x1c \x01(\v2*.trefoil.topology.v1.ClearTopicPermissionsH\x00R\x15clearTopicPermissions\x12G\n" +
+	"\x0fset_vhost_limit\x18\x1d \x01(\v2\x1d.trefoil.topology.v1.SetLimitH\x00R\rsetVhostLimit\x12E\n" +
+	"\x0eset_user_limit\x18\x1e \x01(\v2\x1d.trefoil.topology.v1.SetLimitH\x00R\fsetUserLimit\x12<\n" +
+	"\n" +
+	"put_policy\x18\x1f \x01(\v2\x1b.trefoil.topology.v1.PolicyH\x00R\tputPolicy\x12B\n" +
+	"\rdelete_policy\x18  \x01(\v2\x1b.trefoil.topology.v1.PolicyH\x00R\fdeletePolicy\x12X\n" +
+	"\x14set_global_parameter\x18! \x01(\v2$.trefoil.topology.v1.GlobalParameterH\x00R\x12setGlobalParameter\x12Q\n" +
+	"\x16clear_global_parameter\x18\" \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\x14clearGlobalParameter\x122\n" +
+	"\x05batch\x18# \x01(\v2\x1a.trefoil.topology.v1.BatchH\x00R\x05batchB\x06\n" +
 	"\x04kind\"\x95\x02\n" +
 	"\fDeclareQueue\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
@@ -1599,7 +2705,22 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\aleaving\x18\x03 \x01(\bR\aleaving\"\"\n" +
 	"\fRemoveMember\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\"\v\n" +
-	"\tColdStart\"\xff\x02\n" +
+	"\tColdStart\"\x1a\n" +
+	"\x04Name\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\"]\n" +
+	"\aPutUser\x12-\n" +
+	"\x04user\x18\x01 \x01(\v2\x19.trefoil.topology.v1.UserR\x04user\x12#\n" +
+	"\rkeep_password\x18\x02 \x01(\bR\fkeepPassword\"o\n" +
+	"\x15ClearTopicPermissions\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\fR\x04user\x12\x14\n" +
+	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x1a\n" +
+	"\bexchange\x18\x03 \x01(\fR\bexchange\x12\x10\n" +
+	"\x03all\x18\x04 \x01(\bR\x03all\"R\n" +
+	"\bSetLimit\x12\x14\n" +
+	"\x05owner\x18\x01 \x01(\fR\x05owner\x120\n" +
+	"\x05limit\x18\x02 \x01(\v2\x1a.trefoil.topology.v1.LimitR\x05limit\">\n" +
+	"\x05Batch\x125\n" +
+	"\achanges\x18\x01 \x03(\v2\x1b.trefoil.topology.v1.ChangeR\achanges\"\xbe\x06\n" +
 	"\bSnapshot\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x1d\n" +
 	"\n" +
@@ -1611,7 +2732,15 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\bbindings\x18\a \x03(\v2\x1c.trefoil.topology.v1.BindingR\bbindings\x12>\n" +
 	"\n" +
 	"tombstones\x18\b \x03(\v2\x1e.trefoil.topology.v1.TombstoneR\n" +
-	"tombstones\"\xc2\x02\n" +
+	"tombstones\x122\n" +
+	"\x06vhosts\x18\t \x03(\v2\x1a.trefoil.topology.v1.VHostR\x06vhosts\x12/\n" +
+	"\x05users\x18\n" +
+	" \x03(\v2\x19.trefoil.topology.v1.UserR\x05users\x12A\n" +
+	"\vpermissions\x18\v \x03(\v2\x1f.trefoil.topology.v1.PermissionR\vpermissions\x12Q\n" +
+	"\x11topic_permissions\x18\f \x03(\v2$.trefoil.topology.v1.TopicPermissionR\x10topicPermissions\x127\n" +
+	"\bpolicies\x18\r \x03(\v2\x1b.trefoil.topology.v1.PolicyR\bpolicies\x12Q\n" +
+	"\x11global_parameters\x18\x0e \x03(\v2$.trefoil.topology.v1.GlobalParameterR\x10globalParameters\x126\n" +
+	"\x17had_first_administrator\x18\x0f \x01(\bR\x15hadFirstAdministrator\"\xc2\x02\n" +
 	"\x05Queue\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x12\n" +
@@ -1664,7 +2793,50 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x06sender\x18\x01 \x01(\v2\x1b.trefoil.topology.v1.SenderR\x06sender\x12\x1e\n" +
 	"\n" +
 	"connection\x18\x02 \x01(\x04R\n" +
-	"connectionB6Z4github.com/trefoil-mq/trefoil/internal/pb/topologypbb\x06proto3"
+	"connection\"\xcd\x01\n" +
+	"\x05VHost\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12 \n" +
+	"\vdescription\x18\x02 \x01(\fR\vdescription\x12\x12\n" +
+	"\x04tags\x18\x03 \x03(\fR\x04tags\x12,\n" +
+	"\x12default_queue_type\x18\x04 \x01(\fR\x10defaultQueueType\x122\n" +
+	"\x06limits\x18\x05 \x03(\v2\x1a.trefoil.topology.v1.LimitR\x06limits\x12\x18\n" +
+	"\acreated\x18\x06 \x01(\x04R\acreated\"\xc8\x01\n" +
+	"\x04User\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12#\n" +
+	"\rpassword_hash\x18\x02 \x01(\fR\fpasswordHash\x12%\n" +
+	"\x0ehash_algorithm\x18\x03 \x01(\rR\rhashAlgorithm\x12\x12\n" +
+	"\x04tags\x18\x04 \x03(\fR\x04tags\x122\n" +
+	"\x06limits\x18\x05 \x03(\v2\x1a.trefoil.topology.v1.LimitR\x06limits\x12\x18\n" +
+	"\acreated\x18\x06 \x01(\x04R\acreated\"1\n" +
+	"\x05Limit\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x12R\x05value\"~\n" +
+	"\n" +
+	"Permission\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\fR\x04user\x12\x14\n" +
+	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x1c\n" +
+	"\tconfigure\x18\x03 \x01(\fR\tconfigure\x12\x14\n" +
+	"\x05write\x18\x04 \x01(\fR\x05write\x12\x12\n" +
+	"\x04read\x18\x05 \x01(\fR\x04read\"\x81\x01\n" +
+	"\x0fTopicPermission\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\fR\x04user\x12\x14\n" +
+	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x1a\n" +
+	"\bexchange\x18\x03 \x01(\fR\bexchange\x12\x14\n" +
+	"\x05write\x18\x04 \x01(\fR\x05write\x12\x12\n" +
+	"\x04read\x18\x05 \x01(\fR\x04read\"\xbf\x01\n" +
+	"\x06Policy\x12\x14\n" +
+	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\x12\x1a\n" +
+	"\boperator\x18\x03 \x01(\bR\boperator\x12\x18\n" +
+	"\apattern\x18\x04 \x01(\fR\apattern\x12\x19\n" +
+	"\bapply_to\x18\x05 \x01(\fR\aapplyTo\x12\x1a\n" +
+	"\bpriority\x18\x06 \x01(\x12R\bpriority\x12\x1e\n" +
+	"\n" +
+	"definition\x18\a \x01(\fR\n" +
+	"definition\";\n" +
+	"\x0fGlobalParameter\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05valueB6Z4github.com/trefoil-mq/trefoil/internal/pb/topologypbb\x06proto3"
 
 var (
 	file_trefoil_topology_v1_topology_proto_rawDescOnce sync.Once
@@ -1678,62 +2850,101 @@ func file_trefoil_topology_v1_topology_proto_rawDescGZIP() []byte {
 	return file_trefoil_topology_v1_topology_proto_rawDescData
 }
 
-var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_trefoil_topology_v1_topology_proto_goTypes = []any{
-	(*Change)(nil),           // 0: trefoil.topology.v1.Change
-	(*DeclareQueue)(nil),     // 1: trefoil.topology.v1.DeclareQueue
-	(*DeleteQueue)(nil),      // 2: trefoil.topology.v1.DeleteQueue
-	(*PlaceQueue)(nil),       // 3: trefoil.topology.v1.PlaceQueue
-	(*ClearTombstones)(nil),  // 4: trefoil.topology.v1.ClearTombstones
-	(*DeleteExchange)(nil),   // 5: trefoil.topology.v1.DeleteExchange
-	(*BindingChange)(nil),    // 6: trefoil.topology.v1.BindingChange
-	(*BeginIncarnation)(nil), // 7: trefoil.topology.v1.BeginIncarnation
-	(*SetMemberState)(nil),   // 8: trefoil.topology.v1.SetMemberState
-	(*RemoveMember)(nil),     // 9: trefoil.topology.v1.RemoveMember
-	(*ColdStart)(nil),        // 10: trefoil.topology.v1.ColdStart
-	(*Snapshot)(nil),         // 11: trefoil.topology.v1.Snapshot
-	(*Queue)(nil),            // 12: trefoil.topology.v1.Queue
-	(*Exchange)(nil),         // 13: trefoil.topology.v1.Exchange
-	(*Binding)(nil),          // 14: trefoil.topology.v1.Binding
-	(*Member)(nil),           // 15: trefoil.topology.v1.Member
-	(*Tombstone)(nil),        // 16: trefoil.topology.v1.Tombstone
-	(*Replica)(nil),          // 17: trefoil.topology.v1.Replica
-	(*Sender)(nil),           // 18: trefoil.topology.v1.Sender
-	(*Owner)(nil),            // 19: trefoil.topology.v1.Owner
+	(*Change)(nil),                // 0: trefoil.topology.v1.Change
+	(*DeclareQueue)(nil),          // 1: trefoil.topology.v1.DeclareQueue
+	(*DeleteQueue)(nil),           // 2: trefoil.topology.v1.DeleteQueue
+	(*PlaceQueue)(nil),            // 3: trefoil.topology.v1.PlaceQueue
+	(*ClearTombstones)(nil),       // 4: trefoil.topology.v1.ClearTombstones
+	(*DeleteExchange)(nil),        // 5: trefoil.topology.v1.DeleteExchange
+	(*BindingChange)(nil),         // 6: trefoil.topology.v1.BindingChange
+	(*BeginIncarnation)(nil),      // 7: trefoil.topology.v1.BeginIncarnation
+	(*SetMemberState)(nil),        // 8: trefoil.topology.v1.SetMemberState
+	(*RemoveMember)(nil),          // 9: trefoil.topology.v1.RemoveMember
+	(*ColdStart)(nil),             // 10: trefoil.topology.v1.ColdStart
+	(*Name)(nil),                  // 11: trefoil.topology.v1.Name
+	(*PutUser)(nil),               // 12: trefoil.topology.v1.PutUser
+	(*ClearTopicPermissions)(nil), // 13: trefoil.topology.v1.ClearTopicPermissions
+	(*SetLimit)(nil),              // 14: trefoil.topology.v1.SetLimit
+	(*Batch)(nil),                 // 15: trefoil.topology.v1.Batch
+	(*Snapshot)(nil),              // 16: trefoil.topology.v1.Snapshot
+	(*Queue)(nil),                 // 17: trefoil.topology.v1.Queue
+	(*Exchange)(nil),              // 18: trefoil.topology.v1.Exchange
+	(*Binding)(nil),               // 19: trefoil.topology.v1.Binding
+	(*Member)(nil),                // 20: trefoil.topology.v1.Member
+	(*Tombstone)(nil),             // 21: trefoil.topology.v1.Tombstone
+	(*Replica)(nil),               // 22: trefoil.topology.v1.Replica
+	(*Sender)(nil),                // 23: trefoil.topology.v1.Sender
+	(*Owner)(nil),                 // 24: trefoil.topology.v1.Owner
+	(*VHost)(nil),                 // 25: trefoil.topology.v1.VHost
+	(*User)(nil),                  // 26: trefoil.topology.v1.User
+	(*Limit)(nil),                 // 27: trefoil.topology.v1.Limit
+	(*Permission)(nil),            // 28: trefoil.topology.v1.Permission
+	(*TopicPermission)(nil),       // 29: trefoil.topology.v1.TopicPermission
+	(*Policy)(nil),                // 30: trefoil.topology.v1.Policy
+	(*GlobalParameter)(nil),       // 31: trefoil.topology.v1.GlobalParameter
 }
 var file_trefoil_topology_v1_topology_proto_depIdxs = []int32{
 	1,  // 0: trefoil.topology.v1.Change.declare_queue:type_name -> trefoil.topology.v1.DeclareQueue
 	2,  // 1: trefoil.topology.v1.Change.delete_queue:type_name -> trefoil.topology.v1.DeleteQueue
 	3,  // 2: trefoil.topology.v1.Change.place_queue:type_name -> trefoil.topology.v1.PlaceQueue
 	4,  // 3: trefoil.topology.v1.Change.clear_tombstones:type_name -> trefoil.topology.v1.ClearTombstones
-	13, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
+	18, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
 	5,  // 5: trefoil.topology.v1.Change.delete_exchange:type_name -> trefoil.topology.v1.DeleteExchange
 	6,  // 6: trefoil.topology.v1.Change.bind:type_name -> trefoil.topology.v1.BindingChange
 	6,  // 7: trefoil.topology.v1.Change.unbind:type_name -> trefoil.topology.v1.BindingChange
 	7,  // 8: trefoil.topology.v1.Change.begin_incarnation:type_name -> trefoil.topology.v1.BeginIncarnation
-	18, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
+	23, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
 	8,  // 10: trefoil.topology.v1.Change.set_member_state:type_name -> trefoil.topology.v1.SetMemberState
 	9,  // 11: trefoil.topology.v1.Change.remove_member:type_name -> trefoil.topology.v1.RemoveMember
 	10, // 12: trefoil.topology.v1.Change.cold_start:type_name -> trefoil.topology.v1.ColdStart
-	19, // 13: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
-	19, // 14: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
-	17, // 15: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
-	17, // 16: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
-	14, // 17: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
-	19, // 18: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
-	15, // 19: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
-	13, // 20: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
-	12, // 21: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
-	14, // 22: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
-	16, // 23: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
-	19, // 24: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
-	17, // 25: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
-	18, // 26: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	25, // 13: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
+	11, // 14: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
+	12, // 15: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
+	11, // 16: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
+	26, // 17: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
+	28, // 18: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
+	28, // 19: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
+	29, // 20: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
+	13, // 21: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
+	14, // 22: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
+	14, // 23: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
+	30, // 24: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
+	30, // 25: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
+	31, // 26: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
+	11, // 27: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
+	15, // 28: trefoil.topology.v1.Change.batch:type_name -> trefoil.topology.v1.Batch
+	24, // 29: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
+	24, // 30: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
+	22, // 31: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
+	22, // 32: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
+	19, // 33: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
+	24, // 34: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
+	26, // 35: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
+	27, // 36: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
+	0,  // 37: trefoil.topology.v1.Batch.changes:type_name -> trefoil.topology.v1.Change
+	20, // 38: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
+	18, // 39: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
+	17, // 40: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
+	19, // 41: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
+	21, // 42: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
+	25, // 43: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
+	26, // 44: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
+	28, // 45: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
+	29, // 46: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
+	30, // 47: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
+	31, // 48: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
+	24, // 49: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
+	22, // 50: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
+	23, // 51: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
+	27, // 52: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
+	27, // 53: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_topology_v1_topology_proto_init() }
@@ -1755,6 +2966,22 @@ func file_trefoil_topology_v1_topology_proto_init() {
 		(*Change_SetMemberState)(nil),
 		(*Change_RemoveMember)(nil),
 		(*Change_ColdStart)(nil),
+		(*Change_PutVhost)(nil),
+		(*Change_DeleteVhost)(nil),
+		(*Change_PutUser)(nil),
+		(*Change_DeleteUser)(nil),
+		(*Change_CreateFirstAdministrator)(nil),
+		(*Change_SetPermission)(nil),
+		(*Change_ClearPermission)(nil),
+		(*Change_SetTopicPermission)(nil),
+		(*Change_ClearTopicPermissions)(nil),
+		(*Change_SetVhostLimit)(nil),
+		(*Change_SetUserLimit)(nil),
+		(*Change_PutPolicy)(nil),
+		(*Change_DeletePolicy)(nil),
+		(*Change_SetGlobalParameter)(nil),
+		(*Change_ClearGlobalParameter)(nil),
+		(*Change_Batch)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1762,7 +2989,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_topology_v1_topology_proto_rawDesc), len(file_trefoil_topology_v1_topology_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,200 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	pb "github.com/trefoil-mq/trefoil/internal/pb/topologypb"
+)
+
+func encodeAdministration(change Change, m *pb.Change) {
+	switch c := change.(type) {
+	case PutVHost:
+		m.Kind = &pb.Change_PutVhost{PutVhost: encodeVHost(c.VHost)}
+	case DeleteVHost:
+		m.Kind = &pb.Change_DeleteVhost{DeleteVhost: &pb.Name{Name: []byte(c.Name)}}
+	case SetVHostLimit:
+		m.Kind = &pb.Change_SetVhostLimit{SetVhostLimit: encodeSetLimit(c.VHost, c.Name, c.Value)}
+	case PutUser:
+		m.Kind = &pb.Change_PutUser{PutUser: &pb.PutUser{User: encodeUser(c.User), KeepPassword: c.KeepPassword}}
+	case DeleteUser:
+		m.Kind = &pb.Change_DeleteUser{DeleteUser: &pb.Name{Name: []byte(c.Name)}}
+	case SetUserLimit:
+		m.Kind = &pb.Change_SetUserLimit{SetUserLimit: encodeSetLimit(c.User, c.Name, c.Value)}
+	case CreateFirstAdministrator:
+		m.Kind = &pb.Change_CreateFirstAdministrator{CreateFirstAdministrator: encodeUser(User{Name: c.Name, Password: c.Password})}
+	case SetPermission:
+		m.Kind = &pb.Change_SetPermission{SetPermission: encodePermission(c.Permission)}
+	case ClearPermission:
+		m.Kind = &pb.Change_ClearPermission{ClearPermission: encodePermission(Permission{User: c.User, VHost: c.VHost})}
+	case SetTopicPermission:
+		m.Kind = &pb.Change_SetTopicPermission{SetTopicPermission: encodeTopicPermission(c.Permission)}
+	case ClearTopicPermissions:
+		m.Kind = &pb.Change_ClearTopicPermissions{ClearTopicPermissions: &pb.ClearTopicPermissions{
+			User: []byte(c.User), Vhost: []byte(c.VHost), Exchange: []byte(c.Exchange), All: c.All,
+		}}
+	case PutPolicy:
+		m.Kind = &pb.Change_PutPolicy{PutPolicy: encodePolicy(c.Policy)}
+	case DeletePolicy:
+		m.Kind = &pb.Change_DeletePolicy{DeletePolicy: encodePolicy(Policy{VHost: c.VHost, Name: c.Name, Operator: c.Operator})}
+	case SetGlobalParameter:
+		m.Kind = &pb.Change_SetGlobalParameter{SetGlobalParameter: encodeGlobalParameter(c.Parameter)}
+	case ClearGlobalParameter:
+		m.Kind = &pb.Change_ClearGlobalParameter{ClearGlobalParameter: &pb.Name{Name: []byte(c.Name)}}
+	case Batch:
+		m.Kind = &pb.Change_Batch{Batch: &pb.Batch{Changes: each(c.Changes, encodeChange)}}
+	default:
+		panic(fmt.Sprintf("topology: cannot encode a %T", change))
+	}
+}
+
+func (d *decoder) administration(m *pb.Change) Change {
+	switch kind := m.GetKind().(type) {
+	case *pb.Change_PutVhost:
+		return PutVHost{decodeVHost(kind.PutVhost)}
+	case *pb.Change_DeleteVhost:
+		return DeleteVHost{string(kind.DeleteVhost.GetName())}
+	case *pb.Change_SetVhostLimit:
+		c := kind.SetVhostLimit
+		return SetVHostLimit{string(c.GetOwner()), string(c.GetLimit().GetName()), c.GetLimit().GetValue()}
+	case *pb.Change_PutUser:
+		return PutUser{d.user(kind.PutUser.GetUser()), kind.PutUser.GetKeepPassword()}
+	case *pb.Change_DeleteUser:
+		return DeleteUser{string(kind.DeleteUser.GetName())}
+	case *pb.Change_SetUserLimit:
+		c := kind.SetUserLimit
+		return SetUserLimit{string(c.GetOwner()), string(c.GetLimit().GetName()), c.GetLimit().GetValue()}
+	case *pb.Change_CreateFirstAdministrator:
+		user := d.user(kind.CreateFirstAdministrator)
+		return CreateFirstAdministrator{user.Name, user.Password}
+	case *pb.Change_SetPermission:
+		return SetPermission{decodePermission(kind.SetPermission)}
+	case *pb.Change_ClearPermission:
+		p := decodePermission(kind.ClearPermission)
+		return ClearPermission{p.User, p.VHost}
+	case *pb.Change_SetTopicPermission:
+		return SetTopicPermission{decodeTopicPermission(kind.SetTopicPermission)}
+	case *pb.Change_ClearTopicPermissions:
+		c := kind.ClearTopicPermissions
+		return ClearTopicPermissions{string(c.GetUser()), string(c.GetVhost()), string(c.GetExchange()), c.GetAll()}
+	case *pb.Change_PutPolicy:
+		return PutPolicy{d.policy(kind.PutPolicy)}
+	case *pb.Change_DeletePolicy:
+		p := d.policy(kind.DeletePolicy)
+		return DeletePolicy{p.VHost, p.Name, p.Operator}
+	case *pb.Change_SetGlobalParameter:
+		return SetGlobalParameter{decodeGlobalParameter(kind.SetGlobalParameter)}
+	case *pb.Change_ClearGlobalParameter:
+		return ClearGlobalParameter{string(kind.ClearGlobalParameter.GetName())}
+	case *pb.Change_Batch:
+		return Batch{each(kind.Batch.GetChanges(), d.change)}
+	}
+	d.err = errUnknownChange
+	return nil
+}
+
+func bytesOf(s string) []byte  { return []byte(s) }
+func stringOf(b []byte) string { return string(b) }
+
+func encodeSetLimit(owner, name string, value int64) *pb.SetLimit {
+	return &pb.SetLimit{Owner: []byte(owner), Limit: &pb.Limit{Name: []byte(name), Value: value}}
+}
+
+func encodeLimits(limits Limits) []*pb.Limit {
+	return each(slices.Sorted(maps.Keys(limits)), func(name string) *pb.Limit {
+		return &pb.Limit{Name: []byte(name), Value: limits[name]}
+	})
+}
+
+func decodeLimits(list []*pb.Limit) Limits {
+	if len(list) == 0 {
+		return nil
+	}
+	limits := Limits{}
+	for _, limit := range list {
+		limits[string(limit.GetName())] = limit.GetValue()
+	}
+	return limits
+}
+
+func encodeVHost(v VHost) *pb.VHost {
+	return &pb.VHost{
+		Name: []byte(v.Name), Description: []byte(v.Description), Tags: each(v.Tags, bytesOf),
+		DefaultQueueType: []byte(v.DefaultQueueType), Limits: encodeLimits(v.Limits), Created: uint64(v.Created),
+	}
+}
+
+func decodeVHost(m *pb.VHost) VHost {
+	return VHost{
+		Name: string(m.GetName()), Description: string(m.GetDescription()), Tags: each(m.GetTags(), stringOf),
+		DefaultQueueType: string(m.GetDefaultQueueType()), Limits: decodeLimits(m.GetLimits()), Created: ids.Version(m.GetCreated()),
+	}
+}
+
+func encodeUser(u User) *pb.User {
+	return &pb.User{
+		Name: []byte(u.Name), PasswordHash: u.Password.Hash, HashAlgorithm: uint32(u.Password.Algorithm),
+		Tags: each(u.Tags, bytesOf), Limits: encodeLimits(u.Limits), Created: uint64(u.Created),
+	}
+}
+
+func (d *decoder) user(m *pb.User) User {
+	if m.GetHashAlgorithm() >= uint32(len(hashAlgorithms)) {
+		d.err = cmp.Or(d.err, fmt.Errorf("password hashes of kind %d are unknown to this node: upgrade the node", m.GetHashAlgorithm()))
+	}
+	return User{
+		Name: string(m.GetName()), Password: Password{m.GetPasswordHash(), HashAlgorithm(m.GetHashAlgorithm())},
+		Tags: each(m.GetTags(), stringOf), Limits: decodeLimits(m.GetLimits()), Created: ids.Version(m.GetCreated()),
+	}
+}
+
+func encodePermission(p Permission) *pb.Permission {
+	return &pb.Permission{
+		User: []byte(p.User), Vhost: []byte(p.VHost), Configure: []byte(p.Configure), Write: []byte(p.Write), Read: []byte(p.Read),
+	}
+}
+
+func decodePermission(m *pb.Permission) Permission {
+	return Permission{
+		User: string(m.GetUser()), VHost: string(m.GetVhost()),
+		Configure: string(m.GetConfigure()), Write: string(m.GetWrite()), Read: string(m.GetRead()),
+	}
+}
+
+func encodeTopicPermission(p TopicPermission) *pb.TopicPermission {
+	return &pb.TopicPermission{
+		User: []byte(p.User), Vhost: []byte(p.VHost), Exchange: []byte(p.Exchange), Write: []byte(p.Write), Read: []byte(p.Read),
+	}
+}
+
+func decodeTopicPermission(m *pb.TopicPermission) TopicPermission {
+	return TopicPermission{
+		User: string(m.GetUser()), VHost: string(m.GetVhost()), Exchange: string(m.GetExchange()),
+		Write: string(m.GetWrite()), Read: string(m.GetRead()),
+	}
+}
+
+func encodePolicy(p Policy) *pb.Policy {
+	return &pb.Policy{
+		Vhost: []byte(p.VHost), Name: []byte(p.Name), Operator: p.Operator, Pattern: []byte(p.Pattern),
+		ApplyTo: []byte(p.ApplyTo), Priority: p.Priority, Definition: encodeArguments(p.Definition),
+	}
+}
+
+func (d *decoder) policy(m *pb.Policy) Policy {
+	return Policy{
+		VHost: string(m.GetVhost()), Name: string(m.GetName()), Operator: m.GetOperator(), Pattern: string(m.GetPattern()),
+		ApplyTo: string(m.GetApplyTo()), Priority: m.GetPriority(), Definition: d.arguments(m.GetDefinition()),
+	}
+}
+
+func encodeGlobalParameter(p GlobalParameter) *pb.GlobalParameter {
+	return &pb.GlobalParameter{Name: []byte(p.Name), Value: []byte(p.Value)}
+}
+
+func decodeGlobalParameter(m *pb.GlobalParameter) GlobalParameter {
+	return GlobalParameter{Name: string(m.GetName()), Value: string(m.GetValue())}
+}

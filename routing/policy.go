@@ -1,0 +1,91 @@
+package routing
+
+import (
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// Policy returns a policy or an operator policy, or nil.
+func (t *Table) Policy(vhost, name string, operator bool) *topology.Policy {
+	return t.state.Load().vhosts.get(vhost).policySet().Get(name, operator)
+}
+
+// Policies returns a vhost's policies or its operator policies, by name.
+func (t *Table) Policies(vhost string, operator bool) []topology.Policy {
+	return t.state.Load().vhosts.get(vhost).policySet().List(operator)
+}
+
+// ExchangePolicy returns what the policies say of an exchange. A queue carries its own.
+func (t *Table) ExchangePolicy(vhost, name string) topology.AppliedPolicy {
+	if v := t.state.Load().vhosts.get(vhost); v != nil {
+		if x := v.exchanges.get(name); x != nil {
+			return *x.policy.Load()
+		}
+	}
+	return topology.AppliedPolicy{}
+}
+
+func (v *vhost) policySet() *topology.PolicySet {
+	if v == nil {
+		return new(topology.PolicySet)
+	}
+	return v.policies.Load()
+}
+
+func (s *state) putPolicy(c topology.PutPolicy) (plan, error) {
+	v, err := s.vhost(c.Policy.VHost)
+	if err != nil {
+		return plan{}, err
+	}
+	policies, err := v.policySet().With(c.Policy)
+	if err != nil {
+		return plan{}, err
+	}
+	return s.replacePolicies(v, policies), nil
+}
+
+func (s *state) deletePolicy(c topology.DeletePolicy) plan {
+	v := s.vhosts.get(c.VHost)
+	if v == nil {
+		return plan{}
+	}
+	return s.replacePolicies(v, v.policySet().Without(c.Name, c.Operator))
+}
+
+func (s *state) replacePolicies(v *vhost, policies *topology.PolicySet) plan {
+	if policies == v.policySet() {
+		return plan{}
+	}
+	return plan{do: func(notice *topology.Notice) {
+		v.policies.Store(policies)
+		for x := range v.exchanges.values() {
+			x.follow(policies)
+		}
+		for q := range v.queues.values() {
+			old := q.Load()
+			altered := policies.ApplyToQueue(old)
+			if altered.Behaviour != old.Behaviour {
+				altered.Configured = s.next()
+				notice.Queues = append(notice.Queues, altered.ID)
+			}
+			q.Store(altered)
+		}
+		slices.Sort(notice.Queues)
+	}}
+}
+
+// follow takes up what the policies say of the exchange. Its own argument outranks them.
+func (x *exchange) follow(policies *topology.PolicySet) {
+	applied := policies.ForExchange(x.Name)
+	x.policy.Store(&applied)
+	name, has := x.Arguments[topology.AlternateExchangeArgument].(string)
+	if !has {
+		name, has = applied.Definition[topology.AlternateExchangeArgument].(string)
+	}
+	if has {
+		x.alternate.Store(&name)
+	} else {
+		x.alternate.Store(nil)
+	}
+}
