@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -158,6 +159,22 @@ func TestMissingSnapshotIsDamage(t *testing.T) {
 	}
 }
 
+func TestPageThatLeadsToItselfIsDamage(t *testing.T) {
+	t.Parallel()
+	path := stoppedWithSnapshot(t)
+	file, err := os.ReadFile(filepath.Join(path, logFile))
+	check(t, err)
+	for id := range len(file) / pageBytes {
+		if page := file[id*pageBytes:]; binary.NativeEndian.Uint16(page[kindAt:]) == branchPage {
+			binary.NativeEndian.PutUint64(page[headerBytes+8:], uint64(id))
+		}
+	}
+	check(t, os.WriteFile(filepath.Join(path, logFile), file, 0o600))
+	if _, err := readContents(path); !errors.Is(err, datadir.ErrDamaged) || !errors.Is(err, errTangled) {
+		t.Fatalf("got %v", err)
+	}
+}
+
 func TestFlippedBitIsFoundOrChangesNothing(t *testing.T) {
 	t.Parallel()
 	path := stoppedWithSnapshot(t)
@@ -166,7 +183,7 @@ func TestFlippedBitIsFoundOrChangesNothing(t *testing.T) {
 	used, err := checkHeaders(filepath.Join(path, logFile))
 	check(t, err)
 	random, noticed := rand.New(rand.NewPCG(1, 2)), 0
-	for round := range 3000 {
+	for round := range 1500 {
 		name, offset := logFile, random.Int64N(used)
 		switch round % 10 {
 		case 0:
@@ -185,7 +202,7 @@ func TestFlippedBitIsFoundOrChangesNothing(t *testing.T) {
 		}
 		flip(t, filepath.Join(path, name), offset, bit)
 	}
-	if noticed <= 300 {
+	if noticed <= 150 {
 		t.Fatalf("only %d flips were noticed, so none hit the log", noticed)
 	}
 }

@@ -41,9 +41,9 @@ func readContents(dir string) (*contents, error) {
 		return nil, err
 	}
 	path := filepath.Join(dir, logFile)
-	_, err := checkHeaders(path)
+	used, err := checkHeaders(path)
 	if err == nil {
-		err = found.readBolt(path)
+		err = found.readBolt(path, used)
 	}
 	if errors.Is(err, datadir.ErrDamaged) || errors.Is(err, datadir.ErrNewer) {
 		return nil, fmt.Errorf("%s is %w", path, err)
@@ -97,7 +97,18 @@ func checkHeaders(path string) (used int64, err error) {
 	return used, nil
 }
 
-func (c *contents) readBolt(path string) (err error) {
+func readStart(path string, size int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data := make([]byte, size)
+	_, err = file.ReadAt(data, 0)
+	return data, err
+}
+
+func (c *contents) readBolt(path string, used int64) (err error) {
 	// Bolt trusts its pages: on a damaged one it panics or reads outside its mapping.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -105,6 +116,13 @@ func (c *contents) readBolt(path string) (err error) {
 			err = fmt.Errorf("%w: %v", datadir.ErrDamaged, cause)
 		}
 	}()
+	pages, err := readStart(path, used)
+	if err != nil {
+		return err
+	}
+	if err := checkTree(pages); err != nil {
+		return fmt.Errorf("%w: %w", datadir.ErrDamaged, err)
+	}
 	bolt, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{ReadOnly: true}})
 	if err != nil {
 		return err
