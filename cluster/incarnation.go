@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
@@ -84,61 +85,72 @@ func (c *Cluster) begin(ctx context.Context) (ids.Sender, error) {
 	return ids.Sender{Node: change.Node, Incarnation: ids.Incarnation(result.Version)}, c.feed.Await(ctx, result.Version)
 }
 
-// keepLeased renews until the incarnation or ctx ends. A new route is tried at once.
+// keepLeased renews until the incarnation or ctx ends. A new route is tried at once. A slow renewal does
+// not hold up the next, or a busy node would lose its lease once an answer took half of it.
 func (c *Cluster) keepLeased(ctx context.Context, sender ids.Sender) {
-	urgent := true
-	for c.Sender() == sender {
+	var renewals sync.WaitGroup
+	defer renewals.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for urgent := true; c.Sender() == sender; {
 		route, err := c.router.Await(ctx)
 		if err != nil {
 			return
 		}
-		next, granted := c.renew(ctx, route, sender, urgent)
-		urgent = !granted
-		if !granted {
-			wake.Sleep(ctx, retryPause, nil)
-			continue
-		}
-		changed, timer := c.leaseChanged.Next(), time.NewTimer(time.Until(next))
+		answered, hurry := make(chan renewal, 1), urgent
+		renewals.Go(func() { answered <- c.renew(ctx, route, sender, hurry) })
 		select {
-		case <-timer.C:
-		case <-route.Dropped():
-			urgent = true
-		case <-changed:
-		case <-ctx.Done():
+		case answer := <-answered:
+			urgent = !answer.granted
+			if urgent {
+				wake.Sleep(ctx, retryPause, nil)
+			} else {
+				wake.Sleep(ctx, answer.pause, route.Dropped())
+				urgent = c.router.Current() != route
+			}
+		case <-time.After(lease.RenewEvery):
 		}
-		timer.Stop()
 	}
 }
 
-// renew asks for a lease once, and says when to ask again if it got one.
-func (c *Cluster) renew(ctx context.Context, route *route.Route, sender ids.Sender, urgent bool) (next time.Time, granted bool) {
+// renewal is what came of asking for a lease.
+type renewal struct {
+	granted bool
+	pause   time.Duration // until the next
+}
+
+// renew asks for a lease once.
+func (c *Cluster) renew(ctx context.Context, route *route.Route, sender ids.Sender, urgent bool) renewal {
 	asked := time.Now()
 	ctx, cancel := context.WithDeadline(ctx, asked.Add(lease.Duration)) // Later, it would be worth nothing.
 	defer cancel()
 	renew := &clusterpb.Renew{Incarnation: uint64(sender.Incarnation), Version: uint64(c.config.Table.Version()), Urgent: urgent}
 	reply, err := c.router.Try(ctx, route, &clusterpb.Request{Origin: c.link.Origin, Kind: &clusterpb.Request_Renew{Renew: renew}})
 	if err != nil || c.learn(reply) != nil {
-		return next, false
+		return renewal{}
 	}
 	if reply.Verdict == clusterpb.Verdict_VERDICT_ENDED {
 		c.holder.End(sender.Incarnation)
 	}
 	if reply.Verdict != clusterpb.Verdict_VERDICT_DONE {
-		return next, false
+		return renewal{}
 	}
-	next = time.Now().Add(min(time.Duration(reply.RenewInMicros)*time.Microsecond, lease.RenewEvery))
 	c.feed.Want(ids.Version(reply.Version), route.Via)
 	if c.feed.Await(ctx, ids.Version(reply.Version)) != nil {
-		return next, false
+		return renewal{}
 	}
-	if previous := c.lastGrant.Swap(reply); !slices.Equal(previous.GetVoters(), reply.Voters) {
+	c.noteGrant(reply)
+	c.holder.Extend(sender.Incarnation, asked)
+	return renewal{granted: true, pause: min(time.Duration(reply.RenewInMicros)*time.Microsecond, lease.RenewEvery)}
+}
+
+func (c *Cluster) noteGrant(grant *clusterpb.Reply) {
+	if previous := c.lastGrant.Swap(grant); !slices.Equal(previous.GetVoters(), grant.Voters) {
 		select {
 		case c.votersChanged <- struct{}{}:
 		default:
 		}
 	}
-	c.holder.Extend(sender.Incarnation, asked)
-	return next, true
 }
 
 // resign spares the others the wait for our lease, if the catalog can be reached.

@@ -76,12 +76,12 @@ func (h *Holder) End(incarnation ids.Incarnation) {
 	})
 }
 
-// Extend records a lease that was asked for at a given time.
+// Extend records a lease that was asked for at a given time. Answers may overtake each other.
 func (h *Holder) Extend(incarnation ids.Incarnation, asked time.Time) {
 	h.change(func() {}) // An expiry whose timer is late must not go untold.
 	h.change(func() {
-		if h.Sender().Incarnation == incarnation {
-			h.until.Store(int64(asked.Sub(h.epoch) + Duration))
+		if until := int64(asked.Sub(h.epoch) + Duration); h.Sender().Incarnation == incarnation && until > h.until.Load() {
+			h.until.Store(until)
 			h.expiry.Reset(time.Until(asked.Add(Duration)))
 		}
 	})

@@ -66,6 +66,8 @@ func TestHolderCountsFromWhenItAsked(t *testing.T) {
 	expect(t, !h.Leased(), "an answer to an earlier incarnation counts")
 	h.Extend(7, time.Now().Add(time.Hour))
 	expect(t, h.Leased(), "a fresh answer does not count")
+	h.Extend(7, time.Now().Add(-Duration))
+	expect(t, h.Leased(), "an overtaken answer shortens the lease")
 	h.End(7)
 	expect(t, !h.Leased() && h.Sender().Incarnation == 0, "a lease outlives its incarnation")
 }
