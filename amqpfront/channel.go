@@ -114,7 +114,7 @@ func (c *connection) openChannel(command *frame.Command) {
 		ch.nextTimeout = never
 		c.channels[ch.number] = ch
 		c.counters.ChannelsOpened++
-		ch.reply(frame.ChannelOpenOK)
+		ch.admit()
 	}
 }
 
@@ -269,6 +269,7 @@ func (ch *channel) forget() {
 	}
 	ch.state, ch.conn.recent = channelClosed, nil
 	delete(ch.conn.channels, ch.number)
+	ch.conn.client.CountChannels(len(ch.conn.channels))
 }
 
 // release gives back all that the channel holds. Consumers go first, or they would be handed the

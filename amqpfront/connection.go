@@ -96,7 +96,10 @@ func newConnection(s *Server, socket net.Conn) *connection {
 
 // serve is the reader's goroutine, and the life of the connection.
 func (c *connection) serve() {
-	supported, err := c.reader.Greeting()
+	supported, err := false, c.secure()
+	if err == nil {
+		supported, err = c.reader.Greeting()
+	}
 	c.mu.Lock()
 	defer c.unlock()
 	switch {
@@ -244,7 +247,7 @@ func replyFor(err error) *amqp.Error {
 func (c *connection) hangUp() {
 	if !c.dead {
 		c.dead = true
-		c.socket.Close()
+		c.closeSocket()
 		c.cancel()
 	}
 }

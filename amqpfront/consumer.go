@@ -20,6 +20,8 @@ type consumer struct {
 	source  *source
 	id      queue.ConsumerID
 
+	permittedBy *topology.Rights // what its right to read was last checked against
+
 	exclusive bool // this and the arguments are kept for listings
 	arguments []byte
 

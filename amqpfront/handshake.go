@@ -3,20 +3,19 @@ package amqpfront
 import (
 	"cmp"
 	"context"
-	"net/netip"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/auth"
 	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 // login is what the handshake settles.
 type login struct {
-	user         string
+	user         *topology.User   // nil if the node could not judge the login
+	enforced     *topology.Rights // what the consumers were last checked against
 	channelMax   int
 	frameMax     int
 	heartbeat    time.Duration // zero is off
@@ -27,7 +26,7 @@ type login struct {
 const (
 	// handshakeTimeout bounds the time from accepting a socket to its connection.open.
 	handshakeTimeout = 10 * time.Second
-	// admissionTimeout is how long connection.open waits for the node's lease before it is refused.
+	// admissionTimeout is how long a login or connection.open waits for the node's lease before it is refused.
 	admissionTimeout = 8 * time.Second
 	// handshakeFrameMax bounds the frames of a client that has not logged in, in bytes.
 	handshakeFrameMax = 8 << 10
@@ -44,13 +43,13 @@ func (c *connection) start() {
 	c.send(frame.Start(amqp.Table{
 		"product": "RabbitMQ", "version": imitatedVersion, "platform": runtime.Version(),
 		"information": "Trefoil, a broker for RabbitMQ's clients", "trefoil_version": c.server.config.Version,
-		"cluster_name": "trefoil",
+		"cluster_name": c.broker.ClusterName(),
 		"capabilities": amqp.Table{
 			"publisher_confirms": true, "exchange_exchange_bindings": true, "basic.nack": true,
 			"consumer_cancel_notify": true, "connection.blocked": true, "consumer_priorities": true,
 			"authentication_failure_close": true, "per_consumer_qos": true, "direct_reply_to": true,
 		},
-	}, "PLAIN AMQPLAIN"))
+	}, c.mechanisms()))
 }
 
 func (c *connection) startOK(arguments []byte) error {
@@ -63,13 +62,14 @@ func (c *connection) startOK(arguments []byte) error {
 	has := func(name string) bool { on, _ := capabilities[name].(bool); return on }
 	c.hearsCancel, c.hearsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
 
-	user, password, err := credentials(m.Mechanism, m.Response)
+	try, err := c.readAttempt(m.Mechanism, m.Response)
 	if err != nil {
 		return err
 	}
-	from, _ := netip.ParseAddrPort(c.socket.RemoteAddr().String()) // Without an address it is not loopback.
-	if err := auth.Login(user, password, from.Addr()); err != nil {
-		c.log("refused a login", "user", user, "reason", err)
+	if err = c.judge(try); c.state != awaitingStartOK {
+		return nil
+	}
+	if err != nil {
 		if !has("authentication_failure_close") {
 			c.hangUp() // The specification's answer, which such a client expects.
 			return nil
@@ -77,26 +77,9 @@ func (c *connection) startOK(arguments []byte) error {
 		return amqp.Errorf(amqp.AccessRefused,
 			"Login was refused using authentication mechanism %s. For details see the broker logfile.", m.Mechanism)
 	}
-	c.user, c.state = user, awaitingTuneOK
+	c.state = awaitingTuneOK
 	c.send(frame.Tune(offer))
 	return nil
-}
-
-// credentials reads a SASL response. A malformed one gives empty credentials, which fail the login.
-func credentials(mechanism string, response []byte) (user, password string, err error) {
-	switch mechanism {
-	case "PLAIN": // authorisation identity, user and password, separated by zero bytes
-		if parts := strings.Split(string(response), "\x00"); len(parts) == 3 {
-			user, password = parts[1], parts[2]
-		}
-	case "AMQPLAIN":
-		fields, _ := amqp.DecodeTable(response)
-		user, _ = fields["LOGIN"].(string)
-		password, _ = fields["PASSWORD"].(string)
-	default:
-		err = amqp.Errorf(amqp.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
-	}
-	return user, password, err
 }
 
 func (c *connection) tuneOK(arguments []byte) error {
@@ -127,11 +110,14 @@ func (c *connection) open(arguments []byte) error {
 	if err != nil {
 		return err
 	}
+	if c.user == nil {
+		return broker.ErrNoMajority
+	}
 	c.deadline = never
 	ctx, cancel := context.WithTimeout(c.ctx, admissionTimeout)
 	defer cancel()
 	var client *broker.Client
-	c.unlocked(func() { client, err = c.broker.Connect(ctx, c.user, vhost) })
+	c.unlocked(func() { client, err = c.broker.Admit(ctx, c.user, vhost) })
 	if c.client = client; err != nil || c.state != awaitingOpen {
 		return err
 	}

@@ -123,6 +123,7 @@ func (consumer *consumer) deliverPending(p *pump) {
 	payloads, err := s.session.Load(c.ctx, deliveries)
 	c.mu.Lock()
 	p.loading = false
+	consumer.enforceRights()
 	if consumer.stopped || !c.delivering() {
 		return
 	}

@@ -1,6 +1,7 @@
 package amqpfront
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,7 +16,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/broker"
 )
 
-// Server accepts AMQP connections on one address.
+// Server accepts AMQP connections on one address, and optionally with TLS on another.
 type Server struct {
 	config   Config
 	listener net.Listener
@@ -36,7 +37,12 @@ type Server struct {
 type Config struct {
 	// Listener belongs to the server once Serve has succeeded.
 	Listener net.Listener
-	Broker   *broker.Broker
+	// TLSListener may be nil. It yields *tls.Conn values, and likewise belongs to the server.
+	TLSListener net.Listener
+	// CertifiedName returns the user that a verified client certificate logs in as with the
+	// mechanism EXTERNAL. Nil switches that mechanism off.
+	CertifiedName func(*x509.Certificate) string
+	Broker        *broker.Broker
 	// MaxMessageSize bounds a body, in bytes. Zero means 16 MiB.
 	MaxMessageSize int
 	// ConsumerTimeout is how long a delivery may stay unacknowledged, unless its queue says
@@ -78,7 +84,10 @@ func Serve(config Config) (*Server, error) {
 		default:
 		}
 	})
-	s.tasks.Go(s.accept)
+	s.tasks.Go(func() { s.accept(s.listener) })
+	if config.TLSListener != nil {
+		s.tasks.Go(func() { s.accept(config.TLSListener) })
+	}
 	s.upkeep.Go(s.supervise)
 	return s, nil
 }
@@ -93,6 +102,9 @@ func (s *Server) Close() (err error) {
 		s.closed = true
 		s.mu.Unlock()
 		err = s.listener.Close()
+		if s.config.TLSListener != nil {
+			err = errors.Join(err, s.config.TLSListener.Close())
+		}
 		s.each(func(c *connection) { c.abort(errShutdown, 0) })
 		s.tasks.Wait()
 		close(s.stop)
@@ -101,9 +113,9 @@ func (s *Server) Close() (err error) {
 	return err
 }
 
-func (s *Server) accept() {
+func (s *Server) accept(listener net.Listener) {
 	for {
-		socket, err := s.listener.Accept()
+		socket, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}

@@ -67,6 +67,7 @@ func (c *connection) upkeep(elapsed time.Duration, status nodeStatus) {
 	case c.state != running:
 	case c.client.Ended():
 		c.abort(broker.ErrIncarnationEnded, 0)
+	case c.revoke():
 	case status.unleased >= closeAfter:
 		c.abort(broker.ErrNoMajority, 0)
 	default:

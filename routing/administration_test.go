@@ -144,7 +144,7 @@ func TestRefusedAdministrationChangesNothing(t *testing.T) {
 	f.apply(topology.SetVHostLimit{VHost: "/", Name: topology.MaxQueues, Value: 1}, declareQueue("q"), declareQueue("q"))
 	before := f.export()
 	for want, change := range map[string]topology.Change{
-		`queue limit in vhost "/" (1) is reached`:   declareQueue("second"),
+		"queue limit in vhost '/' (1) is reached":   declareQueue("second"),
 		`unknown limit "max-channels"`:              topology.SetVHostLimit{VHost: "/", Name: topology.MaxChannels},
 		"name is empty":                             topology.PutVHost{},
 		"name has 256 bytes":                        topology.PutUser{User: topology.User{Name: strings.Repeat("u", 256)}},

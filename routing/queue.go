@@ -77,7 +77,7 @@ func (s *state) declareQueue(c topology.DeclareQueue) (plan, error) {
 	}
 	if most, limited := v.Load().Limits[topology.MaxQueues]; limited && v.queueCount >= most {
 		return plan{}, amqp.Errorf(amqp.PreconditionFailed,
-			`cannot declare queue "%s": queue limit in vhost "%s" (%d) is reached`, c.Name, c.VHost, most)
+			"cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", c.Name, c.VHost, most)
 	}
 	return plan{queue: q.ID, do: func(notice *topology.Notice) {
 		s.addQueue(v, q)

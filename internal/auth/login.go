@@ -1,34 +1,94 @@
 package auth
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
+	"context"
 	"errors"
+	"log/slog"
 	"net/netip"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/routing"
 )
 
-// guest is the name and the password of the one user.
-const guest = "guest"
+// Gate checks the logins of one node, over every protocol. It is safe for concurrent use.
+type Gate struct {
+	table    *routing.Table
+	logger   *slog.Logger
+	throttle *throttle
+}
 
 // The reasons for a refusal. They are for the log: a client learns only that it was refused.
 var (
 	ErrCredentials = errors.New("wrong user name or password")
 	ErrNotLoopback = errors.New("user 'guest' may connect from loopback only")
+	ErrNoSuchUser  = errors.New("no user has the name in the certificate")
+	ErrThrottled   = errors.New("too many logins from this address have failed")
 )
 
-// Login checks a user's password and where the user connects from.
-func Login(user, password string, from netip.Addr) error {
-	if matches(user, guest)&matches(password, guest) == 0 {
-		return ErrCredentials
-	}
-	if !from.IsLoopback() {
-		return ErrNotLoopback
-	}
-	return nil
+// ErrStarting is no verdict on the credentials. An empty table has a guest that the cluster may have deleted.
+var ErrStarting = errors.New("this node has not joined its cluster yet, so it does not know the users")
+
+// New returns a gate that judges by the table as it stands.
+func New(table *routing.Table, logger *slog.Logger) *Gate {
+	return &Gate{table: table, logger: logger, throttle: newThrottle()}
 }
 
-// matches compares digests, so that its time depends on neither the content nor the length of want.
-func matches(got, want string) int {
-	a, b := sha256.Sum256([]byte(got)), sha256.Sum256([]byte(want))
-	return subtle.ConstantTimeCompare(a[:], b[:])
+// Login checks a user's password and where the user connects from. A refusal is logged, and
+// returns only after a delay of up to a few seconds, or when ctx ends.
+func (g *Gate) Login(ctx context.Context, name, password string, from netip.Addr) (*topology.User, error) {
+	return g.admit(ctx, name, from, func(user *topology.User) error {
+		var stored topology.Password // An unknown name takes as long as a wrong password.
+		if user != nil {
+			stored = user.Password
+		}
+		if !stored.Matches(password) {
+			return ErrCredentials
+		}
+		return nil
+	})
+}
+
+// LoginCertified is Login for a name that a verified certificate vouches for.
+func (g *Gate) LoginCertified(ctx context.Context, name string, from netip.Addr) (*topology.User, error) {
+	return g.admit(ctx, name, from, func(user *topology.User) error {
+		if user == nil {
+			return ErrNoSuchUser
+		}
+		return nil
+	})
+}
+
+func (g *Gate) admit(ctx context.Context, name string, from netip.Addr, verify func(*topology.User) error) (*topology.User, error) {
+	if g.table.Version() == 0 {
+		return nil, ErrStarting
+	}
+	// The cut bounds memory and logs, and leaves a name that is too long as unknown as it was.
+	who := caller{from.Unmap(), name[:min(len(name), topology.MaxNameBytes+1)]}
+	err := ErrThrottled
+	if wait, ok := g.throttle.turn(who); ok && pause(ctx, wait) {
+		user := g.table.User(name)
+		if err = verify(user); err == nil && name == topology.GuestName && !who.address.IsLoopback() {
+			err = ErrNotLoopback
+		}
+		if err == nil {
+			return user, nil
+		}
+	}
+	g.logger.Warn("refused a login", "user", who.name, "client", who.address, "reason", err)
+	pause(ctx, g.throttle.fail(who))
+	return nil, err
+}
+
+// pause reports false if ctx ended first.
+func pause(ctx context.Context, d time.Duration) bool {
+	if d == 0 {
+		return true
+	}
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

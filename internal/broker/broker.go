@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/trefoil-mq/trefoil/internal/auth"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -21,6 +22,8 @@ type Broker struct {
 	mesh    Mesh
 	alarms  Alarms
 	logger  *slog.Logger
+	gate    *auth.Gate
+	usage   usage
 
 	clients   atomic.Uint64 // numbers the connections
 	discards  [discardKinds]atomic.Uint64
@@ -83,6 +86,8 @@ func New(config Config) *Broker {
 		b.logger = slog.New(slog.DiscardHandler)
 	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.gate = auth.New(b.table, b.logger)
+	b.mesh.Respond(peer.Usage, b.answerUsage)
 	b.mesh.Handle(peer.Replies, b.receiveReplies)
 	b.mesh.Respond(peer.Replies, b.answerReplyStatus)
 	b.queues.OnDeadLetters(b.takeDeadLetters)
@@ -111,13 +116,22 @@ func (b *Broker) spawn(task func()) bool {
 // Leased reports whether this node may route by its table now.
 func (b *Broker) Leased() bool { return b.cluster.Leased() }
 
+// AwaitLease returns nil once Leased has been true, or an error when ctx ends.
+func (b *Broker) AwaitLease(ctx context.Context) error { return b.cluster.AwaitLease(ctx) }
+
 // Alarm returns why publishers must be held back, or "".
 func (b *Broker) Alarm() string { return b.alarms.Reason() }
 
-// Watch calls changed, which must not block, after the lease, the incarnation or the alarm changed.
+// Watch calls changed, which must not block, after the lease, the incarnation, the alarm or
+// somebody's rights changed.
 func (b *Broker) Watch(changed func()) {
 	b.cluster.Watch(changed)
 	b.alarms.Watch(changed)
+	b.table.Watch(func(notice topology.Notice) {
+		if notice.Access {
+			changed()
+		}
+	})
 }
 
 // Discard is a way in which a message ends without reaching a queue. Queues count their own discards.

@@ -13,12 +13,17 @@ import (
 )
 
 // Client is one user's connection to one vhost. It belongs to the incarnation at which it opened.
-// Its methods are safe for concurrent use, and those that take a context may wait until it ends.
+// Its methods check the user's rights. They are safe for concurrent use, and those that take a
+// context may wait until it ends.
 type Client struct {
 	broker *Broker
 	user   string
 	vhost  string
 	owner  topology.Owner
+
+	userCreated, vhostCreated ids.Version
+	standing                  atomic.Pointer[standing]
+	share                     share // under the mutex of the broker's usage
 
 	replyBytes atomic.Int64 // waiting in its mailboxes
 
@@ -45,11 +50,12 @@ func (b *Broker) Connect(ctx context.Context, user, vhost string) (*Client, erro
 		}
 		sender = b.cluster.Sender()
 	}
-	if !b.table.HasVHost(vhost) {
-		return nil, amqp.Errorf(amqp.NotAllowed, "vhost %s not found", vhost)
-	}
 	owner := topology.Owner{Sender: sender, Connection: b.clients.Add(1)}
-	return &Client{broker: b, user: user, vhost: vhost, owner: owner}, nil
+	c := &Client{broker: b, user: user, vhost: vhost, owner: owner}
+	if err := c.enter(); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
 // User is who logged in.

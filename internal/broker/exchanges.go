@@ -14,6 +14,9 @@ var withoutLineBreaks = strings.NewReplacer("\n", "", "\r", "").Replace
 // DeclareExchange creates an exchange in the client's vhost, or checks that the existing one is equivalent.
 func (c *Client) DeclareExchange(ctx context.Context, x topology.Exchange) error {
 	x.VHost, x.Name = c.vhost, withoutLineBreaks(x.Name)
+	if err := c.authorize(ctx, forwarding(onExchange(topology.Configure, x.Name), x.Arguments, topology.AlternateExchangeArgument)...); err != nil {
+		return err
+	}
 	_, err := c.submit(ctx, topology.DeclareExchange{Exchange: x})
 	return err
 }
@@ -23,7 +26,7 @@ func (c *Client) InspectExchange(ctx context.Context, name string) error {
 	if name = withoutLineBreaks(name); name == "" {
 		return amqp.Errorf(amqp.AccessRefused, "operation not permitted on the default exchange")
 	}
-	if err := c.awaitLease(ctx); err != nil {
+	if err := c.authorize(ctx); err != nil {
 		return err
 	}
 	if c.broker.table.Exchange(c.vhost, name) == nil {
@@ -34,19 +37,31 @@ func (c *Client) InspectExchange(ctx context.Context, name string) error {
 
 // DeleteExchange removes an exchange and its bindings. A missing exchange is no error.
 func (c *Client) DeleteExchange(ctx context.Context, name string, ifUnused bool) error {
-	_, err := c.submit(ctx, topology.DeleteExchange{VHost: c.vhost, Name: withoutLineBreaks(name), IfUnused: ifUnused})
+	name = withoutLineBreaks(name)
+	if err := c.authorize(ctx, onExchange(topology.Configure, name)); err != nil {
+		return err
+	}
+	_, err := c.submit(ctx, topology.DeleteExchange{VHost: c.vhost, Name: name, IfUnused: ifUnused})
 	return err
 }
 
 // Bind adds a binding in the client's vhost.
 func (c *Client) Bind(ctx context.Context, binding topology.Binding) error {
-	_, err := c.submit(ctx, topology.Bind{Binding: c.place(binding), Connection: c.owner})
+	binding = c.place(binding)
+	if err := c.authorizeBinding(ctx, binding); err != nil {
+		return err
+	}
+	_, err := c.submit(ctx, topology.Bind{Binding: binding, Connection: c.owner})
 	return err
 }
 
 // Unbind removes a binding in the client's vhost.
 func (c *Client) Unbind(ctx context.Context, binding topology.Binding) error {
-	_, err := c.submit(ctx, topology.Unbind{Binding: c.place(binding), Connection: c.owner})
+	binding = c.place(binding)
+	if err := c.authorizeBinding(ctx, binding); err != nil {
+		return err
+	}
+	_, err := c.submit(ctx, topology.Unbind{Binding: binding, Connection: c.owner})
 	return err
 }
 

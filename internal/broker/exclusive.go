@@ -42,6 +42,7 @@ func (c *Client) noteExclusive(change topology.DeclareQueue, q ids.Queue, err er
 // Close deletes the client's exclusive queues. If ctx ends first, that goes on in the background.
 // No other call may be running, or follow.
 func (c *Client) Close(ctx context.Context) {
+	c.recount(func(s *share) { *s = share{} })
 	if len(c.exclusive) == 0 && len(c.inDoubt) == 0 {
 		return
 	}

@@ -18,6 +18,8 @@ type Publication struct {
 	meta   queue.Meta
 	queues []*topology.Queue
 
+	writable writable
+
 	// Scratch space for Route, which would otherwise escape to the heap.
 	properties amqp.Properties
 	routable   topology.Routable
@@ -50,17 +52,21 @@ func (p *Publication) Reset() {
 	if cap(p.head) > maxKeptHead {
 		p.head = nil
 	}
-	*p = Publication{head: p.head, queues: p.queues}
+	*p = Publication{head: p.head, queues: p.queues, writable: p.writable}
 }
 
 // Route checks p.Message and finds its queues. It never waits: the caller must have seen
 // Broker.Leased after the message arrived. replies is the sender's reply consumer, or nil.
 func (c *Client) Route(p *Publication, replies *Mailbox) error {
-	var err error
+	standing := c.stand()
+	err := c.checkWrite(&p.writable, standing.rights, p.Exchange)
+	if err != nil {
+		return err
+	}
 	if p.properties, err = amqp.ParseProperties(p.Properties); err != nil {
 		return err
 	}
-	if p.properties.Flags&amqp.FlagUserID != 0 && string(p.properties.UserID) != c.user {
+	if p.properties.Flags&amqp.FlagUserID != 0 && string(p.properties.UserID) != c.user && !standing.impersonates {
 		return amqp.Errorf(amqp.PreconditionFailed,
 			"user_id property set to '%s' but authenticated user was '%s'", p.properties.UserID, c.user)
 	}
@@ -81,6 +87,8 @@ func (c *Client) Route(p *Publication, replies *Mailbox) error {
 		return topology.NoExchange(c.vhost, string(p.Exchange))
 	case x.Internal:
 		return amqp.Errorf(amqp.AccessRefused, "cannot publish to internal exchange '%s' in vhost '%s'", x.Name, c.vhost)
+	case standing.rights.LimitsTopics(x.Name):
+		return c.checkTopics(standing.rights, topology.Write, x, append([]string{string(p.Key)}, p.routable.ExtraKeys...)...)
 	}
 	return nil
 }

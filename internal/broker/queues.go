@@ -54,6 +54,9 @@ func (c *Client) DeclareQueue(ctx context.Context, d QueueDeclaration) (QueueSta
 	case strings.HasPrefix(name, "amq."):
 		return QueueStatus{}, amqp.Errorf(amqp.AccessRefused, "queue name '%s' contains reserved prefix 'amq.*'", name)
 	}
+	if err := c.authorize(ctx, forwarding(onQueue(topology.Configure, name), d.Arguments, "x-dead-letter-exchange")...); err != nil {
+		return QueueStatus{}, err
+	}
 	change := topology.DeclareQueue{
 		VHost: c.vhost, Name: name, Durable: d.Durable, AutoDelete: d.AutoDelete,
 		Arguments: d.Arguments, Connection: c.owner,
@@ -134,7 +137,7 @@ func (c *Client) inspect(ctx context.Context, q *topology.Queue) (QueueStatus, e
 
 // PurgeQueue removes the ready messages and returns their number.
 func (c *Client) PurgeQueue(ctx context.Context, name string) (uint64, error) {
-	q, err := c.find(ctx, name)
+	q, err := c.find(ctx, name, topology.Read)
 	if err != nil {
 		return 0, err
 	}
@@ -144,7 +147,7 @@ func (c *Client) PurgeQueue(ctx context.Context, name string) (uint64, error) {
 
 // DeleteQueue removes a queue and returns how many messages were ready. A missing queue is no error.
 func (c *Client) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty bool) (uint64, error) {
-	q, err := c.find(ctx, withoutLineBreaks(name))
+	q, err := c.find(ctx, withoutLineBreaks(name), topology.Configure)
 	if hasCode(err, amqp.NotFound) {
 		return 0, nil
 	}
@@ -165,7 +168,7 @@ func (c *Client) closeQueue(ctx context.Context, q ids.Queue, ifUnused, ifEmpty 
 
 // Source finds a queue that the client wants to take messages from.
 func (c *Client) Source(ctx context.Context, name string) (*topology.Queue, error) {
-	return c.find(ctx, name)
+	return c.find(ctx, name, topology.Read)
 }
 
 // Get takes the next ready message from a Source. The caller must settle it.
@@ -200,8 +203,12 @@ func ConsumerOptions(q *topology.Queue, exclusive bool, arguments amqp.Table) (q
 	return options, nil
 }
 
-func (c *Client) find(ctx context.Context, name string) (*topology.Queue, error) {
-	if err := c.awaitLease(ctx); err != nil {
+func (c *Client) find(ctx context.Context, name string, rights ...topology.Right) (*topology.Queue, error) {
+	var needs []need
+	for _, right := range rights {
+		needs = append(needs, onQueue(right, name))
+	}
+	if err := c.authorize(ctx, needs...); err != nil {
 		return nil, err
 	}
 	q := c.broker.table.Queue(c.vhost, name)

@@ -19,6 +19,7 @@ const (
 	Admin   Topic = 4 // node
 	Alarms  Topic = 5 // alarm
 	Drain   Topic = 6 // node
+	Usage   Topic = 7 // broker
 )
 
 // Message is a small head, by convention a protobuf message, and bulk bytes that travel

@@ -122,6 +122,120 @@ func (x *ReplyStatus) GetExists() bool {
 	return false
 }
 
+// UsageQuestion asks a node for its share of what a user's and a vhost's limits bound.
+type UsageQuestion struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          []byte                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Vhost         []byte                 `protobuf:"bytes,2,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageQuestion) Reset() {
+	*x = UsageQuestion{}
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageQuestion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageQuestion) ProtoMessage() {}
+
+func (x *UsageQuestion) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageQuestion.ProtoReflect.Descriptor instead.
+func (*UsageQuestion) Descriptor() ([]byte, []int) {
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *UsageQuestion) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *UsageQuestion) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+// Usage answers a UsageQuestion.
+type Usage struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	UserConnections  int64                  `protobuf:"varint,1,opt,name=user_connections,json=userConnections,proto3" json:"user_connections,omitempty"`
+	VhostConnections int64                  `protobuf:"varint,2,opt,name=vhost_connections,json=vhostConnections,proto3" json:"vhost_connections,omitempty"`
+	UserChannels     int64                  `protobuf:"varint,3,opt,name=user_channels,json=userChannels,proto3" json:"user_channels,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Usage) GetUserConnections() int64 {
+	if x != nil {
+		return x.UserConnections
+	}
+	return 0
+}
+
+func (x *Usage) GetVhostConnections() int64 {
+	if x != nil {
+		return x.VhostConnections
+	}
+	return 0
+}
+
+func (x *Usage) GetUserChannels() int64 {
+	if x != nil {
+		return x.UserChannels
+	}
+	return 0
+}
+
 var File_trefoil_broker_v1_broker_proto protoreflect.FileDescriptor
 
 const file_trefoil_broker_v1_broker_proto_rawDesc = "" +
@@ -131,7 +245,14 @@ const file_trefoil_broker_v1_broker_proto_rawDesc = "" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\"%\n" +
 	"\vReplyStatus\x12\x16\n" +
-	"\x06exists\x18\x01 \x01(\bR\x06existsB4Z2github.com/trefoil-mq/trefoil/internal/pb/brokerpbb\x06proto3"
+	"\x06exists\x18\x01 \x01(\bR\x06exists\"9\n" +
+	"\rUsageQuestion\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\fR\x04user\x12\x14\n" +
+	"\x05vhost\x18\x02 \x01(\fR\x05vhost\"\x84\x01\n" +
+	"\x05Usage\x12)\n" +
+	"\x10user_connections\x18\x01 \x01(\x03R\x0fuserConnections\x12+\n" +
+	"\x11vhost_connections\x18\x02 \x01(\x03R\x10vhostConnections\x12#\n" +
+	"\ruser_channels\x18\x03 \x01(\x03R\fuserChannelsB4Z2github.com/trefoil-mq/trefoil/internal/pb/brokerpbb\x06proto3"
 
 var (
 	file_trefoil_broker_v1_broker_proto_rawDescOnce sync.Once
@@ -145,10 +266,12 @@ func file_trefoil_broker_v1_broker_proto_rawDescGZIP() []byte {
 	return file_trefoil_broker_v1_broker_proto_rawDescData
 }
 
-var file_trefoil_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_trefoil_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_trefoil_broker_v1_broker_proto_goTypes = []any{
-	(*Reply)(nil),       // 0: trefoil.broker.v1.Reply
-	(*ReplyStatus)(nil), // 1: trefoil.broker.v1.ReplyStatus
+	(*Reply)(nil),         // 0: trefoil.broker.v1.Reply
+	(*ReplyStatus)(nil),   // 1: trefoil.broker.v1.ReplyStatus
+	(*UsageQuestion)(nil), // 2: trefoil.broker.v1.UsageQuestion
+	(*Usage)(nil),         // 3: trefoil.broker.v1.Usage
 }
 var file_trefoil_broker_v1_broker_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for method output_type
@@ -169,7 +292,7 @@ func file_trefoil_broker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_broker_v1_broker_proto_rawDesc), len(file_trefoil_broker_v1_broker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
