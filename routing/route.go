@@ -67,6 +67,9 @@ type walk struct {
 	exchanges visited[exchange]
 	matched   bool // some binding of the current exchange matched
 	topic     topicSearch
+
+	tracing  bool
+	followed []*binding // only if tracing
 }
 
 var walks = sync.Pool{New: func() any { return new(walk) }}
@@ -75,17 +78,22 @@ var walks = sync.Pool{New: func() any { return new(walk) }}
 func (w *walk) run(v *vhost, first *exchange, m *topology.Routable) {
 	w.exchanges.add(first)
 	for i := 0; i < len(w.exchanges.list); i++ {
-		x := w.exchanges.list[i]
-		w.matched = false
-		w.match(x, m)
-		// As in RabbitMQ, a binding that matches counts even if it leads to no queue in the end.
-		if name := x.alternate.Load(); !w.matched && name != nil {
-			if alternate := v.exchanges.get(*name); alternate != nil {
-				w.exchanges.add(alternate)
-			}
-		}
+		w.visit(v, w.exchanges.list[i], m)
 	}
 	w.queues = distinct(w.queues)
+}
+
+// visit returns the alternate exchange, if the message falls to it.
+func (w *walk) visit(v *vhost, x *exchange, m *topology.Routable) (alternate *exchange) {
+	w.matched = false
+	w.match(x, m)
+	// As in RabbitMQ, a binding that matches counts even if it leads to no queue in the end.
+	if name := x.alternate.Load(); !w.matched && name != nil {
+		if alternate = v.exchanges.get(*name); alternate != nil {
+			w.exchanges.add(alternate)
+		}
+	}
+	return alternate
 }
 
 // match names each type because a call through an interface would move the caller's message to the heap.
@@ -118,6 +126,9 @@ func (w *walk) followAll(c *chain) {
 
 func (w *walk) follow(b *binding) {
 	w.matched = true
+	if w.tracing {
+		w.followed = append(w.followed, b)
+	}
 	if b.toQueue == nil {
 		w.exchanges.add(b.toExchange)
 		return
