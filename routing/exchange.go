@@ -53,7 +53,7 @@ func (s *state) declareExchange(c topology.DeclareExchange) (plan, error) {
 		return plan{}, err
 	case declared.Type == "":
 		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "invalid exchange type ''")
-	case matchers[declared.Type] == nil:
+	case matchers[declared.Type] == nil && declared.Type != topology.DelayedExchangeType:
 		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "unknown exchange type '%s'", declared.Type)
 	case declared.Name == "":
 		return plan{}, notOnDefaultExchange()
@@ -89,7 +89,11 @@ func newExchange(declared topology.Exchange) (*exchange, error) {
 	if _, _, err = x.NameArgument(topology.AlternateExchangeArgument); err != nil {
 		return nil, err
 	}
-	x.matcher, err = matchers[x.Type](&x.Exchange)
+	matchesAs, err := matchingType(&x.Exchange)
+	if err != nil {
+		return nil, err
+	}
+	x.matcher, err = matchers[matchesAs](&x.Exchange)
 	return x, err
 }
 

@@ -182,11 +182,20 @@ func (c *courier) send(source *topology.Queue, l *letter, stored []byte) (errand
 	meta.Redelivered = l.Redelivered
 	head, routable := p.appendHead(nil), p.routable(&properties)
 	destinations, _ := c.broker.table.Route(source.VHost, &routable, nil)
+	t := treatment{meta: meta}
+	t.readKey(&properties, destinations)
+	if c.broker.readExchangeDelay(&t, source.VHost, &routable, destinations) != nil {
+		t.behindDelay = nil // Nobody is left to refuse, so a malformed delay is none.
+	}
 	for _, q := range destinations {
 		if history.closesCycle(q.Name) {
 			l.cyclic = true
 		} else if !slices.Contains(l.reached, q.ID) {
 			e := &errand{letter: l, to: q, outcome: make(chan queue.Outcome, 1)}
+			meta := t.metaFor(q)
+			if history.diedIn(q.Name) {
+				meta.Key = queue.Key{} // It is coming back for another try, and is no duplicate.
+			}
 			c.broker.queues.Session(q.ID, c.as).Publish(meta, head, p.Body, e, 0)
 			errands = append(errands, e)
 		}

@@ -109,3 +109,7 @@ func (d deaths) closesCycle(queueName string) bool {
 	}
 	return false
 }
+
+func (d deaths) diedIn(queueName string) bool {
+	return slices.ContainsFunc(d, func(death amqp.Table) bool { return amqp.Equal(death["queue"], queueName) })
+}

@@ -14,8 +14,8 @@ import (
 type Publication struct {
 	Message // as the client sent it
 
-	head   []byte // of the stored payload
-	meta   queue.Meta
+	head []byte // of the stored payload
+	treatment
 	queues []*topology.Queue
 
 	writable writable
@@ -43,7 +43,7 @@ func (p *Publication) Size() int { return len(p.head) + len(p.Body) }
 func (p *Publication) Clone() *Publication {
 	return &Publication{
 		Message: Message{bytes.Clone(p.Exchange), bytes.Clone(p.Key), bytes.Clone(p.Properties), bytes.Clone(p.Body)},
-		head:    bytes.Clone(p.head), meta: p.meta, queues: slices.Clone(p.queues),
+		head:    bytes.Clone(p.head), treatment: p.treatment, queues: slices.Clone(p.queues),
 	}
 }
 
@@ -70,6 +70,7 @@ func (c *Client) Route(p *Publication, replies *Mailbox) error {
 		return amqp.Errorf(amqp.PreconditionFailed,
 			"user_id property set to '%s' but authenticated user was '%s'", p.properties.UserID, c.user)
 	}
+	p.behindDelay = nil
 	if p.meta, err = metaOf(&p.properties, p.Body); err != nil {
 		return err
 	}
@@ -90,14 +91,21 @@ func (c *Client) Route(p *Publication, replies *Mailbox) error {
 	case standing.rights.LimitsTopics(x.Name):
 		return c.checkTopics(standing.rights, topology.Write, x, append([]string{string(p.Key)}, p.routable.ExtraKeys...)...)
 	}
-	return nil
+	p.readKey(&p.properties, p.queues)
+	if !mayAskForDelay(p.properties.Headers) {
+		return nil
+	}
+	if err := p.readDeliveryTime(p.properties.Headers); err != nil {
+		return err
+	}
+	return c.broker.readExchangeDelay(&p.treatment, c.vhost, &p.routable, p.queues)
 }
 
 // Send hands a routed message to its queues, each of which reports to the publisher under the
 // token. It returns whether a direct reply-to consumer took the message, which reports nothing.
 func (c *Client) Send(p *Publication, to queue.Publisher, token uint64) (replied bool) {
 	for _, q := range p.queues {
-		c.Session(q.ID).Publish(p.meta, p.head, p.Body, to, token)
+		c.Session(q.ID).Publish(p.metaFor(q), p.head, p.Body, to, token)
 	}
 	return len(p.Exchange) == 0 && bytes.HasPrefix(p.Key, []byte(replyPrefix)) &&
 		c.sendReply(string(p.Key), slices.Concat(p.head, p.Body))

@@ -28,5 +28,7 @@ type Listing struct {
 // Page is the answer to a browse.
 type Page struct {
 	Listings []Listing // by rising id
-	More     bool      // further messages follow
+	// End is zero if no further messages follow. Otherwise it lies between the ids of all messages
+	// so far and of all that are yet to come.
+	End MessageID
 }

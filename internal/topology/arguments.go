@@ -74,6 +74,13 @@ var queueArguments = []struct {
 	{"x-queue-leader-locator", oneOf("invalid_queue_locator_arg",
 		"client-local", "balanced", "random", "least-leaders", "min-masters"), true},
 	{"x-consumer-timeout", integer(0, maxMilliseconds, "value_too_large"), false},
+	{"x-delayed-retry-type", expecting(word(retryTypes...)), true},
+	{"x-delayed-retry-min", expecting(between(0, maxMilliseconds)), true},
+	{"x-delayed-retry-max", expecting(between(0, maxMilliseconds)), true},
+	{"x-delayed-retry-multiplier", expecting(between(1, math.MaxInt32)), true},
+	{"x-message-deduplication", expecting(trueOrFalse), true},
+	{"x-cache-ttl", expecting(between(1, maxMilliseconds)), true},
+	{"x-cache-size", expecting(between(1, maxDeduplicationSize)), true},
 }
 
 // streamArguments ask for retention that a queue cannot give, so ignoring them would mislead.
@@ -110,6 +117,16 @@ func integer(least, most int64, tooLarge string) check {
 			return "{value_zero,0}"
 		}
 		return fmt.Sprintf("{value_negative,%d}", n)
+	}
+}
+
+// expecting words a policy key's check as the refusal of an argument.
+func expecting(expectation check) check {
+	return func(value any) string {
+		if expected := expectation(value); expected != "" {
+			return fmt.Sprintf("expected %s, got the %s %.40q", expected, amqp.TypeName(value), amqp.Describe(value))
+		}
+		return ""
 	}
 }
 

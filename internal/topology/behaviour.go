@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
@@ -19,6 +20,15 @@ const (
 	quorumMaxPriority     = 31
 	quorumDefaultPriority = 4
 )
+
+const (
+	defaultRetryMin = 1000 // milliseconds
+	// A deduplicating queue remembers this many keys, each in memory on every replica.
+	defaultDeduplicationSize = 100_000
+	maxDeduplicationSize     = 1_000_000
+)
+
+var retryTypes = []string{"disabled", "all", "failed", "returned"}
 
 // DeriveBehaviour validates the queue's arguments and returns what they amount to under q.Policy.
 func (q *Queue) DeriveBehaviour() (Behaviour, error) {
@@ -71,7 +81,24 @@ func settings(arguments amqp.Table, quorum bool) queue.Settings {
 	case "reject-publish-dlx":
 		s.Overflow = queue.RejectPublishDLX
 	}
+	setRetry(&s, arguments)
+	if arguments["x-message-deduplication"] == true {
+		s.DeduplicationSize = uint32(cmp.Or(limit(arguments["x-cache-size"]).Value, defaultDeduplicationSize))
+		s.DeduplicationTTL = limit(arguments["x-cache-ttl"])
+	}
 	return s
+}
+
+// setRetry takes a minimum without a type for "all", as LavinMQ does.
+func setRetry(s *queue.Settings, arguments amqp.Table) {
+	kind, _ := arguments["x-delayed-retry-type"].(string)
+	least := limit(arguments["x-delayed-retry-min"])
+	if kind == "disabled" || kind == "" && !least.Set {
+		return
+	}
+	s.RetryFailed, s.RetryReturned = kind != "returned", kind != "failed"
+	s.RetryMin = cmp.Or(least, queue.LimitOf(defaultRetryMin))
+	s.RetryMax, s.RetryMultiplier = limit(arguments["x-delayed-retry-max"]), limit(arguments["x-delayed-retry-multiplier"])
 }
 
 // limit takes an absent or negative value for no bound.

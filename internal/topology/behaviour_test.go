@@ -27,6 +27,18 @@ func TestArgumentsBecomeBehaviour(t *testing.T) {
 			amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int8(-1), "x-max-priority": uint8(255)},
 			Behaviour{Quorum: true, Settings: queue.Settings{KeepTransient: true, MaxPriority: 255}},
 		},
+		"retry by a minimum alone": {amqp.Table{"x-delayed-retry-min": int8(5), "x-delayed-retry-multiplier": int8(2)}, Behaviour{Settings: queue.Settings{
+			RetryFailed: true, RetryReturned: true, RetryMin: queue.LimitOf(5), RetryMultiplier: queue.LimitOf(2),
+		}}},
+		"retry of failures": {amqp.Table{"x-delayed-retry-type": "failed", "x-delayed-retry-max": int16(5000)}, Behaviour{Settings: queue.Settings{
+			RetryFailed: true, RetryMin: queue.LimitOf(1000), RetryMax: queue.LimitOf(5000),
+		}}},
+		"retry and deduplication turned off": {arguments: amqp.Table{
+			"x-delayed-retry-type": "disabled", "x-delayed-retry-min": int8(5), "x-message-deduplication": false, "x-cache-ttl": int8(5),
+		}},
+		"deduplication": {amqp.Table{"x-message-deduplication": true, "x-cache-ttl": int8(5)}, Behaviour{Settings: queue.Settings{
+			DeduplicationSize: 100_000, DeduplicationTTL: queue.LimitOf(5),
+		}}},
 		"every feature without a type": {amqp.Table{
 			"x-message-ttl": int64(134217728000), "x-expires": int16(9), "x-max-length": int8(0), "x-max-length-bytes": uint32(7),
 			"x-delivery-limit": int8(0), "x-overflow": "reject-publish-dlx", "x-single-active-consumer": true,
@@ -55,6 +67,10 @@ func TestInvalidArgumentsAreRefused(t *testing.T) {
 		{"x-message-ttl", "5", `"expected integer, got longstr"`},
 		{"x-message-ttl", int8(-1), "{value_negative,-1}"},
 		{"x-message-ttl", int64(315360000001), "{value_too_large,315360000001}"},
+		{"x-delayed-retry-type", "always", `expected one of disabled, all, failed, returned, got the longstr "always"`},
+		{"x-delayed-retry-min", "5s", `expected a whole number, got the longstr "5s"`},
+		{"x-message-deduplication", "true", `expected true or false, got the longstr "true"`},
+		{"x-cache-size", int32(1_000_001), `expected at most 1000000, got the signedint "1000001"`},
 		{"x-expires", int8(0), "{value_zero,0}"},
 		{"x-max-length", []any{}, `"expected integer, got array"`},
 		{"x-max-priority", int16(256), "{max_value_exceeded,256}"},

@@ -10,6 +10,12 @@ import (
 // AlternateExchangeArgument names where an exchange sends what none of its bindings match.
 const AlternateExchangeArgument = "alternate-exchange"
 
+// An exchange of DelayedExchangeType matches as the type that DelayedTypeArgument names.
+const (
+	DelayedExchangeType = "x-delayed-message"
+	DelayedTypeArgument = "x-delayed-type"
+)
+
 // IsDurable reports whether the declared queue outlives a cold start. An exclusive one cannot, so
 // RabbitMQ disregards its flag.
 func (d DeclareQueue) IsDurable() bool { return d.Durable && d.Owner == Owner{} }
@@ -39,12 +45,17 @@ func (q *Queue) CheckEquivalent(d DeclareQueue) error {
 // CheckEquivalent refuses a declaration that asks for another exchange than this one.
 func (x *Exchange) CheckEquivalent(d Exchange) error {
 	r := x.resource()
+	var delayedType error
+	if x.Type == DelayedExchangeType {
+		delayedType = r.sameArgument(DelayedTypeArgument, d.Arguments, x.Arguments)
+	}
 	return cmp.Or(
 		r.sameValue("type", d.Type, x.Type),
 		r.sameValue("durable", d.Durable, x.Durable),
 		r.sameValue("auto_delete", d.AutoDelete, x.AutoDelete),
 		r.sameValue("internal", d.Internal, x.Internal),
-		r.sameArgument(AlternateExchangeArgument, d.Arguments, x.Arguments))
+		r.sameArgument(AlternateExchangeArgument, d.Arguments, x.Arguments),
+		delayedType)
 }
 
 func (r resource) sameValue(name string, received, current any) error {

@@ -29,6 +29,14 @@ var policyKeys = map[string]policyKey{
 	"dead-letter-routing-key": {anyName, true, false},
 	AlternateExchangeArgument: {anyName, false, false},
 
+	"delayed-retry-type":       {word(retryTypes...), true, true},
+	"delayed-retry-min":        {between(0, maxMilliseconds), true, true},
+	"delayed-retry-max":        {between(0, maxMilliseconds), true, true},
+	"delayed-retry-multiplier": {between(1, math.MaxInt32), true, true},
+	"message-deduplication":    {trueOrFalse, true, false},
+	"cache-ttl":                {between(1, maxMilliseconds), true, false},
+	"cache-size":               {between(1, maxDeduplicationSize), true, true},
+
 	// These choose among ways to store and replicate a queue, of which there is one here.
 	"dead-letter-strategy":   {check: word("at-most-once", "at-least-once")},
 	"queue-mode":             {check: word("default", "lazy")},
@@ -125,6 +133,13 @@ func word(choices ...string) check {
 		}
 		return ""
 	}
+}
+
+func trueOrFalse(value any) string {
+	if boolean(value) != "" {
+		return "true or false"
+	}
+	return ""
 }
 
 func anyName(value any) string {

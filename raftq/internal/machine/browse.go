@@ -22,7 +22,11 @@ func (m *Machine) browse(s *sender, command control) {
 	for i := range min(len(first), limit) {
 		m.list(s, &first[i])
 	}
-	s.reply(command.request, uint64(flagIf(len(first) > limit, 1)))
+	var end queue.MessageID
+	if len(first) > limit {
+		end = queue.MessageAt(m.index+1, 0)
+	}
+	s.reply(command.request, uint64(end))
 }
 
 // firstAfter returns the n messages with the lowest ids above after. It unpacks only the chunks

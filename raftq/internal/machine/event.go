@@ -40,8 +40,8 @@ const (
 	NotStored
 	// Replied answers Request, perhaps with Err. Count is the ready messages that a get left, that
 	// a purge or close removed, or that an inspect saw. A get also sets Found and Delivery, and an
-	// inspect Consumers. After a remove or take it is the messages found, and after a browse 1 if
-	// more follow.
+	// inspect Consumers. After a remove or take it is the messages found, and after a browse
+	// the End of its queue.Page.
 	Replied
 	// Listed gives a message's Delivery, State, Age and DueIn to the browse or take whose reply is next.
 	Listed

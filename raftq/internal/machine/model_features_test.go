@@ -86,7 +86,7 @@ func (q *model) browse(s *modelSender, c testCommand) Event {
 	slices.SortFunc(all, byArrival)
 	for i, m := range all {
 		if i == int(c.options.Limit) {
-			return Event{Count: 1}
+			return Event{Count: (c.id.Index() + 1) << 20}
 		}
 		q.list(s, m)
 	}

@@ -9,7 +9,7 @@ import (
 func (s *Session) Browse(after queue.MessageID, states queue.State, limit int, done func(queue.Page, error)) {
 	s.request(func(r machine.Request) { s.open.Browse(r, after, states, uint32(limit)) }, func(reply *machine.Event) {
 		if listings := s.takeListings(); done != nil {
-			done(queue.Page{Listings: listings, More: reply.Count > 0}, reply.Err)
+			done(queue.Page{Listings: listings, End: queue.MessageID(reply.Count)}, reply.Err)
 		}
 	})
 }
