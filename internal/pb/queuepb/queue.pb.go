@@ -573,8 +573,8 @@ func (*Probe) Descriptor() ([]byte, []int) {
 // Standing is what an election needs to know of one replica.
 type Standing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// False for a copy that has not been filled yet, or that was disowned after damage.
-	Member bool `protobuf:"varint,1,opt,name=member,proto3" json:"member,omitempty"`
+	// False until it has a copy of its own. The log that it describes is then a remnant.
+	Filled bool `protobuf:"varint,1,opt,name=filled,proto3" json:"filled,omitempty"`
 	// It leads and reaches a majority.
 	Leading bool `protobuf:"varint,2,opt,name=leading,proto3" json:"leading,omitempty"`
 	// The node that it follows and reaches, if any.
@@ -619,9 +619,9 @@ func (*Standing) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Standing) GetMember() bool {
+func (x *Standing) GetFilled() bool {
 	if x != nil {
-		return x.Member
+		return x.Filled
 	}
 	return false
 }
@@ -1231,9 +1231,11 @@ type Note struct {
 	DeadlineUnixMs *int64    `protobuf:"varint,5,opt,name=deadline_unix_ms,json=deadlineUnixMs,proto3,oneof" json:"deadline_unix_ms,omitempty"`
 	Engaged        []*Sender `protobuf:"bytes,6,rep,name=engaged,proto3" json:"engaged,omitempty"`
 	// The table version of the queue's settings.
-	Configured    uint64 `protobuf:"varint,7,opt,name=configured,proto3" json:"configured,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Configured uint64 `protobuf:"varint,7,opt,name=configured,proto3" json:"configured,omitempty"`
+	// Set if the next cold start after this one would drop messages.
+	TransientSince *uint64 `protobuf:"varint,8,opt,name=transient_since,json=transientSince,proto3,oneof" json:"transient_since,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Note) Reset() {
@@ -1311,6 +1313,13 @@ func (x *Note) GetEngaged() []*Sender {
 func (x *Note) GetConfigured() uint64 {
 	if x != nil {
 		return x.Configured
+	}
+	return 0
+}
+
+func (x *Note) GetTransientSince() uint64 {
+	if x != nil && x.TransientSince != nil {
+		return *x.TransientSince
 	}
 	return 0
 }
@@ -1471,7 +1480,7 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\tlast_term\x18\x04 \x01(\x04R\blastTerm\"\a\n" +
 	"\x05Probe\"\xef\x01\n" +
 	"\bStanding\x12\x16\n" +
-	"\x06member\x18\x01 \x01(\bR\x06member\x12\x18\n" +
+	"\x06filled\x18\x01 \x01(\bR\x06filled\x12\x18\n" +
 	"\aleading\x18\x02 \x01(\bR\aleading\x12\x18\n" +
 	"\afollows\x18\x03 \x01(\x04R\afollows\x12\x12\n" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x1d\n" +
@@ -1518,7 +1527,7 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"last_index\x18\x03 \x01(\x04R\tlastIndex\x12\x1b\n" +
 	"\tlast_term\x18\x04 \x01(\x04R\blastTerm\x12$\n" +
 	"\rconfiguration\x18\x05 \x01(\fR\rconfiguration\x12/\n" +
-	"\x13configuration_index\x18\x06 \x01(\x04R\x12configurationIndex\"\xa3\x02\n" +
+	"\x13configuration_index\x18\x06 \x01(\x04R\x12configurationIndex\"\xe5\x02\n" +
 	"\x04Note\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x04R\x05since\x12$\n" +
 	"\rconfiguration\x18\x02 \x01(\fR\rconfiguration\x12/\n" +
@@ -1528,8 +1537,10 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\aengaged\x18\x06 \x03(\v2\x18.trefoil.queue.v1.SenderR\aengaged\x12\x1e\n" +
 	"\n" +
 	"configured\x18\a \x01(\x04R\n" +
-	"configuredB\x13\n" +
-	"\x11_deadline_unix_ms\">\n" +
+	"configured\x12,\n" +
+	"\x0ftransient_since\x18\b \x01(\x04H\x01R\x0etransientSince\x88\x01\x01B\x13\n" +
+	"\x11_deadline_unix_msB\x12\n" +
+	"\x10_transient_since\">\n" +
 	"\x06Sender\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x04R\x04node\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\"\xa6\x01\n" +

@@ -40,6 +40,8 @@ type Options struct {
 	Snapshot func() *raft.SnapshotMeta
 	// Appended is called when new entries can be read.
 	Appended func()
+	// Earlier is a ticket for what the group wrote before this store was made.
+	Earlier wal.Ticket
 }
 
 // Store is a raft.LogStore, raft.StableStore and raft.SnapshotStore.
@@ -51,7 +53,11 @@ type Store struct {
 }
 
 // New returns the store of one group.
-func New(options Options) *Store { return &Store{Options: options} }
+func New(options Options) *Store {
+	s := &Store{Options: options}
+	s.written.Store(uint64(options.Earlier))
+	return s
+}
 
 // Written returns a ticket for everything that the group has written so far.
 func (s *Store) Written() wal.Ticket { return wal.Ticket(s.written.Load()) }

@@ -1,0 +1,81 @@
+package raftq
+
+import (
+	"errors"
+	"io"
+
+	"github.com/hashicorp/raft"
+)
+
+// applier feeds committed entries to the queue's state machine, on Raft's goroutine for that.
+type applier struct{ *group }
+
+var errOwnSnapshots = errors.New("a queue takes and installs its own snapshots")
+
+func (applier) Snapshot() (raft.FSMSnapshot, error) { return nil, errOwnSnapshots }
+
+func (applier) Restore(io.ReadCloser) error { return errOwnSnapshots }
+
+func (a applier) Apply(log *raft.Log) any { return a.ApplyBatch([]*raft.Log{log})[0] }
+
+func (a applier) ApplyBatch(logs []*raft.Log) []any {
+	reign := a.reign.Load()
+	own := 0
+	a.mu.Lock()
+	for _, log := range logs {
+		if !a.apply(log) {
+			break
+		}
+		if reign != nil && log.Term == reign.term && log.Type == raft.LogCommand {
+			own++
+		}
+	}
+	var reports []report
+	if own > 0 {
+		reports = reign.applied()
+	}
+	due := a.snapshotDue()
+	a.mu.Unlock()
+
+	if own > 0 {
+		// Answers first: those of local clients lead to commands that can then share the next entry.
+		reign.send(reports)
+		reign.committed(own)
+	}
+	a.progress.fire()
+	if due {
+		a.takeSnapshot()
+	}
+	return make([]any, len(logs))
+}
+
+// apply reports false if the entry cannot be read. The replica is then given up, and applies no more.
+func (a applier) apply(log *raft.Log) bool {
+	if a.condemned.Load() {
+		return false
+	}
+	data := log.Data // Only a leader's own proposals come with theirs.
+	if data == nil {
+		entry, err := a.log().ReadEntry(log.Index)
+		if err != nil {
+			a.failedToRead(err)
+			a.condemned.Store(true)
+			return false
+		}
+		data = entry.Data
+	}
+	a.applyEntry(log.Index, log.Term, log.Type, data)
+	return true
+}
+
+// applyEntry is called with mu held.
+func (r *replica) applyEntry(index, term uint64, kind raft.LogType, data []byte) {
+	if kind == raft.LogConfiguration {
+		r.configuration, r.configurationIndex = raft.DecodeConfiguration(data), index
+	} else if err := r.machine.Apply(index, data); err != nil {
+		r.host.logger.Error("an entry of a queue's log cannot be applied", r.host.describe(r.id), "index", index, "error", err)
+	}
+	r.appliedTerm = term
+	r.unsnapshotted += len(data)
+	r.applied.Store(index)
+}

@@ -1,0 +1,201 @@
+package raftq
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
+	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
+)
+
+const (
+	// appendWait is how long a delivery waits for its entry to reach the local log, before it asks a peer.
+	appendWait = 50 * time.Millisecond
+	// portionBytes is the size at which a read or a fetch of bodies is cut short.
+	portionBytes = 4 << 20
+)
+
+// holds reports whether the local log has the committed entry at an index, given a term whose leader
+// knew it for committed. A log that ends in that term or later agrees with that leader's.
+func (r *replica) holds(index, term uint64) bool {
+	last, lastTerm := r.log().Last()
+	snapshot, _, _ := r.log().SnapshotInfo()
+	return r.filled() && (max(snapshot, r.applied.Load()) >= index || last >= index && lastTerm >= term)
+}
+
+// load implements queue.Session's Load.
+func (h *Host) load(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery) ([][]byte, error) {
+	spans := make([]wal.Span, len(deliveries))
+	var index, term uint64
+	for i, d := range deliveries {
+		spans[i] = wal.Span{Index: d.ID.Index(), Offset: d.ID.Offset(), Length: d.Size}
+		index, term = max(index, d.ID.Index()), max(term, d.Term)
+	}
+	r := h.existing(q)
+	local := r != nil && r.filled() && r.progress.await(ctx, appendWait, func() bool { return r.holds(index, term) })
+	var payloads [][]byte
+	if local {
+		payloads, _ = r.log().Read(spans) // What it cannot give is nil, and is fetched.
+	} else {
+		payloads = make([][]byte, len(spans))
+	}
+	var missing []int
+	for i := range payloads {
+		if payloads[i] = payloadOf(payloads[i]); payloads[i] == nil {
+			missing = append(missing, i)
+		}
+	}
+	for pause := (backoff{}); len(missing) > 0; {
+		wanted := make([]wal.Span, len(missing))
+		for i, at := range missing {
+			wanted[i] = spans[at]
+		}
+		copies, heard := h.fetch(ctx, q, term, wanted)
+		if err := (link{h}).Ended(q, sender); err != nil {
+			return nil, err
+		}
+		if local {
+			r.repair(wanted, copies)
+		}
+		for i, at := range missing {
+			payloads[at] = payloadOf(copies[i])
+		}
+		missing = slices.DeleteFunc(missing, func(at int) bool { return payloads[at] != nil })
+		if len(missing) == 0 || h.allHeard(q, heard) {
+			break
+		}
+		if !pause.wait(ctx, h.news.next()) {
+			return nil, ctx.Err()
+		}
+	}
+	for _, at := range missing {
+		h.totals.bodiesLost.Add(1)
+		h.logger.Error("a message is lost: no good copy of it is left", h.describe(q), "message_id", uint64(deliveries[at].ID), "bytes", deliveries[at].Size)
+	}
+	return payloads, nil
+}
+
+// payloadOf returns nil unless the bytes are one intact record.
+func payloadOf(record []byte) []byte {
+	if payload, rest, err := machine.OpenRecord(record); err == nil && len(rest) == 0 {
+		return payload
+	}
+	return nil
+}
+
+// intact reports whether the bytes are a run of undamaged records.
+func intact(run []byte) bool {
+	for err := error(nil); err == nil; {
+		if _, run, err = machine.OpenRecord(run); err == nil && len(run) == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (h *Host) allHeard(id ids.Queue, heard []topology.Replica) bool {
+	q := h.table.QueueByID(id)
+	return q != nil && !slices.ContainsFunc(q.Replicas, func(r topology.Replica) bool { return !slices.Contains(heard, r) })
+}
+
+// fetch asks one replica after another until it has an intact copy of each span, and otherwise
+// returns the last copy that it saw, or nil. It also returns those that gave a final answer.
+func (h *Host) fetch(ctx context.Context, id ids.Queue, term uint64, spans []wal.Span, first ...topology.Replica) (copies [][]byte, heard []topology.Replica) {
+	sources := first
+	if q := h.table.QueueByID(id); q != nil {
+		sources = slices.Concat(first, slices.DeleteFunc(slices.Clone(q.Replicas), func(r topology.Replica) bool { return slices.Contains(first, r) }))
+	}
+	copies = make([][]byte, len(spans))
+	wanted := make([]int, len(spans))
+	for i := range wanted {
+		wanted[i] = i
+	}
+	for _, source := range sources {
+		if len(wanted) == 0 {
+			break
+		}
+		request := &queuepb.Fetch{Term: term}
+		for _, at := range wanted {
+			request.Starts = append(request.Starts, uint64(queue.MessageAt(spans[at].Index, spans[at].Offset)))
+			request.Lengths = append(request.Lengths, spans[at].Length)
+		}
+		reply, blobs, err := h.requestBulk(ctx, id, source, &queuepb.Envelope{Body: &queuepb.Envelope_Fetch{Fetch: request}})
+		if err != nil || !reply.Ok || len(blobs) != len(wanted) {
+			continue
+		}
+		heard = append(heard, source)
+		for i, at := range wanted {
+			if len(blobs[i]) == int(spans[at].Length) {
+				copies[at] = blobs[i]
+			}
+		}
+		wanted = slices.DeleteFunc(wanted, func(at int) bool { return intact(copies[at]) })
+	}
+	return copies, heard
+}
+
+func (r *replica) serveFetch(f *queuepb.Fetch) (*queuepb.Reply, [][]byte, error) {
+	spans := make([]wal.Span, min(len(f.Starts), len(f.Lengths)))
+	var index uint64
+	for i := range spans {
+		start := queue.MessageID(f.Starts[i])
+		spans[i] = wal.Span{Index: start.Index(), Offset: start.Offset(), Length: f.Lengths[i]}
+		index = max(index, start.Index())
+	}
+	if !r.holds(index, f.Term) {
+		return &queuepb.Reply{}, nil, nil
+	}
+	blobs, err := r.log().Read(spans)
+	return &queuepb.Reply{Ok: true}, blobs, err
+}
+
+// keep stores the copies that there are, and says how many.
+func (r *replica) keep(spans []wal.Span, copies [][]byte) (int, error) {
+	var found []wal.Span
+	var data [][]byte
+	for i, body := range copies {
+		if body != nil {
+			found, data = append(found, spans[i]), append(data, body)
+		}
+	}
+	_, err := r.log().PutSpans(found, data)
+	return len(found), err
+}
+
+// repair replaces local bytes that are damaged with those copies that are intact, and says how many.
+func (r *replica) repair(spans []wal.Span, copies [][]byte) int {
+	good := make([][]byte, len(copies))
+	for i, body := range copies {
+		if intact(body) {
+			good[i] = body
+		}
+	}
+	n, err := r.keep(spans, good)
+	if n > 0 && err == nil {
+		r.host.totals.bodiesRepaired.Add(uint64(n))
+		r.host.logger.Warn("repaired damaged messages from another replica", r.host.describe(r.id), "runs", n)
+	}
+	return n
+}
+
+// portions cuts spans into groups of about portionBytes.
+func portions(spans []wal.Span) iter.Seq[[]wal.Span] {
+	return func(yield func([]wal.Span) bool) {
+		for len(spans) > 0 {
+			n := 0
+			for size := 0; n < len(spans) && size < portionBytes; n++ {
+				size += int(spans[n].Length)
+			}
+			if !yield(spans[:n]) {
+				return
+			}
+			spans = spans[n:]
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package raftq
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+)
+
+// campaignTimeout ends a campaign whose voters neither answer nor lose their links.
+const campaignTimeout = 2 * time.Second
+
+var errLeaving = errors.New("this node is stopping")
+
+// ballot counts the votes that a campaign did not get. Raft counts only the others.
+type ballot struct {
+	term     uint64
+	refusals atomic.Int32
+}
+
+func (g *group) refused(term uint64) {
+	if b := g.ballot.Load(); b != nil && b.term == term {
+		b.refusals.Add(1)
+		g.changed.fire()
+	}
+}
+
+// serveProbe describes the replica without waking it.
+func (r *replica) serveProbe() (*queuepb.Reply, error) {
+	r.electing.Lock()
+	defer r.electing.Unlock()
+	h := r.host
+	s := &queuepb.Standing{Filled: r.filled(), Reach: h.reach()}
+	s.LastIndex, s.LastTerm = r.last()
+	s.Term = max(r.log().Vote().Term, s.LastTerm)
+	var configuration raft.Configuration
+	if g := r.awake.Load(); g != nil {
+		configuration = g.latest()
+		s.Leading = g.leads() != nil
+		if leader := g.following(); h.mesh.Reachable(leader) {
+			s.Follows = uint64(leader)
+		}
+	} else if s.Filled {
+		var err error
+		if configuration, err = r.storedConfiguration(); err != nil {
+			r.failedToRead(err)
+			return nil, err
+		}
+	} else if _, err := r.log().SnapshotState(); err != nil {
+		s.LastIndex, s.LastTerm = 0, 0 // Such a remnant is worth nothing.
+	}
+	for _, v := range votersOf(configuration) {
+		s.Voters = append(s.Voters, &queuepb.Replica{Node: uint64(v.Node), Since: uint64(v.Since)})
+	}
+	return &queuepb.Reply{Standing: s}, nil
+}
+
+// reach is how well placed this node is to lead.
+func (h *Host) reach() uint32 {
+	if h.leaving.Load() {
+		return 0
+	}
+	return uint32(len(h.mesh.Peers()))
+}
+
+// leads returns the reign, if there is one that reaches a majority.
+func (g *group) leads() *reign {
+	if r := g.reign.Load(); r != nil && r.ctx.Err() == nil && majority(votersOf(g.latest()), g.host.reaches) {
+		return r
+	}
+	return nil
+}
+
+// following returns the leader of the current term, or zero if none has spoken.
+func (g *group) following() ids.Node {
+	if g.followed.Load() != g.raft.CurrentTerm() {
+		return 0
+	}
+	return ids.Node(g.leader.Load())
+}
+
+// serveCampaign is ok if the replica leads afterwards.
+func (r *replica) serveCampaign(c *queuepb.Campaign) (*queuepb.Reply, error) {
+	r.electing.Lock()
+	defer r.electing.Unlock()
+	if r.host.leaving.Load() {
+		return nil, errLeaving
+	}
+	term := c.Term
+	if c.Refound {
+		var err error
+		if term, err = r.refound(term); err != nil {
+			return nil, err
+		}
+	}
+	return r.whileAwake(func(g *group) (*queuepb.Reply, error) {
+		if reign := g.leads(); reign != nil && reign.term >= term {
+			return &queuepb.Reply{Ok: true}, nil
+		}
+		if g.raft.CurrentTerm() > term {
+			return &queuepb.Reply{}, nil // The caller's view is out of date.
+		}
+		won, err := g.stand(term)
+		return &queuepb.Reply{Ok: won}, err
+	})
+}
+
+// stand holds an election in a term after the given one.
+func (g *group) stand(after uint64) (won bool, err error) {
+	nobody := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
+	// Raft stands only as a follower. An empty append of a later term makes it one, in that term.
+	if g.raft.State() != raft.Follower {
+		after++
+	}
+	if g.raft.CurrentTerm() < after {
+		if _, err := inject[raft.AppendEntriesResponse](g, &raft.AppendEntriesRequest{RPCHeader: nobody, Term: after}); err != nil {
+			return false, err
+		}
+	}
+	b := &ballot{term: g.raft.CurrentTerm() + 1}
+	g.ballot.Store(b)
+	if _, err := inject[raft.TimeoutNowResponse](g, &raft.TimeoutNowRequest{RPCHeader: nobody}); err != nil {
+		return false, err
+	}
+	voters := len(votersOf(g.latest()))
+	g.changed.await(g.ctx, campaignTimeout, func() bool {
+		return g.reign.Load() != nil || g.raft.State() == raft.Follower || g.followed.Load() >= b.term || 2*int(b.refusals.Load()) >= voters
+	})
+	return g.reign.Load() != nil, nil
+}

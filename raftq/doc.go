@@ -1,0 +1,13 @@
+// Package raftq runs a node's replicas of queues, each a member of its queue's Raft group, and
+// carries the node's commands to whichever replica leads.
+//
+// It promises that a command takes effect exactly once and in order, and is answered only when a
+// majority of the replicas has synced it.
+//
+// A replica (replica.go) lasts as long as the table places the queue on this node. While it is
+// awake it has a group (group.go), which is a running hashicorp/raft, and while that leads it has
+// a reign (reign.go). Raft's timers are off: search.go and campaign.go hold the elections.
+//
+// A command passes through link.go, reign.go, transport.go, inbound.go, applier.go and events.go.
+// Read them in that order. supervisor.go starts everything that no client asks for.
+package raftq

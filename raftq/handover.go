@@ -1,0 +1,121 @@
+package raftq
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+const (
+	// handoverWait bounds the pause in which a successor must catch up. The leader then goes on.
+	handoverWait = 200 * time.Millisecond
+	// shortestReign keeps a leader from handing over for balance right after an election.
+	shortestReign = 2 * time.Second
+	// maxHandovers bounds the queues that a stopping node hands over at once.
+	maxHandovers = 64
+)
+
+// HandOver gives the lead of every queue to another replica, where one can take it. The node leads
+// nothing new afterwards, so call it only before Close.
+func (h *Host) HandOver(ctx context.Context) {
+	h.leaving.Store(true)
+	var handovers errgroup.Group
+	handovers.SetLimit(maxHandovers)
+	for _, r := range h.agenda.allAwake() {
+		if reign := r.reign(); reign != nil && ctx.Err() == nil {
+			defer context.AfterFunc(ctx, reign.stop)()
+			handovers.Go(func() error {
+				reign.abdicate()
+				return nil
+			})
+		}
+	}
+	_ = handovers.Wait() // They return no errors.
+}
+
+// Leading counts the awake queues that this node leads and that another replica could.
+func (h *Host) Leading() int {
+	n := 0
+	for _, r := range h.agenda.allAwake() {
+		if reign := r.reign(); reign != nil && !reign.group.alone() {
+			n++
+		}
+	}
+	return n
+}
+
+// successors returns the voters that could take over now, in the table's order.
+func (r *reign) successors() []topology.Replica {
+	q := r.host.table.QueueByID(r.group.id)
+	if q == nil {
+		return nil
+	}
+	voters := votersOf(r.group.latest())
+	return slices.DeleteFunc(slices.Clone(r.host.kept(q)), func(s topology.Replica) bool {
+		return s.Node == r.host.self || !slices.Contains(voters, s) || !r.host.shouldLead(s.Node) || !r.keepsUp(s)
+	})
+}
+
+// abdicate hands over to anyone.
+func (r *reign) abdicate() {
+	for _, successor := range r.successors() {
+		if r.handOver(successor) {
+			return
+		}
+	}
+}
+
+// misplaced reports whether another replica may be better placed to lead.
+func (r *reign) misplaced(q *topology.Queue) bool {
+	h := r.host
+	return len(q.Replicas) > 1 && (!h.shouldLead(h.self) ||
+		r.born.age() > shortestReign && (q.Replicas[0].Node != h.self && h.reaches(q.Replicas[0]) || h.missesLiveMember()))
+}
+
+func (h *Host) missesLiveMember() bool {
+	return slices.ContainsFunc(h.table.Members(), func(m topology.Member) bool { return m.Live && !h.mesh.Reachable(m.ID) })
+}
+
+// yield hands over to a replica that reaches more nodes, or to the table's first choice if that reaches as many.
+func (r *reign) yield(q *topology.Queue) {
+	h := r.host
+	if !h.shouldLead(h.self) {
+		r.abdicate()
+		return
+	}
+	for _, successor := range r.successors() {
+		reach, own := h.probe(r.ctx, q.ID, successor).GetReach(), h.reach()
+		if (reach > own || reach == own && successor == q.Replicas[0]) && r.handOver(successor) {
+			return
+		}
+	}
+}
+
+// handOver lets a successor catch up and stand. Its request for votes then ends this reign.
+func (r *reign) handOver(successor topology.Replica) bool {
+	r.pause(true)
+	defer r.pause(false)
+	level := r.group.progress.await(r.ctx, handoverWait, func() bool {
+		last, _ := r.group.last()
+		return r.drained() && r.match(successor) == last
+	})
+	return level && r.host.campaign(r.group.id, successor, &queuepb.Campaign{Term: r.term})
+}
+
+func (r *reign) pause(paused bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.paused = paused
+	r.propose()
+}
+
+func (r *reign) drained() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.inFlight == 0
+}

@@ -1,0 +1,192 @@
+package raftq
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/vfs"
+	"github.com/trefoil-mq/trefoil/raftq/internal/session"
+	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
+	"github.com/trefoil-mq/trefoil/routing"
+	"github.com/trefoil-mq/trefoil/rpc"
+)
+
+// Config is what Open needs.
+type Config struct {
+	Self ids.Node
+	// FS holds the log in Dir. Nil is the operating system's.
+	FS    vfs.FS
+	Dir   string
+	Table *routing.Table
+	Mesh  *rpc.Mesh
+	// Now is the wall clock. Nil is time.Now.
+	Now    func() time.Time
+	Logger *slog.Logger
+	// OnFailure is called once when a write or sync has failed. The node must stop.
+	OnFailure func(error)
+	// OnSync is told how long each sync of the log took. It may be nil.
+	OnSync func(time.Duration)
+}
+
+// Cluster is what queues need from the node's membership.
+type Cluster interface {
+	Sender() ids.Sender
+	Leased() bool
+	Watch(func())
+	Submit(context.Context, topology.Change) (topology.Result, error)
+}
+
+// Host holds a node's replicas and its sessions with all queues.
+type Host struct {
+	self    ids.Node
+	table   *routing.Table
+	mesh    *rpc.Mesh
+	now     func() time.Time
+	logger  *slog.Logger
+	log     *wal.Log
+	cluster Cluster
+
+	sessions    *session.Pool
+	deadLetters atomic.Pointer[func(ids.Queue, ids.Incarnation, []queue.DeadLetter)]
+	calls       calls
+	searches    searches
+	agenda      agenda
+	trust       trust
+	totals      totals
+	// active is set once the node has a current table and knows which of its copies it can trust.
+	active atomic.Bool
+	// leaving is set when the node is about to stop, and should lead nothing.
+	leaving atomic.Bool
+	// news fires when the table, a link or active has changed.
+	news signal
+
+	placing  sync.Mutex // held while a replica is added to replicas
+	replicas sync.Map   // ids.Queue to *replica
+
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
+	tasks  tasks
+}
+
+// Open opens the node's log and registers with the mesh. Call it before the mesh is open to peers.
+func Open(config Config) (*Host, error) {
+	h := &Host{self: config.Self, table: config.Table, mesh: config.Mesh, now: config.Now, logger: config.Logger}
+	if h.now == nil {
+		h.now = time.Now
+	}
+	if h.logger == nil {
+		h.logger = slog.New(slog.DiscardHandler)
+	}
+	var err error
+	h.log, err = wal.Open(wal.Options{FS: config.FS, Dir: config.Dir, Logger: h.logger, OnFailure: config.OnFailure, OnSync: config.OnSync})
+	if err != nil {
+		return nil, fmt.Errorf("opening the queue log: %w", err)
+	}
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	h.sessions = session.NewPool(link{h})
+	h.searches.init()
+	h.agenda.init()
+	h.mesh.Handle(peer.Queues, h.receive)
+	h.mesh.Respond(peer.Queues, h.respond)
+	h.mesh.Watch(h.linkChanged)
+	h.table.Watch(h.tableChanged)
+	return h, nil
+}
+
+// Start lets the host work as soon as the node has an incarnation.
+func (h *Host) Start(cluster Cluster) {
+	h.cluster = cluster
+	cluster.Watch(h.membershipChanged)
+	h.tasks.start(func() { h.sessions.Run(h.ctx) })
+	h.tasks.start(h.supervise)
+}
+
+// Session returns the one session that this incarnation of the node has with the queue.
+func (h *Host) Session(q ids.Queue, as ids.Incarnation) queue.Session {
+	return h.sessions.Session(q, ids.Sender{Node: h.self, Incarnation: as})
+}
+
+// OnDeadLetters sets who forwards the dead letters that queues hand to this node. It must not
+// block or keep the slice.
+func (h *Host) OnDeadLetters(forward func(ids.Queue, ids.Incarnation, []queue.DeadLetter)) {
+	h.deadLetters.Store(&forward)
+}
+
+// Close stops every replica and closes the log.
+func (h *Host) Close() error {
+	h.cancel()
+	h.tasks.wait()
+	for r := range h.allReplicas() {
+		r.close()
+	}
+	return h.log.Close()
+}
+
+func (h *Host) allReplicas() iter.Seq[*replica] {
+	return func(yield func(*replica) bool) {
+		h.replicas.Range(func(_, r any) bool { return yield(r.(*replica)) })
+	}
+}
+
+// existing returns nil if the node has no replica of the queue, or has not looked yet.
+func (h *Host) existing(q ids.Queue) *replica {
+	if r, ok := h.replicas.Load(q); ok {
+		return r.(*replica)
+	}
+	return nil
+}
+
+// reignOf returns nil unless this node leads the queue.
+func (h *Host) reignOf(q ids.Queue) *reign {
+	if r := h.existing(q); r != nil {
+		return r.reign()
+	}
+	return nil
+}
+
+func (h *Host) tableChanged(notice topology.Notice) {
+	h.news.fire()
+	h.agenda.add(notice.Queues, notice.Members || notice.Reset)
+}
+
+func (h *Host) membershipChanged() {
+	h.news.fire()
+	h.agenda.add(nil, true)
+}
+
+func (h *Host) linkChanged(node ids.Node, up bool) {
+	if up {
+		h.agenda.greet(node)
+	} else {
+		h.calls.failAll(node)
+		for s := range h.sessions.All() {
+			s.LeaderLost(node)
+		}
+	}
+	h.news.fire()
+	h.agenda.add(nil, true)
+}
+
+// submit makes a change that nobody waits for. A failed one is made again by a later review.
+func (h *Host) submit(ctx context.Context, change topology.Change) {
+	if _, err := h.cluster.Submit(ctx, change); err != nil && ctx.Err() == nil {
+		h.logger.Debug("a change to the table will be tried again", "change", fmt.Sprintf("%T", change), "error", err)
+	}
+}
+
+// describe names a queue for the log.
+func (h *Host) describe(id ids.Queue) slog.Attr {
+	if q := h.table.QueueByID(id); q != nil {
+		return slog.Group("", "vhost", q.VHost, "queue", q.Name)
+	}
+	return slog.Uint64("queue_id", uint64(id))
+}

@@ -1,0 +1,132 @@
+package raftq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
+)
+
+var errLeaderGone = errors.New("the leader did not supply the snapshot's bodies")
+
+// offerSnapshot brings a follower up to the latest snapshot. The leader takes no other meanwhile,
+// so that the bodies stay where the follower will ask for them.
+func (r *reign) offerSnapshot(to topology.Replica) (*queuepb.Reply, error) {
+	g := r.group
+	g.mu.Lock()
+	g.snapshotHolds++
+	g.mu.Unlock()
+	defer func() {
+		g.mu.Lock()
+		g.snapshotHolds--
+		g.mu.Unlock()
+	}()
+	index, term, _ := g.log().SnapshotInfo()
+	note := g.note.Load()
+	state, err := g.log().SnapshotState()
+	if err != nil {
+		g.failedToRead(err)
+		return nil, err
+	}
+	reply, _, err := r.host.requestBulk(r.ctx, g.id, to, &queuepb.Envelope{Body: &queuepb.Envelope_Install{Install: &queuepb.Install{
+		Term: r.term, LeaderSince: uint64(g.since), LastIndex: index, LastTerm: term,
+		Configuration: note.Configuration, ConfigurationIndex: note.ConfigurationIndex,
+	}}}, state)
+	return reply, err
+}
+
+// serveInstall replaces the replica's copy. Raft is stopped for that and later starts from the result.
+func (r *replica) serveInstall(ctx context.Context, from ids.Node, offer *queuepb.Install, blobs [][]byte) (*queuepb.Reply, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.ctx, cancel)()
+	r.life.Lock()
+	defer r.life.Unlock()
+	if r.ctx.Err() != nil {
+		return nil, errNoReplica
+	}
+	r.stop(false)
+	if !r.filled() {
+		if err := r.dropRemnant(); err != nil {
+			return nil, err
+		}
+	}
+	vote := r.log().Vote()
+	if vote.Term > offer.Term {
+		return &queuepb.Reply{Term: vote.Term}, nil
+	}
+	if !r.has(offer.LastIndex, offer.LastTerm) {
+		leader := topology.Replica{Node: from, Since: ids.Version(offer.LeaderSince)}
+		if err := r.install(ctx, leader, offer, slices.Concat(blobs...)); err != nil {
+			return nil, err
+		}
+	}
+	vote.Term = offer.Term
+	ticket, err := r.log().SetVote(vote)
+	if err != nil {
+		return nil, err
+	}
+	r.leader.Store(uint64(from))
+	return &queuepb.Reply{Ok: true, Term: offer.Term}, r.host.log.Wait(ticket)
+}
+
+// has reports whether the log leads up to an entry already.
+func (r *replica) has(index, term uint64) bool {
+	snapshot, _, _ := r.log().SnapshotInfo()
+	held, _, _, ok := r.log().Describe(index)
+	return snapshot >= index || ok && held == term
+}
+
+// dropRemnant frees what an earlier replica left, now that the group has shown a leader without it.
+func (r *replica) dropRemnant() error {
+	if _, err := r.log().Drop(); err != nil {
+		return err
+	}
+	r.stored.Store(r.host.log.Group(r.id))
+	return nil
+}
+
+// install is called with life held and the group stopped.
+func (r *replica) install(ctx context.Context, leader topology.Replica, offer *queuepb.Install, state []byte) error {
+	m, err := restore(state)
+	if err != nil {
+		return fmt.Errorf("reading the offered snapshot: %w", err)
+	}
+	live := liveSpans(m)
+	// What is live now and older than our own snapshot was live then too, so we hold it.
+	own, _, _ := r.log().SnapshotInfo()
+	first := sort.Search(len(live), func(i int) bool { return live[i].Index > own })
+	for spans := range portions(live[first:]) {
+		copies, heard := r.host.fetch(ctx, r.id, offer.LastTerm, spans, leader)
+		if !slices.Contains(heard, leader) {
+			return errLeaderGone
+		}
+		if _, err := r.keep(spans, copies); err != nil {
+			return err
+		}
+	}
+	note := r.noteOf(m, raft.DecodeConfiguration(offer.Configuration), offer.ConfigurationIndex)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.written, err = r.log().SaveSnapshot(wal.Snapshot{
+		Index: offer.LastIndex, Term: offer.LastTerm, Note: marshal(note), State: state, Live: live,
+		KeepFrom: offer.LastIndex + 1, DiscardEntries: true,
+	})
+	if err != nil {
+		return err
+	}
+	r.adopt(m, offer.LastIndex, offer.LastTerm, note)
+	r.snapshotBytes = len(state)
+	r.note.Store(note)
+	r.host.totals.snapshotsInstalled.Add(1)
+	r.progress.fire()
+	return nil
+}

@@ -1,0 +1,101 @@
+package raftq
+
+import (
+	"context"
+	"errors"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/session"
+)
+
+// link is the host as its sessions see it.
+type link struct{ host *Host }
+
+func (l link) Ended(q ids.Queue, sender ids.Sender) error {
+	h := l.host
+	switch {
+	case sender.Incarnation == 0 || sender != h.cluster.Sender():
+		return queue.ErrIncarnationEnded
+	case h.deleted(q):
+		return queue.ErrGone
+	}
+	return nil
+}
+
+func (l link) Send(q ids.Queue, leader ids.Node, commands session.Commands) bool {
+	return l.host.send(leader, &queuepb.Envelope{Queue: uint64(q), Body: &queuepb.Envelope_Commands{Commands: &queuepb.Commands{
+		Incarnation: uint64(commands.Sender.Incarnation), Resume: commands.Resume, EventsSeen: commands.EventsSeen,
+	}}}, commands.Batches...)
+}
+
+func (l link) Locate(q ids.Queue) { l.host.search(q, forClient) }
+
+func (l link) Load(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery) ([][]byte, error) {
+	return l.host.load(ctx, q, sender, deliveries)
+}
+
+func (l link) DeadLetters(q ids.Queue, as ids.Incarnation, letters []queue.DeadLetter) {
+	if forward := l.host.deadLetters.Load(); forward != nil {
+		(*forward)(q, as, letters)
+	}
+}
+
+// deleted reports whether the table has seen the queue come and go.
+func (h *Host) deleted(q ids.Queue) bool {
+	return h.table.Version() >= ids.Version(q) && h.table.QueueByID(q) == nil
+}
+
+// session returns the live incarnation's session with a queue, or nil.
+func (h *Host) session(q ids.Queue) *session.Session {
+	if !h.active.Load() {
+		return nil
+	}
+	return h.sessions.Existing(q, h.cluster.Sender().Incarnation)
+}
+
+func (h *Host) takeCommands(from ids.Node, q ids.Queue, commands *queuepb.Commands, batches [][]byte) {
+	sender := ids.Sender{Node: from, Incarnation: ids.Incarnation(commands.Incarnation)}
+	reign := h.reignOf(q)
+	// A table older than the sender may lack a cold start, which has to come before its commands.
+	if reign == nil || h.table.Version() < ids.Version(sender.Incarnation) || !reign.accept(sender, batches) {
+		h.redirect(from, q)
+	} else if commands.Resume {
+		reign.resume(sender, commands.EventsSeen)
+	}
+}
+
+func (h *Host) redirect(node ids.Node, q ids.Queue) {
+	h.send(node, &queuepb.Envelope{Queue: uint64(q), Body: &queuepb.Envelope_Redirect{Redirect: &queuepb.Redirect{}}})
+}
+
+func (h *Host) takeRedirect(from ids.Node, q ids.Queue) {
+	if s := h.session(q); s != nil {
+		s.LeaderLost(from)
+	}
+}
+
+func (h *Host) takeEvents(from ids.Node, q ids.Queue, e *queuepb.Events, blobs [][]byte) {
+	incarnation := ids.Incarnation(e.Incarnation)
+	s := h.sessions.Existing(q, incarnation)
+	if s == nil {
+		return
+	}
+	events := session.Events{Leader: from, Term: e.Term, Applied: e.Applied, After: e.After, Last: e.Last}
+	if len(blobs) > 0 {
+		events.Encoded = blobs[0]
+	}
+	if err := s.Receive(events); err != nil {
+		// Nobody can say any more what this node's clients hold or were promised.
+		if errors.Is(err, session.ErrHistoryLost) {
+			h.logger.Error("a queue no longer knows this node's commands; closing all clients", h.describe(q))
+		} else {
+			h.logger.Error("a queue's events are unreadable; closing all clients", h.describe(q), "error", err)
+		}
+		h.tasks.start(func() {
+			h.submit(h.ctx, topology.EndIncarnation{Sender: ids.Sender{Node: h.self, Incarnation: incarnation}})
+		})
+	}
+}

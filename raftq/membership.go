@@ -1,0 +1,115 @@
+package raftq
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+const (
+	// fullGroup is the number of replicas of a queue. While one is being moved, there is one more.
+	fullGroup = 3
+	// caughtUp is how many entries a replica may lack and still be given a vote or the lead.
+	caughtUp = 64
+	// stepWait is how long the leader waits for one step to take effect before it leaves the rest
+	// to the next review.
+	stepWait = time.Second
+)
+
+// kept returns the replicas that are to stay. The table lists one that is to go last.
+func (h *Host) kept(q *topology.Queue) []topology.Replica {
+	last := len(q.Replicas) - 1
+	if member, _ := h.table.Member(q.Replicas[last].Node); last >= fullGroup || last > 0 && member.Leaving {
+		return q.Replicas[:last:last]
+	}
+	return q.Replicas
+}
+
+// settled reports whether a configuration is the one that the table asks for.
+func (h *Host) settled(c raft.Configuration, q *topology.Queue) bool {
+	voters := votersOf(c)
+	return len(h.kept(q)) == len(q.Replicas) && len(c.Servers) == len(q.Replicas) &&
+		!slices.ContainsFunc(q.Replicas, func(r topology.Replica) bool { return !slices.Contains(voters, r) })
+}
+
+// reconcile changes the group's members, one at a time, towards the table's.
+func (r *reign) reconcile() {
+	g := r.group
+	for r.ctx.Err() == nil {
+		version := r.host.table.Version()
+		q, current := r.host.table.QueueByID(g.id), g.latest()
+		if q == nil || r.host.settled(current, q) || !g.progress.await(r.ctx, stepWait, func() bool { return g.committed(current) }) {
+			return
+		}
+		kept := r.host.kept(q)
+		gone := slices.IndexFunc(current.Servers, func(s raft.Server) bool {
+			replica := replicaOf(s.ID)
+			return replica.Since <= version && !slices.Contains(q.Replicas, replica)
+		})
+		voters := votersOf(current)
+		absent := slices.IndexFunc(kept, func(k topology.Replica) bool { return !includes(current, serverID(k)) })
+		learning := slices.DeleteFunc(slices.Clone(kept), func(k topology.Replica) bool { return slices.Contains(voters, k) })
+
+		var stepped bool
+		switch {
+		case gone >= 0:
+			stepped = r.remove(replicaOf(current.Servers[gone].ID), voters)
+		case absent >= 0:
+			server := voter(kept[absent])
+			g.raft.AddNonvoter(server.ID, server.Address, 0, stepWait)
+			stepped = true
+		case len(learning) > 0:
+			stepped = r.promote(learning)
+		case len(kept) < len(q.Replicas) && includes(current, serverID(q.Replicas[len(kept)])):
+			stepped = r.remove(q.Replicas[len(kept)], voters)
+		case len(kept) < len(q.Replicas):
+			// This lets the node free its copy, so it comes only after the group has let it go.
+			r.host.submit(r.ctx, topology.PlaceQueue{ID: q.ID, Was: q.Replicas, Replicas: kept})
+		}
+		if !stepped || !g.progress.await(r.ctx, stepWait, func() bool { return !g.committed(current) }) {
+			return
+		}
+	}
+}
+
+func (g *group) committed(c raft.Configuration) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Equal(g.configuration.Servers, c.Servers)
+}
+
+// remove takes a member out, unless the rest could not go on without it.
+func (r *reign) remove(member topology.Replica, voters []topology.Replica) bool {
+	if member == r.group.self() {
+		r.abdicate()
+		return false
+	}
+	if !majority(slices.DeleteFunc(voters, func(v topology.Replica) bool { return v == member }), r.host.reaches) {
+		return false
+	}
+	r.group.raft.RemoveServer(serverID(member), 0, stepWait)
+	return true
+}
+
+// promote gives a vote to the first of the new replicas that catches up.
+func (r *reign) promote(learning []topology.Replica) bool {
+	ready := -1
+	if !r.group.progress.await(r.ctx, stepWait, func() bool {
+		ready = slices.IndexFunc(learning, r.keepsUp)
+		return ready >= 0
+	}) {
+		return false
+	}
+	server := voter(learning[ready])
+	r.group.raft.AddVoter(server.ID, server.Address, 0, stepWait)
+	return true
+}
+
+func (r *reign) keepsUp(follower topology.Replica) bool {
+	last, _ := r.group.last()
+	match := r.match(follower)
+	return r.host.reaches(follower) && match > 0 && match+caughtUp >= last
+}

@@ -1,0 +1,198 @@
+package raftq
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
+)
+
+const (
+	// maxEntriesInFlight is how many entries may await their commit. What arrives meanwhile forms the
+	// next one, so entries grow with the load and nothing waits for a timer.
+	maxEntriesInFlight = 2
+	// maxEntryBytes is the size beyond which no batch begins in an entry. With session.MaxBatchBytes
+	// it keeps the start of every message below queue.MaxOffset.
+	maxEntryBytes = 512 << 10
+)
+
+// reign is one term in which this replica leads. It turns the senders' batches into entries.
+type reign struct {
+	group *group
+	host  *Host
+	term  uint64
+	ctx   context.Context // ends with the reign
+	stop  context.CancelFunc
+
+	used       moment // when a batch last came
+	born       moment
+	reconciles atomic.Bool
+	deletes    atomic.Bool
+	closedAt   time.Time // when the supervisor first saw the queue closed
+
+	// These are guarded by the replica's mu, since they follow its state.
+	established bool // an entry of this term is applied, so the state has all that earlier leaders committed
+	told        map[ids.Node]told
+	changed     []ids.Node
+	alarm       *time.Timer
+	alarmAt     int64 // Unix milliseconds, or 0
+
+	mu         sync.Mutex
+	ended      bool
+	paused     bool // it proposes nothing while it hands over
+	items      [][]byte
+	tickDue    bool // an entry is wanted even with no items
+	inFlight   int
+	configured ids.Version
+	runs       map[ids.Node]run
+	matches    map[topology.Replica]uint64
+}
+
+// run is the consecutive batches of one sender that this reign has taken, first to next-1.
+type run struct {
+	incarnation ids.Incarnation
+	first, next uint64
+}
+
+func newReign(g *group, term uint64) *reign {
+	r := &reign{
+		group: g, host: g.host, term: term,
+		told: map[ids.Node]told{}, runs: map[ids.Node]run{}, matches: map[topology.Replica]uint64{},
+	}
+	r.ctx, r.stop = context.WithCancel(g.ctx)
+	r.used.mark()
+	r.born.mark()
+	g.leader.Store(uint64(g.host.self))
+	g.host.totals.elections.Add(1)
+	g.host.tasks.start(r.tick)
+	return r
+}
+
+// accept takes a sender's batches, and reports false if the reign is over.
+func (r *reign) accept(sender ids.Sender, batches [][]byte) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ended {
+		return false
+	}
+	taken := r.runs[sender.Node]
+	for _, batch := range batches {
+		header, err := machine.PeekBatch(batch)
+		if err != nil || header.Sender != sender {
+			r.host.logger.Error("a peer sent a malformed batch", "peer", sender.Node, r.host.describe(r.group.id))
+			break
+		}
+		if taken.incarnation != sender.Incarnation || header.Sequence < taken.first || header.Sequence > taken.next {
+			taken = run{sender.Incarnation, header.Sequence, header.Sequence}
+		}
+		// The queue ignores a repeat anyway. This spares writing it again.
+		if header.Sequence == taken.next {
+			taken.next++
+			r.items = append(r.items, batch)
+		}
+	}
+	r.runs[sender.Node] = taken
+	r.used.mark()
+	r.propose()
+	return true
+}
+
+// tick proposes an entry, if only to tell the queue the time.
+func (r *reign) tick() { r.add() }
+
+// add proposes items of the leader's own.
+func (r *reign) add(items ...[]byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.items, r.tickDue = append(r.items, items...), true
+	r.propose()
+}
+
+// committed makes room for further entries.
+func (r *reign) committed(entries int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.inFlight = max(r.inFlight-entries, 0) // Raft may have carried one over from an earlier reign.
+	r.propose()
+}
+
+// propose is called with mu held, which keeps entries in order. Raft's queue has room for them.
+// Nobody waits for Raft's verdict: the applier sees each commit, and any failure ends the reign.
+func (r *reign) propose() {
+	for (r.tickDue || len(r.items) > 0) && r.inFlight < maxEntriesInFlight && !r.ended && !r.paused {
+		r.inFlight++
+		r.group.raft.ApplyLog(raft.Log{Data: r.nextEntry()}, 0)
+	}
+}
+
+func (r *reign) nextEntry() []byte {
+	h := r.host
+	var configure []byte
+	if q := h.table.QueueByID(r.group.id); q != nil && q.Configured > r.configured {
+		r.configured, configure = q.Configured, machine.AppendConfigure(nil, q.Configured, q.Behaviour.Settings)
+	}
+	n, size := 0, machine.HeaderSize+len(configure)
+	for ; n < len(r.items) && size < maxEntryBytes; n++ {
+		size += len(r.items[n])
+	}
+	header := machine.Header{Now: h.now().UnixMilli(), ColdStart: h.table.ColdStart()}
+	if sender := h.cluster.Sender(); sender.Incarnation != 0 {
+		header.Leader = sender
+	}
+	entry := append(machine.AppendHeader(make([]byte, 0, size), header), configure...)
+	for _, item := range r.items[:n] {
+		entry = append(entry, item...)
+	}
+	r.items, r.tickDue = slices.Delete(r.items, 0, n), false
+	return entry
+}
+
+func (r *reign) matched(follower topology.Replica, index uint64) {
+	r.mu.Lock()
+	r.matches[follower] = index
+	r.mu.Unlock()
+	r.group.progress.fire()
+}
+
+// match is the last index that a replica is known to have on disk.
+func (r *reign) match(replica topology.Replica) uint64 {
+	if replica == r.group.self() {
+		last, _ := r.group.last()
+		return last
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.matches[replica]
+}
+
+// slowest is the lowest match among the reachable replicas.
+func (r *reign) slowest() uint64 {
+	lowest, _ := r.group.last()
+	for _, server := range r.group.latest().Servers {
+		if replica := replicaOf(server.ID); r.host.reaches(replica) {
+			lowest = min(lowest, r.match(replica))
+		}
+	}
+	return lowest
+}
+
+// end sends the senders away. They keep every batch until it is applied, so nothing is lost.
+func (r *reign) end() {
+	r.stop()
+	r.mu.Lock()
+	r.ended, r.items = true, nil
+	senders := slices.Collect(maps.Keys(r.runs))
+	clear(r.runs)
+	r.mu.Unlock()
+	for _, node := range senders {
+		r.host.redirect(node, r.group.id)
+	}
+}

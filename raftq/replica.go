@@ -1,0 +1,263 @@
+package raftq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
+	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
+)
+
+const (
+	// Founders begin from a snapshot of nothing at this index, so a later member, which has not even
+	// that, is always sent a snapshot and never the entries alone.
+	foundingIndex = 2
+	foundingTerm  = 1
+	// tableWait is how long a request waits for the table to show the replica that it names.
+	tableWait = time.Second
+)
+
+var (
+	errNoReplica = errors.New("this node has no such replica")
+	errUnfilled  = errors.New("the replica is waiting for its copy")
+)
+
+// replica is this node's copy of one queue.
+type replica struct {
+	host     *Host
+	id       ids.Queue
+	since    ids.Version
+	volatile bool            // of an exclusive queue
+	ctx      context.Context // ends when the replica is retired
+	cancel   context.CancelFunc
+
+	// stored is replaced only under life, while the replica is neither awake nor filled.
+	stored atomic.Pointer[wal.Group]
+	// note is that of the latest snapshot, or nil while the replica has no copy of its own. The log
+	// may then hold a remnant: what an earlier replica on this node left behind.
+	note    atomic.Pointer[queuepb.Note]
+	awake   atomic.Pointer[group]
+	leader  atomic.Uint64 // the node that last led, as far as this replica knows
+	applied atomic.Uint64 // written under mu
+	lacks   atomic.Uint64 // committed entries that were still to come after the latest append
+	// progress fires when entries have been appended or applied.
+	progress signal
+	// condemned is set once the replica has failed to read its own data.
+	condemned atomic.Bool
+	// chore is set while the supervisor has slow work under way on the replica.
+	chore atomic.Bool
+	rest  rest // the supervisor's own
+
+	// life is held to wake the replica, to stop it and to replace its copy. It is taken before mu.
+	life    sync.Mutex
+	written wal.Ticket // by groups that have stopped
+	// electing is held during a campaign, so that a probe reports its outcome.
+	electing sync.Mutex
+
+	mu                 sync.Mutex
+	machine            *machine.Machine // nil until it is needed
+	appliedTerm        uint64
+	configuration      raft.Configuration // as of applied
+	configurationIndex uint64
+	unsnapshotted      int // bytes applied since the latest snapshot
+	snapshotBytes      int
+	snapshotHolds      int // no snapshot is taken while someone relies on the latest one
+}
+
+// addressed returns the replica that a peer means. The peer's table may be a moment ahead of ours.
+func (h *Host) addressed(ctx context.Context, e *queuepb.Envelope) (*replica, error) {
+	q, since := ids.Queue(e.Queue), ids.Version(e.Since)
+	r := h.existing(q)
+	if r == nil || r.since != since {
+		h.news.await(ctx, tableWait, func() bool { return h.active.Load() && h.table.Version() >= since })
+		r = h.place(q)
+	}
+	if r == nil || r.since != since || r.ctx.Err() != nil {
+		return nil, errNoReplica
+	}
+	return r, nil
+}
+
+// placed returns the version since which the table has had a replica of the queue on this node.
+func (h *Host) placed(q *topology.Queue) (since ids.Version, ok bool) {
+	if q != nil {
+		if i := slices.IndexFunc(q.Replicas, func(r topology.Replica) bool { return r.Node == h.self }); i >= 0 {
+			return q.Replicas[i].Since, true
+		}
+	}
+	return 0, false
+}
+
+// place returns the node's replica of a queue, making it if the table calls for one that can be trusted.
+func (h *Host) place(id ids.Queue) *replica {
+	h.placing.Lock()
+	defer h.placing.Unlock()
+	if r := h.existing(id); r != nil || !h.active.Load() {
+		return r
+	}
+	q := h.table.QueueByID(id)
+	since, ok := h.placed(q)
+	if !ok || h.trust.suspects(id, since) {
+		return nil
+	}
+	r := &replica{host: h, id: id, since: since, volatile: q.Exclusive()}
+	r.ctx, r.cancel = context.WithCancel(h.ctx)
+	r.stored.Store(h.log.Group(id))
+	if note := storedNote(r.log()); note.GetSince() == uint64(since) {
+		r.note.Store(note)
+	} else if note == nil && since == ids.Version(id) {
+		r.note.Store(foundingNote(q))
+	}
+	h.replicas.Store(id, r)
+	return r
+}
+
+// storedNote returns nil if the group has no snapshot.
+func storedNote(log *wal.Group) *queuepb.Note {
+	index, _, encoded := log.SnapshotInfo()
+	note := new(queuepb.Note)
+	if index == 0 || proto.Unmarshal(encoded, note) != nil {
+		return nil
+	}
+	return note
+}
+
+func foundingNote(q *topology.Queue) *queuepb.Note {
+	var founders raft.Configuration
+	for _, node := range q.Founders {
+		founders.Servers = append(founders.Servers, voter(topology.Replica{Node: node, Since: ids.Version(q.ID)}))
+	}
+	return &queuepb.Note{
+		Since: uint64(q.ID), Configuration: raft.EncodeConfiguration(founders), ConfigurationIndex: foundingIndex, Asleep: true,
+	}
+}
+
+func (r *replica) log() *wal.Group { return r.stored.Load() }
+
+func (r *replica) filled() bool { return r.note.Load() != nil }
+
+func (r *replica) self() topology.Replica { return topology.Replica{Node: r.host.self, Since: r.since} }
+
+func (r *replica) reign() *reign {
+	if g := r.awake.Load(); g != nil {
+		return g.reign.Load()
+	}
+	return nil
+}
+
+// last is the end of the replica's log. A founder writes nothing until it first wakes.
+func (r *replica) last() (index, term uint64) {
+	if index, term = r.log().Last(); index == 0 && r.filled() {
+		return foundingIndex, foundingTerm
+	}
+	return index, term
+}
+
+// wake returns the replica's running group, starting it if need be.
+func (r *replica) wake() (*group, error) {
+	if g := r.awake.Load(); g != nil && g.ctx.Err() == nil {
+		return g, nil
+	}
+	r.life.Lock()
+	defer r.life.Unlock()
+	switch {
+	case r.ctx.Err() != nil:
+		return nil, errNoReplica
+	case r.awake.Load() != nil:
+		return r.awake.Load(), nil
+	case !r.filled():
+		return nil, errUnfilled
+	}
+	if err := r.prepare(); err != nil {
+		return nil, err
+	}
+	return startGroup(r)
+}
+
+// prepare loads the state, and stores a founder's first snapshot.
+func (r *replica) prepare() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.loadMachine(); err != nil {
+		return err
+	}
+	if index, _, _ := r.log().SnapshotInfo(); index > 0 {
+		return nil
+	}
+	_, err := r.log().SaveSnapshot(wal.Snapshot{
+		Index: foundingIndex, Term: foundingTerm, KeepFrom: foundingIndex + 1, Note: marshal(r.note.Load()),
+	})
+	return err
+}
+
+// loadMachine restores a filled replica's state from its snapshot. The caller holds mu.
+func (r *replica) loadMachine() error {
+	if r.machine != nil {
+		return nil
+	}
+	state, err := r.log().SnapshotState()
+	var m *machine.Machine
+	if err == nil {
+		m, err = restore(state)
+	}
+	if err != nil {
+		r.failedToRead(err)
+		return fmt.Errorf("loading the queue's state: %w", err)
+	}
+	index, term, _ := r.log().SnapshotInfo()
+	note := r.note.Load()
+	r.adopt(m, max(index, foundingIndex), max(term, foundingTerm), note)
+	r.snapshotBytes = len(state)
+	return nil
+}
+
+func restore(state []byte) (*machine.Machine, error) {
+	if len(state) == 0 {
+		return machine.New(), nil
+	}
+	return machine.Restore(state)
+}
+
+// adopt makes a machine the replica's state. The caller holds mu.
+func (r *replica) adopt(m *machine.Machine, index, term uint64, note *queuepb.Note) {
+	r.machine, r.appliedTerm, r.unsnapshotted = m, term, 0
+	r.configuration, r.configurationIndex = raft.DecodeConfiguration(note.Configuration), note.ConfigurationIndex
+	r.applied.Store(index)
+}
+
+// stop shuts the group down, if it is running. The caller holds life.
+//
+// It always leaves a snapshot at the last applied entry, because that is where Raft will begin again.
+func (r *replica) stop(asleep bool) {
+	g := r.awake.Load()
+	if g == nil {
+		return
+	}
+	g.shutDown()
+	r.written = g.store.Written()
+	r.mu.Lock()
+	r.snapshot(r.applied.Load()+1, asleep)
+	r.machine.Trim()
+	r.mu.Unlock()
+	r.awake.Store(nil)
+	r.host.agenda.setAwake(r, false)
+}
+
+// close ends the replica and leaves its data.
+func (r *replica) close() {
+	r.cancel()
+	r.life.Lock()
+	defer r.life.Unlock()
+	r.stop(false)
+}

@@ -1,0 +1,98 @@
+package raftq
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+type totals struct {
+	elections, snapshotsTaken, snapshotsInstalled atomic.Uint64
+	bodiesRepaired, bodiesLost, replicasReplaced  atomic.Uint64
+}
+
+// Totals counts what this node's replicas have done since it started.
+func (h *Host) Totals() queue.Totals {
+	t := &h.totals
+	return queue.Totals{
+		Elections: t.elections.Load(), SnapshotsTaken: t.snapshotsTaken.Load(), SnapshotsInstalled: t.snapshotsInstalled.Load(),
+		BodiesRepaired: t.bodiesRepaired.Load(), BodiesLost: t.bodiesLost.Load(), ReplicasReplaced: t.replicasReplaced.Load(),
+	}
+}
+
+// Reports describes every replica on this node, and wakes none.
+func (h *Host) Reports() []queue.Report {
+	var reports []queue.Report
+	for r := range h.allReplicas() {
+		reports = append(reports, r.report())
+	}
+	return reports
+}
+
+// Report describes this node's replica of a queue, if it has one.
+func (h *Host) Report(q ids.Queue) (queue.Report, bool) {
+	if r := h.existing(q); r != nil {
+		return r.report(), true
+	}
+	return queue.Report{}, false
+}
+
+func (r *replica) report() queue.Report {
+	report := queue.Report{Queue: r.id, Asleep: r.awake.Load() == nil, Leader: ids.Node(r.leader.Load())}
+	if reign := r.reign(); reign != nil {
+		last, _ := r.last()
+		report.Lag = last - min(last, reign.slowest())
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if report.Filled = r.filled() && r.loadMachine() == nil; report.Filled {
+		report.Applied, report.Counts = r.applied.Load(), r.machine.Counts()
+	}
+	return report
+}
+
+// Replicated returns nil if every queue has all its replicas placed, and this node's are caught-up
+// voters. It is then safe to stop another node that answers the same.
+func (h *Host) Replicated() error {
+	if !h.active.Load() {
+		return errors.New("the node has not joined its cluster yet")
+	}
+	members := slices.DeleteFunc(h.table.Members(), func(m topology.Member) bool { return m.Leaving })
+	stranger := func(r topology.Replica) bool {
+		_, ok := h.table.Member(r.Node)
+		return !ok
+	}
+	for q := range h.table.Queues() {
+		_, placed := h.placed(q)
+		switch {
+		case q.Exclusive():
+		case len(q.Replicas) < min(fullGroup, len(members)) || slices.ContainsFunc(q.Replicas, stranger):
+			return fmt.Errorf("queue %q in vhost %q is short of replicas", q.Name, q.VHost)
+		case placed && !h.upToDate(q):
+			return fmt.Errorf("this node's replica of queue %q in vhost %q is catching up", q.Name, q.VHost)
+		}
+	}
+	return nil
+}
+
+func (h *Host) upToDate(q *topology.Queue) bool {
+	r := h.place(q.ID)
+	if since, _ := h.placed(q); r == nil || r.since != since || !r.filled() || r.condemned.Load() ||
+		r.lacks.Load() > caughtUp || h.searches.underWay(q.ID) {
+		return false
+	}
+	var configuration raft.Configuration
+	if g := r.awake.Load(); g != nil {
+		configuration = g.latest()
+	} else {
+		configuration, _ = r.storedConfiguration() // An unreadable one is empty, and so not settled.
+	}
+	return h.settled(configuration, q)
+}

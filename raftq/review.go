@@ -1,0 +1,89 @@
+package raftq
+
+import (
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
+)
+
+const (
+	// leaderlessWait is how long a replica leaves an election to whoever began it.
+	leaderlessWait = 2 * time.Second
+	// silentLeaderWait is how long a follower hears nothing before it asks whether its leader still leads.
+	silentLeaderWait = 3 * idleAfter
+	// closerWait is how long a leader leaves a closed queue's removal to the client that closed it.
+	closerWait = time.Second
+)
+
+// review starts whatever the replica needs. It runs on the supervisor's goroutine.
+func (r *replica) review(q *topology.Queue) {
+	g := r.awake.Load()
+	if g == nil {
+		if r.mustWake(q) {
+			r.host.search(r.id, inBackground)
+		} else {
+			r.setAlarm()
+		}
+	} else if reign := g.reign.Load(); reign != nil {
+		reign.review(q)
+	} else if g.forsaken() {
+		g.heard.mark()
+		r.host.search(r.id, inBackground)
+	}
+}
+
+// forsaken reports whether a follower has reason to doubt that there is a leader.
+func (g *group) forsaken() bool {
+	leader := g.following()
+	if leader == 0 {
+		return g.heard.age() > leaderlessWait
+	}
+	return !g.host.mesh.Reachable(leader) || g.heard.age() > silentLeaderWait
+}
+
+func (r *reign) review(q *topology.Queue) {
+	g, h := r.group, r.host
+	g.mu.Lock()
+	if !r.established {
+		g.mu.Unlock()
+		return
+	}
+	m := g.machine
+	var endings [][]byte
+	for _, progress := range m.Senders() {
+		if h.table.Ended(progress.Sender) {
+			endings = append(endings, machine.AppendEndSender(nil, progress.Sender))
+		}
+	}
+	behind := len(endings) > 0 || m.Configured() < q.Configured || m.ColdStart() < h.table.ColdStart() || m.NeedsCourier()
+	closed, _ := m.Closed()
+	drowsy := r.drowsy()
+	g.mu.Unlock()
+
+	if g.leads() == nil {
+		return // Without a majority, anything proposed would only pile up.
+	}
+	if behind {
+		r.add(endings...)
+	}
+	switch {
+	case closed:
+		if r.closedAt.IsZero() {
+			r.closedAt = time.Now()
+		} else if time.Since(r.closedAt) > closerWait {
+			r.deleteQueue()
+		}
+	case !h.settled(g.latest(), q):
+		h.tasks.startOnce(&r.reconciles, r.reconcile)
+	case drowsy && !behind:
+		h.tasks.startOnce(&g.chore, r.sleep)
+	case r.misplaced(q):
+		h.tasks.startOnce(&r.reconciles, func() { r.yield(q) })
+	}
+}
+
+// deleteQueue removes a closed queue from the catalog.
+func (r *reign) deleteQueue() {
+	r.host.tasks.startOnce(&r.deletes, func() { r.host.submit(r.host.ctx, topology.DeleteQueue{ID: r.group.id}) })
+}

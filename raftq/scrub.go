@@ -1,0 +1,120 @@
+package raftq
+
+import (
+	"slices"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
+)
+
+const (
+	// scrubBytesPerSecond is how fast stored messages are checked: some 14 GiB an hour.
+	scrubBytesPerSecond = 4 << 20
+	// scrubQueueBytes is what visiting a queue counts for, so that many empty ones cost little too.
+	scrubQueueBytes = 64 << 10
+	// scrubRest is the pause before each pass.
+	scrubRest = 10 * time.Second
+)
+
+// scrub reads every snapshot and stored message again and again, to find damage while other
+// replicas can still mend it.
+func (h *Host) scrub() {
+	unmended := map[*replica]int{} // as last reported
+	for h.pause(scrubRest) {
+		reported := unmended
+		unmended = map[*replica]int{}
+		for r := range h.allReplicas() {
+			if r.volatile || !r.filled() {
+				continue
+			}
+			if n := r.scrub(); n > 0 {
+				unmended[r] = n
+				if n != reported[r] {
+					h.logger.Error("stored messages are damaged, and no replica in reach has a good copy", h.describe(r.id), "runs", n)
+				}
+			}
+			if !h.pace(scrubQueueBytes) {
+				return
+			}
+		}
+	}
+}
+
+// scrub returns how many runs of messages stay damaged.
+func (r *replica) scrub() int {
+	state, err := r.log().SnapshotState()
+	if err != nil {
+		r.failedToRead(err)
+		return 0
+	}
+	r.host.pace(len(state))
+	r.mu.Lock()
+	var live []wal.Span
+	if r.loadMachine() == nil {
+		live = liveSpans(r.machine)
+	}
+	r.mu.Unlock()
+
+	suspect := map[uint64]bool{} // by entry
+	for spans := range portions(live) {
+		damaged, size := r.damagedAmong(spans)
+		for _, span := range damaged {
+			suspect[span.Index] = true
+		}
+		if !r.host.pace(size) || r.ctx.Err() != nil {
+			return 0
+		}
+	}
+	if len(suspect) == 0 {
+		return 0
+	}
+	// Most suspects have merely been consumed since they were listed.
+	r.mu.Lock()
+	live = slices.DeleteFunc(liveSpans(r.machine), func(s wal.Span) bool { return !suspect[s.Index] })
+	term := r.appliedTerm
+	var damaged []wal.Span
+	for spans := range portions(live) {
+		found, _ := r.damagedAmong(spans)
+		damaged = append(damaged, found...)
+	}
+	r.mu.Unlock()
+
+	unmended := 0
+	for spans := range portions(damaged) {
+		copies, _ := r.host.fetch(r.ctx, r.id, term, spans)
+		unmended += len(spans) - r.repair(spans, copies)
+	}
+	if r.ctx.Err() != nil {
+		return 0
+	}
+	return unmended
+}
+
+func (r *replica) damagedAmong(spans []wal.Span) (damaged []wal.Span, size int) {
+	runs, err := r.log().ReadUncached(spans)
+	if err != nil {
+		return nil, 0
+	}
+	for i, run := range runs {
+		size += int(spans[i].Length)
+		if !intact(run) {
+			damaged = append(damaged, spans[i])
+		}
+	}
+	return damaged, size
+}
+
+// pace waits for as long as the scrub may take over so many bytes.
+func (h *Host) pace(bytes int) bool {
+	return h.pause(time.Duration(bytes) * time.Second / scrubBytesPerSecond)
+}
+
+// pause reports false if the host is closing.
+func (h *Host) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-h.ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,147 @@
+package raftq
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
+)
+
+// idleAfter is how long a group stays awake without commands, and how near a deadline keeps it awake.
+const idleAfter = 5 * time.Second
+
+// drowsy reports whether the queue's state lets it sleep. The caller holds the replica's mu.
+func (r *reign) drowsy() bool {
+	m := r.group.machine
+	deadline, hasDeadline := m.Deadline()
+	closed, _ := m.Closed()
+	return r.used.age() > idleAfter && !closed && (!hasDeadline || r.host.until(deadline) > idleAfter) &&
+		!slices.ContainsFunc(m.Senders(), func(p machine.Progress) bool { return p.EventsSeen < p.LastEvent })
+}
+
+// sleep stops the group on every reachable replica, unless a command has just come.
+func (r *reign) sleep() {
+	g := r.group
+	g.life.Lock()
+	defer g.life.Unlock()
+	last, _ := g.last()
+	if r.ctx.Err() != nil || g.applied.Load() != last || r.slowest() != last || !r.endIfIdle(last) {
+		return
+	}
+	for _, server := range g.latest().Servers {
+		if follower := replicaOf(server.ID); follower != g.self() {
+			r.host.send(follower.Node, &queuepb.Envelope{Queue: uint64(g.id), Since: uint64(follower.Since), Body: &queuepb.Envelope_Sleep{
+				Sleep: &queuepb.Sleep{Term: r.term, LeaderSince: uint64(g.since), LastIndex: last},
+			}})
+		}
+	}
+	g.replica.stop(true)
+}
+
+func (r *reign) endIfIdle(last uint64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if now, _ := r.group.last(); r.used.age() < idleAfter || r.inFlight > 0 || len(r.items) > 0 || now != last {
+		return false
+	}
+	r.ended = true
+	r.stop()
+	return true
+}
+
+// serveSleep applies the log to its end, and stops.
+func (r *replica) serveSleep(from ids.Node, s *queuepb.Sleep) error {
+	if index, term := r.last(); !r.filled() || index != s.LastIndex || term != s.Term {
+		return nil
+	}
+	_, err := r.whileAwake(func(g *group) (*queuepb.Reply, error) {
+		reply, err := g.append(from, &queuepb.Append{
+			Term: s.Term, LeaderSince: s.LeaderSince, PreviousIndex: s.LastIndex, PreviousTerm: s.Term, CommitIndex: s.LastIndex,
+		}, nil)
+		if reply.GetOk() && r.progress.await(g.ctx, idleAfter, func() bool { return r.applied.Load() >= s.LastIndex }) {
+			r.life.Lock()
+			defer r.life.Unlock()
+			if g.ctx.Err() == nil && g.raft.CurrentTerm() == s.Term {
+				r.stop(true)
+			}
+		}
+		return reply, err
+	})
+	return err
+}
+
+// rest is what the supervisor remembers of a replica that is not awake.
+type rest struct {
+	// The configuration in this note is known to suit this version of the queue.
+	note  *queuepb.Note
+	queue *topology.Queue
+	alarm *time.Timer
+}
+
+// mustWake reports whether a replica that is not awake has work for a leader.
+func (r *replica) mustWake(q *topology.Queue) bool {
+	note, h := r.note.Load(), r.host
+	if note == nil || !note.Asleep {
+		return true
+	}
+	snapshot, _, _ := r.log().SnapshotInfo()
+	if last, _ := r.log().Last(); last > snapshot {
+		return true
+	}
+	if r.rest.note != note || r.rest.queue != q || len(h.kept(q)) < len(q.Replicas) {
+		if !h.settled(raft.DecodeConfiguration(note.Configuration), q) {
+			return true
+		}
+		r.rest.note, r.rest.queue = note, q
+	}
+	// A queue that has never woken is empty, so only its expiry cannot wait for a client.
+	reconfigured := ids.Version(note.Configured) < q.Configured && (note.Configured != 0 || q.Behaviour.Settings.Expires.Set)
+	startedCold := note.TransientSince != nil && ids.Version(*note.TransientSince) < h.table.ColdStart() && !q.Behaviour.Settings.KeepTransient
+	due := note.DeadlineUnixMs != nil && *note.DeadlineUnixMs <= h.now().UnixMilli()
+	return reconfigured || startedCold || due || slices.ContainsFunc(note.Engaged, func(s *queuepb.Sender) bool {
+		return h.table.Ended(ids.Sender{Node: ids.Node(s.Node), Incarnation: ids.Incarnation(s.Incarnation)})
+	})
+}
+
+// setAlarm has a sleeping replica reviewed at its deadline, if the next full review would be late for it.
+func (r *replica) setAlarm() {
+	if r.rest.alarm != nil {
+		r.rest.alarm.Stop()
+		r.rest.alarm = nil
+	}
+	if deadline := r.note.Load().DeadlineUnixMs; deadline != nil {
+		if wait := r.host.until(*deadline); wait < 2*fullReviewEvery {
+			r.rest.alarm = time.AfterFunc(wait, func() { r.host.agenda.add([]ids.Queue{r.id}, false) })
+		}
+	}
+}
+
+// sendPositions tells a peer where the logs that we share with it end, since either may have missed
+// entries while they were apart.
+func (h *Host) sendPositions(node ids.Node) {
+	positions := new(queuepb.Positions)
+	for r := range h.allReplicas() {
+		q := h.table.QueueByID(r.id)
+		if q != nil && slices.ContainsFunc(q.Replicas, func(p topology.Replica) bool { return p.Node == node }) {
+			last, _ := r.last()
+			positions.Queues, positions.LastIndexes = append(positions.Queues, uint64(r.id)), append(positions.LastIndexes, last)
+		}
+	}
+	h.send(node, &queuepb.Envelope{Body: &queuepb.Envelope_Positions{Positions: positions}})
+}
+
+// comparePositions wakes the sleeping groups in which the two nodes differ.
+func (h *Host) comparePositions(p *queuepb.Positions) {
+	for i := range min(len(p.Queues), len(p.LastIndexes)) {
+		if r := h.existing(ids.Queue(p.Queues[i])); r != nil && r.awake.Load() == nil {
+			if last, _ := r.last(); last != p.LastIndexes[i] {
+				h.search(r.id, inBackground)
+			}
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package raftq
+
+import (
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
+	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
+)
+
+const (
+	// A snapshot is due after this many bytes or entries. For a long queue it waits until the entries
+	// outweigh the state by snapshotGrowth, which keeps its cost in proportion to the traffic.
+	snapshotAfterBytes   = 16 << 20
+	snapshotAfterEntries = 8192
+	snapshotGrowth       = 4
+	// bytesPerEntry is what an entry weighs beyond its data, to bring the two bounds to one.
+	bytesPerEntry = snapshotAfterBytes / snapshotAfterEntries
+	// maxTrailingBytes bounds the entries that a leader keeps for a slow follower, which beyond
+	// that is sent a snapshot.
+	maxTrailingBytes = 64 << 20
+)
+
+// snapshotDue is called with mu held.
+func (r *replica) snapshotDue() bool {
+	index, _, _ := r.log().SnapshotInfo()
+	weight := r.unsnapshotted + int(r.applied.Load()-index)*bytesPerEntry
+	return weight >= max(snapshotAfterBytes, snapshotGrowth*r.snapshotBytes)
+}
+
+// takeSnapshot lets the log forget what the running group has applied.
+func (g *group) takeSnapshot() {
+	keepFrom := ^uint64(0)
+	if reign := g.reign.Load(); reign != nil {
+		keepFrom = reign.slowest()
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.snapshotHolds > 0 || g.ctx.Err() != nil {
+		return
+	}
+	first, size := g.applied.Load()+1, 0
+	for first > keepFrom && size < maxTrailingBytes {
+		_, _, length, ok := g.log().Describe(first - 1)
+		if !ok {
+			break
+		}
+		first, size = first-1, size+int(length)+bytesPerEntry
+	}
+	g.snapshot(first, false)
+}
+
+// snapshot stores the applied state. The caller holds mu. A failure is the log's, which stops the node.
+func (r *replica) snapshot(keepFrom uint64, asleep bool) {
+	note := r.noteOf(r.machine, r.configuration, r.configurationIndex)
+	note.Asleep = asleep
+	s := wal.Snapshot{Index: r.applied.Load(), Term: r.appliedTerm, Note: marshal(note), KeepFrom: keepFrom}
+	if index, _, _ := r.log().SnapshotInfo(); s.Index > index {
+		s.State, s.Live = r.machine.Snapshot(), liveSpans(r.machine)
+		r.snapshotBytes, r.unsnapshotted = len(s.State), 0
+		r.host.totals.snapshotsTaken.Add(1)
+	} else if first := r.log().First(); proto.Equal(note, r.note.Load()) && (first == 0 || first >= keepFrom) {
+		return
+	}
+	if _, err := r.log().SaveSnapshot(s); err == nil {
+		r.note.Store(note)
+	}
+}
+
+func (r *replica) noteOf(m *machine.Machine, configuration raft.Configuration, configurationIndex uint64) *queuepb.Note {
+	note := &queuepb.Note{
+		Since: uint64(r.since), Configured: uint64(m.Configured()),
+		Configuration: raft.EncodeConfiguration(configuration), ConfigurationIndex: configurationIndex,
+	}
+	if deadline, ok := m.Deadline(); ok {
+		note.DeadlineUnixMs = &deadline
+	}
+	if counts := m.Counts(); counts.Persistent < counts.Ready+counts.Unacknowledged {
+		note.TransientSince = proto.Uint64(uint64(m.ColdStart()))
+	}
+	for _, sender := range m.Engaged() {
+		note.Engaged = append(note.Engaged, &queuepb.Sender{Node: uint64(sender.Node), Incarnation: uint64(sender.Incarnation)})
+	}
+	return note
+}
+
+func liveSpans(m *machine.Machine) []wal.Span {
+	var spans []wal.Span
+	for start, length := range m.Live() {
+		spans = append(spans, wal.Span{Index: start.Index(), Offset: start.Offset(), Length: length})
+	}
+	return spans
+}
+
+// snapshotMeta describes the latest snapshot to Raft.
+func (r *replica) snapshotMeta() *raft.SnapshotMeta {
+	index, term, _ := r.log().SnapshotInfo()
+	note := r.note.Load() // Raft reads the configuration only when it starts, and nothing changes then.
+	return &raft.SnapshotMeta{
+		Version: raft.SnapshotVersionMax, Index: index, Term: term,
+		Configuration: raft.DecodeConfiguration(note.Configuration), ConfigurationIndex: note.ConfigurationIndex,
+	}
+}

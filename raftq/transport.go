@@ -1,0 +1,154 @@
+package raftq
+
+import (
+	"errors"
+	"io"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
+)
+
+// maxAppendBytes is where an append is cut short, so that a follower catching up shares its link.
+const maxAppendBytes = 4 << 20
+
+var errNotReplicating = errors.New("this replica no longer replicates to that one")
+
+// transport carries a group's requests to its peers.
+//
+// Raft retries a failed request only when it has something new, and ever more slowly. So a request
+// here never fails while it is still wanted: it waits for the peer and tries again.
+type transport struct{ *group }
+
+func (t transport) Consumer() <-chan raft.RPC { return t.rpcs }
+
+func (t transport) LocalAddr() raft.ServerAddress { return voter(t.self()).Address }
+
+func (transport) EncodePeer(_ raft.ServerID, address raft.ServerAddress) []byte {
+	return []byte(address)
+}
+
+func (transport) DecodePeer(address []byte) raft.ServerAddress { return raft.ServerAddress(address) }
+
+func (transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntriesPipeline is refused because Raft's pipeline relies on its commit timer.
+func (transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// TimeoutNow belongs to Raft's own transfer of leadership, which handover.go replaces.
+func (transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowRequest, *raft.TimeoutNowResponse) error {
+	return errors.ErrUnsupported
+}
+
+// persist repeats an attempt while the peer is reachable, until it succeeds or is no longer wanted.
+func (t transport) persist(term uint64, id raft.ServerID, attempt func(*reign, topology.Replica) error) error {
+	reign, to := t.reign.Load(), replicaOf(id)
+	if reign == nil || reign.term != term {
+		return errNotReplicating
+	}
+	var pause backoff
+	for {
+		if t.host.reaches(to) {
+			if attempt(reign, to) == nil {
+				return nil
+			}
+			pause.wait(reign.ctx, nil)
+		} else {
+			t.host.news.await(reign.ctx, longestBackoff, func() bool { return t.host.reaches(to) })
+		}
+		if reign.ctx.Err() != nil || !includes(t.latest(), id) {
+			return errNotReplicating
+		}
+	}
+}
+
+func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	return t.persist(req.Term, id, func(reign *reign, to topology.Replica) error {
+		written := t.store.Written()
+		request, blobs, err := t.encodeAppend(req)
+		if errors.Is(err, wal.ErrNotFound) {
+			// A snapshot has replaced the entries since Raft chose them. A refusal makes it choose again.
+			*resp = raft.AppendEntriesResponse{Term: req.Term, LastLog: req.PrevLogEntry, NoRetryBackoff: true}
+			return nil
+		} else if err != nil {
+			t.failedToRead(err)
+			return err
+		}
+		reply, err := t.host.request(reign.ctx, t.id, to, &queuepb.Envelope{Body: &queuepb.Envelope_Append{Append: request}}, blobs...)
+		if err != nil {
+			return err
+		}
+		// Raft has counted this replica's own copy already, so the answer must not count before that is true.
+		if err := t.store.Sync(written); err != nil {
+			return err
+		}
+		*resp = raft.AppendEntriesResponse{Term: reply.Term, LastLog: reply.LastIndex, Success: reply.Ok, NoRetryBackoff: true}
+		if reply.Ok && len(req.Entries) > 0 {
+			reign.matched(to, req.PrevLogEntry+uint64(len(req.Entries)))
+		}
+		return nil
+	})
+}
+
+// encodeAppend reads the entries' data. It may shorten the request, and Raft sends the rest next.
+func (t transport) encodeAppend(req *raft.AppendEntriesRequest) (*queuepb.Append, [][]byte, error) {
+	request := &queuepb.Append{
+		Term: req.Term, LeaderSince: uint64(t.since), CommitIndex: req.LeaderCommitIndex,
+		PreviousIndex: req.PrevLogEntry, PreviousTerm: req.PrevLogTerm,
+	}
+	blobs := make([][]byte, 0, len(req.Entries))
+	size := 0
+	for i, described := range req.Entries {
+		if size >= maxAppendBytes {
+			req.Entries = req.Entries[:i]
+			break
+		}
+		entry, err := t.log().ReadEntry(described.Index)
+		if err != nil {
+			return nil, nil, err
+		}
+		if entry.Term != described.Term { // A new leader has overwritten it.
+			return nil, nil, wal.ErrNotFound
+		}
+		request.EntryTerms = append(request.EntryTerms, entry.Term)
+		request.EntryKinds = append(request.EntryKinds, entry.Kind)
+		blobs = append(blobs, entry.Data)
+		size += len(entry.Data)
+	}
+	return request, blobs, nil
+}
+
+// InstallSnapshot sends the latest snapshot. If that is later than the one Raft named, the appends
+// that follow are refused and it is offered again, which then costs nothing.
+func (t transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, _ io.Reader) error {
+	return t.persist(req.Term, id, func(reign *reign, to topology.Replica) error {
+		written := t.store.Written()
+		reply, err := reign.offerSnapshot(to)
+		if err != nil {
+			return err
+		}
+		*resp = raft.InstallSnapshotResponse{Term: reply.Term, Success: reply.Ok}
+		if reply.Ok {
+			reign.matched(to, req.LastLogIndex)
+		}
+		return t.store.Sync(written)
+	})
+}
+
+func (t transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	reply, err := t.host.request(t.ctx, t.id, replicaOf(id), &queuepb.Envelope{Body: &queuepb.Envelope_Vote{Vote: &queuepb.Vote{
+		Term: req.Term, CandidateSince: uint64(t.since), LastIndex: req.LastLogIndex, LastTerm: req.LastLogTerm,
+	}}})
+	if !reply.GetOk() {
+		t.refused(req.Term)
+	}
+	if err != nil {
+		return err
+	}
+	*resp = raft.RequestVoteResponse{Term: reply.Term, Granted: reply.Ok}
+	return nil
+}
