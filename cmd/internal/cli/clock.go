@@ -1,0 +1,7 @@
+//go:build !chaos
+
+package cli
+
+import "time"
+
+func wallClock() func() time.Time { return time.Now }

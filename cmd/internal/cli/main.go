@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+type commands struct {
+	Dev     devCommand     `cmd:"" group:"Run" help:"Run a three-node cluster on this machine."`
+	Serve   serveCommand   `cmd:"" group:"Run" help:"Run one node."`
+	Secret  secretCommand  `cmd:"" group:"Run" help:"Make a cluster secret."`
+	Version versionCommand `cmd:"" group:"Run" help:"Show the version."`
+
+	Ready   readyCommand   `cmd:"" group:"Maintain" help:"Ask whether a node can serve clients."`
+	Drain   drainCommand   `cmd:"" group:"Maintain" help:"Move leadership off a node before maintenance."`
+	Resume  resumeCommand  `cmd:"" group:"Maintain" help:"Put a drained node back to work."`
+	Remove  removeCommand  `cmd:"" group:"Maintain" help:"Take a node out of the cluster for good."`
+	Recover recoverCommand `cmd:"" group:"Maintain" help:"Rebuild the cluster from one node after most are lost for good."`
+}
+
+// Main runs the command that the process was started with, and exits if it fails.
+func Main() {
+	parser := newParser()
+	parser.FatalIfErrorf(checkEnvironment(parser.Model))
+	args := os.Args[1:]
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	parser.FatalIfErrorf(err)
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	command.BindTo(ctx, (*context.Context)(nil))
+	parser.FatalIfErrorf(command.Run())
+}
+
+func newParser() *kong.Kong {
+	return kong.Must(&commands{},
+		kong.Name("trefoil"),
+		kong.Description("Trefoil is a clustered AMQP 0-9-1 broker. `trefoil dev` starts a cluster to try."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 120}),
+	)
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run() error {
+	_, err := fmt.Printf("trefoil %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return err
+}
+
+// version is what the go command recorded: a tag, or else the commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "(unknown)"
+}

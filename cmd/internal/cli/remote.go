@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+)
+
+const (
+	// slowAfter is how long a request may take before we say that we are still waiting.
+	slowAfter = 3 * time.Second
+	// maxRefusalBytes bounds what is read of an error's body.
+	maxRefusalBytes = 64 << 10
+)
+
+// remote is the flags of every command that calls a node's HTTP API.
+type remote struct {
+	endpoint
+	User     string `group:"Connection" env:"TREFOIL_USER" default:"guest" placeholder:"NAME" help:"User to log in as (${default})."`
+	Password string `group:"Connection" env:"TREFOIL_PASSWORD" default:"guest" placeholder:"TEXT" help:"That user's password. Other users of the machine can see a flag, so prefer the variable."`
+}
+
+// endpoint is the way to a node's HTTP address.
+type endpoint struct {
+	Node    string        `group:"Connection" env:"TREFOIL_NODE" default:"127.0.0.1:15672" placeholder:"ADDR" help:"HTTP address or URL of any node (${default})."`
+	CACert  string        `group:"Connection" name:"ca-cert" env:"TREFOIL_CA_CERT" placeholder:"FILE" help:"PEM certificates to trust for an https:// node, in place of the system's."`
+	Timeout time.Duration `group:"Connection" env:"TREFOIL_TIMEOUT" default:"2m" placeholder:"TIME" help:"How long to wait for each answer (${default})."`
+
+	client *http.Client
+}
+
+// A refusal is an answer whose status is not a success.
+type refusal struct {
+	status int
+	reason string
+}
+
+func (r *refusal) Error() string { return r.reason }
+
+func isNotFound(err error) bool {
+	refused, ok := errors.AsType[*refusal](err)
+	return ok && refused.status == http.StatusNotFound
+}
+
+// apiPath joins names into a path below /api, so that each stays one segment whatever it holds.
+func apiPath(names ...string) string {
+	path := "/api"
+	for _, name := range names {
+		path += "/" + strings.ReplaceAll(url.PathEscape(name), ".", "%2E")
+	}
+	return path
+}
+
+// call sends a body, which may be nil, and returns the answer's.
+func (r *remote) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	return r.send(ctx, method, path, body, url.UserPassword(r.User, r.Password))
+}
+
+func (e *endpoint) send(ctx context.Context, method, path string, body []byte, login *url.Userinfo) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
+	defer cancel()
+	request, err := e.newRequest(ctx, method, path, body)
+	if err != nil {
+		return nil, err
+	}
+	if login = cmp.Or(request.URL.User, login); login != nil {
+		password, _ := login.Password()
+		request.SetBasicAuth(login.Username(), password)
+	}
+	host := request.URL.Host
+	defer time.AfterFunc(slowAfter, func() { fmt.Fprintf(os.Stderr, "waiting for %s to finish...\n", host) }).Stop()
+	response, err := e.client.Do(request)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, fmt.Errorf("no answer from %s within %s, though it may yet act: see `trefoil status`, or raise --timeout", host, e.Timeout)
+	case err != nil && ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case err != nil:
+		return nil, fmt.Errorf("cannot reach %s: %w: start the node, or give its HTTP address with --node", host, errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return nil, explain(response)
+	}
+	return io.ReadAll(response.Body)
+}
+
+func (e *endpoint) newRequest(ctx context.Context, method, path string, body []byte) (*http.Request, error) {
+	if err := e.makeClient(); err != nil {
+		return nil, err
+	}
+	base := strings.TrimRight(strings.TrimSpace(e.Node), "/")
+	if !strings.Contains(base, "://") {
+		base = "http://" + base
+	}
+	request, err := http.NewRequestWithContext(ctx, method, base+path, bytes.NewReader(body))
+	if err != nil || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
+		return nil, errors.New("--node is not an HTTP address: write it like 127.0.0.1:15672 or https://host:15672")
+	}
+	request.Header.Set("Content-Type", "application/json")
+	return request, nil
+}
+
+func (e *endpoint) makeClient() error {
+	if e.client != nil {
+		return nil
+	}
+	transport := &http.Transport{}
+	if e.CACert != "" {
+		pem, err := os.ReadFile(e.CACert)
+		if err != nil {
+			return fmt.Errorf("--ca-cert: %w", err)
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
+			return fmt.Errorf("--ca-cert: %q holds no PEM certificate", e.CACert)
+		}
+	}
+	// A redirect would send a change, and the password, to a path that nobody asked for.
+	e.client = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return nil
+}
+
+func explain(response *http.Response) *refusal {
+	var answer struct{ Reason string }
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusalBytes)) // Without it the status has to do.
+	if json.Unmarshal(body, &answer) != nil && response.StatusCode == http.StatusServiceUnavailable {
+		answer.Reason = strings.TrimSpace(string(body)) // /ready answers in plain text.
+	}
+	reason := cmp.Or(answer.Reason, response.Request.URL.Host+" answered "+response.Status+": check that --node is a node's HTTP address")
+	if response.StatusCode == http.StatusUnauthorized {
+		user, _, _ := response.Request.BasicAuth()
+		reason = fmt.Sprintf("user %q was refused (%s): check --user, TREFOIL_PASSWORD and that user's tags and permissions", user, reason)
+	}
+	return &refusal{status: response.StatusCode, reason: printable(reason)}
+}
+
+// decode reads an answer of the API.
+func decode[T any](body []byte) (value T, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.UseNumber()
+	if err := decoder.Decode(&value); err != nil {
+		return value, fmt.Errorf("the answer is not the management API's (%w): check --node", err)
+	}
+	return value, nil
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/node"
+)
+
+// largestMessage is the highest --max-message-size, in bytes. It is RabbitMQ's.
+const largestMessage = 512 << 20
+
+type serveCommand struct {
+	Name string `env:"TREFOIL_NAME" placeholder:"NAME" help:"Name of this node, unique in its cluster. By default the name in the data directory, or else the host's."`
+	Data string `env:"TREFOIL_DATA" default:"trefoil-data/node" placeholder:"DIR" help:"Data directory (${default})."`
+
+	AMQP    string `group:"Addresses" env:"TREFOIL_AMQP" default:"127.0.0.1:5672" placeholder:"ADDR" help:"For AMQP clients (${default})."`
+	HTTP    string `group:"Addresses" env:"TREFOIL_HTTP" default:"127.0.0.1:15672" placeholder:"ADDR" help:"For the management API and /ready (${default})."`
+	Metrics string `group:"Addresses" env:"TREFOIL_METRICS" default:"127.0.0.1:15692" placeholder:"ADDR" help:"For Prometheus (${default})."`
+	RPC     string `group:"Addresses" env:"TREFOIL_RPC" default:"127.0.0.1:25672" placeholder:"ADDR" help:"For other nodes' gRPC (${default})."`
+	Gossip  string `group:"Addresses" env:"TREFOIL_GOSSIP" default:"127.0.0.1:25673" placeholder:"ADDR" help:"For other nodes' gossip, TCP and UDP (${default})."`
+
+	Join       []string `group:"Cluster" env:"TREFOIL_JOIN" placeholder:"ADDR" help:"Gossip addresses of the cluster's nodes, which may include this one."`
+	Expect     int      `group:"Cluster" env:"TREFOIL_EXPECT" placeholder:"N" help:"Found a new cluster when exactly N nodes agree to. Without it, --join only joins."`
+	Advertise  string   `group:"Cluster" env:"TREFOIL_ADVERTISE" placeholder:"HOST" help:"Host that other nodes dial, if it is not the one listened on."`
+	SecretFile string   `group:"Cluster" env:"TREFOIL_SECRET_FILE" placeholder:"FILE" help:"File that holds the cluster secret, in place of TREFOIL_SECRET."`
+
+	nodeOptions
+}
+
+// nodeOptions are the flags that serve and dev share.
+type nodeOptions struct {
+	MaxMessageSize  size          `group:"Limits" env:"TREFOIL_MAX_MESSAGE_SIZE" default:"16MiB" placeholder:"SIZE" help:"Largest message body (${default})."`
+	ConsumerTimeout time.Duration `group:"Limits" env:"TREFOIL_CONSUMER_TIMEOUT" default:"30m" placeholder:"TIME" help:"Close a channel that holds a delivery for longer; 0 is never (${default})."`
+	MemoryLimit     size          `group:"Limits" env:"TREFOIL_MEMORY_LIMIT" placeholder:"SIZE" help:"Block publishers above this much memory (60% of the machine's or container's)."`
+	DiskFreeLimit   size          `group:"Limits" env:"TREFOIL_DISK_FREE_LIMIT" default:"512MiB" placeholder:"SIZE" help:"Block publishers below this much free disk (${default})."`
+
+	LogLevel slog.Level `env:"TREFOIL_LOG_LEVEL" default:"info" placeholder:"LEVEL" help:"One of debug, info, warn and error (${default})."`
+}
+
+func (serveCommand) Help() string {
+	return `With no flags this is a complete broker on loopback. To reach other machines, give every node the same TREFOIL_SECRET, any text of 16 characters or more.
+
+Examples:
+
+	trefoil serve
+	TREFOIL_SECRET=... trefoil serve --data /var/lib/trefoil --amqp :5672 \
+	    --rpc :25672 --gossip :25673 --join a:25673,b:25673,c:25673 --expect 3`
+}
+
+func (o nodeOptions) config() (node.Config, error) {
+	switch {
+	case o.MaxMessageSize == 0 || o.MaxMessageSize > largestMessage:
+		return node.Config{}, errors.New("--max-message-size is out of range: choose between 1 byte and 512MiB")
+	case o.DiskFreeLimit == 0:
+		return node.Config{}, errors.New("--disk-free-limit is 0: leave the log some room, such as 64MiB")
+	case o.ConsumerTimeout < 0:
+		return node.Config{}, errors.New("--consumer-timeout is negative: give a time such as 30m, or 0 for none")
+	}
+	return node.Config{
+		MaxMessageSize: int(o.MaxMessageSize), ConsumerTimeout: o.ConsumerTimeout,
+		MemoryLimit: uint64(o.MemoryLimit), DiskFreeLimit: uint64(o.DiskFreeLimit),
+		Version: version(), Now: wallClock(),
+		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: o.LogLevel})),
+	}, nil
+}
+
+func (c *serveCommand) Run(ctx context.Context) error {
+	config, err := c.config()
+	if err != nil {
+		return err
+	}
+	if config.Secret, err = readSecret(c.SecretFile); err != nil {
+		return err
+	}
+	config.Name, config.Data, config.Advertise, config.Expect = c.Name, c.Data, c.Advertise, c.Expect
+	config.Listen = node.Addresses{AMQP: c.AMQP, HTTP: c.HTTP, Metrics: c.Metrics, RPC: c.RPC, Gossip: c.Gossip}
+	config.Join = strings.Fields(strings.Join(c.Join, " ")) // "a, b" and "a b" are two addresses too.
+	n, err := node.Start(config)
+	if err != nil {
+		return err
+	}
+	logger, at := config.Logger, n.Addresses()
+	logger.Info("started", "name", n.Name(), "version", config.Version, "data", c.Data,
+		"amqp", at.AMQP, "http", at.HTTP, "metrics", at.Metrics, "rpc", at.RPC, "gossip", at.Gossip)
+	if err := runUntilStopped(ctx, func() { logger.Info("ready for clients") }, n); err != nil {
+		return err
+	}
+	logger.Info("stopped")
+	return nil
+}
+
+// runUntilStopped calls ready once all nodes are, and closes them when ctx ends or one fails.
+func runUntilStopped(ctx context.Context, ready func(), nodes ...*node.Node) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	errs := make([]error, len(nodes))
+	var watchers sync.WaitGroup
+	for i, n := range nodes {
+		watchers.Go(func() {
+			select {
+			case errs[i] = <-n.Failures():
+				cancel()
+			case <-ctx.Done():
+			}
+		})
+	}
+	for _, n := range nodes {
+		_ = n.AwaitReady(ctx) // It fails only when we are about to stop.
+	}
+	if ctx.Err() == nil {
+		ready()
+	}
+	watchers.Wait()
+	closeErr := closeAll(nodes)
+	if failure := errors.Join(errs...); failure != nil {
+		return failure // What went wrong in closing follows from it.
+	}
+	return closeErr
+}
+
+func closeAll(nodes []*node.Node) error {
+	errs := make([]error, len(nodes))
+	for _, step := range []func(*node.Node) error{(*node.Node).CloseClients, (*node.Node).Close} {
+		var closing sync.WaitGroup
+		for i, n := range nodes {
+			closing.Go(func() { errs[i] = errors.Join(errs[i], step(n)) })
+		}
+		closing.Wait()
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,51 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"syscall"
+)
+
+// Addresses are a node's five addresses, each as HOST:PORT.
+type Addresses struct{ AMQP, HTTP, Metrics, RPC, Gossip string }
+
+// listeners are the sockets for clients. They are opened first, so that a taken port changes nothing.
+type listeners struct{ amqp, http, metrics net.Listener }
+
+func (n *Node) listen() (err error) {
+	if n.listeners.amqp, err = n.open("--amqp", n.config.Listen.AMQP); err != nil {
+		return err
+	}
+	if n.listeners.http, err = n.open("--http", n.config.Listen.HTTP); err != nil {
+		return err
+	}
+	n.listeners.metrics, err = n.open("--metrics", n.config.Listen.Metrics)
+	return err
+}
+
+func (n *Node) open(flag, address string) (net.Listener, error) {
+	if address == "" { // To the system that would mean every interface.
+		return nil, fmt.Errorf("%s is empty: give it a HOST:PORT", flag)
+	}
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("address %s is in use: stop the program that uses it, or choose another with %s", address, flag)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %q: %w: give %s a HOST:PORT of this machine", address, err, flag)
+	}
+	n.atClose(func() error {
+		_ = listener.Close() // Its server has closed it already, unless the start failed.
+		return nil
+	})
+	return listener, nil
+}
+
+// Addresses are where the node listens, with the ports that the system chose.
+func (n *Node) Addresses() Addresses {
+	return Addresses{
+		AMQP: n.listeners.amqp.Addr().String(), HTTP: n.listeners.http.Addr().String(), Metrics: n.listeners.metrics.Addr().String(),
+		RPC: n.mesh.Addr().String(), Gossip: n.cluster.GossipAddress(),
+	}
+}

@@ -1,0 +1,48 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// AwaitReady waits until the node belongs to a cluster and reaches its majority.
+func (n *Node) AwaitReady(ctx context.Context) error { return n.cluster.AwaitLease(ctx) }
+
+// Ready says why clients should not be sent to this node, or nil.
+func (n *Node) Ready() error {
+	self, _ := n.table.Member(n.directory.Node())
+	switch {
+	case n.stopping.Load():
+		return errors.New("the node is stopping")
+	case !n.cluster.Leased():
+		return errors.New("the node has not reached a majority of its cluster: its log says what it waits for")
+	case self.Leaving:
+		return errors.New("the node is being removed")
+	case self.Draining:
+		return errors.New("the node is drained: `trefoil resume` ends that")
+	}
+	return nil
+}
+
+// Replicated is Ready, and also says which of the node's replicas is not yet a full, voting copy.
+func (n *Node) Replicated() error {
+	if err := n.Ready(); err != nil {
+		return err
+	}
+	return n.queues.Replicated()
+}
+
+func (n *Node) answerReady(w http.ResponseWriter, r *http.Request) {
+	check := n.Ready
+	if r.URL.Query().Has("replicas") {
+		check = n.Replicated
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	if err := check(); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
