@@ -78,11 +78,12 @@ func (h *Host) takeRedirect(from ids.Node, q ids.Queue) {
 }
 
 func (h *Host) takeEvents(from ids.Node, q ids.Queue, e *queuepb.Events, blobs [][]byte) {
-	incarnation := ids.Incarnation(e.Incarnation)
-	s := h.sessions.Existing(q, incarnation)
-	if s == nil {
+	if !h.active.Load() {
 		return
 	}
+	// A queue speaks first when it hands its dead letters to its leader's node.
+	sender := ids.Sender{Node: h.self, Incarnation: ids.Incarnation(e.Incarnation)}
+	s := h.sessions.Session(q, sender)
 	events := session.Events{Leader: from, Term: e.Term, Applied: e.Applied, After: e.After, Last: e.Last}
 	if len(blobs) > 0 {
 		events.Encoded = blobs[0]
@@ -94,8 +95,6 @@ func (h *Host) takeEvents(from ids.Node, q ids.Queue, e *queuepb.Events, blobs [
 		} else {
 			h.logger.Error("a queue's events are unreadable; closing all clients", h.describe(q), "error", err)
 		}
-		h.tasks.start(func() {
-			h.submit(h.ctx, topology.EndIncarnation{Sender: ids.Sender{Node: h.self, Incarnation: incarnation}})
-		})
+		h.tasks.start(func() { h.submit(h.ctx, topology.EndIncarnation{Sender: sender}) })
 	}
 }
