@@ -84,7 +84,7 @@ func (c *connection) dispatch(command *frame.Command, owned bool) {
 	publish := command.Method == frame.BasicPublish
 	switch ch := c.channel(command.Channel); {
 	case publish && (c.state != running || ch == nil || ch.state != channelOpen):
-		c.broker.CountDiscard(broker.AbandonedWhileHeld)
+		c.abandon(command)
 	case c.state != running:
 	case ch == nil:
 		c.openChannel(command)

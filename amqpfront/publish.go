@@ -7,6 +7,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/internal/discard"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -53,8 +54,15 @@ func (ch *channel) holdBack(command *frame.Command, owned bool) {
 		ch.park(command, owned)
 		return
 	}
-	c.broker.CountDiscard(broker.AbandonedWhileHeld)
+	c.abandon(command)
 	ch.nack(ch.confirms.next())
+}
+
+// abandon counts a publish that will never be routed.
+func (c *connection) abandon(publish *frame.Command) {
+	if m, err := frame.DecodePublish(publish.Arguments); err == nil && c.client != nil {
+		c.client.CountDiscard(discard.Abandoned, m.Exchange)
+	}
 }
 
 // launch hands a routed message to its queues.
@@ -122,11 +130,10 @@ func (ch *channel) land(number uint64, f flight) {
 func (ch *channel) unroutable(m *broker.Message, mandatory bool) {
 	c := ch.conn
 	if !mandatory || ch.state != channelOpen {
-		c.broker.CountDiscard(broker.UnroutableDropped)
+		c.client.CountUnroutable(m)
 		ch.traffic[activity.Dropped]++
 		return
 	}
-	c.broker.CountDiscard(broker.UnroutableReturned)
 	ch.traffic[activity.Returned]++
 	b := c.batch()
 	b.bytes = frame.AppendReturn(b.bytes, ch.number, m.Exchange, m.Key)

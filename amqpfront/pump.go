@@ -6,6 +6,7 @@ import (
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/internal/discard"
 )
 
 // pumping is the line of consumers that have something to deliver. The pump serves them in turn,
@@ -163,7 +164,7 @@ func (consumer *consumer) deliverReplies() bool {
 		}
 		m, err := broker.Open(stored)
 		if err != nil {
-			ch.conn.broker.CountDiscard(broker.ReplyDropped)
+			ch.conn.client.CountDiscard(discard.ReplyDropped, nil)
 			continue
 		}
 		ch.lastTag++

@@ -29,8 +29,8 @@ func (r *replica) holds(index, term uint64) bool {
 	return r.filled() && (max(snapshot, r.applied.Load()) >= index || last >= index && lastTerm >= term)
 }
 
-// load implements queue.Session's Load.
-func (h *Host) load(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery) ([][]byte, error) {
+// load implements queue.Session's Load and, unless the messages are held, its Peek.
+func (h *Host) load(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery, held bool) ([][]byte, error) {
 	spans := make([]wal.Span, len(deliveries))
 	var index, term uint64
 	for i, d := range deliveries {
@@ -60,13 +60,16 @@ func (h *Host) load(ctx context.Context, q ids.Queue, sender ids.Sender, deliver
 		if err := (link{h}).Ended(q, sender); err != nil {
 			return nil, err
 		}
-		if local {
+		if local && held {
 			r.repair(wanted, copies)
 		}
 		for i, at := range missing {
 			payloads[at] = payloadOf(copies[i])
 		}
 		missing = slices.DeleteFunc(missing, func(at int) bool { return payloads[at] != nil })
+		if !held && len(heard) > 0 {
+			return payloads, nil // Those still missing have left the queue.
+		}
 		if len(missing) == 0 || h.allHeard(q, heard) {
 			break
 		}

@@ -57,6 +57,7 @@ type Host struct {
 
 	sessions    *session.Pool
 	deadLetters atomic.Pointer[func(ids.Queue, ids.Incarnation, []queue.DeadLetter)]
+	deletions   atomic.Pointer[func(*topology.Queue, queue.Counts)]
 	calls       calls
 	searches    searches
 	agenda      agenda

@@ -34,7 +34,11 @@ func (l link) Send(q ids.Queue, leader ids.Node, commands session.Commands) bool
 func (l link) Locate(q ids.Queue) { l.host.search(q, forClient) }
 
 func (l link) Load(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery) ([][]byte, error) {
-	return l.host.load(ctx, q, sender, deliveries)
+	return l.host.load(ctx, q, sender, deliveries, true)
+}
+
+func (l link) Peek(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery) ([][]byte, error) {
+	return l.host.load(ctx, q, sender, deliveries, false)
 }
 
 func (l link) DeadLetters(q ids.Queue, as ids.Incarnation, letters []queue.DeadLetter) {

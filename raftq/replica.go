@@ -38,6 +38,7 @@ type replica struct {
 	host     *Host
 	id       ids.Queue
 	since    ids.Version
+	declared *topology.Queue // as it was when the replica was made
 	volatile bool            // of an exclusive queue
 	ctx      context.Context // ends when the replica is retired
 	cancel   context.CancelFunc
@@ -111,7 +112,7 @@ func (h *Host) place(id ids.Queue) *replica {
 	if !ok || h.trust.suspects(id, since) {
 		return nil
 	}
-	r := &replica{host: h, id: id, since: since, volatile: q.Exclusive()}
+	r := &replica{host: h, id: id, since: since, declared: q, volatile: q.Exclusive()}
 	r.ctx, r.cancel = context.WithCancel(h.ctx)
 	r.stored.Store(h.log.Group(id))
 	if note := storedNote(r.log()); note.GetSince() == uint64(since) {

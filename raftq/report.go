@@ -1,6 +1,7 @@
 package raftq
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -56,6 +57,20 @@ func (r *replica) report() queue.Report {
 		report.Applied, report.Counts = r.applied.Load(), r.machine.Counts()
 	}
 	return report
+}
+
+// OnDeleted sets who is told the last counts of a deleted queue. Only one of its replicas tells.
+func (h *Host) OnDeleted(tell func(*topology.Queue, queue.Counts)) { h.deletions.Store(&tell) }
+
+// accountable reports whether this is the replica that led last or, if none is known to, the first.
+func (r *replica) accountable() bool {
+	return cmp.Or(ids.Node(r.leader.Load()), r.declared.Replicas[0].Node) == r.host.self
+}
+
+func (r *replica) reportDeletion() {
+	if tell := r.host.deletions.Load(); tell != nil && r.host.deleted(r.id) {
+		(*tell)(r.declared, r.report().Counts)
+	}
 }
 
 // Replicated returns nil if every queue has all its replicas placed, and this node's are caught-up

@@ -214,9 +214,13 @@ func (s *supervisor) retire(r *replica) {
 	if r.ctx.Err() != nil {
 		return
 	}
+	accountable := r.accountable()
 	r.cancel()
 	s.tasks.start(func() {
 		r.close()
+		if accountable {
+			r.reportDeletion()
+		}
 		s.replicas.Delete(r.id)
 		s.agenda.add([]ids.Queue{r.id}, false)
 	})

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/trefoil-mq/trefoil/internal/auth"
+	"github.com/trefoil-mq/trefoil/internal/discard"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -26,7 +27,7 @@ type Broker struct {
 	usage   usage
 
 	clients   atomic.Uint64 // numbers the connections
-	discards  [discardKinds]atomic.Uint64
+	discards  *discard.Ledger
 	mailboxes sync.Map // reply-to address to *Mailbox
 
 	ctx    context.Context // ends at Close
@@ -60,6 +61,7 @@ type Cluster interface {
 type Queues interface {
 	Session(ids.Queue, ids.Incarnation) queue.Session
 	OnDeadLetters(func(ids.Queue, ids.Incarnation, []queue.DeadLetter))
+	OnDeleted(func(*topology.Queue, queue.Counts))
 }
 
 // Mesh carries direct replies between nodes.
@@ -81,6 +83,7 @@ func New(config Config) *Broker {
 	b := &Broker{
 		table: config.Table, cluster: config.Cluster, queues: config.Queues, mesh: config.Mesh,
 		alarms: config.Alarms, logger: config.Logger, couriers: map[courierKey]*courier{},
+		discards: discard.NewLedger(config.Table),
 	}
 	if b.logger == nil {
 		b.logger = slog.New(slog.DiscardHandler)
@@ -91,6 +94,8 @@ func New(config Config) *Broker {
 	b.mesh.Handle(peer.Replies, b.receiveReplies)
 	b.mesh.Respond(peer.Replies, b.answerReplyStatus)
 	b.queues.OnDeadLetters(b.takeDeadLetters)
+	b.queues.OnDeleted(b.discards.QueueDeleted)
+	b.tasks.Go(func() { b.discards.Log(b.ctx, b.logger) })
 	return b
 }
 
@@ -133,24 +138,3 @@ func (b *Broker) Watch(changed func()) {
 		}
 	})
 }
-
-// Discard is a way in which a message ends without reaching a queue. Queues count their own discards.
-type Discard int
-
-const (
-	// UnroutableDropped is a message that no queue took.
-	UnroutableDropped Discard = iota
-	// UnroutableReturned is a mandatory message that no queue took.
-	UnroutableReturned
-	// ReplyDropped is a direct reply whose consumer had gone or was too far behind.
-	ReplyDropped
-	// AbandonedWhileHeld is an unconfirmed publish whose channel ended while it was held back.
-	AbandonedWhileHeld
-	discardKinds
-)
-
-// CountDiscard records one discarded message.
-func (b *Broker) CountDiscard(kind Discard) { b.discards[kind].Add(1) }
-
-// Discarded returns how many messages this process has discarded in that way.
-func (b *Broker) Discarded(kind Discard) uint64 { return b.discards[kind].Load() }

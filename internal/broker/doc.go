@@ -1,5 +1,6 @@
 // Package broker holds the operations that every client protocol shares: declaring, binding and
-// deleting, checking and routing a publish, forwarding dead letters, and direct reply-to.
+// deleting, checking and routing a publish, forwarding dead letters, direct reply-to, and browsing,
+// removing and replaying messages.
 //
 // A protocol front end gets a Client for each connection, and does everything through its methods,
 // so each operation has one place that knows both the user and the object. No answer rests on the

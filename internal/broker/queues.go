@@ -108,10 +108,13 @@ func (c *Client) closedItself(ctx context.Context, q *topology.Queue) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, closedCheckTimeout)
 	defer cancel()
-	_, err := await(ctx, func(done func(struct{}, error)) {
-		c.Session(q.ID).Flush(func(err error) { done(struct{}{}, err) })
-	}, nil)
-	return errors.Is(err, queue.ErrGone)
+	return errors.Is(flush(ctx, c.Session(q.ID)), queue.ErrGone)
+}
+
+// flush waits until the session's earlier commands are committed.
+func flush(ctx context.Context, session queue.Session) error {
+	_, err := await(ctx, func(done func(struct{}, error)) { session.Flush(func(err error) { done(struct{}{}, err) }) }, nil)
+	return err
 }
 
 // InspectQueue is a passive declare.
@@ -135,7 +138,7 @@ func (c *Client) inspect(ctx context.Context, q *topology.Queue) (QueueStatus, e
 	}, nil)
 }
 
-// PurgeQueue removes the ready messages and returns their number.
+// PurgeQueue removes the ready and delayed messages and returns their number.
 func (c *Client) PurgeQueue(ctx context.Context, name string) (uint64, error) {
 	q, err := c.find(ctx, name, topology.Read)
 	if err != nil {

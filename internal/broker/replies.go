@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/trefoil-mq/trefoil/internal/discard"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/brokerpb"
 	"github.com/trefoil-mq/trefoil/internal/peer"
@@ -69,7 +70,7 @@ func (m *Mailbox) Close() {
 	m.closed = true
 	m.mu.Unlock()
 	for m.Take() != nil {
-		m.client.broker.CountDiscard(ReplyDropped)
+		m.client.CountDiscard(discard.ReplyDropped, nil)
 	}
 }
 
@@ -77,7 +78,7 @@ func (m *Mailbox) put(stored []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.closed || len(stored) == 0 || m.client.replyBytes.Load() > maxReplyBacklog {
-		m.client.broker.CountDiscard(ReplyDropped)
+		m.client.CountDiscard(discard.ReplyDropped, nil)
 		return
 	}
 	m.client.replyBytes.Add(int64(len(stored) + replyOverhead))
@@ -127,26 +128,27 @@ func (c *Client) sendReply(address string, stored []byte) bool {
 }
 
 func (b *Broker) receiveReplies(_ ids.Node, message peer.Message) {
-	m, err := b.addressee(message)
+	vhost, m, _ := b.addressee(message)
 	for _, stored := range message.Blobs {
-		if err != nil || m == nil {
-			b.CountDiscard(ReplyDropped)
+		if m == nil {
+			b.discards.Count(discard.Line{VHost: vhost, Kind: discard.Exchange, Reason: discard.ReplyDropped})
 		} else {
 			m.put(stored)
 		}
 	}
 }
 
-func (b *Broker) addressee(message peer.Message) (*Mailbox, error) {
+func (b *Broker) addressee(message peer.Message) (vhost string, m *Mailbox, err error) {
 	var reply brokerpb.Reply
 	if err := proto.Unmarshal(message.Head, &reply); err != nil {
-		return nil, fmt.Errorf("decode a direct reply: %w", err)
+		return "", nil, fmt.Errorf("decode a direct reply: %w", err)
 	}
-	return b.mailbox(string(reply.GetVhost()), string(reply.GetAddress())), nil
+	vhost = string(reply.GetVhost())
+	return vhost, b.mailbox(vhost, string(reply.GetAddress())), nil
 }
 
 func (b *Broker) answerReplyStatus(_ context.Context, _ ids.Node, request peer.Message) (peer.Message, error) {
-	m, err := b.addressee(request)
+	_, m, err := b.addressee(request)
 	if err != nil {
 		return peer.Message{}, err
 	}

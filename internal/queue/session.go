@@ -9,9 +9,9 @@ import (
 // effect in the order of the calls and survive any leader change; while the queue has no
 // majority they wait.
 //
-// Every method but Load returns at once and keeps none of the caller's slices. Callbacks of one
+// Every method but Load and Peek returns at once and keeps none of the caller's slices. Callbacks of one
 // session run one at a time, in the order in which the queue decided them, never inside a call to
-// the session and with no lock held. They may call any method but Load, and must not block.
+// the session and with no lock held. They may call any method but those two, and must not block.
 // Each done runs exactly once, and may be nil.
 type Session interface {
 	// Publish stores head followed by body as the message's payload. The session never pushes
@@ -48,6 +48,8 @@ type Session interface {
 	// peer's. It waits while no replica is in reach. A payload is nil when no good copy is left;
 	// that message has been reported and settled.
 	Load(ctx context.Context, deliveries []Delivery) ([][]byte, error)
+	// Peek is Load for messages that a browse listed. A payload is nil if its message has gone since.
+	Peek(ctx context.Context, deliveries []Delivery) ([][]byte, error)
 }
 
 // Publisher learns what became of its publishes. Values must be comparable.

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"context"
+
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 )
@@ -12,6 +14,11 @@ func (s *Session) Browse(after queue.MessageID, states queue.State, limit int, d
 			done(queue.Page{Listings: listings, End: queue.MessageID(reply.Count)}, reply.Err)
 		}
 	})
+}
+
+// Peek implements queue.Session.
+func (s *Session) Peek(ctx context.Context, deliveries []queue.Delivery) ([][]byte, error) {
+	return s.pool.link.Peek(ctx, s.queue, s.sender, deliveries)
 }
 
 // Remove implements queue.Session.

@@ -20,6 +20,7 @@ type Link interface {
 	// Locate looks for the queue's leader in the background, and tells Session.LeaderFound.
 	Locate(q ids.Queue)
 	Load(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery) ([][]byte, error)
+	Peek(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery) ([][]byte, error)
 	DeadLetters(q ids.Queue, as ids.Incarnation, letters []queue.DeadLetter)
 }
 

@@ -1,0 +1,60 @@
+package broker
+
+import (
+	"context"
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// Selection names messages by their ids or, if Filter is set, by one step of a search.
+// Unacknowledged ones belong to their consumers, and are never selected.
+type Selection struct {
+	IDs    []queue.MessageID
+	Filter *Filter
+	From   Cursor
+}
+
+// Remove discards the selected messages. It returns how many, also with an error, and where a
+// search goes on.
+func (c *Client) Remove(ctx context.Context, name string, selection Selection) (removed uint64, next Cursor, err error) {
+	q, err := c.Source(ctx, name)
+	if err != nil {
+		return 0, Cursor{}, err
+	}
+	next, err = c.eachSelected(ctx, q, selection, func(messages []queue.MessageID) error {
+		n, err := await(ctx, func(done func(uint64, error)) { c.Session(q.ID).Remove(messages, done) }, nil)
+		removed += n
+		return QueueError(q, err)
+	})
+	return removed, next, err
+}
+
+// eachSelected calls act with up to queue.MaxListed ids at a time, in rising order.
+func (c *Client) eachSelected(ctx context.Context, q *topology.Queue, selection Selection, act func([]queue.MessageID) error) (Cursor, error) {
+	if selection.Filter == nil {
+		for messages := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(selection.IDs))), queue.MaxListed) {
+			if err := act(messages); err != nil {
+				return Cursor{}, err
+			}
+		}
+		return Cursor{}, nil
+	}
+	s := &search{client: c, queue: q, filter: *selection.Filter, at: selection.From}
+	s.filter.States &^= queue.Unacknowledged
+	for s.more() {
+		var messages []queue.MessageID
+		err := s.step(ctx, queue.MaxListed, func(l queue.Listing, _ Message) bool {
+			messages = append(messages, l.ID)
+			return true
+		})
+		if err == nil && len(messages) > 0 {
+			err = act(messages)
+		}
+		if err != nil {
+			return Cursor{}, err
+		}
+	}
+	return s.next(), nil
+}
