@@ -9,6 +9,9 @@ import (
 
 // batch rehearses the changes on a copy, because each may rely on those before it.
 func (s *state) batch(c topology.Batch) (plan, error) {
+	if len(c.Changes) == 0 {
+		return plan{}, nil
+	}
 	if size := len(topology.MarshalChange(c)); size > topology.MaxBatchBytes {
 		return plan{}, amqp.Errorf(amqp.PreconditionFailed,
 			"the batch has %d bytes, expected at most %d", size, topology.MaxBatchBytes)

@@ -29,6 +29,9 @@ func (t *Table) Exchanges(vhost string) (exchanges []*topology.Exchange) {
 	return exchanges
 }
 
+// ExchangeTypes returns the types that an exchange can have, sorted.
+func ExchangeTypes() []string { return slices.Sorted(maps.Keys(matchers)) }
+
 // Bindings returns a vhost's bindings by source, destination and key. Like the two methods that
 // follow, it leaves out the default exchange's, and holds up writers while it collects.
 func (t *Table) Bindings(vhostName string) []topology.Binding {

@@ -54,6 +54,16 @@ func ParseHashAlgorithm(name string) (HashAlgorithm, error) {
 	return 0, invalid("hashing_algorithm %q is unknown, expected %s, %s or %s", name, SHA256, SHA512, MD5)
 }
 
+// AlgorithmOf tells the algorithm by the length of a salted hash, or else returns SHA256.
+func AlgorithmOf(hash []byte) HashAlgorithm {
+	for a, known := range hashAlgorithms {
+		if len(hash) == saltBytes+known.new().Size() {
+			return HashAlgorithm(a)
+		}
+	}
+	return SHA256
+}
+
 // HashPassword hashes with a fresh salt. The empty password allows no login.
 func HashPassword(plain string) Password {
 	if plain == "" {

@@ -67,6 +67,17 @@ func UnsupportedFeature(policyKey string) string {
 	return ""
 }
 
+// TakesNumber reports whether a policy key or a queue argument can only be a number.
+func TakesNumber(name string) bool {
+	accepts := policyKeys[name].check
+	for _, argument := range queueArguments {
+		if argument.name == name {
+			accepts = argument.check
+		}
+	}
+	return accepts != nil && accepts(int64(1)) == ""
+}
+
 func (p *Policy) checkDefinition() error {
 	if len(p.Definition) == 0 {
 		return invalid("definition is empty")

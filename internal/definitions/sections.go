@@ -1,0 +1,191 @@
+package definitions
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/trefoil-mq/trefoil/internal/jsondoc"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/routing"
+)
+
+func required(e entry, field string) string {
+	e.Require(field)
+	return e.Name(field, "")
+}
+
+func (r *rehearsal) vhostOf(e entry) string {
+	return cmp.Or(r.vhost, e.Name("vhost", topology.DefaultVHost))
+}
+
+func (r *rehearsal) readVHost(e entry) error {
+	name := required(e, "name")
+	change := ReadVHost(e.Object, name, r.table.VHost(name))
+	if change.VHost.DefaultQueueType == stream {
+		r.leaveOut("the default queue type stream is not supported")
+		change.VHost.DefaultQueueType = ""
+	}
+	for _, field := range e.Object.Object("metadata").Unread() {
+		r.leaveOut("the field %.64q is unknown", "metadata."+field)
+	}
+	if err := r.try(identity{kind: "vhost", name: name}, change); err != nil {
+		return err
+	}
+	return r.readVHostLimits(name, e.Object.Object("limits"))
+}
+
+// readVHostLimits tightens a limit only at the end, since an export may hold more queues than it allows.
+func (r *rehearsal) readVHostLimits(vhost string, limits *jsondoc.Object) error {
+	for _, name := range limits.Fields() {
+		e, change := r.entry, topology.SetVHostLimit{VHost: vhost, Name: name, Value: limits.Int(name, -1)}
+		set := func() error {
+			r.entry = e
+			return r.try(identity{"vhost limit", vhost, "", name}, change)
+		}
+		if old, limited := cmp.Or(r.table.VHost(vhost), &topology.VHost{}).Limits[name]; change.Value >= 0 && (!limited || change.Value < old) {
+			r.lastly = append(r.lastly, set)
+		} else if err := set(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *rehearsal) readUser(e entry) error {
+	name := required(e, "name")
+	err := r.try(identity{kind: "user", name: name}, ReadUser(e.Object, name, r.table.User(name)))
+	limits := e.Object.Object("limits")
+	for _, limit := range limits.Fields() {
+		if err == nil {
+			err = r.try(identity{"user limit", "", name, limit}, topology.SetUserLimit{User: name, Name: limit, Value: limits.Int(limit, -1)})
+		}
+	}
+	return err
+}
+
+func (r *rehearsal) readPermission(e entry) error {
+	user, vhost := required(e, "user"), r.vhostOf(e)
+	return r.try(identity{"permission", vhost, user, ""}, ReadPermission(e.Object, user, vhost))
+}
+
+func (r *rehearsal) readTopicPermission(e entry) error {
+	user, vhost := required(e, "user"), r.vhostOf(e)
+	change := ReadTopicPermission(e.Object, user, vhost)
+	return r.try(identity{"topic permission", vhost, user, change.Permission.Exchange}, change)
+}
+
+func (r *rehearsal) readGlobalParameter(e entry) error {
+	name := required(e, "name")
+	e.Require("value")
+	return r.try(identity{kind: "global parameter", name: name},
+		topology.SetGlobalParameter{Parameter: topology.GlobalParameter{Name: name, Value: e.JSON("value")}})
+}
+
+func (r *rehearsal) readParameter(e entry) error {
+	e.Require("component", "value")
+	vhost, name := r.vhostOf(e), e.Name("name", "")
+	switch component := e.Word("component", ""); strings.ReplaceAll(component, "_", "-") {
+	case vhostLimitsComponent:
+		return r.readVHostLimits(vhost, e.Object.Object("value"))
+	case "operator-policy":
+		return r.tryPolicy(ReadPolicy(e.Object.Object("value"), vhost, name, true))
+	default:
+		r.leaveOut("the component %.64q is not supported", component)
+		return nil
+	}
+}
+
+func (r *rehearsal) readPolicy(e entry) error {
+	return r.tryPolicy(ReadPolicy(e.Object, r.vhostOf(e), required(e, "name"), false))
+}
+
+func (r *rehearsal) tryPolicy(change topology.PutPolicy) error {
+	p := change.Policy
+	for _, key := range slices.Sorted(maps.Keys(p.Definition)) {
+		if feature := topology.UnsupportedFeature(key); feature != "" {
+			r.leaveOut("the key %q is for %s, which Trefoil does not support", key, feature)
+			if delete(p.Definition, key); len(p.Definition) == 0 {
+				r.leaveOut("the policy has no other key")
+				return nil
+			}
+		}
+	}
+	return r.try(identity{r.entry.section, p.VHost, p.Name, ""}, change)
+}
+
+func (r *rehearsal) readExchange(e entry) error {
+	change := ReadExchange(e.Object, r.vhostOf(e), required(e, "name"))
+	switch x := change.Exchange; {
+	case builtIn(x.Name) && r.table.Exchange(x.VHost, x.Name) != nil:
+	case builtIn(x.Name) && r.table.HasVHost(x.VHost):
+		r.skip(x.VHost, x.Name, true, "the name is reserved for a feature of RabbitMQ")
+	case strings.HasPrefix(x.Type, "x-") && !slices.Contains(routing.ExchangeTypes(), x.Type):
+		r.skip(x.VHost, x.Name, true, "the exchange type %.64q is not supported", x.Type)
+	default:
+		return r.try(identity{}, change)
+	}
+	return nil
+}
+
+func (r *rehearsal) readQueue(e entry) error {
+	switch q := ReadQueue(e.Object, r.vhostOf(e), required(e, "name")); {
+	case q.Arguments[typeArgument] == stream:
+		r.skip(q.VHost, q.Name, false, "a stream is not supported")
+	case e.Bool("exclusive", false):
+		r.skip(q.VHost, q.Name, false, "an exclusive queue belongs to a connection")
+	case strings.HasPrefix(q.Name, "amq.") && !strings.HasPrefix(q.Name, "amq.gen-"):
+		r.skip(q.VHost, q.Name, false, "the name is reserved")
+	default:
+		return r.try(identity{}, q)
+	}
+	return nil
+}
+
+func (r *rehearsal) skip(vhost, name string, isExchange bool, why string, args ...any) {
+	r.skipped[identity{kindOf(isExchange), vhost, name, ""}] = true
+	r.leaveOut(why, args...)
+}
+
+func (r *rehearsal) wasSkipped(vhost, name string, isExchange bool) bool {
+	return r.skipped[identity{kindOf(isExchange), vhost, name, ""}]
+}
+
+func (r *rehearsal) readBinding(e entry) error {
+	b := topology.Binding{
+		VHost: r.vhostOf(e), Source: required(e, "source"), Destination: required(e, "destination"),
+		Key: e.Name("routing_key", ""), Arguments: e.Table("arguments"),
+	}
+	b.ToExchange = r.leadsToExchange(e, b)
+	e.Has("properties_key") // Listings of bindings have it, and it follows from the rest.
+	switch {
+	case b.Source == "" && !b.ToExchange && b.Key == b.Destination: // Every queue has this one.
+	case r.wasSkipped(b.VHost, b.Source, true):
+		r.leaveOut("its source is not imported")
+	case r.wasSkipped(b.VHost, b.Destination, b.ToExchange):
+		r.leaveOut("its destination %.255q is not imported", b.Destination)
+	default:
+		return r.try(identity{}, topology.Bind{Binding: b})
+	}
+	return nil
+}
+
+func (r *rehearsal) leadsToExchange(e entry, b topology.Binding) bool {
+	switch kind := e.Word("destination_type", ""); kind {
+	case "queue", "q":
+		return false
+	case "exchange", "e":
+		return true
+	case "":
+	default:
+		e.Fail("destination_type", "is %.64q, expected queue or exchange", kind)
+	}
+	isQueue := r.table.Queue(b.VHost, b.Destination) != nil || r.wasSkipped(b.VHost, b.Destination, false)
+	// Nobody means to bind an exchange to itself, and a queue often shares its exchange's name.
+	isExchange := b.Destination != b.Source && (r.table.Exchange(b.VHost, b.Destination) != nil || r.wasSkipped(b.VHost, b.Destination, true))
+	if isQueue && isExchange {
+		e.Fail("destination_type", "is missing, and both a queue and an exchange are named %.255q", b.Destination)
+	}
+	return isExchange
+}
