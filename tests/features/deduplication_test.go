@@ -1,0 +1,58 @@
+package features
+
+import (
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+func withID(body, id string) amqp.Publishing {
+	m := message(body, nil)
+	m.MessageId = id
+	return m
+}
+
+func TestDuplicatesAreConfirmedAndDropped(t *testing.T) {
+	t.Parallel()
+	c := connect(t, 0)
+	once, plain := c.queue("once", amqp.Table{"x-message-deduplication": true}), c.queue("plain", nil)
+	x := c.exchange("x", "fanout", nil)
+	c.bind(x, "", once)
+	c.bind(x, "", plain)
+	overridden := withID("header", "1")
+	overridden.Headers = amqp.Table{"x-deduplication-header": int8(2)}
+	c.publish(x, "", withID("first", "1"), overridden, message("no key", nil), message("no key", nil))
+	connect(t, 1).publish(x, "", withID("again", "1"), message("header again", amqp.Table{"x-deduplication-header": "2"}))
+	c.holds(once, "first", "header", "no key", "no key")
+	c.holds(plain, "first", "header", "no key", "no key", "again", "header again")
+}
+
+func TestAKeyIsForgottenAfterItsTTL(t *testing.T) {
+	t.Parallel()
+	c := connect(t, 1)
+	q, start := c.queue("q", amqp.Table{"x-message-deduplication": true, "x-cache-ttl": 300}), time.Now()
+	c.publish("", q, withID("m", "1"))
+	c.holds(q, "m")
+	c.eventually("the key is accepted again", func() bool {
+		c.publish("", q, withID("m", "1"))
+		_, found, err := c.Get(q, true)
+		c.must(err)
+		return found
+	})
+	notBefore(t, start, 300*time.Millisecond)
+}
+
+func TestADeadLetterThatComesBackIsNoDuplicate(t *testing.T) {
+	t.Parallel()
+	c := connect(t, 2)
+	work, wait := deadLettersTo(c.name("wait")), deadLettersTo(c.name("work"))
+	work["x-message-deduplication"], wait["x-message-ttl"] = true, 0
+	q := c.queue("work", work)
+	c.queue("wait", wait)
+	c.publish("", q, withID("m", "1"))
+	c.must(c.take(q).Reject(false))
+	if reason := c.take(q).Headers["x-last-death-reason"]; reason != "expired" {
+		t.Errorf("it last died of %v", reason)
+	}
+}
