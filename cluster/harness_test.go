@@ -133,7 +133,7 @@ func (n *node) stop() {
 
 // kill stops nodes without a word to their peers.
 func (n *node) kill(others ...*node) {
-	all := append(others, n)
+	all := append([]*node{n}, others...)
 	for _, victim := range all {
 		if victim.Cluster != nil {
 			victim.stopRunning()

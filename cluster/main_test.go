@@ -75,6 +75,7 @@ func ledByChild(t testing.TB) (child *os.Process, a, b *node) {
 		n.start()
 	}
 	eventually(t, "all three vote", func() bool { return len(a.seats()) == 3 && len(b.seats()) == 3 })
+	awaitLeases(t, a, b)
 	a.must(durable("before"))
 	return command.Process, a, b
 }

@@ -14,6 +14,8 @@ const (
 	counted = Duration + 20*time.Millisecond
 	// Grace is how long an incarnation outlives its lease. A lapse only pauses clients; an end closes them.
 	Grace = time.Second
+	// catchUpTime is how long a node may lack the version that a lease required and still be renewed.
+	catchUpTime = time.Second
 )
 
 // Ledger is what one leader knows of the leases. Time arrives as an argument.
@@ -31,7 +33,8 @@ type account struct {
 	expires    time.Time
 	overdue    time.Time   // when its incarnation is to be ended
 	reported   ids.Version // what it has
-	offered    ids.Version // what its last lease required
+	offered    ids.Version // what one of its leases required
+	offeredAt  time.Time
 	nudged     time.Time
 	revoked    int
 }
@@ -87,16 +90,19 @@ func (l *Ledger) Generation(node ids.Node) (generation uint64, known bool) {
 }
 
 // Grant gives a lease that counts once the node has the current version. The node need not have it yet,
-// or a steady stream of changes would starve it; but it must have what its last lease required, or one
+// or a steady stream of changes would starve it; but it must soon have what a lease required, or one
 // that is stuck would hold up every change for ever.
 func (l *Ledger) Grant(origin *clusterpb.Origin, current ids.Version, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.account(ids.Node(origin.GetNode()))
-	if a.boot != origin.GetBoot() || a.revoked > 0 || a.reported < a.offered {
+	if a.boot != origin.GetBoot() || a.revoked > 0 || a.reported < a.offered && now.Sub(a.offeredAt) > catchUpTime {
 		return false
 	}
-	a.offered, a.expires, a.overdue = current, now.Add(counted), now.Add(counted+Grace)
+	if a.reported >= a.offered {
+		a.offered, a.offeredAt = current, now
+	}
+	a.expires, a.overdue = now.Add(counted), now.Add(counted+Grace)
 	return true
 }
 
@@ -121,7 +127,7 @@ func (l *Ledger) Release(origin *clusterpb.Origin) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if a := l.account(ids.Node(origin.GetNode())); a.boot == origin.GetBoot() {
-		a.expires, a.offered = time.Time{}, ^ids.Version(0)
+		a.expires, a.offered, a.offeredAt = time.Time{}, ^ids.Version(0), time.Time{}
 		l.changed.Fire()
 	}
 }

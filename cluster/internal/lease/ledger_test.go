@@ -33,9 +33,11 @@ func TestStuckNodeIsNotRenewed(t *testing.T) {
 	l.Heard(process, 1, 3)
 	expect(t, l.Grant(process, 5, start), "a node that is just behind gets no lease")
 	expect(t, l.Settled(5, start) == 3, "a change is settled before a holder has it")
-	expect(t, !l.Grant(process, 6, start), "a node that lacks what its last lease required is renewed")
+	expect(t, l.Grant(process, 6, start.Add(catchUpTime)), "a node gets no time to catch up")
+	late := start.Add(catchUpTime + 1)
+	expect(t, !l.Grant(process, 6, late), "a node that still lacks what a lease required is renewed")
 	l.Heard(process, 1, 5)
-	expect(t, l.Grant(process, 6, start), "a node that has caught up is not renewed")
+	expect(t, l.Grant(process, 6, late), "a node that has caught up is not renewed")
 }
 
 func TestLaterProcessEndsTheLeaseOfAnEarlierOne(t *testing.T) {
