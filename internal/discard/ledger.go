@@ -96,9 +96,9 @@ func (l *Ledger) Counts() Counts {
 
 // AddQueue adds what a queue has discarded.
 func (c Counts) AddQueue(q *topology.Queue, of *queue.Counts) {
-	for reason, n := range of.Discarded {
-		if n > 0 {
-			c[Line{q.VHost, Queue, q.Name, queueReasons[reason]}] += n
+	for reason := range queue.Reasons {
+		if n := of.Discarded[reason]; n > 0 {
+			c[Line{q.VHost, Queue, q.Name, Reason(reason.String())}] += n
 		}
 	}
 }

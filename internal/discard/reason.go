@@ -15,22 +15,11 @@ const (
 	Abandoned Reason = "abandoned"
 )
 
-var queueReasons = [queue.Reasons]Reason{
-	queue.Rejected:             "rejected",
-	queue.Expired:              "expired",
-	queue.Overflowed:           "overflow",
-	queue.OverDeliveryLimit:    "delivery_limit",
-	queue.Purged:               "purged",
-	queue.Deleted:              "deleted",
-	queue.TransientAtColdStart: "transient",
-	queue.DeadLetterUnroutable: "dead_letter_unroutable",
-	queue.DeadLetterCycle:      "cycle",
-	queue.Damaged:              "damaged",
-	queue.Duplicate:            "duplicate",
-	queue.Removed:              "removed",
-}
-
-// Reasons returns every reason.
+// Reasons returns these and the reasons of queues.
 func Reasons() []Reason {
-	return append([]Reason{Unroutable, ReplyDropped, Abandoned}, queueReasons[:]...)
+	reasons := []Reason{Unroutable, ReplyDropped, Abandoned}
+	for reason := range queue.Reasons {
+		reasons = append(reasons, Reason(reason.String()))
+	}
+	return reasons
 }

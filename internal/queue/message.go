@@ -78,6 +78,24 @@ const (
 	Reasons
 )
 
+var reasonNames = [Reasons]string{
+	Rejected:             "rejected",
+	Expired:              "expired",
+	Overflowed:           "overflow",
+	OverDeliveryLimit:    "delivery_limit",
+	Purged:               "purged",
+	Deleted:              "deleted",
+	TransientAtColdStart: "transient",
+	DeadLetterUnroutable: "dead_letter_unroutable",
+	DeadLetterCycle:      "cycle",
+	Damaged:              "damaged",
+	Duplicate:            "duplicate",
+	Removed:              "removed",
+}
+
+// String is the name that the API and the metrics show.
+func (r Reason) String() string { return reasonNames[r] }
+
 // Settlement says what becomes of a held message. The values are stored.
 type Settlement uint8
 
