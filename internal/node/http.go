@@ -26,6 +26,9 @@ func (n *Node) serveHTTP() error {
 	n.routeMembership(web)
 
 	n.serve(n.listeners.http, web)
+	if n.listeners.https != nil {
+		n.serve(n.listeners.https, web)
+	}
 	n.serve(n.listeners.metrics, metrics)
 	return nil
 }

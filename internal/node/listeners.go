@@ -11,7 +11,10 @@ import (
 type Addresses struct{ AMQP, HTTP, Metrics, RPC, Gossip string }
 
 // listeners are the sockets for clients. They are opened first, so that a taken port changes nothing.
-type listeners struct{ amqp, http, metrics net.Listener }
+type listeners struct {
+	amqp, http, metrics net.Listener
+	amqps, https        net.Listener // may be nil
+}
 
 func (n *Node) listen() (err error) {
 	if n.listeners.amqp, err = n.open("--amqp", n.config.Listen.AMQP); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/trefoil-mq/trefoil/cluster"
 	"github.com/trefoil-mq/trefoil/internal/alarm"
 	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/internal/certs"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/vfs"
 	"github.com/trefoil-mq/trefoil/raftq"
@@ -34,6 +35,9 @@ type Config struct {
 	Join      []string
 	Expect    int
 	Secret    string
+
+	TLS        TLS
+	Provisions Provisions
 
 	// Zero selects the default of each size, and switches ConsumerTimeout off.
 	MaxMessageSize             int
@@ -60,6 +64,9 @@ type Node struct {
 	broker    *broker.Broker
 	front     *amqpfront.Server
 
+	certificates *certs.Store // nil without TLS
+	provisioned  chan struct{}
+
 	failures  chan error
 	stopping  atomic.Bool
 	closers   []func() error // run last to first
@@ -73,7 +80,7 @@ func Start(config Config) (*Node, error) {
 	if n.logger == nil {
 		n.logger = slog.New(slog.DiscardHandler)
 	}
-	for _, step := range []func() error{n.listen, n.openData, n.join, n.serveAMQP, n.serveHTTP} {
+	for _, step := range []func() error{n.listen, n.listenWithTLS, n.openData, n.join, n.provision, n.serveAMQP, n.serveHTTP} {
 		if err := step(); err != nil {
 			_ = n.release() // The cause is the one line worth reading.
 			return nil, err
@@ -137,6 +144,7 @@ func (n *Node) join() (err error) {
 func (n *Node) serveAMQP() (err error) {
 	n.front, err = amqpfront.Serve(amqpfront.Config{
 		Listener: n.listeners.amqp, Broker: n.broker, Version: n.config.Version, Logger: n.logger,
+		TLSListener: n.listeners.amqps, CertifiedName: certs.Namers[n.config.TLS.LoginFrom],
 		MaxMessageSize: n.config.MaxMessageSize, ConsumerTimeout: n.config.ConsumerTimeout,
 	})
 	return err

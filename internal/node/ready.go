@@ -7,8 +7,15 @@ import (
 	"net/http"
 )
 
-// AwaitReady waits until the node belongs to a cluster and reaches its majority.
-func (n *Node) AwaitReady(ctx context.Context) error { return n.cluster.AwaitLease(ctx) }
+// AwaitReady waits until the node has made its provisions and reaches its cluster's majority.
+func (n *Node) AwaitReady(ctx context.Context) error {
+	select {
+	case <-n.provisioned:
+		return n.cluster.AwaitLease(ctx)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
 
 // Ready says why clients should not be sent to this node, or nil.
 func (n *Node) Ready() error {
@@ -18,6 +25,8 @@ func (n *Node) Ready() error {
 		return errors.New("the node is stopping")
 	case !n.cluster.Leased():
 		return errors.New("the node has not reached a majority of its cluster: its log says what it waits for")
+	case !n.isProvisioned():
+		return errors.New("the node is still applying --default-user or --definitions")
 	case self.Leaving:
 		return errors.New("the node is being removed")
 	case self.Draining:

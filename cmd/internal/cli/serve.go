@@ -31,6 +31,7 @@ type serveCommand struct {
 	SecretFile string   `group:"Cluster" env:"TREFOIL_SECRET_FILE" placeholder:"FILE" help:"File that holds the cluster secret, in place of TREFOIL_SECRET."`
 
 	nodeOptions
+	securityOptions
 }
 
 // nodeOptions are the flags that serve and dev share.
@@ -76,6 +77,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	if config.Secret, err = readSecret(c.SecretFile); err != nil {
+		return err
+	}
+	if err := c.apply(&config); err != nil {
 		return err
 	}
 	config.Name, config.Data, config.Advertise, config.Expect = c.Name, c.Data, c.Advertise, c.Expect
