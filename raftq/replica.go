@@ -73,7 +73,8 @@ type replica struct {
 	configurationIndex uint64
 	unsnapshotted      int // bytes applied since the latest snapshot
 	snapshotBytes      int
-	snapshotHolds      int // no snapshot is taken while someone relies on the latest one
+	scrubbed           uint64 // applied, as of the last scrub
+	snapshotHolds      int    // no snapshot is taken while someone relies on the latest one
 }
 
 // addressed returns the replica that a peer means. The peer's table may be a moment ahead of ours.

@@ -51,7 +51,9 @@ func (r *replica) scrub() int {
 	r.mu.Lock()
 	var live []wal.Span
 	if r.loadMachine() == nil {
-		live = liveSpans(r.machine)
+		// What has come since the last pass may well be consumed, and so checked, before the next.
+		live = slices.DeleteFunc(liveSpans(r.machine), func(s wal.Span) bool { return s.Index > r.scrubbed && r.awake.Load() != nil })
+		r.scrubbed = r.applied.Load()
 	}
 	r.mu.Unlock()
 

@@ -32,6 +32,9 @@ type Pool struct {
 
 	mu  sync.Mutex
 	due []*Session
+	// lingering sessions hold acks, and are sent by the timer if no other command comes first.
+	lingering []*Session
+	timer     *time.Timer
 }
 
 type key struct {

@@ -81,7 +81,7 @@ func (s *Session) advance(events Events) (seen uint64, applied []*batch, err err
 		applied = slices.Clone(s.unapplied[:n])
 		s.unapplied = slices.Delete(s.unapplied, 0, n)
 		s.applied, s.sent, s.progressed = events.Applied, max(s.sent-n, 0), time.Now()
-		if !s.open.Empty() || s.sent < len(s.unapplied) {
+		if s.urgent || s.sent < len(s.unapplied) {
 			s.schedule()
 		}
 	}
@@ -136,12 +136,16 @@ func (a *answerer) flush(s *Session) {
 	for consumer, deliveries := range a.deliveries {
 		s.mu.Lock()
 		to := s.consumers[consumer]
+		s.credit.held += len(deliveries)
 		s.mu.Unlock()
 		to.Deliver(deliveries)
 		a.spare = append(a.spare, deliveries[:0])
 	}
 	clear(a.deliveries)
 	if len(a.deadLetters) > 0 {
+		s.mu.Lock()
+		s.credit.held += len(a.deadLetters)
+		s.mu.Unlock()
 		s.pool.link.DeadLetters(s.queue, s.sender.Incarnation, a.deadLetters)
 		a.deadLetters = a.deadLetters[:0]
 	}

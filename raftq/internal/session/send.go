@@ -36,13 +36,16 @@ type Commands struct {
 }
 
 func (s *Session) commandAdded() {
+	s.urgent = true
 	if s.open.Len() >= MaxBatchBytes {
 		s.seal()
 		s.schedule()
-	} else if len(s.unapplied) < maxPartialBatches || s.failure != nil {
+	} else if s.hasRoom() || s.failure != nil {
 		s.schedule()
 	}
 }
+
+func (s *Session) hasRoom() bool { return len(s.unapplied) < maxPartialBatches }
 
 func (s *Session) schedule() {
 	if !s.scheduled {
@@ -56,6 +59,8 @@ func (s *Session) seal() {
 		s.progressed = time.Now()
 	}
 	s.sequence++
+	s.urgent = false
+	s.credit.sealed()
 	s.eventsReported, s.reportDue = s.eventsSeen, false
 	bytes := s.open.Seal(machine.BatchHeader{Sender: s.sender, Sequence: s.sequence, EventsSeen: s.eventsSeen})
 	s.unapplied = append(s.unapplied, &batch{sequence: s.sequence, bytes: bytes, publishes: s.openPublishes})
@@ -74,7 +79,7 @@ func (s *Session) pump() {
 		s.failWaiting()
 		return
 	}
-	if (!s.open.Empty() || s.reportDue) && len(s.unapplied) < maxPartialBatches {
+	if (s.urgent || s.reportDue) && s.hasRoom() {
 		s.seal()
 	}
 	leader, waiting := s.leader, len(s.unapplied) > 0

@@ -30,6 +30,9 @@ type Session struct {
 
 	open          machine.Batch
 	openPublishes []publish
+	urgent        bool // open holds more than lingering acks
+	lingering     bool // the pool has it on its list for that
+	credit        credit
 	sizeHint      int      // of the last batch, to spare the next one its growing
 	unapplied     []*batch // sealed, oldest first
 	sent          int      // how many of unapplied the leader has been sent
@@ -75,7 +78,12 @@ func (s *Session) Settle(how queue.Settlement, messages []queue.MessageID) {
 	defer s.mu.Unlock()
 	for chunk := range slices.Chunk(messages, maxSettled) {
 		s.open.Settle(how, chunk)
-		s.commandAdded()
+		s.credit.settled += len(chunk)
+		if how == queue.Ack && s.credit.ample() && s.open.Len() < MaxBatchBytes {
+			s.linger()
+		} else {
+			s.commandAdded()
+		}
 	}
 }
 
@@ -84,6 +92,7 @@ func (s *Session) SetLimit(consumer queue.ConsumerID, limit uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open.SetLimit(consumer, limit)
+	s.credit.setLimit(consumer, limit)
 	s.commandAdded()
 }
 
@@ -93,9 +102,12 @@ func (s *Session) Consume(options queue.ConsumerOptions, to queue.Receiver, done
 	s.request(func(r machine.Request) {
 		consumer = queue.ConsumerID(r)
 		s.open.Consume(r, consumer, options)
+		s.credit.setLimit(consumer, options.Limit)
 	}, func(reply *machine.Event) {
 		if reply.Err == nil {
 			s.addConsumer(consumer, to)
+		} else {
+			s.takeConsumer(consumer)
 		}
 		if done != nil {
 			done(reply.Err)
@@ -195,5 +207,6 @@ func (s *Session) takeConsumer(consumer queue.ConsumerID) queue.Receiver {
 	defer s.mu.Unlock()
 	to := s.consumers[consumer]
 	delete(s.consumers, consumer)
+	delete(s.credit.tight, consumer)
 	return to
 }
