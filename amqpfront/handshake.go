@@ -30,9 +30,6 @@ const (
 	admissionTimeout = 8 * time.Second
 	// handshakeFrameMax bounds the frames of a client that has not logged in, in bytes.
 	handshakeFrameMax = 8 << 10
-	// imitatedVersion is the RabbitMQ whose behaviour we follow. Clients such as Celery choose
-	// features by product and version, so Trefoil names itself in other properties.
-	imitatedVersion = "4.2.5"
 )
 
 // offer is RabbitMQ's default tuning. A client may ask for fewer channels and smaller frames.
@@ -41,7 +38,7 @@ var offer = frame.Tuning{ChannelMax: 2047, FrameMax: frame.MaxSize, Heartbeat: 6
 func (c *connection) start() {
 	c.state = awaitingStartOK
 	c.send(frame.Start(amqp.Table{
-		"product": "RabbitMQ", "version": imitatedVersion, "platform": runtime.Version(),
+		"product": "RabbitMQ", "version": amqp.ImitatedVersion, "platform": runtime.Version(),
 		"information": "Trefoil, a broker for RabbitMQ's clients", "trefoil_version": c.server.config.Version,
 		"cluster_name": c.broker.ClusterName(),
 		"capabilities": amqp.Table{

@@ -95,6 +95,9 @@ func Serve(config Config) (*Server, error) {
 // Addr is the address that the server listens on.
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 
+// MaxMessageSize is the largest body that the server accepts, in bytes.
+func (s *Server) MaxMessageSize() int { return s.config.MaxMessageSize }
+
 // Close ends every connection with 320, and waits a few seconds at most for their deliveries to be requeued.
 func (s *Server) Close() (err error) {
 	s.closeOnce.Do(func() {

@@ -26,6 +26,8 @@ const (
 
 // reign is one term in which this replica leads. It turns the senders' batches into entries.
 type reign struct {
+	stopwatch stopwatch
+
 	group *group
 	host  *Host
 	term  uint64
@@ -120,6 +122,7 @@ func (r *reign) add(items ...[]byte) {
 func (r *reign) committed(entries int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.stopwatch.committed(entries)
 	r.inFlight = max(r.inFlight-entries, 0) // Raft may have carried one over from an earlier reign.
 	r.propose()
 }
@@ -129,6 +132,7 @@ func (r *reign) committed(entries int) {
 func (r *reign) propose() {
 	for (r.tickDue || len(r.items) > 0) && r.inFlight < maxEntriesInFlight && !r.ended && !r.paused {
 		r.inFlight++
+		r.stopwatch.proposed(r.inFlight)
 		r.group.raft.ApplyLog(raft.Log{Data: r.nextEntry()}, 0)
 	}
 }

@@ -52,6 +52,8 @@ type replica struct {
 	leader  atomic.Uint64 // the node that last led, as far as this replica knows
 	applied atomic.Uint64 // written under mu
 	lacks   atomic.Uint64 // committed entries that were still to come after the latest append
+	// stoppedAt is when the group last stopped here, or the replica was made, in Unix milliseconds.
+	stoppedAt atomic.Int64
 	// progress fires when entries have been appended or applied.
 	progress signal
 	// condemned is set once the replica has failed to read its own data.
@@ -115,6 +117,7 @@ func (h *Host) place(id ids.Queue) *replica {
 	}
 	r := &replica{host: h, id: id, since: since, declared: q, volatile: q.Exclusive()}
 	r.ctx, r.cancel = context.WithCancel(h.ctx)
+	r.stoppedAt.Store(h.now().UnixMilli())
 	r.stored.Store(h.log.Group(id))
 	if note := storedNote(r.log()); note.GetSince() == uint64(since) {
 		r.note.Store(note)
@@ -252,6 +255,7 @@ func (r *replica) stop(asleep bool) {
 	r.snapshot(r.applied.Load()+1, asleep)
 	r.machine.Trim()
 	r.mu.Unlock()
+	r.stoppedAt.Store(r.host.now().UnixMilli())
 	r.awake.Store(nil)
 	r.host.agenda.setAwake(r, false)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -17,6 +18,26 @@ import (
 type totals struct {
 	elections, snapshotsTaken, snapshotsInstalled atomic.Uint64
 	bodiesRepaired, bodiesLost, replicasReplaced  atomic.Uint64
+}
+
+// stopwatch times one of a reign's entries at a time. Its methods run under the reign's mutex.
+type stopwatch struct {
+	started time.Time
+	awaited int          // commits until that of the timed entry; zero while none is timed
+	latest  atomic.Int64 // nanoseconds
+}
+
+func (s *stopwatch) proposed(inFlight int) {
+	if s.awaited == 0 {
+		s.started, s.awaited = time.Now(), inFlight
+	}
+}
+
+func (s *stopwatch) committed(entries int) {
+	if s.awaited > 0 && s.awaited <= entries {
+		s.latest.Store(int64(time.Since(s.started)))
+	}
+	s.awaited = max(s.awaited-entries, 0)
 }
 
 // Totals counts what this node's replicas have done since it started.
@@ -47,9 +68,12 @@ func (h *Host) Report(q ids.Queue) (queue.Report, bool) {
 
 func (r *replica) report() queue.Report {
 	report := queue.Report{Queue: r.id, Asleep: r.awake.Load() == nil, Leader: ids.Node(r.leader.Load())}
+	report.AsleepSince = r.stoppedAt.Load()
+	report.LastIndex, report.Term = r.last()
+	report.SnapshotIndex, _, _ = r.stored.Load().SnapshotInfo()
 	if reign := r.reign(); reign != nil {
-		last, _ := r.last()
-		report.Lag = last - min(last, reign.slowest())
+		report.Lag = report.LastIndex - min(report.LastIndex, reign.slowest())
+		report.CommitLatency = time.Duration(reign.stopwatch.latest.Load())
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

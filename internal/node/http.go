@@ -23,11 +23,11 @@ const (
 func (n *Node) serveHTTP() error {
 	web, metrics := http.NewServeMux(), http.NewServeMux()
 	web.HandleFunc("GET /ready", n.answerReady)
-	n.routeMembership(web)
 
-	n.serve(n.listeners.http, web)
+	site := n.manage(web, metrics)
+	n.serve(n.listeners.http, site)
 	if n.listeners.https != nil {
-		n.serve(n.listeners.https, web)
+		n.serve(n.listeners.https, site)
 	}
 	n.serve(n.listeners.metrics, metrics)
 	return nil

@@ -7,12 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/auth"
+	"github.com/trefoil-mq/trefoil/internal/httpapi"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -25,26 +24,9 @@ const operationTime = 15 * time.Second
 // Asking again is harmless, so a client repeats its request until nothing is pending.
 type operation func(r *http.Request, member topology.Member) (pending string, err error)
 
-func (n *Node) routeMembership(mux *http.ServeMux) {
+func (n *Node) routeMembership(api *httpapi.API) {
 	for verb, operate := range map[string]operation{"drain": n.drain, "resume": n.resume, "remove": n.remove} {
-		mux.HandleFunc("PUT /api/nodes/{name}/"+verb, n.administratorsOnly(n.onMember(operate)))
-	}
-}
-
-func (n *Node) administratorsOnly(next http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		name, password, _ := r.BasicAuth()
-		from, _ := netip.ParseAddrPort(r.RemoteAddr) // Without an address it is not loopback.
-		switch user, err := n.broker.Gate().Login(r.Context(), name, password, from.Addr()); {
-		case errors.Is(err, auth.ErrStarting):
-			answerError(w, err)
-		case err != nil:
-			answerJSON(w, http.StatusUnauthorized, map[string]string{"error": "not_authorized", "reason": "Not_Authorized"})
-		case !auth.Has(user, auth.Administrator):
-			answerJSON(w, http.StatusUnauthorized, map[string]string{"error": "not_authorised", "reason": "Not administrator user"})
-		default:
-			next(w, r)
-		}
+		api.Mount("PUT /api/nodes/{name}/"+verb, n.onMember(operate))
 	}
 }
 

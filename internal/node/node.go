@@ -15,6 +15,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/alarm"
 	"github.com/trefoil-mq/trefoil/internal/broker"
 	"github.com/trefoil-mq/trefoil/internal/certs"
+	"github.com/trefoil-mq/trefoil/internal/metrics"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/vfs"
 	"github.com/trefoil-mq/trefoil/raftq"
@@ -63,6 +64,7 @@ type Node struct {
 	cluster   *cluster.Cluster
 	broker    *broker.Broker
 	front     *amqpfront.Server
+	metrics   *metrics.Metrics
 
 	certificates *certs.Store // nil without TLS
 	provisioned  chan struct{}
@@ -76,7 +78,7 @@ type Node struct {
 
 // Start starts a node. It waits for no peer: see AwaitReady.
 func Start(config Config) (*Node, error) {
-	n := &Node{config: config, logger: config.Logger, table: routing.NewTable(), failures: make(chan error, 1)}
+	n := &Node{config: config, logger: config.Logger, table: routing.NewTable(), metrics: metrics.New(), failures: make(chan error, 1)}
 	if n.logger == nil {
 		n.logger = slog.New(slog.DiscardHandler)
 	}
@@ -105,7 +107,7 @@ func (n *Node) openData() (err error) {
 
 	n.queues, err = raftq.Open(raftq.Config{
 		Self: n.directory.Node(), FS: config.LogFS, Dir: filepath.Join(config.Data, "log"),
-		Table: n.table, Mesh: n.mesh, Now: config.Now, Logger: n.logger, OnFailure: n.fail,
+		Table: n.table, Mesh: n.mesh, Now: config.Now, Logger: n.logger, OnFailure: n.fail, OnSync: n.metrics.ObserveSync,
 	})
 	if err != nil {
 		return err

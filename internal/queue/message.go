@@ -133,3 +133,9 @@ type Counts struct {
 	Published, Delivered, Redelivered, Acknowledged uint64
 	Discarded                                       [Reasons]uint64
 }
+
+// Messages is how many messages the queue holds for its consumers.
+func (c *Counts) Messages() uint64 { return c.Ready + c.Delayed + c.Unacknowledged }
+
+// Bytes is the size of their bodies.
+func (c *Counts) Bytes() uint64 { return c.ReadyBytes + c.DelayedBytes + c.UnacknowledgedBytes }

@@ -1,6 +1,10 @@
 package queue
 
-import "github.com/trefoil-mq/trefoil/internal/ids"
+import (
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+)
 
 // Report is what one replica knows of its queue. Making it wakes nothing.
 // Of several reports on a queue, the one with the highest Applied has the freshest Counts.
@@ -9,13 +13,19 @@ type Report struct {
 	// Filled is false for a replica that is still waiting for its copy.
 	Filled bool
 	Asleep bool
+	// AsleepSince is when a sleeping replica last ran or was opened, in Unix milliseconds.
+	AsleepSince int64
 	// Leader is the node that leads the group, or that led it when it fell asleep. It is zero if unknown.
 	Leader ids.Node
 	// Applied is the index of the last log entry that Counts includes.
 	Applied uint64
+	// LastIndex and Term are those of the last entry in its log, and SnapshotIndex of the last in its snapshot.
+	LastIndex, Term, SnapshotIndex uint64
 	// Lag is set by a leader: how many entries its slowest follower lacks.
-	Lag    uint64
-	Counts Counts
+	Lag uint64
+	// CommitLatency is set by a leader: how long a recent entry took to commit.
+	CommitLatency time.Duration
+	Counts        Counts
 }
 
 // Totals counts what one node's replicas have done since it started.

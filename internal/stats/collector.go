@@ -74,6 +74,15 @@ func New(config Config) *Collector {
 	return c
 }
 
+// Self is this node.
+func (c *Collector) Self() ids.Node { return c.config.Self }
+
+// Version is this node's release.
+func (c *Collector) Version() string { return c.config.Version }
+
+// Listeners are the addresses that this node serves.
+func (c *Collector) Listeners() []Listener { return c.config.Listeners }
+
 // Count adds to this node's counters, for work that did not come through its AMQP server.
 func (c *Collector) Count(add func(*activity.Counters)) {
 	c.mu.Lock()

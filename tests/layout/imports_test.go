@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"tests"},
 	{"cmd"},
 	{"internal/node"},
-	{"amqpfront"},
+	{"amqpfront", "internal/httpapi", "internal/metrics"},
 	{"internal/broker"},
 	{"raftq", "cluster", "internal/alarm"},
 	{"routing", "rpc"},

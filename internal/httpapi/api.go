@@ -1,0 +1,160 @@
+package httpapi
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/cluster"
+	"github.com/trefoil-mq/trefoil/internal/auth"
+	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/internal/httpapi/internal/listing"
+	"github.com/trefoil-mq/trefoil/internal/httpapi/internal/router"
+	"github.com/trefoil-mq/trefoil/internal/stats"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/routing"
+)
+
+// API is an http.Handler for the paths that Serves reports.
+type API struct {
+	config  Config
+	table   *routing.Table
+	stats   *stats.Collector
+	router  router.Router[route]
+	origins http.CrossOriginProtection
+}
+
+// Config is what the API works with.
+type Config struct {
+	Table   *routing.Table
+	Cluster Cluster
+	Broker  *broker.Broker
+	Stats   *stats.Collector
+	// Ready says why clients should not be sent to this node, or nil.
+	Ready func() error
+	// CertificateExpiry is when the listeners' certificate ends. It is nil without TLS.
+	CertificateExpiry func() time.Time
+	MaxMessageSize    int
+	Version           string
+	Logger            *slog.Logger
+}
+
+// Cluster is what the API needs of the node's membership.
+type Cluster interface {
+	Submit(context.Context, topology.Change) (topology.Result, error)
+	Leased() bool
+	AwaitLease(context.Context) error
+	Status() cluster.Status
+}
+
+const (
+	// leaseTimeout is how long a change waits for a majority before it is refused. It outlasts an election.
+	leaseTimeout = 5 * time.Second
+	// operationTimeout bounds the work of one request. It then gets 503.
+	operationTimeout = 30 * time.Second
+	// transferTimeout bounds the reading of a body, and separately the writing of an answer.
+	transferTimeout = 2 * time.Minute
+)
+
+// New returns the API.
+func New(config Config) *API {
+	a := &API{config: config, table: config.Table, stats: config.Stats}
+	for _, route := range a.routes() {
+		a.add(route)
+	}
+	return a
+}
+
+func (a *API) add(r route) {
+	method, pattern, _ := strings.Cut(r.pattern, " ")
+	a.router.Add(method, pattern, r)
+}
+
+// Mount adds a route for administrators, with a pattern such as "PUT /api/nodes/{name}/drain".
+// Call it before the API serves.
+func (a *API) Mount(pattern string, handler http.HandlerFunc) {
+	a.add(route{pattern, auth.Administrator, plain(handler)})
+}
+
+// Serves reports whether a request is the API's. Those must not pass through an http.ServeMux,
+// which would redirect some names.
+func Serves(r *http.Request) bool {
+	return strings.HasPrefix(r.URL.Path, "/api/") || strings.HasPrefix(r.URL.Path, "/debug/pprof")
+}
+
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	ctx, cancel := context.WithTimeout(r.Context(), operationTimeout)
+	defer cancel()
+	answer, err := a.dispatch(&request{Request: r, writer: w, ctx: ctx})
+	if err != nil {
+		answer = refusalFor(err).answer()
+	}
+	a.write(w, answer)
+}
+
+func (a *API) dispatch(r *request) (answer, error) {
+	// A browser adds a login that it remembers to a form of any site.
+	if err := a.origins.Check(r.Request); err != nil {
+		return answer{}, &refusal{http.StatusForbidden, "forbidden", err.Error()}
+	}
+	method := r.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	match, allowed := a.router.Find(method, r.URL)
+	switch {
+	case match == nil && allowed == nil:
+		return answer{}, errNotFound
+	case match == nil:
+		r.writer.Header().Set("Allow", strings.Join(allowed, ", "))
+		return answer{}, &refusal{http.StatusMethodNotAllowed, "method_not_allowed", "this path takes " + strings.Join(allowed, ", ")}
+	}
+	r.names = match.Names
+	err := a.admit(r, match.Value.role)
+	if err == nil && method != http.MethodGet && !a.config.Cluster.Leased() {
+		err = a.admitWithLease(r, match.Value.role)
+	}
+	if err == nil {
+		r.query, err = listing.Parse(r.URL.Query())
+	}
+	if err != nil {
+		return answer{}, err
+	}
+	return match.Value.handle(r)
+}
+
+// submit has the catalog decide on an operator's change.
+func (a *API) submit(r *request, change topology.Change) error {
+	result, err := a.config.Cluster.Submit(r.ctx, change)
+	if result.Changed {
+		a.config.Logger.Info("changed through the HTTP API", "user", r.user.Name, "method", r.Method, "path", r.URL.EscapedPath())
+	}
+	return err
+}
+
+// put submits a change that creates or replaces an object.
+func (a *API) put(r *request, existed bool, change topology.Change) (answer, error) {
+	return stored(existed), a.submit(r, change)
+}
+
+// remove submits a change that deletes an object.
+func (a *API) remove(r *request, exists bool, change topology.Change) (answer, error) {
+	if !exists {
+		return answer{}, errNotFound
+	}
+	return noContent, a.submit(r, change)
+}
+
+// asClient does something in the request's vhost with the rights that its user has over AMQP.
+func (a *API) asClient(r *request, do func(*broker.Client) error) error {
+	client, err := a.config.Broker.Connect(r.ctx, r.user.Name, r.name("vhost"))
+	if err != nil {
+		return err
+	}
+	defer client.Close(r.ctx)
+	return do(client)
+}

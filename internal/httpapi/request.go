@@ -1,0 +1,106 @@
+package httpapi
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/httpapi/internal/listing"
+	"github.com/trefoil-mq/trefoil/internal/jsondoc"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// table is a field table as JSON, from jsondoc.FromTable.
+type table = map[string]any
+
+// request is an HTTP request that has been matched and admitted.
+type request struct {
+	*http.Request
+	writer http.ResponseWriter
+	ctx    context.Context // ends after operationTimeout
+	names  map[string]string
+	user   *topology.User // nil on a route that needs no login
+	query  listing.Query
+}
+
+// maxBodyBytes bounds a body that is neither a message nor definitions. It is many times the largest
+// object that can be stored. More gets 413.
+const maxBodyBytes = 1 << 20
+
+// name returns what stands in the path for a placeholder.
+func (r *request) name(placeholder string) string { return r.names[placeholder] }
+
+// flag reports whether a query parameter is true.
+func (r *request) flag(parameter string) bool { return r.URL.Query().Get(parameter) == "true" }
+
+// limitBody has reading fail beyond a size or a time.
+func (r *request) limitBody(limit int64) error {
+	if r.ContentLength > limit {
+		return tooLarge(limit)
+	}
+	_ = http.NewResponseController(r.writer).SetReadDeadline(time.Now().Add(transferTimeout)) // Every server of ours supports it.
+	r.Body = http.MaxBytesReader(r.writer, r.Body, limit)
+	return nil
+}
+
+func tooLarge(limit int64) error {
+	return &refusal{http.StatusRequestEntityTooLarge, "bad_request", fmt.Sprintf("the body is larger than %d bytes", limit)}
+}
+
+func unreadable(err error) error {
+	if exceeded, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return tooLarge(exceeded.Limit)
+	}
+	return badRequest("cannot read the body: %v", err)
+}
+
+// read returns the body, of at most limit bytes.
+func (r *request) read(limit int64) ([]byte, error) {
+	if err := r.limitBody(limit); err != nil {
+		return nil, err
+	}
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	_ = http.NewResponseController(r.writer).SetReadDeadline(time.Time{}) // Left to pass, it would cancel the request.
+	return body, nil
+}
+
+// decode has a function read the fields of the body, and returns its first mistake. No body is an
+// empty object. Fields that it leaves unread are skipped, because tools send back whole objects.
+func decode[T any](r *request, read func(*jsondoc.Object) T) (T, error) {
+	return decodeUpTo(r, maxBodyBytes, read)
+}
+
+func decodeUpTo[T any](r *request, limit int64, read func(*jsondoc.Object) T) (value T, err error) {
+	body, err := r.read(limit)
+	if err != nil {
+		return value, err
+	}
+	if len(bytes.TrimSpace(body)) == 0 {
+		body = []byte("{}")
+	}
+	object, err := jsondoc.Parse(body)
+	if err == nil {
+		value = read(object)
+		err = object.Err()
+	}
+	if err != nil {
+		return value, badRequest("%v", err)
+	}
+	return value, nil
+}
+
+// checkShort refuses what AMQP's wire format could not carry, and so no AMQP client could have sent.
+func checkShort(field, value string) error {
+	if len(value) > amqp.MaxShortString {
+		return badRequest("%s has %d bytes, expected at most %d", field, len(value), amqp.MaxShortString)
+	}
+	return nil
+}
