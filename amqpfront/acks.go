@@ -168,7 +168,7 @@ func (ch *channel) recover(method frame.Method, arguments []byte) error {
 	}
 	for tag, u := range ch.unacked.after(0) {
 		if !u.claimed {
-			ch.retire(tag, u, queue.Requeue)
+			ch.retire(tag, u, queue.Return)
 		}
 	}
 	if method == frame.BasicRecover {

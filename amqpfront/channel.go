@@ -20,7 +20,9 @@ type channel struct {
 	number uint16
 	state  channelState
 
-	busy        bool             // an operation is running
+	running     frame.Method     // of the operation that runs, or zero
+	runningSize int              // of its command, in bytes
+	afterAnswer []byte           // frames to send when it ends
 	backlog     []*frame.Command // parked behind it, or behind a publish that is held back
 	closeParked bool
 	lastQueue   string // the most recently declared
@@ -97,6 +99,9 @@ func (c *connection) dispatch(command *frame.Command, owned bool) {
 	default:
 		if err := ch.handle(command); err != nil {
 			ch.fail(err, command.Method)
+		} else if ch.busy() {
+			ch.runningSize = command.Size()
+			c.runningBytes += ch.runningSize
 		}
 	}
 }
@@ -168,15 +173,23 @@ func (ch *channel) handle(command *frame.Command) error {
 	case frame.BasicCancelOK:
 		return nil // Some clients answer our basic.cancel, although it asks for no answer.
 	default:
-		return amqp.Errorf(amqp.CommandInvalid, "unimplemented method")
+		return refuseMethod(method, amqp.Errorf(amqp.CommandInvalid, "unimplemented method"))
 	}
+}
+
+// refuseMethod tells a method that we lack from one that is only misplaced.
+func refuseMethod(method frame.Method, misplaced error) error {
+	if method.Known() {
+		return misplaced
+	}
+	return amqp.Errorf(amqp.NotImplemented, "AMQP 0-9-1 has no method %d in class %d", uint16(method), method>>16)
 }
 
 // begin runs an operation that may wait, on a goroutine of its own but with the mutex held. The
 // channel's later commands are parked until it returns. The channel may close during any wait.
 func (ch *channel) begin(method frame.Method, operation func(context.Context) error) {
 	c := ch.conn
-	ch.busy = true
+	ch.running = method
 	c.operations++
 	c.server.tasks.Go(func() {
 		ctx, cancel := context.WithTimeout(c.ctx, operationTimeout)
@@ -186,11 +199,17 @@ func (ch *channel) begin(method frame.Method, operation func(context.Context) er
 		if err := operation(ctx); err != nil && c.ctx.Err() == nil {
 			ch.fail(err, method)
 		}
-		ch.busy = false
+		if len(ch.afterAnswer) > 0 {
+			ch.send(ch.afterAnswer)
+		}
+		c.runningBytes -= ch.runningSize
+		ch.running, ch.runningSize, ch.afterAnswer = 0, 0, nil
 		c.operations--
 		ch.replay()
 	})
 }
+
+func (ch *channel) busy() bool { return ch.running != 0 }
 
 func (ch *channel) send(frames []byte) {
 	if ch.state == channelOpen {

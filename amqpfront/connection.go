@@ -195,7 +195,7 @@ func (c *connection) handleMethod(command *frame.Command) error {
 		c.send(frame.Reply(0, frame.ConnectionUpdateSecretOK)) // A password does not expire, so nothing is renewed.
 		return nil
 	default:
-		return c.unexpectedMethod()
+		return refuseMethod(method, c.unexpectedMethod())
 	}
 }
 
@@ -283,10 +283,11 @@ func (c *connection) finish() {
 
 // drain lets the commands that arrived before the end take effect, for as long as they advance.
 func (c *connection) drain() {
+	progress := func() [3]int { return [...]int{c.parked, c.operations, c.copiesSpread} }
 	c.resumeHeld()
 	for c.state == running && (c.parked > 0 || c.owesCloseOK && c.operations > 0) {
-		parked, operations := c.parked, c.operations
-		if !c.waitAtMost(drainTimeout, func() bool { return c.parked != parked || c.operations != operations }) {
+		before := progress()
+		if !c.waitAtMost(drainTimeout, func() bool { return progress() != before }) {
 			return
 		}
 	}

@@ -176,8 +176,14 @@ func (consumer *consumer) lose(cause error) {
 }
 
 func (consumer *consumer) announceCancel() {
-	if ch := consumer.channel; ch.conn.hearsCancel {
-		ch.send(frame.Tagged(ch.number, frame.BasicCancel, consumer.tag))
+	ch := consumer.channel
+	switch notice := frame.Tagged(ch.number, frame.BasicCancel, consumer.tag); {
+	case !ch.conn.hearsCancel:
+	case ch.running == frame.QueueDelete:
+		// Clients that raise the notice as an error expect delete-ok first, as RabbitMQ sends it.
+		ch.afterAnswer = append(ch.afterAnswer, notice...)
+	default:
+		ch.send(notice)
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 type holding struct {
 	parked, parkedBytes     int // commands, on all channels
 	awaiting, awaitingBytes int // copies of publishes that have no outcome yet
+	runningBytes            int // of the commands whose operations run
+	copiesSpread            int // only ever grows, to show progress
 
 	publisher bool // the client has published
 	cutOff    bool // the node has been without a lease for blockAfter
@@ -21,6 +23,9 @@ const (
 	maxAwaitingBytes = 16 << 20
 	// maxParkedBytes is how far we read past commands that cannot run yet.
 	maxParkedBytes = 1 << 20
+	// maxRunningBytes stops reading while the channels' operations hold this much. Decoded, their
+	// tables can take twenty times more.
+	maxRunningBytes = 1 << 20
 	// commandOverhead is charged for each stored command besides its bytes, so that tiny ones are bounded too.
 	commandOverhead = 128
 )
@@ -31,7 +36,8 @@ func (h *holding) hasCredit() bool {
 
 // mustPause lets the reader past a single parked message of any size, to see what follows it.
 func (c *connection) mustPause() bool {
-	return (!c.hasCredit() || c.parked > 1 && c.parkedBytes > maxParkedBytes || c.repliesPiledUp()) && c.state == running
+	full := c.parked > 1 && c.parkedBytes > maxParkedBytes || c.runningBytes > maxRunningBytes
+	return (full || !c.hasCredit() || c.repliesPiledUp()) && c.state == running
 }
 
 // mayPublish must be asked after the publish was read: only then does the lease vouch for every
@@ -65,7 +71,7 @@ func (c *connection) updateBlocked(alarm string) {
 // mustWait reports whether earlier commands of the channel stand in this one's way. Settlements
 // overtake publishes that are held back, because draining is what ends an alarm.
 func (ch *channel) mustWait(command *frame.Command) bool {
-	return ch.busy || len(ch.backlog) > 0 && (ch.tx != nil || !command.Method.Settles())
+	return ch.busy() || len(ch.backlog) > 0 && (ch.tx != nil || !command.Method.Settles())
 }
 
 // givesUp reports whether the client is blocked and has chosen to close rather than wait.
@@ -93,7 +99,7 @@ func (c *connection) resumeHeld() {
 }
 
 func (ch *channel) resume() {
-	if !ch.busy && len(ch.backlog) > 0 && (ch.givesUp() || ch.conn.mayPublish()) {
+	if !ch.busy() && len(ch.backlog) > 0 && (ch.givesUp() || ch.conn.mayPublish()) {
 		ch.replay()
 	}
 }
@@ -103,7 +109,7 @@ func (ch *channel) replay() {
 	c, backlog := ch.conn, ch.backlog
 	ch.backlog = nil
 	for i, command := range backlog {
-		if ch.busy && ch.state == channelOpen && c.state == running && len(ch.backlog) == 0 {
+		if ch.busy() && ch.state == channelOpen && c.state == running && len(ch.backlog) == 0 {
 			ch.backlog = backlog[i:]
 			return
 		}

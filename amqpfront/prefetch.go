@@ -57,10 +57,10 @@ func (ch *channel) qos(arguments []byte) error {
 	}
 	if m.Global {
 		ch.channelPrefetch = int(m.PrefetchCount)
-		ch.shareSlots()
-	} else {
-		ch.consumerPrefetch = int(m.PrefetchCount)
+	} else { // As in RabbitMQ, this also lifts the channel's limit.
+		ch.consumerPrefetch, ch.channelPrefetch = int(m.PrefetchCount), 0
 	}
+	ch.shareSlots()
 	ch.reply(frame.BasicQosOK)
 	return nil
 }

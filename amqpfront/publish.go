@@ -41,6 +41,10 @@ func (ch *channel) publish(command *frame.Command) error {
 	if ch.tx != nil {
 		return ch.postpone(p, m.Mandatory)
 	}
+	if tooWide(p) {
+		ch.beginSpreading(p.Clone(), m.Mandatory)
+		return nil
+	}
 	ch.launch(p, m.Mandatory)
 	return nil
 }

@@ -95,7 +95,11 @@ func (ch *channel) commitPublishes(ctx context.Context) error {
 		if err := ch.conn.wait(ctx, ch.conn.hasCredit); err != nil {
 			return err
 		}
-		ch.launch(p.publication, p.mandatory)
+		if tooWide(p.publication) {
+			ch.spread(p.publication, p.mandatory)
+		} else {
+			ch.launch(p.publication, p.mandatory)
+		}
 	}
 	return ch.conn.wait(ctx, func() bool { return ch.confirms.unanswered.len() == 0 })
 }

@@ -47,6 +47,15 @@ func (p *Publication) Clone() *Publication {
 	}
 }
 
+// CopyFor returns a view of p that Send hands to the ith of its queues alone.
+func (p *Publication) CopyFor(i int) *Publication {
+	one := &Publication{Message: p.Message, head: p.head, treatment: p.treatment, queues: p.queues[i : i+1]}
+	if i > 0 {
+		one.Key = nil // A direct reply goes with the first.
+	}
+	return one
+}
+
 // Reset lets go of the last message.
 func (p *Publication) Reset() {
 	if cap(p.head) > maxKeptHead {
@@ -64,7 +73,7 @@ func (c *Client) Route(p *Publication, replies *Mailbox) error {
 		return err
 	}
 	if p.properties, err = amqp.ParseProperties(p.Properties); err != nil {
-		return err
+		return amqp.Errorf(amqp.FrameError, "cannot decode the message's properties: %v", err)
 	}
 	if p.properties.Flags&amqp.FlagUserID != 0 && string(p.properties.UserID) != c.user && !standing.impersonates {
 		return amqp.Errorf(amqp.PreconditionFailed,

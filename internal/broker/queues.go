@@ -195,6 +195,9 @@ func ConsumerOptions(q *topology.Queue, exclusive bool, arguments amqp.Table) (q
 	if exclusive && q.Behaviour.Settings.SingleActiveConsumer {
 		return options, QueueError(q, queue.ErrExclusiveUse)
 	}
+	if _, ok := arguments["x-stream-offset"]; ok {
+		return options, amqp.Errorf(amqp.PreconditionFailed, "invalid arg 'x-stream-offset' for %s: streams are not supported", describe(q))
+	}
 	if value, ok := arguments["x-priority"]; ok {
 		priority, ok := amqp.Integer(value)
 		if !ok {

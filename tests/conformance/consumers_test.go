@@ -250,3 +250,19 @@ func TestNoLocalIsIgnored(t *testing.T) {
 	f.fill(q, "m")
 	await(f, "its own message", deliveries)
 }
+
+func TestDeleteIsAnsweredBeforeItsOwnConsumerIsCancelled(t *testing.T) {
+	f := setup(t)
+	q, r := f.queue(nil), f.rawTuned(defaultTuning, "consumer_cancel_notify")
+	r.consume(1, q, "tag")
+	r.send(1, queueDelete, uint16(0), q, uint8(0))
+	r.expect(1, queueDeleteOk)
+	f.equal("cancelled tag", r.expect(1, basicCancel).shortstr(), "tag")
+}
+
+func TestStreamOffsetIsRefusedOnAQueue(t *testing.T) {
+	f := setup(t)
+	q := f.queue(nil)
+	got := f.refusal(func(ch *channel) error { return ch.tryConsume(q, false, amqp.Table{"x-stream-offset": "first"}) })
+	f.expectPrefix("reply text", got, "PRECONDITION_FAILED - invalid arg 'x-stream-offset' for queue '"+q+"'")
+}

@@ -128,6 +128,15 @@ var sharedPrefetchScenarios = map[string]func(f *fixture){
 		b.expect("e")
 		a.expectNothing()
 	},
+	"a later prefetch for consumers lifts it": func(f *fixture) {
+		q := f.queue(nil)
+		f.fill(q, "a", "b", "c")
+		ch := f.channel().sharedPrefetch(1)
+		c := ch.consume(q)
+		c.expect("a")
+		ch.prefetch(1)
+		c.expect("b", "c")
+	},
 	"a cancelled consumer's deliveries still count": func(f *fixture) {
 		q := f.queue(nil)
 		f.fill(q, "a", "b")

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"crypto/rand"
 	"math"
+	"slices"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -169,4 +171,43 @@ func TestFlowOnAndUpdateSecretAreAnswered(t *testing.T) {
 	f.must(f.admin.Flow(true))
 	f.must(f.admin.conn.UpdateSecret(uri.Password, "rotation"))
 	f.admin.expectOpen()
+}
+
+// Together the copies are more than Trefoil lets one connection have under way.
+func TestLargeMessageReachesManyQueuesInItsTurn(t *testing.T) {
+	t.Parallel()
+	bodies := []string{"before", strings.Repeat("x", 2<<20), "after"}
+	sendAll := func(ch *channel, x string) {
+		for _, body := range bodies {
+			ch.f.must(ch.send(x, "", text(body)))
+		}
+	}
+	for name, publish := range map[string]func(ch *channel, x string){
+		"just before a close": func(ch *channel, x string) {
+			sendAll(ch, x)
+			ch.f.must(ch.conn.Close())
+		},
+		"in a transaction": func(ch *channel, x string) {
+			sendAll(ch.transactional(), x)
+			ch.f.must(ch.TxCommit())
+		},
+		"confirmed": func(ch *channel, x string) {
+			for _, body := range bodies {
+				ch.f.equal("acked", ch.confirming().publishConfirmed(x, "", true, text(body)), true)
+			}
+		},
+	} {
+		subcase(t, name, func(f *fixture) {
+			x, ch := f.exchange("fanout", nil), f.connect().channel()
+			var queues []string
+			for range 10 {
+				queues = append(queues, f.boundQueue(x, ""))
+			}
+			publish(ch, x)
+			for _, q := range queues {
+				f.expectDepth(q, 3)
+				f.equal("bodies are intact and in order", slices.Equal(bodiesOf(f.drain(q)), bodies), true)
+			}
+		})
+	}
 }

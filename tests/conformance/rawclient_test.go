@@ -49,6 +49,8 @@ var (
 	exchangeDeclare   = method{40, 10}
 	queueDeclare      = method{50, 10}
 	queueDeclareOk    = method{50, 11}
+	queueDelete       = method{50, 40}
+	queueDeleteOk     = method{50, 41}
 	basicQos          = method{60, 10}
 	basicQosOk        = method{60, 11}
 	basicConsume      = method{60, 20}

@@ -70,6 +70,26 @@ func TestTrefoilMalformedContentIsAnswered(t *testing.T) {
 	}
 }
 
+func TestTrefoilArgumentsNestedTooDeepAreNamed(t *testing.T) {
+	f := trefoil(t)
+	nested := amqp.Table{}
+	for range 64 {
+		nested = amqp.Table{"in": nested}
+	}
+	f.queue(nested["in"].(amqp.Table))
+	got := f.refusal(func(ch *channel) error { return ch.declare(uniqueName(), nested) })
+	f.equal(got+" names the cause", strings.HasSuffix(got, "tables and arrays nest more than 64 deep"), true)
+}
+
+func TestTrefoilUnknownMethodsAreNotImplemented(t *testing.T) {
+	f := trefoil(t)
+	for channel, unknown := range []method{{10, 99}, {100, 10}} {
+		r := f.raw()
+		r.send(uint16(channel), unknown)
+		f.equal("method blamed", r.expectConnectionClose(amqp.NotImplemented), unknown)
+	}
+}
+
 func TestTrefoilHugeFrameIsRefusedUnread(t *testing.T) {
 	r := trefoil(t).raw()
 	r.write(encode(uint8(frameMethod), uint16(1), uint32(1<<32-1)))

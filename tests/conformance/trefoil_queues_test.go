@@ -245,3 +245,13 @@ func TestTrefoilTopicPatternFullOfHashes(t *testing.T) {
 	f.publishKeys(x, start+"y", start+"z")
 	f.expectContents(q, start+"z")
 }
+
+func TestTrefoilRecoverIsNoFailureToARetryingQueue(t *testing.T) {
+	f := trefoil(t)
+	q, ch := f.queue(amqp.Table{"x-delayed-retry-type": "failed", "x-delayed-retry-min": 600000}), f.channel()
+	f.fill(q, "m")
+	ch.get(q, "m")
+	f.must(ch.Recover(true))
+	f.must(ch.get(q, "m").Reject(true))
+	f.equal("ready messages", f.depth(q), 0)
+}

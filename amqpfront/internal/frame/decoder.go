@@ -7,6 +7,7 @@ type decoder struct {
 	all    []byte
 	at     int
 	failed bool
+	cause  error // if a table was at fault
 }
 
 func (d *decoder) take(n uint32) []byte {
@@ -65,7 +66,7 @@ func (d *decoder) table() amqp.Table {
 		return nil
 	}
 	table, err := amqp.DecodeTable(fields)
-	d.failed = err != nil
+	d.failed, d.cause = err != nil, err
 	return table
 }
 
@@ -73,6 +74,9 @@ func (d *decoder) table() amqp.Table {
 func (d *decoder) skipTicket() { d.take(2) }
 
 func (d *decoder) finish() error {
+	if d.cause != nil {
+		return amqp.Errorf(amqp.FrameError, "cannot decode %s: %v", octets(d.all), d.cause)
+	}
 	if d.failed || d.at != len(d.all) {
 		return amqp.Errorf(amqp.FrameError, "cannot decode %s", octets(d.all))
 	}

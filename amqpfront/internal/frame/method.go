@@ -1,5 +1,7 @@
 package frame
 
+import "slices"
+
 // Method is a class id in the high half and a method id in the low half, as on the wire.
 type Method uint32
 
@@ -85,3 +87,18 @@ const (
 
 // Settles reports whether the method is an ack, a nack or a reject.
 func (m Method) Settles() bool { return m == BasicAck || m == BasicNack || m == BasicReject }
+
+// Known reports whether the protocol has this method, for either peer to send.
+func (m Method) Known() bool { return slices.Contains(methodIDs[uint16(m>>16)], uint16(m)) }
+
+// methodIDs lists the methods of each class.
+var methodIDs = map[uint16][]uint16{
+	10: {10, 11, 20, 21, 30, 31, 40, 41, 50, 51, 60, 61, 70, 71},
+	20: {10, 11, 20, 21, 40, 41},
+	30: {10, 11},
+	40: {10, 11, 20, 21, 30, 31, 40, 51},
+	50: {10, 11, 20, 21, 30, 31, 40, 41, 50, 51},
+	60: {10, 11, 20, 21, 30, 31, 40, 50, 60, 70, 71, 72, 80, 90, 100, 110, 111, 120},
+	85: {10, 11},
+	90: {10, 11, 20, 21, 30, 31},
+}

@@ -37,7 +37,7 @@ type serveCommand struct {
 // nodeOptions are the flags that serve and dev share.
 type nodeOptions struct {
 	MaxMessageSize  size          `group:"Limits" env:"TREFOIL_MAX_MESSAGE_SIZE" default:"16MiB" placeholder:"SIZE" help:"Largest message body (${default})."`
-	ConsumerTimeout time.Duration `group:"Limits" env:"TREFOIL_CONSUMER_TIMEOUT" default:"30m" placeholder:"TIME" help:"Close a channel that holds a delivery for longer; 0 is never (${default})."`
+	ConsumerTimeout time.Duration `group:"Limits" env:"TREFOIL_CONSUMER_TIMEOUT" default:"30m" placeholder:"TIME" help:"Cancel a consumer that holds a delivery for longer; 0 is never (${default})."`
 	MemoryLimit     size          `group:"Limits" env:"TREFOIL_MEMORY_LIMIT" placeholder:"SIZE" help:"Block publishers above this much memory (60% of the machine's or container's)."`
 	DiskFreeLimit   size          `group:"Limits" env:"TREFOIL_DISK_FREE_LIMIT" default:"512MiB" placeholder:"SIZE" help:"Block publishers below this much free disk (${default})."`
 
