@@ -41,11 +41,17 @@ type source struct {
 }
 
 func (ch *channel) newSource(q *topology.Queue) *source {
-	s := &source{channel: ch, queue: q, session: ch.conn.client.Session(q.ID), timeout: ch.conn.server.config.ConsumerTimeout}
+	s := &source{channel: ch, session: ch.conn.client.Session(q.ID)}
+	s.follow(q)
+	return s
+}
+
+// follow takes up the queue as it is now, which a policy may change. Earlier deliveries keep their deadlines.
+func (s *source) follow(q *topology.Queue) {
+	s.queue, s.timeout = q, s.channel.conn.server.config.ConsumerTimeout
 	if q.Behaviour.HasConsumerTimeout {
 		s.timeout = q.Behaviour.ConsumerTimeout
 	}
-	return s
 }
 
 // track gives a delivery the next tag, and sees to its settlement.

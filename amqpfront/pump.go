@@ -133,6 +133,7 @@ func (consumer *consumer) deliverPending(p *pump) {
 		return
 	}
 
+	s.follow(c.broker.Latest(s.queue))
 	for i, d := range deliveries {
 		if payloads[i] == nil {
 			consumer.hold(-1) // No good copy is left, and Load has settled it.

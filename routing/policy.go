@@ -42,7 +42,7 @@ func (s *state) putPolicy(c topology.PutPolicy) (plan, error) {
 	if err != nil {
 		return plan{}, err
 	}
-	return s.replacePolicies(v, policies), nil
+	return s.replacePolicies(v, policies, c.Policy.Name, c.Policy.Operator), nil
 }
 
 func (s *state) deletePolicy(c topology.DeletePolicy) plan {
@@ -50,20 +50,27 @@ func (s *state) deletePolicy(c topology.DeletePolicy) plan {
 	if v == nil {
 		return plan{}
 	}
-	return s.replacePolicies(v, v.policySet().Without(c.Name, c.Operator))
+	return s.replacePolicies(v, v.policySet().Without(c.Name, c.Operator), c.Name, c.Operator)
 }
 
-func (s *state) replacePolicies(v *vhost, policies *topology.PolicySet) plan {
+// replacePolicies takes a set that differs in the one policy that is named.
+func (s *state) replacePolicies(v *vhost, policies *topology.PolicySet, name string, operator bool) plan {
 	if policies == v.policySet() {
 		return plan{}
 	}
 	return plan{do: func(notice *topology.Notice) {
 		v.policies.Store(policies)
+		concerns := policies.Concerns(name, operator)
 		for x := range v.exchanges.values() {
-			x.follow(policies)
+			if concerns(x.Name, *x.policy.Load()) {
+				x.follow(policies)
+			}
 		}
 		for q := range v.queues.values() {
 			old := q.Load()
+			if !concerns(old.Name, old.Policy) {
+				continue
+			}
 			altered := policies.ApplyToQueue(old)
 			if altered.Behaviour != old.Behaviour {
 				altered.Configured = s.next()

@@ -32,6 +32,9 @@ func (b *Broker) Gate() *auth.Gate { return b.gate }
 // ClusterName is the name that clients are told.
 func (b *Broker) ClusterName() string { return b.table.ClusterName() }
 
+// Latest returns the queue under the current policies, or q itself once it is deleted.
+func (b *Broker) Latest(q *topology.Queue) *topology.Queue { return cmp.Or(b.table.QueueByID(q.ID), q) }
+
 // enter ties the client to its user and its vhost as they are now, so that later ones of the same
 // names do not inherit it.
 func (c *Client) enter() error {

@@ -44,9 +44,16 @@ type compiledPolicy struct {
 
 // Get returns a policy, or nil.
 func (s *PolicySet) Get(name string, operator bool) *Policy {
+	if p := s.find(name, operator); p != nil {
+		return &p.Policy
+	}
+	return nil
+}
+
+func (s *PolicySet) find(name string, operator bool) *compiledPolicy {
 	for _, p := range s.policies {
 		if p.Name == name && p.Operator == operator {
-			return &p.Policy
+			return p
 		}
 	}
 	return nil
@@ -101,6 +108,18 @@ func compilePolicy(p Policy) (*compiledPolicy, error) {
 	definition, sizeErr := CopyArguments(p.Definition)
 	p.Definition = definition
 	return &compiledPolicy{p, compiled}, cmp.Or(checkName("name", p.Name), patternErr, sizeErr, p.checkDefinition())
+}
+
+// Concerns returns a test for what a change to one policy can affect: whatever it applied to, and
+// whatever it matches now. That spares the rest a comparison with every policy.
+func (s *PolicySet) Concerns(policy string, operator bool) func(name string, was AppliedPolicy) bool {
+	var now pattern
+	if p := s.find(policy, operator); p != nil {
+		now = p.pattern
+	}
+	return func(name string, was AppliedPolicy) bool {
+		return was.Name == policy || was.Operator == policy || now.match(name)
+	}
 }
 
 // ApplyToQueue returns the queue under these policies, which is q itself if nothing would differ.
