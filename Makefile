@@ -8,7 +8,7 @@ GOLANGCI_LINT ?= $(TOOLS)/golangci-lint
 # The version that the go command recorded in the binary: a tag, or else the commit.
 VERSION = $(shell go version -m bin/trefoil | awk '$$1 == "mod" { sub(/^v/, "", $$3); print $$3 == "(devel)" ? "0.0.0" : $$3 }')
 
-.PHONY: build test lint proto clients chaos install tarball deb clean
+.PHONY: build test lint proto clients chaos compose install tarball deb clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags=-s -o bin/trefoil ./cmd/node
@@ -18,7 +18,7 @@ test:
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...
-	$(GOLANGCI_LINT) run --build-tags chaos,clients ./...
+	$(GOLANGCI_LINT) run --build-tags chaos,clients,compose ./...
 
 $(TOOLS)/golangci-lint:
 	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -36,6 +36,11 @@ clients:
 # Half an hour of mixed faults. Those of the network need root, ip and nft.
 chaos:
 	go test ./tests/chaos -run Mixed -count 1 -timeout 0 -v -chaos.seeds 20 -chaos.duration 90s
+
+# deploy/compose under faults. It needs Docker.
+compose:
+	$(MAKE) build GOOS=linux
+	go test -tags compose -count 1 -v ./tests/compose
 
 # It builds only if there is no binary, so that `make && sudo make install` needs no Go under sudo.
 install:
