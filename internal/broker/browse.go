@@ -53,14 +53,14 @@ const (
 
 // Browse returns up to limit messages that pass the filter, by rising id, with at most bodyBytes of
 // each body. It changes nothing in the queue.
-func (c *Client) Browse(ctx context.Context, name string, f Filter, after queue.MessageID, limit, bodyBytes int) (Browsing, error) {
+func (c *Client) Browse(ctx context.Context, name string, f Filter, from Cursor, limit, bodyBytes int) (Browsing, error) {
 	q, err := c.Source(ctx, name)
 	if err != nil {
 		return Browsing{}, err
 	}
 	var found []Browsed
 	var size int
-	s := &search{client: c, queue: q, filter: f, at: Cursor{After: after}, loads: true}
+	s := &search{client: c, queue: q, filter: f, at: from, loads: true}
 	pageSize := limit
 	if f.readsPayload() {
 		pageSize = queue.MaxListed
@@ -105,7 +105,7 @@ func (s *search) next() Cursor {
 // step lists up to n messages, and shows those that pass the filter to visit until it returns false.
 func (s *search) step(ctx context.Context, n int, visit func(queue.Listing, Message) bool) error {
 	page, err := await(ctx, func(done func(queue.Page, error)) {
-		s.client.Session(s.queue.ID).Browse(s.at.After, s.filter.States, n, done)
+		s.client.Session(s.queue.ID).Browse(s.at.After, s.filter.States, min(n, maxScanned-s.scanned), done)
 	}, nil)
 	if err != nil {
 		return QueueError(s.queue, err)

@@ -8,6 +8,9 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
+// maxExplainedHeaders, in bytes, is as much as the usual frame lets a publisher send.
+const maxExplainedHeaders = 128 << 10
+
 // Discards is the node's ledger of dropped messages.
 func (b *Broker) Discards() *discard.Ledger { return b.discards }
 
@@ -38,6 +41,10 @@ func (c *Client) Explain(ctx context.Context, exchange, key string, headers amqp
 	}
 	p := payload{Message: Message{Exchange: []byte(exchange), Key: []byte(key)}}
 	properties := amqp.Properties{Flags: amqp.FlagHeaders, Headers: amqp.SetFields(nil, headers)}
+	if len(properties.Headers) > maxExplainedHeaders {
+		return topology.Explanation{}, amqp.Errorf(amqp.PreconditionFailed,
+			"headers take %d bytes, expected at most %d", len(properties.Headers), maxExplainedHeaders)
+	}
 	if err := p.adapt(&properties, nil); err != nil {
 		return topology.Explanation{}, err
 	}

@@ -52,6 +52,7 @@ func (a *API) routes() []route {
 		{"GET /api/exchanges/{vhost}/{exchange}/bindings/source", management, a.listBindingsFromExchange},
 		{"GET /api/exchanges/{vhost}/{exchange}/bindings/destination", management, a.listBindingsToExchange},
 		{"POST /api/exchanges/{vhost}/{exchange}/publish", management, a.publish},
+		{"POST /api/exchanges/{vhost}/{exchange}/explain", management, a.explainRoute},
 
 		{"GET /api/queues", management, a.listQueues},
 		{"GET /api/queues/{vhost}", management, a.listQueues},
@@ -61,6 +62,12 @@ func (a *API) routes() []route {
 		{"GET /api/queues/{vhost}/{queue}/bindings", management, a.listBindingsToQueue},
 		{"DELETE /api/queues/{vhost}/{queue}/contents", management, a.purgeQueue},
 		{"POST /api/queues/{vhost}/{queue}/get", management, a.takeMessages},
+		{"GET /api/queues/{vhost}/{queue}/messages", management, a.browseMessages},
+		{"POST /api/queues/{vhost}/{queue}/remove", management, a.removeMessages},
+		{"POST /api/queues/{vhost}/{queue}/replay", management, a.replayMessages},
+
+		{"GET /api/discarded", management, a.getDiscarded},
+		{"GET /api/discarded/{vhost}", management, a.getDiscarded},
 
 		{"GET /api/bindings", management, a.listBindings},
 		{"GET /api/bindings/{vhost}", management, a.listBindings},

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/trefoil-mq/trefoil/cluster"
+	"github.com/trefoil-mq/trefoil/internal/discard"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/stats"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -34,6 +35,7 @@ type Sources struct {
 	Cluster  Cluster
 	Stats    *stats.Collector
 	Replicas interface{ Reports() []queue.Report }
+	Discards *discard.Ledger
 }
 
 // Cluster is what metrics need of the node's membership.

@@ -95,6 +95,7 @@ func (s *scrape) replicas() (own []subject) {
 func (s *scrape) summary() (queues, replicas []subject) {
 	s.node()
 	queues, unavailable := s.spokenFor()
+	s.discards(queues)
 	s.gauge("rabbitmq_queues", "Queues that this node reports.", uint64(len(queues)))
 	s.gauge("trefoil_queues_unavailable", "Queues in the cluster of which this node reaches no majority.", unavailable)
 

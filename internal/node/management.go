@@ -13,8 +13,11 @@ func (n *Node) manage(pages, metricsMux *http.ServeMux) http.Handler {
 	collector := stats.New(stats.Config{
 		Self: n.directory.Node(), Version: n.config.Version, Listeners: n.describeListeners(),
 		Table: n.table, Mesh: n.mesh, Front: n.front, Replicas: n.queues, Lease: n.cluster, Alarms: n.alarms,
+		Discards: n.broker.Discards(),
 	})
-	n.metrics.Mount(metricsMux, metrics.Sources{Name: n.Name(), Table: n.table, Cluster: n.cluster, Stats: collector, Replicas: n.queues})
+	n.metrics.Mount(metricsMux, metrics.Sources{
+		Name: n.Name(), Table: n.table, Cluster: n.cluster, Stats: collector, Replicas: n.queues, Discards: n.broker.Discards(),
+	})
 	config := httpapi.Config{
 		Table: n.table, Cluster: n.cluster, Broker: n.broker, Stats: collector, Ready: n.Ready,
 		MaxMessageSize: n.front.MaxMessageSize(), Version: n.config.Version, Logger: n.logger,

@@ -30,12 +30,13 @@ const (
 	aboutQueues
 	aboutClients
 	closeConnections
+	aboutDiscards
 )
 
 // askTimeout bounds the wait for a node that is linked but slow. The mesh gives up on a frozen one sooner.
 const askTimeout = time.Second
 
-func (c *Collector) answer(_ context.Context, _ ids.Node, request peer.Message) (peer.Message, error) {
+func (c *Collector) answer(ctx context.Context, _ ids.Node, request peer.Message) (peer.Message, error) {
 	q, err := decode[question](request)
 	if err != nil {
 		return peer.Message{}, err
@@ -47,6 +48,8 @@ func (c *Collector) answer(_ context.Context, _ ids.Node, request peer.Message) 
 		return encode(c.config.Replicas.Reports())
 	case aboutClients:
 		return encode(c.config.Front.Connections())
+	case aboutDiscards:
+		return encode(c.ledger(ctx))
 	case closeConnections:
 		c.config.Front.CloseConnections(q.Selection, q.Reason)
 		return encode(true)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/alarm"
+	"github.com/trefoil-mq/trefoil/internal/discard"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -17,9 +18,10 @@ import (
 // Collector answers other nodes' questions about this one, and asks them the same. It is safe for
 // concurrent use.
 type Collector struct {
-	Nodes   *Survey[Nodes]
-	Queues  *Survey[Queues]
-	Clients *Survey[Clients]
+	Nodes    *Survey[Nodes]
+	Queues   *Survey[Queues]
+	Clients  *Survey[Clients]
+	Discards *Survey[map[ids.Node]Ledger]
 
 	config  Config
 	started time.Time
@@ -39,6 +41,7 @@ type Config struct {
 	Mesh      Mesh
 	Front     Front
 	Replicas  Replicas
+	Discards  *discard.Ledger
 	Lease     interface{ Leased() bool }
 	Alarms    interface{ Usage() alarm.Usage }
 }
@@ -69,6 +72,7 @@ func New(config Config) *Collector {
 	c.Nodes = newSurvey(func() Nodes { return askAll[*Node](c, question{Subject: aboutNode}) })
 	c.Queues = newSurvey(func() Queues { return mergeReports(askAll[[]queue.Report](c, question{Subject: aboutQueues})) })
 	c.Clients = newSurvey(func() Clients { return mergeClients(askAll[[]activity.Connection](c, question{Subject: aboutClients})) })
+	c.Discards = newSurvey(func() map[ids.Node]Ledger { return askAll[Ledger](c, question{Subject: aboutDiscards}) })
 	config.Table.Watch(c.countQueueChurn)
 	config.Mesh.Respond(peer.Admin, c.answer)
 	return c

@@ -14,7 +14,8 @@ func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
 		m.totals.discarded[queue.Duplicate]++
 		return queue.Stored
 	}
-	msg := message{id: id, size: uint32(len(record))}
+	var msg message
+	msg.id, msg.size = id, uint32(len(record))
 	m.describe(&meta, &msg)
 
 	if m.settings.Overflow != queue.DropHead && !m.fits(&msg) {

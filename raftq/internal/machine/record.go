@@ -3,7 +3,6 @@ package machine
 import (
 	"errors"
 	"hash/crc32"
-	"math/bits"
 
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -89,8 +88,17 @@ func recordSize(b []byte) int {
 }
 
 func payloadAt(record []byte) int {
-	flags := record[recordFlagsAt]
-	return recordHeaderSize + 8*bits.OnesCount8(flags&(recordHasTTL|recordHasDelay)) + keySize*bits.OnesCount8(flags&recordHasKey)
+	at, flags := recordHeaderSize, record[recordFlagsAt]
+	if flags&recordHasTTL != 0 {
+		at += 8
+	}
+	if flags&recordHasDelay != 0 {
+		at += 8
+	}
+	if flags&recordHasKey != 0 {
+		at += keySize
+	}
+	return at
 }
 
 // decodeMeta fills in a zero Meta.

@@ -1,0 +1,101 @@
+package httpapi
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/discard"
+	"github.com/trefoil-mq/trefoil/internal/text"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// discarded is the ledger of the whole cluster, as far as the user may see it.
+type discarded struct {
+	Total       uint64                    `json:"total"`
+	ByReason    map[discard.Reason]uint64 `json:"by_reason"`
+	Counts      []discardCount            `json:"counts"`
+	Unroutable  []unroutableKey           `json:"unroutable"`
+	Unreachable []string                  `json:"unreachable"`
+}
+
+type discardCount struct {
+	VHost  text.Name      `json:"vhost"`
+	Kind   discard.Kind   `json:"kind"`
+	Name   text.Name      `json:"name"`
+	Reason discard.Reason `json:"reason"`
+	Count  uint64         `json:"count"`
+}
+
+type unroutableKey struct {
+	VHost      text.Name  `json:"vhost"`
+	Exchange   text.Name  `json:"exchange"`
+	Key        text.Name  `json:"routing_key"`
+	Count      uint64     `json:"count"`
+	LastAt     int64      `json:"last_at"`
+	NearMisses []nearMiss `json:"near_misses"`
+}
+
+func (a *API) getDiscarded(r *request) (answer, error) {
+	queues, ledgers := a.stats.Queues.Now(), a.stats.Discards.Now()
+	counts, visible := discard.Counts{}, map[string]bool{}
+	for _, vhost := range a.vhostsOf(r) {
+		visible[vhost.Name] = true
+		for _, q := range a.table.QueuesIn(vhost.Name) {
+			counts.AddQueue(q, new(queues.Of(q).Counts))
+		}
+	}
+	var recent [][]discard.Key
+	for _, ledger := range ledgers {
+		recent = append(recent, ledger.Recent)
+		for line, n := range ledger.Counts {
+			if visible[line.VHost] {
+				counts[line] += n
+			}
+		}
+	}
+	d := describeCounts(counts)
+	for _, key := range discard.Merge(recent...) {
+		if visible[key.VHost] && len(d.Unroutable) < discard.MaxRecent {
+			d.Unroutable = append(d.Unroutable, describeUnroutable(key))
+		}
+	}
+	for _, member := range a.table.Members() {
+		if _, answered := ledgers[member.ID]; !answered {
+			d.Unreachable = append(d.Unreachable, member.Name)
+		}
+	}
+	return one(r, d)
+}
+
+// describeCounts puts the largest first.
+func describeCounts(counts discard.Counts) discarded {
+	d := discarded{ByReason: map[discard.Reason]uint64{}, Counts: []discardCount{}, Unroutable: []unroutableKey{}, Unreachable: []string{}}
+	for _, reason := range discard.Reasons() {
+		d.ByReason[reason] = 0
+	}
+	for line, n := range counts {
+		d.Total += n
+		d.ByReason[line.Reason] += n
+		d.Counts = append(d.Counts, discardCount{text.Name(line.VHost), line.Kind, text.Name(line.Name), line.Reason, n})
+	}
+	slices.SortFunc(d.Counts, func(a, b discardCount) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name),
+			cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Reason, b.Reason))
+	})
+	return d
+}
+
+func describeUnroutable(key discard.Key) unroutableKey {
+	described := unroutableKey{
+		VHost: text.Name(key.VHost), Exchange: text.Name(key.Exchange), Key: text.Name(key.RoutingKey),
+		Count: key.Count, LastAt: key.LastAt.UnixMilli(), NearMisses: []nearMiss{},
+	}
+	for _, miss := range key.NearMisses {
+		link := describeLink(topology.Binding{
+			Source: miss.Source, Destination: miss.Destination, ToExchange: miss.ToExchange, Key: miss.Key,
+			Arguments: decodeFields(miss.Arguments),
+		})
+		described.NearMisses = append(described.NearMisses, nearMiss{link, miss.Differences, miss.Detail})
+	}
+	return described
+}

@@ -1,0 +1,121 @@
+package features
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
+)
+
+func TestKeysThatNearlyMatchShowUpWithTheirDifference(t *testing.T) {
+	t.Parallel()
+	c := connect(t, 0)
+	q, x := c.queue("q", nil), c.exchange("x", "direct", nil)
+	c.bind(x, "moi", q)
+	want := map[string]string{"Moi": "case", "MOI": "case", "moi ": "whitespace", " moi": "whitespace"}
+	for i, key := range slices.Sorted(maps.Keys(want)) {
+		connect(t, i%3).publish(x, key, message("m", nil))
+	}
+	c.eventually("four discards are counted", func() bool { return c.discards(x)["unroutable"] == 4 })
+	got := map[string]string{}
+	for _, key := range ask[ledger](c, http.MethodGet, "/api/discarded/%2F", "").Unroutable {
+		if key.Exchange == x && len(key.NearMisses) == 1 {
+			if miss := key.NearMisses[0]; miss.Key == "moi" && strings.Contains(miss.Detail, strconv.Quote(key.Key)) {
+				got[key.Key] = strings.Join(miss.Differences, " ")
+			}
+		}
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	if n := c.scraped(x, "unroutable"); n != 4 {
+		t.Errorf("Prometheus has %d", n)
+	}
+	c.eventually("the key is logged", func() bool { return strings.Contains(c.node.Log(), "differs from the binding key") })
+}
+
+// scraped sums one series of discards over the nodes.
+func (c client) scraped(name, reason string) (sum int) {
+	for _, node := range cluster.Nodes() {
+		request, err := http.NewRequestWithContext(c.t.Context(), http.MethodGet, "http://"+node.Address(testbed.Metrics)+"/metrics", nil)
+		c.must(err)
+		response, err := http.DefaultClient.Do(request)
+		c.must(err)
+		text, err := io.ReadAll(response.Body)
+		c.must(err)
+		c.must(response.Body.Close())
+		for line := range strings.Lines(string(text)) {
+			if strings.HasPrefix(line, "trefoil_discarded_messages_total{") && strings.Contains(line, fmt.Sprintf("name=%q,reason=%q", name, reason)) {
+				n, err := strconv.Atoi(strings.Fields(line)[1])
+				c.must(err)
+				sum += n
+			}
+		}
+	}
+	return sum
+}
+
+func TestAQueuesDiscardsAreCountedOnceAndOutliveIt(t *testing.T) {
+	t.Parallel()
+	c := connect(t, 1)
+	q := c.queue("q", amqp.Table{"x-max-length": 2, "x-delivery-limit": 0, "x-message-deduplication": true})
+	expiring := message("expired", nil)
+	expiring.Expiration = "0"
+	c.publish("", q, expiring, withID("overflow", "1"), withID("duplicate", "1"), message("rejected", nil), message("delivery_limit", nil))
+	c.kill(q)
+	c.must(c.take(q).Reject(true))
+	c.publish("", q, message("removed", nil), message("purged", nil))
+	c.act("remove", q, `{"filter": {"contains": "removed"}}`)
+	_, err := c.QueuePurge(q, false)
+	c.must(err)
+	c.publish("", q, message("deleted", nil))
+	want := map[string]int{"expired": 1, "overflow": 1, "duplicate": 1, "rejected": 1, "delivery_limit": 1, "removed": 1, "purged": 1}
+	counted := func() bool { return maps.Equal(c.discards(q), want) && c.scraped(q, "purged") == 1 }
+	c.eventually("each reason is counted", counted)
+	_, err = c.QueueDelete(q, false, false, false)
+	c.must(err)
+	want["deleted"] = 1
+	c.eventually("the deleted queue's counts are in the ledger", counted)
+}
+
+func TestExplainGivesPathsAndPublishesNothing(t *testing.T) {
+	t.Parallel()
+	c := connect(t, 2)
+	reached, missed := c.queue("reached", nil), c.queue("missed", nil)
+	front, back := c.exchange("front", "topic", nil), c.exchange("back", "headers", nil)
+	c.must(c.ExchangeBind(back, "order.#", front, false, nil))
+	c.must(c.QueueBind(reached, "", back, false, amqp.Table{"version": "2"}))
+	c.must(c.QueueBind(missed, "", back, false, amqp.Table{"version": 2}))
+	got := ask[struct {
+		Queues     []string
+		Paths      []struct{ Steps []struct{ Destination string } }
+		NearMisses []nearMiss `json:"near_misses"`
+	}](c, http.MethodPost, "/api/exchanges/%2F/"+front+"/explain", `{"routing_key": "order.eu", "headers": {"version": "2"}}`)
+	if !slices.Equal(got.Queues, []string{reached}) || got.Paths[0].Steps[0].Destination != back ||
+		len(got.NearMisses) != 1 || got.NearMisses[0].Differences[0] != "header_type" {
+		t.Errorf("got %+v", got)
+	}
+	c.holds(reached)
+}
+
+func TestPoliciesTurnOnRetryAndDeduplication(t *testing.T) {
+	t.Parallel()
+	c := connect(t, 0)
+	q := c.queue("q", nil)
+	ask[struct{}](c, http.MethodPut, "/api/policies/%2F/"+q,
+		fmt.Sprintf(`{"pattern": %q, "definition": {"message-deduplication": true, "delayed-retry-min": 3600000}}`, q))
+	c.publish("", q, withID("first", "1"), withID("again", "1"))
+	c.must(c.take(q).Reject(true))
+	c.holds(q)
+	if got := c.browse(q, "state=delayed"); got.String() != "first" || got.Items[0].Returns != 1 {
+		t.Errorf("got %+v", got.Items)
+	}
+}
