@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"reflect"
 	"runtime"
 	"runtime/debug"
 	"syscall"
@@ -15,8 +16,11 @@ import (
 type commands struct {
 	Dev     devCommand     `cmd:"" group:"Run" help:"Run a three-node cluster on this machine."`
 	Serve   serveCommand   `cmd:"" group:"Run" help:"Run one node."`
+	Bench   benchCommand   `cmd:"" group:"Run" help:"Measure the throughput and latency of any AMQP 0-9-1 broker."`
 	Secret  secretCommand  `cmd:"" group:"Run" help:"Make a cluster secret."`
 	Version versionCommand `cmd:"" group:"Run" help:"Show the version."`
+
+	adminCommands
 
 	Ready   readyCommand   `cmd:"" group:"Maintain" help:"Ask whether a node can serve clients."`
 	Drain   drainCommand   `cmd:"" group:"Maintain" help:"Move leadership off a node before maintenance."`
@@ -48,7 +52,15 @@ func newParser() *kong.Kong {
 		kong.Name("trefoil"),
 		kong.Description("Trefoil is a clustered AMQP 0-9-1 broker. `trefoil dev` starts a cluster to try."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 120}),
+		kong.KindMapper(reflect.String, kong.MapperFunc(keepBytes)),
 	)
+}
+
+// keepBytes reads a string argument. Kong's own reader replaces bytes that are not UTF-8.
+func keepBytes(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	target.SetString(token.String())
+	return err
 }
 
 type versionCommand struct{}

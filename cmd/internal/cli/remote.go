@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// slowAfter is how long a request may take before we say that we are still waiting.
-	slowAfter = 3 * time.Second
+	// waitingInterval is how often we say that a request is still under way.
+	waitingInterval = 3 * time.Second
 	// maxRefusalBytes bounds what is read of an error's body.
 	maxRefusalBytes = 64 << 10
 )
@@ -35,7 +35,7 @@ type remote struct {
 type endpoint struct {
 	Node    string        `group:"Connection" env:"TREFOIL_NODE" default:"127.0.0.1:15672" placeholder:"ADDR" help:"HTTP address or URL of any node (${default})."`
 	CACert  string        `group:"Connection" name:"ca-cert" env:"TREFOIL_CA_CERT" placeholder:"FILE" help:"PEM certificates to trust for an https:// node, in place of the system's."`
-	Timeout time.Duration `group:"Connection" env:"TREFOIL_TIMEOUT" default:"2m" placeholder:"TIME" help:"How long to wait for each answer (${default})."`
+	Timeout time.Duration `group:"Connection" env:"TREFOIL_TIMEOUT" default:"${timeout=1m}" placeholder:"TIME" help:"How long to wait for each answer (${default})."`
 
 	client *http.Client
 }
@@ -79,7 +79,7 @@ func (e *endpoint) send(ctx context.Context, method, path string, body []byte, l
 		request.SetBasicAuth(login.Username(), password)
 	}
 	host := request.URL.Host
-	defer time.AfterFunc(slowAfter, func() { fmt.Fprintf(os.Stderr, "waiting for %s to finish...\n", host) }).Stop()
+	go showWaiting(ctx, host)
 	response, err := e.client.Do(request)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
@@ -94,6 +94,17 @@ func (e *endpoint) send(ctx context.Context, method, path string, body []byte, l
 		return nil, explain(response)
 	}
 	return io.ReadAll(response.Body)
+}
+
+func showWaiting(ctx context.Context, host string) {
+	for waited := waitingInterval; ; waited += waitingInterval {
+		select {
+		case <-time.After(waitingInterval):
+			fmt.Fprintf(os.Stderr, "waiting for %s: %s so far\n", host, waited)
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func (e *endpoint) newRequest(ctx context.Context, method, path string, body []byte) (*http.Request, error) {

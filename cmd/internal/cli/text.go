@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -23,4 +24,18 @@ func printable(text string) string {
 		text = text[width:]
 	}
 	return out.String()
+}
+
+// printableJSON does the same in JSON's own escapes. Such characters can only be inside its strings.
+func printableJSON(document string) (out []byte) {
+	for _, r := range document {
+		if r == '\n' || strconv.IsPrint(r) {
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return out
 }

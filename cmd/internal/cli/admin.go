@@ -1,0 +1,28 @@
+package cli
+
+// adminCommands are the commands that use the management API.
+type adminCommands struct {
+	Status      statusCommand      `cmd:"" group:"Inspect" help:"Show whether the cluster is healthy, and what is wrong."`
+	Queues      queueCommands      `cmd:"" group:"Inspect" help:"List, declare and delete queues."`
+	Exchanges   exchangesCommand   `cmd:"" group:"Inspect" help:"List exchanges."`
+	Bindings    bindingsCommand    `cmd:"" group:"Inspect" help:"List bindings."`
+	Connections connectionCommands `cmd:"" group:"Inspect" help:"List and close connections."`
+	Channels    channelsCommand    `cmd:"" group:"Inspect" help:"List channels."`
+	Consumers   consumersCommand   `cmd:"" group:"Inspect" help:"List consumers."`
+
+	Publish publishCommand `cmd:"" group:"Messages" help:"Publish one message."`
+	Get     getCommand     `cmd:"" group:"Messages" help:"Show or take messages from the head of a queue."`
+	Purge   purgeCommand   `cmd:"" group:"Messages" help:"Discard a queue's ready messages."`
+
+	Vhosts      vhostCommands      `cmd:"" group:"Configure" help:"List, add and delete virtual hosts."`
+	Users       userCommands       `cmd:"" group:"Configure" help:"List, add, change and delete users."`
+	Permissions permissionCommands `cmd:"" group:"Configure" help:"List, set and delete users' permissions."`
+	Policies    policyCommands     `cmd:"" group:"Configure" help:"List, set and delete policies."`
+	Definitions definitionCommands `cmd:"" group:"Configure" help:"Export or import the whole configuration, in RabbitMQ's format."`
+}
+
+// inVhost is the flag of a command on one object.
+type inVhost struct {
+	Vhost string `default:"/" placeholder:"NAME" help:"Virtual host (${default})."`
+	remote
+}

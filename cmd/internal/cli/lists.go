@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"context"
+	"net/http"
+)
+
+var (
+	vhostColumn     = column{"VHOST", "vhost"}
+	nameColumn      = column{"NAME", "name"}
+	userColumn      = column{"USER", "user"}
+	argumentsColumn = column{"ARGUMENTS", "arguments"}
+)
+
+type exchangesCommand struct{ listing }
+
+func (exchangesCommand) Help() string {
+	return "The default exchange is shown as \"\".\n\nExample:\n\n\ttrefoil exchanges --vhost shop"
+}
+
+func (c *exchangesCommand) Run(ctx context.Context) error {
+	return c.list(ctx, "exchanges", vhostColumn, nameColumn, column{"TYPE", "type"}, column{"DURABLE", "durable"},
+		column{"INTERNAL", "internal"}, column{"POLICY", "policy"}, argumentsColumn)
+}
+
+type bindingsCommand struct{ listing }
+
+func (bindingsCommand) Help() string {
+	return "Those of the default exchange have the source \"\".\n\nExample:\n\n\ttrefoil bindings --vhost shop"
+}
+
+func (c *bindingsCommand) Run(ctx context.Context) error {
+	return c.list(ctx, "bindings", vhostColumn, column{"SOURCE", "source"}, column{"DESTINATION", "destination"},
+		column{"KIND", "destination_type"}, column{"KEY", "routing_key"}, argumentsColumn)
+}
+
+type channelsCommand struct{ listing }
+
+func (channelsCommand) Help() string { return "Example:\n\n\ttrefoil channels --json" }
+
+func (c *channelsCommand) Run(ctx context.Context) error {
+	return c.listBelowVhost(ctx, "channels", vhostColumn, nameColumn, userColumn, column{"CONSUMERS", "consumer_count"},
+		column{"PREFETCH", "prefetch_count"}, column{"UNACKED", "messages_unacknowledged"}, column{"CONFIRMS", "confirm"})
+}
+
+type consumersCommand struct{ listing }
+
+func (consumersCommand) Help() string { return "Example:\n\n\ttrefoil consumers --vhost shop" }
+
+func (c *consumersCommand) Run(ctx context.Context) error {
+	return c.list(ctx, "consumers", column{"VHOST", "queue.vhost"}, column{"QUEUE", "queue.name"}, column{"TAG", "consumer_tag"},
+		column{"ACKS", "ack_required"}, column{"PREFETCH", "prefetch_count"}, column{"ACTIVE", "active"}, column{"CHANNEL", "channel_details.name"})
+}
+
+type connectionCommands struct {
+	List  connectionsList  `cmd:"" default:"withargs" help:"List connections."`
+	Close connectionsClose `cmd:"" help:"Close a connection. Its client gets 320 CONNECTION_FORCED."`
+}
+
+func (connectionCommands) Help() string {
+	return "Examples:\n\n\ttrefoil connections\n\ttrefoil connections close '10.0.0.7:51234 -> 10.0.0.1:5672'"
+}
+
+type connectionsList struct{ listing }
+
+func (c *connectionsList) Run(ctx context.Context) error {
+	return c.listBelowVhost(ctx, "connections", vhostColumn, nameColumn, userColumn, column{"NODE", "node"}, column{"STATE", "state"},
+		column{"CHANNELS", "channels"}, column{"CLIENT", "client_properties.connection_name"})
+}
+
+type connectionsClose struct {
+	Name string `arg:"" help:"Its name in the list."`
+	remote
+}
+
+func (c *connectionsClose) Run(ctx context.Context) error {
+	// Closing a connection that does not exist is a success to the API.
+	path, subject := apiPath("connections", c.Name), named("connection", c.Name)
+	_, err := c.call(ctx, http.MethodGet, path, nil)
+	if err == nil {
+		_, err = c.call(ctx, http.MethodDelete, path, nil)
+	}
+	return conclude("Closed", subject, err)
+}

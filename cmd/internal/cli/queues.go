@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+)
+
+type queueCommands struct {
+	List    queuesList    `cmd:"" default:"withargs" help:"List queues."`
+	Declare queuesDeclare `cmd:"" help:"Declare a durable queue."`
+	Delete  queuesDelete  `cmd:"" help:"Delete a queue and its messages."`
+}
+
+func (queueCommands) Help() string {
+	return `Examples:
+
+	trefoil queues
+	trefoil queues --vhost shop --json
+	trefoil queues declare orders --arguments '{"x-max-length": 100000}'
+	trefoil queues delete orders --if-empty`
+}
+
+type queuesList struct{ listing }
+
+func (c *queuesList) Run(ctx context.Context) error {
+	return c.list(ctx, "queues", vhostColumn, nameColumn, column{"TYPE", "type"}, column{"READY", "messages_ready"},
+		column{"UNACKED", "messages_unacknowledged"}, column{"CONSUMERS", "consumers"}, column{"STATE", "state"},
+		column{"LEADER", "node"}, column{"POLICY", "policy"})
+}
+
+type queuesDeclare struct {
+	Name      string     `arg:"" help:"Name of the queue."`
+	Arguments jsonObject `default:"{}" placeholder:"JSON" help:"The queue's arguments."`
+	inVhost
+}
+
+func (c *queuesDeclare) Run(ctx context.Context) error {
+	return c.put(ctx, c.named("queue", c.Name), apiPath("queues", c.Vhost, c.Name), object{"durable": true, "arguments": c.Arguments.fields})
+}
+
+type queuesDelete struct {
+	Name     string `arg:"" help:"Name of the queue."`
+	IfEmpty  bool   `help:"Refuse if it has messages."`
+	IfUnused bool   `help:"Refuse if it has consumers."`
+	inVhost
+}
+
+func (c *queuesDelete) Run(ctx context.Context) error {
+	conditions := fmt.Sprintf("?if-empty=%t&if-unused=%t", c.IfEmpty, c.IfUnused)
+	return c.delete(ctx, c.named("queue", c.Name), apiPath("queues", c.Vhost, c.Name)+conditions)
+}
+
+type purgeCommand struct {
+	Queue string `arg:"" help:"Name of the queue."`
+	inVhost
+}
+
+func (purgeCommand) Help() string {
+	return "Messages that consumers hold stay.\n\nExample:\n\n\ttrefoil purge orders --vhost shop"
+}
+
+func (c *purgeCommand) Run(ctx context.Context) error {
+	_, err := c.call(ctx, http.MethodDelete, apiPath("queues", c.Vhost, c.Queue, "contents"), nil)
+	return conclude("Purged", c.named("queue", c.Queue), err)
+}

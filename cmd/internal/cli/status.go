@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+type statusCommand struct{ report }
+
+func (statusCommand) Help() string {
+	return `It exits with a non-zero status if there is any problem.
+
+Examples:
+
+	trefoil status
+	trefoil status --node node2:15672 --json`
+}
+
+type clusterStatus struct {
+	Healthy       bool
+	Cluster       string `json:"cluster_name"`
+	Node, Version string
+	Nodes         []nodeStatus
+	Totals        struct{ Queues, Messages, Connections, Consumers int64 }
+	Problems      []struct{ Severity, Summary, Remedy string }
+}
+
+type nodeStatus struct {
+	Name, State                  string
+	Voter, Leader                bool
+	Replicas, Leads, Connections int
+	UptimeMilliseconds           int64  `json:"uptime"`
+	Memory                       uint64 `json:"mem_used"`
+	DiskFree                     uint64 `json:"disk_free"`
+}
+
+func (c *statusCommand) Run(ctx context.Context) error {
+	body, err := c.call(ctx, http.MethodGet, apiPath("status"), nil)
+	if err != nil {
+		return err
+	}
+	status, err := decode[clusterStatus](body)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		err = printJSON(body)
+	} else {
+		err = status.print()
+	}
+	if err == nil && !status.Healthy {
+		err = fmt.Errorf("the cluster is not healthy (problems: %d)", len(status.Problems))
+	}
+	return err
+}
+
+func (s clusterStatus) print() error {
+	verdict := "healthy"
+	if !s.Healthy {
+		verdict = "NOT healthy"
+	}
+	fmt.Printf("Cluster %s is %s, as seen by %s (Trefoil %s).\n\n", cell(s.Cluster), verdict, cell(s.Node), printable(s.Version))
+	for _, problem := range s.Problems {
+		fmt.Printf("%s: %s\n  %s\n\n", printable(strings.ToUpper(problem.Severity)), printable(problem.Summary), printable(problem.Remedy))
+	}
+	var rows [][]string
+	for _, node := range s.Nodes {
+		rows = append(rows, node.row())
+	}
+	if err := printTable([]string{"NODE", "STATE", "CATALOG", "REPLICAS", "LEADS", "CONNECTIONS", "MEMORY", "DISK FREE", "UPTIME"}, rows); err != nil {
+		return err
+	}
+	_, err := fmt.Printf("\nQueues: %s  Messages: %s  Connections: %s  Consumers: %s\n", humanize.Comma(s.Totals.Queues),
+		humanize.Comma(s.Totals.Messages), humanize.Comma(s.Totals.Connections), humanize.Comma(s.Totals.Consumers))
+	return err
+}
+
+func (n nodeStatus) row() []string {
+	role := "-"
+	if n.Leader {
+		role = "leader"
+	} else if n.Voter {
+		role = "voter"
+	}
+	row := []string{cell(n.Name), cell(n.State), role, fmt.Sprint(n.Replicas), fmt.Sprint(n.Leads)}
+	if n.State == "down" {
+		return append(row, "-", "-", "-", "-")
+	}
+	uptime := (time.Duration(n.UptimeMilliseconds) * time.Millisecond).Round(time.Second)
+	return append(row, fmt.Sprint(n.Connections), humanize.IBytes(n.Memory), humanize.IBytes(n.DiskFree), uptime.String())
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
+)
+
+func TestMistakesAreNamed(t *testing.T) {
+	o := start(t, 1)
+	node := o.cluster.Node(0)
+	// Were a mistake let through, the taken port would still stop the node.
+	serve := func(flags ...string) []string {
+		return append([]string{"serve", "--amqp", node.Address(testbed.AMQP)}, flags...)
+	}
+	o.fails("--dta", serve("--dta", "x")...)
+	o.fails("--memory-limit", serve("--memory-limit", "60%")...)
+	o.fails("--max-message-size", serve("--max-message-size", "1GiB")...)
+	o.fails("--log-level", serve("--log-level", "loud")...)
+	o.fails("--secret-file", serve("--secret-file", "nowhere")...)
+	o.with("TREFOIL_DAT=x").fails("TREFOIL_DAT", serve()...)
+	o.with("TREFOIL_EXPECT=three").fails("TREFOIL_EXPECT", serve()...)
+	o.fails("--base-port", "dev", "--base-port", "60000")
+	o.fails("--base-port", "dev", "--base-port", strings.TrimPrefix(node.Address(testbed.AMQP), "127.0.0.1:"))
+	o.fails("--node", "ready", "--node", "amqp://"+node.Address(testbed.AMQP))
+	o.fails("--node", "ready", "--node", node.Address(testbed.AMQP))
+
+	mistyped := filepath.Join(t.TempDir(), "mistyped")
+	o.fails("--data", "recover", "--data", mistyped)
+	if _, err := os.Stat(mistyped); err == nil {
+		t.Error("recover made a directory")
+	}
+
+	must(t, node.Stop())
+	o.fails("start the node", "ready")
+}
+
+func TestSecretFile(t *testing.T) {
+	o := start(t, 1)
+	file := filepath.Join(t.TempDir(), "secret")
+	read := func() string {
+		o.run("secret", file)
+		text, err := os.ReadFile(file)
+		must(t, err)
+		return string(text)
+	}
+	if first, second := read(), read(); len(first) < 16 || first != second {
+		t.Errorf("the secret was %q and then %q", first, second)
+	}
+
+	// As Notepad saves it, the file matches the first node's variable.
+	must(t, os.WriteFile(file, []byte("\uFEFF"+testbed.Secret+"\r\n"), 0o600))
+	joiner, err := o.cluster.NewNode()
+	must(t, err)
+	cmd := joiner.Command()
+	cmd.Env = slices.Concat(cmd.Env, []string{"TREFOIL_SECRET=", "TREFOIL_SECRET_FILE=" + file})
+	must(t, joiner.StartCommand(cmd))
+	o.run("ready", "--node", joiner.Address(testbed.HTTP), "--replicas", "--wait", patience.String())
+}
+
+func TestDrainResumeAndRemove(t *testing.T) {
+	o := start(t, 3)
+	second := o.with("TREFOIL_NODE=" + o.cluster.Node(1).Address(testbed.HTTP))
+	o.with("TREFOIL_PASSWORD=wrong").fails("TREFOIL_PASSWORD", "drain", "node2")
+	o.fails("node3", "drain", "nobody")
+
+	o.run("drain", "node2")
+	second.fails("drained", "ready")
+	o.run("drain", "node3")
+	o.fails("no other node", "drain", "node1")
+	o.run("resume", "node2")
+	second.run("ready")
+
+	o.fails("itself", "remove", "node1")
+	o.run("remove", "node3")
+	o.fails(`["node1" "node2"]`, "resume", "node3")
+	if err := o.cluster.Node(2).Wait(); err == nil || !strings.Contains(err.Error(), "removed") {
+		t.Errorf("the removed node ended with %v, want to be told why", err)
+	}
+}
