@@ -159,7 +159,7 @@ func (r *replica) serveFetch(f *queuepb.Fetch) (*queuepb.Reply, [][]byte, error)
 }
 
 // keep stores the copies that there are, and says how many.
-func (r *replica) keep(spans []wal.Span, copies [][]byte) (int, error) {
+func (r *replica) keep(spans []wal.Span, copies [][]byte) (int, wal.Ticket, error) {
 	var found []wal.Span
 	var data [][]byte
 	for i, body := range copies {
@@ -167,8 +167,8 @@ func (r *replica) keep(spans []wal.Span, copies [][]byte) (int, error) {
 			found, data = append(found, spans[i]), append(data, body)
 		}
 	}
-	_, err := r.log().PutSpans(found, data)
-	return len(found), err
+	ticket, err := r.log().PutSpans(found, data)
+	return len(found), ticket, err
 }
 
 // repair replaces local bytes that are damaged with those copies that are intact, and says how many.
@@ -179,8 +179,8 @@ func (r *replica) repair(spans []wal.Span, copies [][]byte) int {
 			good[i] = body
 		}
 	}
-	n, err := r.keep(spans, good)
-	if n > 0 && err == nil {
+	n, ticket, err := r.keep(spans, good)
+	if n > 0 && err == nil && r.host.log.Wait(ticket) == nil {
 		r.host.totals.bodiesRepaired.Add(uint64(n))
 		r.host.logger.Warn("repaired damaged messages from another replica", r.host.describe(r.id), "runs", n)
 	}

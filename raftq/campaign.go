@@ -121,6 +121,10 @@ func (g *group) stand(after uint64) (won bool, err error) {
 			return false, err
 		}
 	}
+	// Raft repeats a vote without comparing logs again, so no crash may shorten the log that won it.
+	if err := g.store.Sync(g.store.Written()); err != nil {
+		return false, err
+	}
 	b := &ballot{term: g.raft.CurrentTerm() + 1}
 	g.ballot.Store(b)
 	if _, err := inject[raft.TimeoutNowResponse](g, &raft.TimeoutNowRequest{RPCHeader: nobody}); err != nil {

@@ -109,7 +109,7 @@ func (r *replica) install(ctx context.Context, leader topology.Replica, offer *q
 		if !slices.Contains(heard, leader) {
 			return errLeaderGone
 		}
-		if _, err := r.keep(spans, copies); err != nil {
+		if _, _, err := r.keep(spans, copies); err != nil {
 			return err
 		}
 	}

@@ -141,8 +141,9 @@ func TestScrubFindsDamageThatNobodyReads(t *testing.T) {
 
 	since := len(c.Node(2).Log())
 	must(t, faults.FlipBody(c.Node(2), writer.body(100)))
-	awaitReport(t, c.Node(2), since, damageReport)
-	must(t, c.Node(2).AwaitReady())
+	for _, queue := range spread {
+		awaitReport(t, c.Node(2), since, regexp.MustCompile("WARN.*repaired.*queue="+queue))
+	}
 	c.awaitReplicas()
 	c.leaveOnly(2)
 	connect(t, c.Node(2)).expectFilled(span(0, 200))

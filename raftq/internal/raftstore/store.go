@@ -150,7 +150,7 @@ func (s *Store) SetUint64(key []byte, value uint64) error {
 	case keyTerm:
 		if vote := s.Group.Vote(); vote.Term != value {
 			vote.Term = value
-			// Raft would panic on an error. A failed log has stopped the node and fails every Sync.
+			// Raft would panic on an error. A failed log stops the node, and takes no vote or entry.
 			_ = s.wrote(s.Group.SetVote(vote))
 		}
 		return nil
