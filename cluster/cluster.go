@@ -103,7 +103,7 @@ func Start(config Config) (*Cluster, error) {
 	}
 	c := &Cluster{config: config, dir: config.Directory.dir, joined: make(chan struct{}), votersChanged: make(chan struct{}, 1)}
 	if c.dir.Repaired != nil {
-		config.Logger.Warn("restored one copy of the node's identity from the other", "found", c.dir.Repaired)
+		config.Logger.Warn("one copy of the node's identity was damaged or missing, and is restored from the other", "found", c.dir.Repaired)
 	}
 	c.holder = lease.NewHolder(c.dir.Node())
 	c.holder.Watch(c.leaseChanged.Fire)

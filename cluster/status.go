@@ -2,8 +2,10 @@ package cluster
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -71,6 +73,30 @@ func (c *Cluster) Status() Status {
 	}
 	slices.SortFunc(status.Members, func(a, b MemberStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	return status
+}
+
+// Replicated returns nil if the catalog has all its voters, and this node's copy knows whether it is one.
+func (c *Cluster) Replicated() error {
+	if !c.hasJoined() {
+		return errors.New("the node has not joined its cluster yet")
+	}
+	voters := c.voters()
+	staying, seated := 0, 0
+	for _, member := range c.config.Table.Members() {
+		if !member.Leaving {
+			staying++
+		}
+		if slices.Contains(voters, member.ID) {
+			seated++
+		}
+	}
+	switch {
+	case seated < min(catalog.MaxVoters, staying):
+		return errors.New("the catalog is short of voters")
+	case slices.Contains(voters, c.dir.Node()) && (c.dir.Identity().Unseated || !slices.Contains(c.catalog.Voters(), c.catalog.Self())):
+		return errors.New("this node's copy of the catalog is catching up")
+	}
+	return nil
 }
 
 // voters is the leader's latest word, or before that our own catalog's.

@@ -20,7 +20,10 @@ import (
 // patience bounds every wait. It is long because tests share their machine.
 const patience = time.Minute
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// memberlist's Shutdown does not wait for a probe of a dead peer, which ends by its own timer.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()

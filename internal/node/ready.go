@@ -35,9 +35,12 @@ func (n *Node) Ready() error {
 	return nil
 }
 
-// Replicated is Ready, and also says which of the node's replicas is not yet a full, voting copy.
+// Replicated is Ready, and also says which of the node's replicas, or its catalog, is not yet a full, voting copy.
 func (n *Node) Replicated() error {
 	if err := n.Ready(); err != nil {
+		return err
+	}
+	if err := n.cluster.Replicated(); err != nil {
 		return err
 	}
 	return n.queues.Replicated()

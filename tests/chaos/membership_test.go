@@ -91,18 +91,9 @@ func TestEmptiedNodesDoNotFormABlankCluster(t *testing.T) {
 		}
 	}
 	must(t, c.StartAll())
-	c.awaitSpread()
+	c.awaitReplicas()
 	c.Node(0).Kill()
 	connect(t, c.Node(2)).expectFilled(span(0, 100))
-}
-
-// awaitSpread waits until the second and third node have votes and copies.
-func (c *cluster) awaitSpread() {
-	c.t.Helper()
-	for _, node := range c.Nodes()[1:3] {
-		eventually(c.t, node.Name()+" to become a voter", func() bool { return c.promoted(node) })
-	}
-	c.awaitReplicas()
 }
 
 func TestGrowFromOneNodeToFiveUnderLoad(t *testing.T) {
@@ -115,7 +106,7 @@ func TestGrowFromOneNodeToFiveUnderLoad(t *testing.T) {
 			r.Load.Attach(node)
 		}
 		must(t, r.AwaitProgress(r.Nodes()...))
-		r.awaitSpread()
+		r.awaitReplicas()
 	}
 	grow(3)
 	r.strike("kill", 0) // The founder no longer has the only copy.

@@ -65,9 +65,11 @@ func decodeManifest(b []byte) (*manifest, error) {
 // readManifest returns the newer of the intact copies, or nil if there is none.
 func (d *directory) readManifest() (*manifest, error) {
 	var newest *manifest
+	var missing string
 	for _, name := range manifestNames {
 		f, err := d.fs.Open(d.join(name), vfs.Existing)
 		if errors.Is(err, fs.ErrNotExist) {
+			missing = name
 			continue
 		} else if err != nil {
 			return nil, err
@@ -82,13 +84,16 @@ func (d *directory) readManifest() (*manifest, error) {
 		case errors.Is(err, ErrNewerFormat):
 			return nil, fmt.Errorf("%s: %w", name, err)
 		case err != nil:
-			d.logger.Warn("a copy of the queue log's manifest is unusable and will be rewritten", "file", d.join(name), "cause", err)
+			d.logger.Warn("a copy of the queue log's manifest is damaged and will be rewritten", "file", d.join(name), "cause", err)
 		case newest == nil || m.generation > newest.generation:
 			newest, d.firstCopy = m, 0
 			if name == manifestNames[0] {
 				d.firstCopy = 1
 			}
 		}
+	}
+	if newest != nil && missing != "" {
+		d.logger.Warn("a copy of the queue log's manifest is missing and will be rewritten", "file", d.join(missing))
 	}
 	return newest, nil
 }

@@ -38,6 +38,8 @@ const (
 	Corrupt        Kind = "corrupt message"
 	Unmarked       Kind = "repeat without redelivered"
 	Duplicate      Kind = "repeat without a cause"
+	Early          Kind = "message before its time"
+	LetThrough     Kind = "duplicate let through"
 	Reordered      Kind = "reordering"
 	Unanswered     Kind = "unanswered publish"
 	Misrouted      Kind = "routable publish returned"
@@ -54,6 +56,9 @@ func Check(h history.History) []Anomaly {
 	r.checkDeliveries()
 	r.checkRepeats()
 	r.checkOrder()
+	r.checkTimes()
+	r.checkKeys()
+	r.checkReplays()
 	r.checkStalls()
 	r.checkDisturbances()
 	r.checkTopology()

@@ -106,6 +106,32 @@ func (s *story) trickle(to history.Connection, count int) *story {
 	return s
 }
 
+func (s *story) delay(n int, d time.Duration) *story {
+	return s.send(n, "q").with(func(e *history.Event) { e.Delay = d }).confirm(n)
+}
+
+func (s *story) keyed(n int) *story {
+	return s.send(n, "q").with(func(e *history.Event) { e.Key = "k" })
+}
+
+func (s *story) requeue(c history.Connection, n int) *story {
+	return s.get(c, n).on(c, history.Requeued, n)
+}
+
+func (s *story) retrying() *story {
+	s.Queues[0].Retry = time.Second
+	return s
+}
+
+func (s *story) replaying() *story {
+	s.Queues[1].Replayed, s.Queues[1].DeadLetter = true, "dead"
+	return s.send(1, "other").confirm(1)
+}
+
+func (s *story) skew() *story {
+	return s.add(history.Event{Kind: history.Skewed}).add(history.Event{Kind: history.Corrected})
+}
+
 const tooLong = Patience + time.Second
 
 func TestEachAnomalyIsFound(t *testing.T) {
@@ -135,6 +161,16 @@ func TestEachAnomalyIsFound(t *testing.T) {
 		"an old ack is forgotten":                     {Duplicate, s().store(1).take(alice, 1).wait(tooLong).crash(alice).consume(bob).retake(bob, 1)},
 		"overtaken":                                   {Reordered, s().store(1).store(2).take(alice, 2).take(alice, 1)},
 		"overtaken long after another consumer's end": {Reordered, s().consume(bob).crash(bob).wait(tooLong).store(1).store(2).take(alice, 2).take(alice, 1)},
+		"before its delay":                            {Early, s().delay(1, time.Second).take(alice, 1)},
+		"before its delay, long after a skew":         {Early, s().skew().wait(tooLong).delay(1, time.Second).take(alice, 1)},
+		"before its TTL":                              {Early, s().send(1, "timed").confirm(1).take(coroner, 1)},
+		"retried at once":                             {Early, s().retrying().store(1).wait(time.Second).requeue(alice, 1).retake(alice, 1)},
+		"delayed for ever":                            {Lost, s().delay(1, time.Second)},
+		"long after its delay":                        {Stalled, s().delay(1, time.Second).wait(time.Second+tooLong).take(alice, 1)},
+		"one key twice":                               {LetThrough, s().keyed(1).confirm(1).keyed(2).confirm(2).take(alice, 1).take(alice, 2)},
+		"a key without its message":                   {Lost, s().keyed(1).confirm(1).keyed(2).confirm(2)},
+		"replayed into nothing":                       {LostDeadLetter, s().replaying()},
+		"replayed twice":                              {Duplicate, s().replaying().retake(coroner, 1).retake(coroner, 1)},
 		"no answer by the end":                        {Unanswered, s().send(1, "q")},
 		"no answer long before a crash":               {Unanswered, s().send(1, "q").wait(tooLong).crash(publisher)},
 		"returned though bound":                       {Misrouted, s().send(1, "q").on(publisher, history.Returned, 1).confirm(1)},
@@ -178,6 +214,11 @@ func TestLegalHistoriesPass(t *testing.T) {
 		"given back unseen":               s().consume(bob).store(1).store(2).take(alice, 2).crash(bob).take(alice, 1),
 		"dead letter resent":              s().store(1).reject(alice, 1).retake(coroner, 1).take(coroner, 1),
 		"expired on time":                 s().send(1, "timed").confirm(1).wait(time.Minute).take(coroner, 1),
+		"delayed behind a later one":      s().delay(1, time.Minute).store(2).take(alice, 2).wait(time.Minute).take(alice, 1),
+		"early by a wrong clock":          s().delay(1, time.Minute).skew().take(alice, 1),
+		"retried after its pause":         s().retrying().store(1).requeue(alice, 1).wait(time.Second).retake(alice, 1),
+		"duplicate discarded":             s().keyed(1).confirm(1).keyed(2).confirm(2).take(alice, 1),
+		"replayed again after a crash":    s().replaying().retake(coroner, 1).crash(publisher).retake(coroner, 1),
 		"waiting while cut off":           s().expose(publisher).send(1, "q").wait(tooLong).restore(publisher).confirm(1).take(alice, 1),
 		"consumer frozen":                 s().expose(alice).store(1).wait(tooLong).restore(alice).take(alice, 1),
 		"closed just after a thaw":        s().expose(alice).restore(alice).interrupt(alice, 320),

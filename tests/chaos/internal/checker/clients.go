@@ -70,13 +70,13 @@ func (r *run) due(p *publish, queue string) time.Duration {
 		return never
 	}
 	if slices.Contains(p.Routes, queue) {
-		return p.answered
+		return p.answered + p.Delay
 	}
 	for _, source := range r.sources[queue] {
 		if !slices.Contains(p.Routes, source.Name) {
 			continue
 		}
-		if source.TTL > 0 {
+		if source.TTL > 0 || source.Replayed {
 			return p.answered + source.TTL
 		}
 		for _, d := range r.byPlace[place{source.Name, p.Message}] {

@@ -7,6 +7,10 @@
 //   - A message comes again, marked redelivered, if its consumer requeued it or lost its
 //     connection. An acknowledgement sent shortly before that loss may have been lost with it.
 //   - A dead letter may arrive any number of times, but at most once without the mark.
+//   - A replayed message may arrive again only if a fault struck while it was on its way.
+//   - No message comes before its delay, its TTL or its pause after a requeue has passed, unless
+//     some node's clock was wrong meanwhile. A delayed message keeps no order.
+//   - Of the publishes that share a key exactly one is delivered, if any was confirmed.
 //   - The first deliveries of one publisher's messages reach a consumer in order, except for
 //     those that another consumer's end gave back before its client saw them.
 //   - The clients of an exposed node may wait, be nacked, and lose their connections to a broken

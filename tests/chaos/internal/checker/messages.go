@@ -25,7 +25,7 @@ func (r *run) checkLosses() {
 	for _, p := range r.publishes {
 		for _, queue := range p.Routes {
 			at := place{queue, p.Message}
-			if p.confirmed && !p.returned || len(r.byPlace[at]) > 0 {
+			if p.confirmed && !p.returned && !r.superseded(p, queue) || len(r.byPlace[at]) > 0 {
 				r.checkLoss(p, at)
 			} else if dead := (place{r.queues[queue].DeadLetter, p.Message}); len(r.byPlace[dead]) > 0 {
 				r.checkLoss(p, at)
@@ -48,7 +48,8 @@ func (r *run) checkLoss(p *publish, at place) {
 
 // died reports whether the message had a reason to become a dead letter.
 func (r *run) died(at place) bool {
-	return r.queues[at.queue].TTL > 0 || r.settledAs(at, history.Rejected)
+	q := r.queues[at.queue]
+	return q.TTL > 0 || q.Replayed || r.settledAs(at, history.Rejected)
 }
 
 func (r *run) checkDeliveries() {
@@ -72,8 +73,7 @@ func (r *run) belongs(p *publish, queue string) bool {
 
 func (r *run) checkRepeats() {
 	for _, d := range r.deliveries {
-		all := r.byPlace[place{d.Queue, d.Message}]
-		earlier := all[:slices.Index(all, d)]
+		earlier := r.earlier(d)
 		deadLetter := len(r.sources[d.Queue]) > 0
 		// A client may read its first delivery after another has read the repeat, so the one
 		// without the mark need not be the first in the history, unless one connection had both.
@@ -85,6 +85,12 @@ func (r *run) checkRepeats() {
 			r.report(Duplicate, d.At, "%v came again from %s, though its consumer kept or settled it", d.Message, d.Queue)
 		}
 	}
+}
+
+// earlier returns the deliveries of the same message from the same queue before this one.
+func (r *run) earlier(d *delivery) []*delivery {
+	all := r.byPlace[place{d.Queue, d.Message}]
+	return all[:slices.Index(all, d)]
 }
 
 // final reports whether nothing entitles the queue to deliver the message after this delivery.
@@ -109,7 +115,7 @@ func (r *run) checkOrder() {
 		for _, d := range c.deliveries {
 			m := d.Message
 			switch {
-			case d.Redelivered:
+			case d.Redelivered || r.byMessage[m] != nil && r.byMessage[m].Delay > 0:
 			case m.Sequence >= latest[m.Publisher]:
 				latest[m.Publisher] = m.Sequence
 			case !r.givenBack(d):

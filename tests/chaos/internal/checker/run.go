@@ -2,6 +2,7 @@ package checker
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/tests/chaos/internal/history"
@@ -23,11 +24,18 @@ type run struct {
 	deliveries  []*delivery
 	byPlace     map[place][]*delivery
 	exposures   map[int][]interval // By node; they do not overlap.
+	skews       []interval
+	byKey       map[string][]*publish
 
 	anomalies []Anomaly
 }
 
 type interval struct{ from, to time.Duration }
+
+// near reports whether any of the intervals comes within lag of the time between from and to.
+func near(intervals []interval, from, to time.Duration) bool {
+	return slices.ContainsFunc(intervals, func(x interval) bool { return x.from <= to+lag && from-lag <= x.to })
+}
 
 // A place is a message in one queue.
 type place struct {
@@ -64,6 +72,7 @@ func read(h history.History) *run {
 		connections: map[history.Connection]*connection{},
 		byMessage:   map[history.Message]*publish{},
 		byPlace:     map[place][]*delivery{},
+		byKey:       map[string][]*publish{},
 		exposures:   map[int][]interval{},
 	}
 	for _, q := range h.Queues {
@@ -92,6 +101,9 @@ func (r *run) index(e history.Event) {
 	case history.Published:
 		p := &publish{Event: e, answered: never}
 		r.publishes, r.byMessage[e.Message] = append(r.publishes, p), p
+		if e.Key != "" {
+			r.byKey[e.Key] = append(r.byKey[e.Key], p)
+		}
 	case history.Confirmed, history.Nacked, history.Returned:
 		r.indexAnswer(e)
 	case history.Delivered:
@@ -101,6 +113,10 @@ func (r *run) index(e history.Event) {
 		r.indexSettlement(e)
 	case history.Exposed, history.Restored:
 		r.indexExposure(e)
+	case history.Skewed:
+		r.skews = append(r.skews, interval{e.At, never})
+	case history.Corrected:
+		r.skews[len(r.skews)-1].to = e.At
 	}
 }
 

@@ -139,6 +139,8 @@ func (k *strike) jumpClock() error {
 	if k.random.IntN(2) == 0 {
 		slices.Reverse(offsets)
 	}
+	k.Load.Record(history.Event{Kind: history.Skewed})
+	defer k.Load.Record(history.Event{Kind: history.Corrected})
 	for _, offset := range offsets {
 		k.note("the clock of %s is off by %s", k.victim.Name(), offset)
 		if err := k.victim.ShiftClock(offset); err != nil {

@@ -14,11 +14,13 @@ type History struct {
 	Events []Event // In the order of At.
 }
 
-// Queue says what a queue does with messages that no client acknowledges.
+// Queue says what a queue does beyond passing messages on.
 type Queue struct {
 	Name       string
 	TTL        time.Duration `json:",omitzero"` // Zero if messages do not expire.
 	DeadLetter string        `json:",omitzero"` // The queue that gets its dead letters.
+	Replayed   bool          `json:",omitzero"` // A client replays all its messages into DeadLetter.
+	Retry      time.Duration `json:",omitzero"` // How long a requeued message pauses.
 }
 
 // Connection numbers the clients' connections from 1. A client that reconnects gets a new one.
@@ -40,6 +42,8 @@ type Event struct {
 	Message     Message       `json:",omitzero"`
 	Routes      []string      `json:",omitzero"`
 	Checksum    uint32        `json:",omitzero"`
+	Delay       time.Duration `json:",omitzero"`
+	Key         string        `json:",omitzero"`
 	Redelivered bool          `json:",omitzero"`
 	Exists      bool          `json:",omitzero"`
 	Since       time.Duration `json:",omitzero"`
@@ -57,7 +61,9 @@ const (
 	// or 0 if the socket broke, and Text says more.
 	Interrupted Kind = "interrupted"
 
-	Published Kind = "published" // Message, with its body's Checksum, should reach the queues in Routes.
+	// Published is a Message, with its body's Checksum, that should reach the queues in Routes after
+	// its Delay. Of all that share a Key, only one should.
+	Published Kind = "published"
 	Confirmed Kind = "confirmed" // Message.
 	Nacked    Kind = "nacked"    // Message.
 	Returned  Kind = "returned"  // Message.
@@ -81,7 +87,10 @@ const (
 	// connections and their progress. Restored ends it.
 	Exposed  Kind = "exposed"
 	Restored Kind = "restored"
-	Note     Kind = "note" // Text, for whoever reads the history.
+	// Skewed begins a time in which some node's wall clock is wrong. Corrected ends it.
+	Skewed    Kind = "skewed"
+	Corrected Kind = "corrected"
+	Note      Kind = "note" // Text, for whoever reads the history.
 )
 
 // Write writes one line of JSON for the queues and one for each event.

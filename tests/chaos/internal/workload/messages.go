@@ -77,9 +77,18 @@ func (c *client) send(o order, m history.Message) (unconfirmed, error) {
 	if o.exchange == "" {
 		key = c.name(key)
 	}
-	c.record(history.Event{Kind: history.Published, Message: m, Routes: o.routes, Checksum: crc32.ChecksumIEEE(body)})
+	headers := amqp.Table{}
+	if o.delay > 0 {
+		headers["x-opt-delivery-delay"] = o.delay.Milliseconds()
+	}
+	if o.uniqueKey != "" {
+		headers["x-deduplication-header"] = o.uniqueKey
+	}
+	c.record(history.Event{
+		Kind: history.Published, Message: m, Routes: o.routes, Checksum: crc32.ChecksumIEEE(body), Delay: o.delay, Key: o.uniqueKey,
+	})
 	confirmation, err := c.channel.PublishWithDeferredConfirm(c.name(o.exchange), key, true, false, amqp.Publishing{
-		MessageId: fmt.Sprintf(idFormat, m.Publisher, m.Sequence), DeliveryMode: amqp.Persistent, Body: body,
+		MessageId: fmt.Sprintf(idFormat, m.Publisher, m.Sequence), DeliveryMode: amqp.Persistent, Headers: headers, Body: body,
 	})
 	return unconfirmed{m, confirmation}, err
 }
@@ -135,7 +144,7 @@ func (c *client) consume(queue string) error {
 func (c *client) settle(queue string, m history.Message, d amqp.Delivery) error {
 	event := history.Event{Kind: history.Acked, Queue: queue, Message: m}
 	switch {
-	case queue == retried && m.Sequence%3 == 0 && !d.Redelivered:
+	case (queue == retried || queue == pausing) && m.Sequence%3 == 0 && !d.Redelivered:
 		event.Kind = history.Requeued
 	case queue == retried && m.Sequence%2 == 0:
 		event.Kind = history.Rejected

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -21,6 +22,9 @@ const (
 	backlog  = "backlog"  // Is read only at the end, so its messages pin old segments.
 	probed   = "probed"   // Is reached through bindings that were made a moment before.
 	bulk     = "bulk"     // Takes the bursts.
+	delayed  = "delayed"  // Its messages are published with a delay.
+	pausing  = "pausing"  // Its consumer requeues messages, which then pause.
+	unique   = "unique"   // Deduplicates, and is sent most keys several times, through any nodes.
 )
 
 // The exchanges.
@@ -33,13 +37,24 @@ var queues = []history.Queue{
 	{Name: shared}, {Name: left}, {Name: right}, {Name: dead}, {Name: sleepy}, {Name: backlog}, {Name: probed}, {Name: bulk},
 	{Name: retried, DeadLetter: dead},
 	{Name: expiring, DeadLetter: dead, TTL: 700 * time.Millisecond},
+	{Name: delayed}, {Name: unique},
+	{Name: pausing, Retry: 400 * time.Millisecond},
 }
+
+const (
+	// longestDelay lets messages wait through a fault.
+	longestDelay = 3 * time.Second
+	// A deduplication key is the number of a tick among the last keyTicks, which span most faults.
+	keyTicks = 400
+)
 
 // An order is a publish that a publisher is asked to make.
 type order struct {
 	exchange, key string
 	routes        []string // The queues that it must reach.
 	size          int
+	delay         time.Duration
+	uniqueKey     string
 }
 
 func toQueue(queue string, size int) order {
@@ -47,17 +62,23 @@ func toQueue(queue string, size int) order {
 }
 
 // randomOrder draws from the steady traffic.
-func randomOrder(random *rand.Rand) order {
+func randomOrder(random *rand.Rand, now time.Duration) order {
 	size := random.IntN(512)
 	if random.IntN(100) == 0 {
 		size = random.IntN(maxBody)
 	}
-	choices := []string{shared, shared, shared, fanout, fanout, retried, retried, expiring, backlog}
+	choices := []string{shared, shared, shared, fanout, fanout, retried, retried, expiring, backlog, delayed, pausing, unique, unique}
 	target := choices[random.IntN(len(choices))]
-	if target == fanout {
-		return order{exchange: fanout, routes: []string{left, right}, size: size}
+	o := toQueue(target, size)
+	switch target {
+	case fanout:
+		o = order{exchange: fanout, routes: []string{left, right}, size: size}
+	case delayed:
+		o.delay = time.Duration(1+random.Int64N(longestDelay.Milliseconds())) * time.Millisecond
+	case unique:
+		o.uniqueKey = strconv.Itoa(max(0, int(now/tick)-random.IntN(keyTicks)))
 	}
-	return toQueue(target, size)
+	return o
 }
 
 func (w *Workload) declare(ch *amqp.Channel) error {
@@ -73,6 +94,12 @@ func (w *Workload) declare(ch *amqp.Channel) error {
 		}
 		if q.TTL > 0 {
 			arguments["x-message-ttl"] = q.TTL.Milliseconds()
+		}
+		if q.Name == unique {
+			arguments["x-message-deduplication"] = true
+		}
+		if q.Retry > 0 {
+			arguments["x-delayed-retry-min"], arguments["x-delayed-retry-max"] = q.Retry.Milliseconds(), q.Retry.Milliseconds()
 		}
 		if q.DeadLetter != "" {
 			arguments["x-dead-letter-exchange"] = ""

@@ -66,7 +66,7 @@ func Start(seed uint64, nodes ...Node) (*Workload, error) {
 	for _, node := range nodes {
 		w.Attach(node)
 	}
-	for i, queue := range []string{left, right, dead, sleepy, probed, bulk} {
+	for i, queue := range []string{left, right, dead, sleepy, probed, bulk, delayed, pausing, unique} {
 		w.consume(nodes[i%len(nodes)], queue)
 	}
 	return w, nil
@@ -99,7 +99,7 @@ func (w *Workload) pace(s *site) {
 	random := rand.New(rand.NewPCG(w.seed, uint64(s.Index())))
 	for ticks := time.Duration(0); w.pause(tick); ticks++ {
 		for range publishesByTick {
-			offer(s.traffic.orders, randomOrder(random))
+			offer(s.traffic.orders, randomOrder(random, w.Now()))
 		}
 		if s.Index() == 0 && ticks%(sleepyPause/tick) == 0 {
 			offer(s.traffic.orders, toQueue(sleepy, 100))
