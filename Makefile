@@ -8,7 +8,7 @@ GOLANGCI_LINT ?= $(TOOLS)/golangci-lint
 # The version that the go command recorded in the binary: a tag, or else the commit.
 VERSION = $(shell go version -m bin/trefoil | awk '$$1 == "mod" { sub(/^v/, "", $$3); print $$3 == "(devel)" ? "0.0.0" : $$3 }')
 
-.PHONY: build test lint proto clients chaos compose install tarball deb clean
+.PHONY: build test lint proto clients chaos compose scale install tarball deb clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags=-s -o bin/trefoil ./cmd/node
@@ -41,6 +41,10 @@ chaos:
 compose:
 	$(MAKE) build GOOS=linux
 	go test -tags compose -count 1 -v ./tests/compose
+
+# How costs grow with queues, messages, traffic and time. Run it on a quiet Linux machine.
+scale:
+	go test ./tests/scale -run '^$$' -bench . -benchtime 1x -timeout 0
 
 # It builds only if there is no binary, so that `make && sudo make install` needs no Go under sudo.
 install:

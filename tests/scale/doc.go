@@ -1,0 +1,4 @@
+// Package scale measures how a three-node cluster's costs grow with queues, messages, traffic and time.
+//
+// It has benchmarks only, most at two sizes. `make scale` runs them, on Linux, in about twenty minutes.
+package scale
