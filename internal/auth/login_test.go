@@ -71,8 +71,8 @@ func TestFailuresAreAnsweredEverMoreSlowly(t *testing.T) {
 				t.Fatalf("the answer took %v, want %v", took, want)
 			}
 		}
-		for _, milliseconds := range []time.Duration{50, 100, 200, 400, 800, 1600, 2000, 2000} {
-			expect("wrong", milliseconds*time.Millisecond)
+		for _, milliseconds := range []int{50, 100, 200, 400, 800, 1600, 2000, 2000} {
+			expect("wrong", time.Duration(milliseconds)*time.Millisecond)
 		}
 		expect("right-secret", 0)
 		time.Sleep(forgetAfter)

@@ -11,10 +11,10 @@ import (
 	"github.com/trefoil-mq/trefoil/routing"
 )
 
-// MaxBytes bounds a document, which has room for some 100,000 queues with a binding each.
+// MaxBytes bounds a document. It has room for some 100,000 queues with a binding each.
 const MaxBytes = 64 << 20
 
-// parallelDeclarations is how many queues are declared at once, so that they share the catalog's commits.
+// parallelDeclarations is how many queues or bindings are submitted at once, so that they share the catalog's commits.
 const parallelDeclarations = 128
 
 // Target is the cluster that takes an import.
@@ -65,16 +65,26 @@ func Import(ctx context.Context, target Target, data []byte, vhost string) (Repo
 	if err := target.perform(ctx, r); err != nil {
 		return Report{}, fmt.Errorf("the import stopped part way, and can be repeated: %w", err)
 	}
-	return Report{Changed: len(r.before) + len(r.queues) + len(r.after), Unsupported: r.unsupported}, nil
+	return Report{Changed: len(r.before) + len(r.queues) + len(r.bindings) + len(r.after), Unsupported: r.unsupported}, nil
 }
 
 func (t Target) perform(ctx context.Context, r *rehearsal) error {
 	if err := t.submitInBatches(ctx, r.before); err != nil {
 		return err
 	}
+	if err := t.submitInParallel(ctx, r.queues); err != nil {
+		return err
+	}
+	if err := t.submitInParallel(ctx, r.bindings); err != nil {
+		return err
+	}
+	return t.submitInBatches(ctx, r.after)
+}
+
+func (t Target) submitInParallel(ctx context.Context, changes []topology.Change) error {
 	declarations, declaring := errgroup.WithContext(ctx)
 	declarations.SetLimit(parallelDeclarations)
-	for _, change := range r.queues {
+	for _, change := range changes {
 		declarations.Go(func() error {
 			if err := declaring.Err(); err != nil {
 				return err
@@ -83,10 +93,7 @@ func (t Target) perform(ctx context.Context, r *rehearsal) error {
 			return err
 		})
 	}
-	if err := declarations.Wait(); err != nil {
-		return err
-	}
-	return t.submitInBatches(ctx, r.after)
+	return declarations.Wait()
 }
 
 func (t Target) submitInBatches(ctx context.Context, changes []topology.Change) error {

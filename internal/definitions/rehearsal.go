@@ -18,9 +18,10 @@ type rehearsal struct {
 	table *routing.Table
 	vhost string // that all entries go to, or empty
 
-	// Queues are declared one by one, between two runs of batches.
-	before, queues, after []topology.Change
-	stage                 *[]topology.Change // the one that is being filled
+	// Queues and bindings are many, and a batch of them would hold up the catalog and its leases.
+	// So they go one by one, between two runs of batches.
+	before, queues, bindings, after []topology.Change
+	stage                           *[]topology.Change // the one that is being filled
 
 	entry       entry
 	defined     map[identity]entry
@@ -73,7 +74,7 @@ func (r *rehearsal) read(document *jsondoc.Object) error {
 		{"policies", r.readPolicy, &r.before, false},
 		{"exchanges", r.readExchange, &r.before, false},
 		{"queues", r.readQueue, &r.queues, false},
-		{"bindings", r.readBinding, &r.after, false},
+		{"bindings", r.readBinding, &r.bindings, false},
 	} {
 		objects := document.Objects(s.name)
 		if err := document.Err(); err != nil {
@@ -90,6 +91,7 @@ func (r *rehearsal) read(document *jsondoc.Object) error {
 			}
 		}
 	}
+	r.stage = &r.after
 	for _, step := range r.lastly {
 		if err := step(); err != nil {
 			return err
