@@ -12,17 +12,17 @@ import (
 // Silence is counted in ticks that this node lived through, not on the clock, so a node that was
 // paused or starved does not blame its peers for that time.
 const (
-	tickInterval = 100 * time.Millisecond
+	tickInterval = 125 * time.Millisecond
 
 	// silentTicks without a ping end a link. It outlasts a long scheduling delay or two
 	// retransmissions, and still leaves time to elect new leaders within a second.
-	silentTicks = 7
+	silentTicks = 6
 
 	// callPingTicks is the interval of pings on the connection for calls, where bulk can delay them.
-	callPingTicks = 10
+	callPingTicks = 8
 
 	// stuckTicks without progress on the connection for messages or for calls end a link.
-	stuckTicks = 50
+	stuckTicks = 40
 
 	// bytesPerExtraTick extends stuckTicks for a huge message: no bytes move while it is copied.
 	bytesPerExtraTick = 4 << 20
@@ -83,9 +83,11 @@ func (h *health) tick(received, bytesRead uint64) error {
 // buffers many minutes of pings.
 func (l *link) monitor(pings, callPings pingStream) error {
 	for tick := 1; ; tick++ {
-		// All links tick together, so an idle process wakes once for them.
+		// All links tick together, on every node whose clock is right, so an idle process wakes once
+		// for all that it sends and receives. A clock that jumps makes one tick half as long or half again.
+		next := time.Now().Add(tickInterval).Round(tickInterval)
 		select {
-		case <-time.After(tickInterval - time.Since(l.mesh.started)%tickInterval):
+		case <-time.After(time.Until(next)):
 		case <-l.ctx.Done():
 			return l.ctx.Err()
 		}

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"google.golang.org/grpc"
 
@@ -37,7 +36,6 @@ type Mesh struct {
 	identity *secure.Identity
 	logger   *slog.Logger
 	warnings warnings
-	started  time.Time
 	server   *grpc.Server
 	tunnels  *tunnelListener
 
@@ -75,7 +73,7 @@ func Listen(config Config) (*Mesh, error) {
 	if err != nil {
 		return nil, fmt.Errorf("RPC address %s: %w: give --rpc a host:port of this machine", config.Address, err)
 	}
-	m := &Mesh{self: config.Self, secret: config.Secret, identity: identity, logger: config.Logger, started: time.Now()}
+	m := &Mesh{self: config.Self, secret: config.Secret, identity: identity, logger: config.Logger}
 	if m.logger == nil {
 		m.logger = slog.New(slog.DiscardHandler)
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/internal/heap"
 	"github.com/trefoil-mq/trefoil/internal/node"
 )
 
@@ -105,6 +106,7 @@ func runUntilStopped(ctx context.Context, ready func(), nodes ...*node.Node) err
 	defer cancel()
 	errs := make([]error, len(nodes))
 	var watchers sync.WaitGroup
+	watchers.Go(func() { heap.Tend(ctx) })
 	for i, n := range nodes {
 		watchers.Go(func() {
 			select {
