@@ -46,8 +46,14 @@ func (f *fixture) publish(exchange, key string, msg amqp.Publishing) {
 // publishKeys publishes one message per routing key, with the key as its body.
 func (f *fixture) publishKeys(exchange string, keys ...string) {
 	f.Helper()
+	var confirms []*amqp.DeferredConfirmation
 	for _, key := range keys {
-		f.publish(exchange, key, text(key))
+		confirm, err := f.admin.PublishWithDeferredConfirm(exchange, key, false, false, text(key))
+		f.must(err)
+		confirms = append(confirms, confirm)
+	}
+	for _, confirm := range confirms {
+		f.equal("publish confirmed", f.admin.acked(confirm), true)
 	}
 }
 

@@ -52,6 +52,15 @@ func TestTrefoilWatermarks(t *testing.T) {
 			leaving, _ := f.blockedPublisher(probes, reason)
 			f.must(leaving.conn.CloseDeadline(time.Now().Add(waitLimit)))
 
+			// A client that has written more than the node will read ahead can still hang up.
+			stuck, orphan := f.raw(), f.queue(nil)
+			stuck.consume(1, orphan, "tag")
+			const chunks = 2000 // of 100 KiB
+			message := messageFrames(1, probes, strings.Repeat("x", 100<<10), int(defaultTuning.frameMax))
+			f.equal("the node stopped reading", stuck.flood(message, chunks) < chunks, true)
+			f.must(stuck.socket.Close())
+			f.expectConsumers(orphan, 0)
+
 			staying, notices := f.blockedPublisher(probes, reason)
 			confirm, err := staying.PublishWithDeferredConfirm("", held, false, false, text("held back"))
 			f.must(err)

@@ -145,6 +145,9 @@ func (n *Node) Running() bool {
 	return p != nil && p.Running()
 }
 
+// PID is the process id of a node that has been started.
+func (n *Node) PID() int { return n.process.Load().cmd.Process.Pid }
+
 // Kill sends SIGKILL and waits for the process to end.
 func (n *Node) Kill() {
 	if p := n.process.Load(); p != nil {

@@ -1,0 +1,81 @@
+package conformance
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
+)
+
+// peakMemory is the most that a node has had resident, in MiB.
+func (f *fixture) peakMemory(node *testbed.Node) (mebibytes int) {
+	f.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", node.PID()))
+	f.must(err)
+	_, figure, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int
+	f.must(errOf(fmt.Sscan(figure, &kibibytes)))
+	return kibibytes >> 10
+}
+
+// Each of these clients would cost half a gibibyte or more if the node kept what it asks for.
+var greedyClients = map[string]func(f *fixture){
+	"one large message for many queues": func(f *fixture) {
+		x := f.exchange("fanout", nil)
+		for range 128 {
+			q, err := f.admin.QueueDeclare("", false, false, true, false, amqp.Table{"x-max-length": 0})
+			f.must(err)
+			f.bind(q.Name, x, "", nil)
+		}
+		f.publish(x, "", text(strings.Repeat("x", 4<<20)))
+	},
+	"half-sent bodies": func(f *fixture) {
+		r, part := f.raw(), strings.Repeat("x", 100<<10)
+		for channel := uint16(2); channel <= 2047; channel++ {
+			start := encode(methodFrame(channel, channelOpen, ""), publishFrame(channel, "q"), headerFrame(channel, 16<<20, noProperties))
+			if r.flood(append(start, bytes.Repeat(bodyFrame(channel, part), 3)...), 1) == 0 {
+				break
+			}
+		}
+	},
+	"tables that swell when decoded": func(f *fixture) {
+		r, voids := f.raw(), table(entry("a", 'A', table(bytes.Repeat([]byte{'V'}, 30000))))
+		q := f.queue(nil)
+		const channels = 1000
+		var opens, declares []byte
+		for channel := uint16(2); channel < 2+channels; channel++ {
+			opens = append(opens, methodFrame(channel, channelOpen, "")...)
+			declares = append(declares, methodFrame(channel, queueDeclare, uint16(0), q, uint8(1<<1), voids)...)
+		}
+		f.must(r.socket.SetWriteDeadline(time.Time{})) // the node reads only as fast as it answers
+		f.must(errOf(r.socket.Write(append(opens, declares...))))
+		for _, answer := range []method{channelOpenOk, queueDeclareOk} {
+			for range channels {
+				f.equal("answer", (&decoder{f, r.next().payload}).method(), answer)
+			}
+		}
+	},
+}
+
+func TestTrefoilGreedyClientsCostBoundedMemory(t *testing.T) {
+	if shared.size != 1 {
+		t.Skip("measures a single node")
+	}
+	t.Parallel()
+	for name, greed := range greedyClients {
+		t.Run(name, func(t *testing.T) {
+			f, cluster := ownCluster(t)
+			greed(f)
+			f.expectService(f.queue(nil))
+			peak := f.peakMemory(cluster.Node(0))
+			f.Logf("peak: %d MiB", peak)
+			f.equal("the peak is under 400 MiB", peak < 400, true)
+		})
+	}
+}
