@@ -57,7 +57,7 @@ func TestHostileNamesStayText(t *testing.T) {
 	o.run("vhosts", "add", vhost)
 	o.run("permissions", "set", "guest", ".*", ".*", ".*", "--vhost", vhost)
 	for name, shown := range map[string]string{
-		"..": "..", "a/b": "a/b", "ünï": "ünï", "-": `"-"`, `"q"`: `"\"q\""`, " padded": `" padded"`,
+		"..": "..", "a/b": "a/b", "ünï": "ünï", "-": `"-"`, `"q"`: `"\"q\""`, "nbsp\u00a0": `"nbsp\u00a0"`,
 		"red\x1b[31m\tcell": `"red\x1b[31m\tcell"`, "\u202eright": `"\u202eright"`, "not\xffutf8": `not\xffutf8`,
 	} {
 		o.run("queues", "declare", "--vhost", vhost, "--", name)
@@ -147,7 +147,7 @@ func TestUsersAndPermissions(t *testing.T) {
 func TestPolicies(t *testing.T) {
 	o := start(t, 1)
 	o.run("queues", "declare", "short")
-	o.fails("max-lenght", "policies", "set", "cap", "^sh", `{"max-lenght": 1}`)
+	o.fails("max-size", "policies", "set", "cap", "^sh", `{"max-size": 1}`)
 	o.run("policies", "set", "cap", "^sh", `{"max-length": 1}`, "--apply-to", "queues", "--priority", "2")
 	o.run("policies", "set", "ceiling", ".*", `{"message-ttl": 134217728000}`, "--operator", "--apply-to", "queues")
 	o.shows(`/|cap|^sh|queues|2|{"max-length":1}`, "policies")

@@ -48,11 +48,11 @@ func TestEachMessageIsConfirmedOnce(t *testing.T) {
 
 func TestURLs(t *testing.T) {
 	for raw, want := range map[string]target{
-		"amqp://host":                   {address: "host:5672", user: "guest", password: "guest", vhost: "/"},
-		" amqp://a:p%40ss@[::1]:1/%2F ": {address: "[::1]:1", user: "a", password: "p@ss", vhost: "/"},
-		"amqps://a:b@host/a%2Fb":        {address: "host:5671", user: "a", password: "b", vhost: "a/b", tls: true},
-		"host:5672":                     {},
-		"http://host":                   {},
+		"amqp://host":                       {address: "host:5672", user: "guest", password: "guest", vhost: "/"},
+		"  amqp://a:p%40ss@[::1]:1/%2F\r\n": {address: "[::1]:1", user: "a", password: "p@ss", vhost: "/"},
+		"amqps://a:b@host/a%2Fb":            {address: "host:5671", user: "a", password: "b", vhost: "a/b", tls: true},
+		"host:5672":                         {},
+		"http://host":                       {},
 	} {
 		if got, err := parseTarget(raw); got != want || (err != nil) != (want == target{}) {
 			t.Errorf("%q gives %+v (%v), want %+v", raw, got, err, want)

@@ -57,7 +57,7 @@ func TestVariables(t *testing.T) {
 
 func TestSizes(t *testing.T) {
 	for text, want := range map[string]size{
-		"512": 512, "64MiB": 64 << 20, " 64 mib ": 64 << 20, "1.5GB": 1_500_000_000, "2Gi": 2 << 30,
+		"512": 512, "64MiB": 64 << 20, "64 mib\r\n": 64 << 20, "1.5GB": 1_500_000_000, "2Gi": 2 << 30,
 		"1,5GB": 0, "-1": 0, "60%": 0, "lots": 0, "": 0, "9EiB": 0,
 	} {
 		var got size
