@@ -95,8 +95,10 @@ func TestExplainGivesPathsAndPublishesNothing(t *testing.T) {
 	c.must(c.QueueBind(reached, "", back, false, amqp.Table{"version": "2"}))
 	c.must(c.QueueBind(missed, "", back, false, amqp.Table{"version": 2}))
 	got := ask[struct {
-		Queues     []string
-		Paths      []struct{ Steps []struct{ Destination string } }
+		Queues []string
+		Paths  []struct {
+			Steps []struct{ Destination string }
+		}
 		NearMisses []nearMiss `json:"near_misses"`
 	}](c, http.MethodPost, "/api/exchanges/%2F/"+front+"/explain", `{"routing_key": "order.eu", "headers": {"version": "2"}}`)
 	if !slices.Equal(got.Queues, []string{reached}) || got.Paths[0].Steps[0].Destination != back ||
