@@ -19,6 +19,10 @@ import (
 // The handshakes take about ten round trips.
 const setupTimeout = 3 * time.Second
 
+// setupDoublings is how often that time doubles while attempts run out of it. A starved node would
+// otherwise spend all that it has on handshakes that it never finishes.
+const setupDoublings = 2
+
 var (
 	errSetupTimeout = errors.New("the link did not come up in time")
 	errClosed       = errors.New("a connection was closed")
@@ -70,13 +74,17 @@ func (l *link) run() {
 		}
 		workers.Wait()
 	}()
-	timeout := time.AfterFunc(setupTimeout, func() { l.fail(errSetupTimeout) })
+	timeout := time.AfterFunc(setupTimeout<<min(l.remote.slowSetups.Load(), setupDoublings), func() {
+		l.remote.slowSetups.Add(1)
+		l.fail(errSetupTimeout)
+	})
 	pings, callPings, err := l.connect()
 	timeout.Stop()
 	if err != nil {
 		l.fail(err)
 		return
 	}
+	l.remote.slowSetups.Store(0)
 	workers.Go(func() { l.fail(l.outbox.drain(l.ctx, l.messages)) })
 	workers.Go(func() { l.fail(l.monitor(pings, callPings)) })
 	l.remote.announceUp(l)

@@ -22,6 +22,8 @@ type remote struct {
 	offers chan *link    // Links that the peer began.
 	up     atomic.Pointer[link]
 
+	slowSetups atomic.Uint64 // Attempts that timed out since the last link came up.
+
 	// Guarded by mesh.mu.
 	address string // Empty once the peer is removed.
 	latest  *link  // The only link that may be alive.

@@ -40,7 +40,7 @@ type service struct {
 func newServer(m *Mesh) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.Creds(doorkeeper{m}),
-		grpc.ConnectionTimeout(setupTimeout),
+		grpc.ConnectionTimeout(setupTimeout<<setupDoublings),
 		grpc.ForceServerCodecV2(wire.Codec{}),
 		grpc.MaxRecvMsgSize(maxWireBytes),
 		grpc.StaticStreamWindowSize(windowBytes),
