@@ -34,7 +34,7 @@ type reign struct {
 	ctx   context.Context // ends with the reign
 	stop  context.CancelFunc
 
-	used       moment // when a batch last came
+	used       moment // when a command last came
 	born       moment
 	reconciles atomic.Bool
 	deletes    atomic.Bool
@@ -100,9 +100,11 @@ func (r *reign) accept(sender ids.Sender, batches [][]byte) bool {
 			taken.next++
 			r.items = append(r.items, batch)
 		}
+		if machine.HasCommands(batch) {
+			r.used.mark()
+		}
 	}
 	r.runs[sender.Node] = taken
-	r.used.mark()
 	r.propose()
 	return true
 }

@@ -70,6 +70,9 @@ func (b *Batch) Len() int { return max(len(b.encoded), batchHeaderSize) }
 // Empty reports whether the batch has no commands.
 func (b *Batch) Empty() bool { return len(b.encoded) <= batchHeaderSize }
 
+// HasCommands is false for a sealed batch that only reports the events that its sender has seen.
+func HasCommands(item []byte) bool { return len(item) > batchHeaderSize }
+
 // Seal returns the batch as an item of an entry, and leaves b empty.
 //
 //	| itemBatch 1 | length of the item 4 | node 8 | incarnation 8 | sequence 8 | events seen 8 | commands |
