@@ -73,7 +73,7 @@ func (n *Node) drain(r *http.Request, member topology.Member) (pending string, e
 	if errors.Is(err, peer.ErrUnreachable) {
 		return "", nil // A node that is down leads nothing.
 	}
-	if err != nil || leads == 0 {
+	if leads = max(leads, n.assignedTo(member.ID)); err != nil || leads == 0 {
 		return "", err
 	}
 	return fmt.Sprintf("queues that it still leads: %d", leads), nil
@@ -109,6 +109,16 @@ func (n *Node) hasSuccessor(member topology.Member) bool {
 	return slices.ContainsFunc(n.table.Members(), func(other topology.Member) bool {
 		return other.ID != member.ID && other.Live && !other.Draining && !other.Leaving
 	})
+}
+
+// assignedTo counts the queues that a node would lead on waking, and that another replica could.
+func (n *Node) assignedTo(node ids.Node) (count uint64) {
+	for queue := range n.table.Queues() {
+		if len(queue.Replicas) > 1 && queue.Replicas[0].Node == node {
+			count++
+		}
+	}
+	return count
 }
 
 // strandedWithout lists the queues that could not replace their replica on a node that is down.

@@ -82,6 +82,13 @@ func (o operator) run(args ...string) string {
 	return stdout
 }
 
+// output returns standard output, whatever the status.
+func (o operator) output(args ...string) string {
+	o.Helper()
+	stdout, _, _ := o.try(args...)
+	return stdout
+}
+
 // fails expects a non-zero status, and a last line of standard error that has the words.
 func (o operator) fails(words string, args ...string) {
 	o.Helper()

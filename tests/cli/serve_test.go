@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -62,13 +63,49 @@ func TestSecretFile(t *testing.T) {
 	o.run("ready", "--node", joiner.Address(testbed.HTTP), "--replicas", "--wait", patience.String())
 }
 
+type nodeStatus struct {
+	Name  string
+	Leads int
+}
+
+// declareQueues returns once each queue has all its copies.
+func (o operator) declareQueues(count int) {
+	o.Helper()
+	for i := range count {
+		o.run("queues", "declare", fmt.Sprint("q", i))
+	}
+	for _, node := range o.cluster.Nodes() {
+		must(o.T, node.AwaitReplicas())
+	}
+}
+
+func TestRemovingAQueuesMajorityNeedsForce(t *testing.T) {
+	o := start(t, 3)
+	fourth, err := o.cluster.Add()
+	must(t, err)
+	o.declareQueues(4)
+	o.cluster.Node(2).Kill()
+	fourth.Kill()
+	o.shows("node3|down", "status")
+	o.shows("node4|down", "status")
+	o.fails("--force", "remove", "node4")
+	o.run("remove", "node4", "--force")
+	o.fails(`["node1" "node2" "node3"]`, "resume", "node4")
+}
+
 func TestDrainResumeAndRemove(t *testing.T) {
 	o := start(t, 3)
 	second := o.with("TREFOIL_NODE=" + o.cluster.Node(1).Address(testbed.HTTP))
 	o.with("TREFOIL_PASSWORD=wrong").fails("TREFOIL_PASSWORD", "drain", "node2")
 	o.fails("node3", "drain", "nobody")
 
+	o.declareQueues(3)
 	o.run("drain", "node2")
+	for _, node := range parse[struct{ Nodes []nodeStatus }](t, o.output("status", "--json")).Nodes {
+		if (node.Name == "node2") != (node.Leads == 0) {
+			t.Errorf("after the drain of node2, %s leads %d queues", node.Name, node.Leads)
+		}
+	}
 	second.fails("drained", "ready")
 	o.run("drain", "node3")
 	o.fails("no other node", "drain", "node1")

@@ -78,7 +78,7 @@ func (c *definitionsImport) Run(ctx context.Context) error {
 	for _, entry := range outcome.Unsupported {
 		fmt.Println("Left out:", printable(entry))
 	}
-	_, err = fmt.Printf("Imported %q. Changes: %d.\n", c.File, outcome.Changed)
+	_, err = fmt.Printf("Imported the definitions. Changes: %d.\n", outcome.Changed)
 	return err
 }
 

@@ -46,7 +46,11 @@ func (c *devCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config.Expect = devNodes
+	// Nodes that stop together would warn of each other's absence.
+	level := new(slog.LevelVar)
+	level.Set(c.LogLevel)
+	defer context.AfterFunc(ctx, func() { level.Set(slog.LevelError) })()
+	config.Logger, config.Expect = newLogger(level), devNodes
 	for i := range devNodes {
 		config.Join = append(config.Join, c.addresses(i).Gossip)
 	}

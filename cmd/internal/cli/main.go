@@ -14,7 +14,7 @@ import (
 )
 
 type commands struct {
-	Dev     devCommand     `cmd:"" group:"Run" help:"Run a three-node cluster on this machine."`
+	Dev     devCommand     `cmd:"" set:"level=warn" group:"Run" help:"Run a three-node cluster on this machine."`
 	Serve   serveCommand   `cmd:"" group:"Run" help:"Run one node."`
 	Bench   benchCommand   `cmd:"" group:"Run" help:"Measure the throughput and latency of any AMQP 0-9-1 broker."`
 	Secret  secretCommand  `cmd:"" group:"Run" help:"Make a cluster secret."`
@@ -72,8 +72,8 @@ func (versionCommand) Run() error {
 
 // version is what the go command recorded: a tag, or else the commit.
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
-	return "(unknown)"
+	return "development"
 }

@@ -42,7 +42,7 @@ type nodeOptions struct {
 	MemoryLimit     size          `group:"Limits" env:"TREFOIL_MEMORY_LIMIT" placeholder:"SIZE" help:"Block publishers above this much memory (60% of the machine's or container's)."`
 	DiskFreeLimit   size          `group:"Limits" env:"TREFOIL_DISK_FREE_LIMIT" default:"512MiB" placeholder:"SIZE" help:"Block publishers below this much free disk (${default})."`
 
-	LogLevel slog.Level `env:"TREFOIL_LOG_LEVEL" default:"info" placeholder:"LEVEL" help:"One of debug, info, warn and error (${default})."`
+	LogLevel slog.Level `env:"TREFOIL_LOG_LEVEL" default:"${level=info}" placeholder:"LEVEL" help:"One of debug, info, warn and error (${default})."`
 }
 
 func (serveCommand) Help() string {
@@ -68,8 +68,12 @@ func (o nodeOptions) config() (node.Config, error) {
 		MaxMessageSize: int(o.MaxMessageSize), ConsumerTimeout: o.ConsumerTimeout,
 		MemoryLimit: uint64(o.MemoryLimit), DiskFreeLimit: uint64(o.DiskFreeLimit),
 		Version: version(), Now: wallClock(),
-		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: o.LogLevel})),
+		Logger: newLogger(o.LogLevel),
 	}, nil
+}
+
+func newLogger(level slog.Leveler) *slog.Logger {
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
