@@ -68,6 +68,9 @@ const (
 )
 
 const (
+	// framesPerTurn is how many frames the reader handles before it lets others have the mutex. The
+	// queues' callbacks and the server's ticker wait for it, and other connections wait for them.
+	framesPerTurn = 256
 	// closeTimeout bounds the wait for a client to answer our close, or to read our close-ok.
 	closeTimeout = 2 * time.Second
 	// drainTimeout is how long the commands that a departed client left behind may make no progress
@@ -115,7 +118,11 @@ func (c *connection) serve() {
 
 func (c *connection) read() {
 	for {
-		for c.handleNext() {
+		for frames := 1; c.handleNext(); frames++ {
+			if frames%framesPerTurn == 0 {
+				c.mu.Unlock() // Without emitting, so that the burst still shares one write.
+				c.mu.Lock()   //nolint:staticcheck // The gap is the point.
+			}
 		}
 		if c.dead || c.leaving || c.state == ended {
 			return

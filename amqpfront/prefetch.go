@@ -1,6 +1,7 @@
 package amqpfront
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -43,6 +44,8 @@ const (
 	// maxEagerConsumers is the most consumers whose limits are lowered as soon as slots are taken.
 	// With more, a command to every queue costs more than turning a few deliveries away.
 	maxEagerConsumers = 8
+	// maxUncommittedLimits is how many changed limits may be on their way before the channel waits.
+	maxUncommittedLimits = 64
 	// turnTimeout is how long a queue that does not answer keeps slots reserved.
 	turnTimeout = time.Second
 )
@@ -55,14 +58,34 @@ func (ch *channel) qos(arguments []byte) error {
 	if m.PrefetchSize != 0 {
 		return amqp.Errorf(amqp.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
+	before := ch.channelPrefetch
 	if m.Global {
 		ch.channelPrefetch = int(m.PrefetchCount)
 	} else { // As in RabbitMQ, this also lifts the channel's limit.
 		ch.consumerPrefetch, ch.channelPrefetch = int(m.PrefetchCount), 0
 	}
-	ch.shareSlots()
 	ch.reply(frame.BasicQosOK)
+	if ch.channelPrefetch != before {
+		ch.shareSlots()
+		ch.paceLimits()
+	}
 	return nil
+}
+
+// paceLimits keeps a client from changing limits faster than queues commit them. Each change is a
+// command for every consumer, and sessions keep whatever they are given.
+func (ch *channel) paceLimits() {
+	for _, consumer := range ch.consumers {
+		if consumer.source != nil {
+			ch.flush(consumer.source)
+		}
+	}
+	if ch.requests > maxUncommittedLimits {
+		ch.begin(frame.BasicQos, func(ctx context.Context) error {
+			_ = ch.conn.wait(ctx, func() bool { return ch.requests <= maxUncommittedLimits }) // It is answered already.
+			return nil
+		})
+	}
 }
 
 func (p *prefetching) freeSlots() int { return max(0, p.channelPrefetch-p.held-p.reserved) }

@@ -187,6 +187,18 @@ func (m *Mesh) Send(to ids.Node, topic peer.Topic, message peer.Message) bool {
 	return err == nil
 }
 
+// Backlog is roughly how many bytes wait to be sent to a peer. A sender that has no credit of its
+// own must look at it.
+func (m *Mesh) Backlog(to ids.Node) uint64 {
+	l := m.linkTo(to)
+	if l == nil {
+		return 0
+	}
+	l.outbox.mu.Lock()
+	defer l.outbox.mu.Unlock()
+	return l.outbox.accepted - l.outbox.sent.Load()
+}
+
 // Reachable reports whether the node is this one or has a link that is up. It takes no lock.
 func (m *Mesh) Reachable(node ids.Node) bool {
 	return node == m.self || m.linkTo(node) != nil

@@ -98,11 +98,15 @@ func TestBacklogBeforeASlowPeerResetsTheLink(t *testing.T) {
 	release := make(chan struct{})
 	b.Handle(testTopic, func(ids.Node, peer.Message) { <-release })
 	mebibyte := peer.Message{Blobs: [][]byte{make([]byte, 1<<20)}}
-	accepted := 0
+	accepted, backlog := 0, uint64(0)
 	for accepted < 2000 && a.Send(2, testTopic, mebibyte) {
 		accepted++
+		backlog = max(backlog, a.Backlog(2))
 	}
 	close(release)
+	if backlog>>20 < 1000 || backlog>>20 > uint64(accepted) {
+		t.Errorf("the backlog peaked at %d MiB, of %d accepted", backlog>>20, accepted)
+	}
 	if accepted < 1024 || accepted > 1100 {
 		t.Fatalf("%d MiB were accepted", accepted)
 	}

@@ -69,6 +69,7 @@ type Mesh interface {
 	Handle(peer.Topic, peer.Handler)
 	Respond(peer.Topic, peer.Responder)
 	Send(ids.Node, peer.Topic, peer.Message) bool
+	Backlog(ids.Node) uint64
 	Call(context.Context, ids.Node, peer.Topic, peer.Message) (peer.Message, error)
 }
 

@@ -27,6 +27,9 @@ const (
 	// maxReplyBacklog bounds the bytes of replies that wait for one connection to read them.
 	// Further replies are dropped and counted.
 	maxReplyBacklog = 32 << 20
+	// maxLinkBacklog is how many bytes may wait for another node before replies to it are dropped
+	// likewise. Replies take no credit, so a flood of them would otherwise break the link.
+	maxLinkBacklog = 64 << 20
 	// replyOverhead is charged for each reply besides its bytes, so that tiny ones are bounded too.
 	replyOverhead = 64
 )
@@ -115,9 +118,13 @@ func (c *Client) replyHead(address string) []byte {
 	return head
 }
 
-// sendReply reports whether the reply reached its mailbox, or is on its way to that mailbox's node.
+// sendReply reports whether the reply reached its mailbox, is on its way there, or has been counted.
 func (c *Client) sendReply(address string, stored []byte) bool {
 	if node := replyNode(address); node != c.owner.Sender.Node {
+		if c.broker.mesh.Backlog(node) > maxLinkBacklog {
+			c.CountDiscard(discard.ReplyDropped, nil)
+			return true
+		}
 		return node != 0 && c.broker.mesh.Send(node, peer.Replies, peer.Message{Head: c.replyHead(address), Blobs: [][]byte{stored}})
 	}
 	m := c.broker.mailbox(c.vhost, address)

@@ -44,6 +44,16 @@ var greedyClients = map[string]func(f *fixture){
 			}
 		}
 	},
+	"a prefetch that keeps changing": func(f *fixture) {
+		r := f.raw()
+		q := f.queue(nil)
+		for _, tag := range numbered(200) {
+			r.send(1, basicConsume, uint16(0), q, tag, uint8(1<<3), table(nil)) // no-wait
+		}
+		r.expectOpen(1)
+		qos := func(n uint16) []byte { return methodFrame(1, basicQos, uint32(0), n, uint8(1)) }
+		r.flood(bytes.Repeat(append(qos(0), qos(65535)...), 500_000), 1)
+	},
 	"tables that swell when decoded": func(f *fixture) {
 		r, voids := f.raw(), table(entry("a", 'A', table(bytes.Repeat([]byte{'V'}, 30000))))
 		q := f.queue(nil)
