@@ -6,7 +6,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -41,33 +40,6 @@ var greedyClients = map[string]func(f *fixture){
 			start := encode(methodFrame(channel, channelOpen, ""), publishFrame(channel, "q"), headerFrame(channel, 16<<20, noProperties))
 			if r.flood(append(start, bytes.Repeat(bodyFrame(channel, part), 3)...), 1) == 0 {
 				break
-			}
-		}
-	},
-	"a prefetch that keeps changing": func(f *fixture) {
-		r := f.raw()
-		q := f.queue(nil)
-		for _, tag := range numbered(200) {
-			r.send(1, basicConsume, uint16(0), q, tag, uint8(1<<3), table(nil)) // no-wait
-		}
-		r.expectOpen(1)
-		qos := func(n uint16) []byte { return methodFrame(1, basicQos, uint32(0), n, uint8(1)) }
-		r.flood(bytes.Repeat(append(qos(0), qos(65535)...), 500_000), 1)
-	},
-	"tables that swell when decoded": func(f *fixture) {
-		r, voids := f.raw(), table(entry("a", 'A', table(bytes.Repeat([]byte{'V'}, 30000))))
-		q := f.queue(nil)
-		const channels = 1000
-		var opens, declares []byte
-		for channel := uint16(2); channel < 2+channels; channel++ {
-			opens = append(opens, methodFrame(channel, channelOpen, "")...)
-			declares = append(declares, methodFrame(channel, queueDeclare, uint16(0), q, uint8(1<<1), voids)...)
-		}
-		f.must(r.socket.SetWriteDeadline(time.Time{})) // the node reads only as fast as it answers
-		f.must(errOf(r.socket.Write(append(opens, declares...))))
-		for _, answer := range []method{channelOpenOk, queueDeclareOk} {
-			for range channels {
-				f.equal("answer", (&decoder{f, r.next().payload}).method(), answer)
 			}
 		}
 	},

@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"errors"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -78,6 +80,36 @@ func TestTrefoilWatermarks(t *testing.T) {
 			}
 		})
 	}
+}
+
+// What a stalled cluster cannot take stays in the client's socket, not in the node's memory.
+func TestTrefoilStalledClusterSlowsItsClients(t *testing.T) {
+	if shared.size == 1 {
+		t.Skip("needs three nodes")
+	}
+	f, cluster := ownCluster(t)
+	q, consuming, declaring := f.queue(nil), f.raw(), f.raw()
+	for _, tag := range numbered(65) {
+		consuming.consume(1, q, tag)
+	}
+	cluster.Node(1).Freeze()
+	cluster.Node(2).Freeze()
+	defer cluster.KillAll() // or closing would wait for the cluster
+
+	qos := func(n uint16) []byte { return methodFrame(1, basicQos, uint32(0), n, uint8(1)) }
+	consuming.write(qos(1), qos(0))
+	consuming.expect(1, basicQosOk)
+	_, err := consuming.readFrame(time.Now().Add(quietPeriod))
+	f.equal("the second change of prefetch waits", errors.Is(err, os.ErrDeadlineExceeded), true)
+
+	large, channel := table(entry("a", 'S', longstr(strings.Repeat("x", 30000)))), uint16(2)
+	for ; channel <= 2047; channel++ {
+		declare := methodFrame(channel, queueDeclare, uint16(0), q, uint8(1<<1), large)
+		if declaring.flood(append(methodFrame(channel, channelOpen, ""), declare...), 1) == 0 {
+			break
+		}
+	}
+	f.equal("the node stopped reading", channel <= 2047, true)
 }
 
 func TestTrefoilFlagsSetMessageSizeAndConsumerTimeout(t *testing.T) {
