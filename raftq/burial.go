@@ -56,6 +56,15 @@ func (s *supervisor) bury() {
 	})
 }
 
+// countVanished tells the last counts of the queues that went with this node's restart.
+func (h *Host) countVanished() {
+	for stone := range h.table.Tombstones() {
+		if tell := h.deletions.Load(); tell != nil && stone.Counter == h.self {
+			(*tell)(&topology.Queue{ID: stone.Queue, VHost: stone.VHost, Name: stone.Name}, salvage(h.log.Group(stone.Queue)).Counts())
+		}
+	}
+}
+
 // reportStrays names data that no queue and no tombstone accounts for. Silence is no reason to delete it.
 func (h *Host) reportStrays() {
 	for _, id := range h.log.Groups() {

@@ -24,7 +24,7 @@ func (r *replica) refound(seen uint64) (term uint64, err error) {
 	if r.ctx.Err() != nil || log.Vote().Term > seen {
 		return 0, errOvertaken
 	}
-	m := r.salvage()
+	m := salvage(log)
 	last, _ := log.Last()
 	index, term := max(last, foundingIndex)+1, seen+refoundTerms
 	note := r.noteOf(m, raft.Configuration{Servers: []raft.Server{voter(r.self())}}, index)
@@ -53,8 +53,7 @@ func (r *replica) refound(seen uint64) (term uint64, err error) {
 
 // salvage applies whatever can be read. Entries that were never committed count too, since nobody
 // is left to say which those are.
-func (r *replica) salvage() *machine.Machine {
-	log := r.log()
+func salvage(log *wal.Group) *machine.Machine {
 	state, err := log.SnapshotState()
 	if err != nil {
 		return machine.New()

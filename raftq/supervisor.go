@@ -101,6 +101,7 @@ func (h *Host) supervise() {
 	if first == 0 || h.loadTrust(ids.Version(first)) != nil {
 		return // The host is closing, or the log has failed and is stopping the node.
 	}
+	h.countVanished()
 	h.active.Store(true)
 	h.news.fire()
 	h.agenda.add(nil, true)

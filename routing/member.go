@@ -73,7 +73,7 @@ func (s *state) endLife(m topology.Member, notice *topology.Notice) {
 }
 
 func (s *state) removeExclusiveQueues(node ids.Node, notice *topology.Notice) {
-	s.removeQueues(slices.Collect(maps.Keys(s.exclusive[node])), notice)
+	s.removeQueues(slices.Collect(maps.Keys(s.exclusive[node])), withRestart, notice)
 	delete(s.exclusive, node)
 }
 
@@ -110,7 +110,7 @@ func (s *state) startCold(notice *topology.Notice) {
 			transient = append(transient, q)
 		}
 	}
-	s.removeQueues(transient, notice)
+	s.removeQueues(transient, withRestart, notice)
 	for v := range s.vhosts.values() {
 		for x := range v.exchanges.values() {
 			if !x.Durable {

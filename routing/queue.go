@@ -129,11 +129,11 @@ func (s *state) deleteQueue(c topology.DeleteQueue) plan {
 	if q == nil {
 		return plan{}
 	}
-	return plan{do: func(notice *topology.Notice) { s.removeQueues([]*queue{q}, notice) }}
+	return plan{do: func(notice *topology.Notice) { s.removeQueues([]*queue{q}, onRequest, notice) }}
 }
 
 // removeQueues goes by id, so that every node's notice is the same.
-func (s *state) removeQueues(queues []*queue, notice *topology.Notice) {
+func (s *state) removeQueues(queues []*queue, why removal, notice *topology.Notice) {
 	slices.SortFunc(queues, func(a, b *queue) int { return byID(a.Load(), b.Load()) })
 	for _, q := range queues {
 		declared := q.Load()
@@ -141,7 +141,7 @@ func (s *state) removeQueues(queues []*queue, notice *topology.Notice) {
 		v.removeBindings(q.inbound.list())
 		v.queues.delete(declared.Name)
 		v.queueCount--
-		s.bury(declared) // First, so that a reader who misses the id finds the tombstone.
+		s.bury(declared, why) // First, so that a reader who misses the id finds the tombstone.
 		s.queues.delete(declared.ID)
 		s.countLoad(declared.Replicas, -1)
 		delete(s.exclusive[declared.Owner.Sender.Node], q)

@@ -141,7 +141,7 @@ func restore(snapshot *topology.Snapshot) (*state, error) {
 		s.removed[node] = true
 	}
 	for _, stone := range snapshot.Tombstones {
-		s.setTombstone(stone.Queue, stone.Nodes)
+		s.setTombstone(stone)
 	}
 	for _, q := range snapshot.Queues {
 		v, err := s.vhost(q.VHost)

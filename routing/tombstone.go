@@ -27,7 +27,15 @@ func (t *Table) Tombstones() iter.Seq[topology.Tombstone] {
 	}
 }
 
-func (s *state) bury(q *topology.Queue) {
+// removal is why a queue is deleted.
+type removal bool
+
+const (
+	onRequest   removal = false
+	withRestart removal = true
+)
+
+func (s *state) bury(q *topology.Queue, why removal) {
 	var nodes []ids.Node
 	for _, replica := range q.Replicas {
 		// A removed node would never answer, and the tombstone would stay for good.
@@ -35,15 +43,19 @@ func (s *state) bury(q *topology.Queue) {
 			nodes = append(nodes, replica.Node)
 		}
 	}
-	s.setTombstone(q.ID, nodes)
+	stone := topology.Tombstone{Queue: q.ID, Nodes: nodes, VHost: q.VHost, Name: q.Name}
+	if why == withRestart && len(nodes) > 0 {
+		stone.Counter = nodes[0]
+	}
+	s.setTombstone(stone)
 }
 
-func (s *state) setTombstone(id ids.Queue, nodes []ids.Node) {
-	if len(nodes) == 0 {
-		s.tombstones.delete(id)
+func (s *state) setTombstone(stone topology.Tombstone) {
+	if len(stone.Nodes) == 0 {
+		s.tombstones.delete(stone.Queue)
 		return
 	}
-	s.tombstones.set(id, &topology.Tombstone{Queue: id, Nodes: nodes})
+	s.tombstones.set(stone.Queue, &stone)
 }
 
 func (s *state) clearTombstones(c topology.ClearTombstones) plan {
@@ -64,7 +76,8 @@ func (s *state) awaits(id ids.Queue, node ids.Node) bool {
 
 func (s *state) clearTombstone(id ids.Queue, node ids.Node) {
 	if s.awaits(id, node) {
-		nodes := slices.Clone(s.tombstones.get(id).Nodes)
-		s.setTombstone(id, slices.DeleteFunc(nodes, func(n ids.Node) bool { return n == node }))
+		stone := *s.tombstones.get(id)
+		stone.Nodes = slices.DeleteFunc(slices.Clone(stone.Nodes), func(n ids.Node) bool { return n == node })
+		s.setTombstone(stone)
 	}
 }

@@ -146,7 +146,7 @@ func (s *state) deleteVHost(c topology.DeleteVHost) plan {
 		return plan{}
 	}
 	return plan{do: func(notice *topology.Notice) {
-		s.removeQueues(slices.Collect(v.queues.values()), notice)
+		s.removeQueues(slices.Collect(v.queues.values()), onRequest, notice)
 		s.vhosts.delete(c.Name)
 		notice.Access = true
 	}}

@@ -95,11 +95,16 @@ func decodeMember(m *pb.Member) Member {
 }
 
 func encodeTombstone(t Tombstone) *pb.Tombstone {
-	return &pb.Tombstone{Queue: uint64(t.Queue), Nodes: numbers[uint64](t.Nodes)}
+	return &pb.Tombstone{
+		Queue: uint64(t.Queue), Nodes: numbers[uint64](t.Nodes), Vhost: []byte(t.VHost), Name: []byte(t.Name), Counter: uint64(t.Counter),
+	}
 }
 
 func decodeTombstone(m *pb.Tombstone) Tombstone {
-	return Tombstone{Queue: ids.Queue(m.GetQueue()), Nodes: numbers[ids.Node](m.GetNodes())}
+	return Tombstone{
+		Queue: ids.Queue(m.GetQueue()), Nodes: numbers[ids.Node](m.GetNodes()),
+		VHost: string(m.GetVhost()), Name: string(m.GetName()), Counter: ids.Node(m.GetCounter()),
+	}
 }
 
 func encodeReplica(r Replica) *pb.Replica {

@@ -61,8 +61,12 @@ type Replica struct {
 
 // Tombstone tells nodes to free their copies of a deleted queue. It stays until all have.
 type Tombstone struct {
-	Queue ids.Queue
-	Nodes []ids.Node
+	Queue       ids.Queue
+	Nodes       []ids.Node
+	VHost, Name string
+	// Counter is set if the queue went with a restart, so that no running replica may have seen it go.
+	// That node counts what its copy still held.
+	Counter ids.Node
 }
 
 // Exchange is a declared exchange.

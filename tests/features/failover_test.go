@@ -108,3 +108,21 @@ func TestAReplayWhoseNodeDiesMidwayLosesNothing(t *testing.T) {
 	receiveUntil(messages)
 	c.holds(from)
 }
+
+func TestWhatAColdStartDropsIsCounted(t *testing.T) {
+	c := connect(t, 0)
+	durable, fleeting := c.queue("durable", nil), c.name("fleeting")
+	_, err := c.QueueDeclare(fleeting, false, false, false, false, nil)
+	c.must(err)
+	c.publish("", durable, amqp.Publishing{DeliveryMode: amqp.Transient}, amqp.Publishing{DeliveryMode: amqp.Persistent})
+	c.publish("", fleeting, message("a", nil), message("b", nil))
+	for _, node := range cluster.Nodes() {
+		c.must(node.AwaitReplicas())
+	}
+	cluster.KillAll()
+	c.must(cluster.StartAll())
+	c = connect(t, 1)
+	c.eventually("both losses are in the ledger", func() bool {
+		return c.discards(durable)["transient"] == 1 && c.discards(fleeting)["deleted"] == 2
+	})
+}

@@ -1903,6 +1903,9 @@ type Tombstone struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Queue         uint64                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
 	Nodes         []uint64               `protobuf:"fixed64,2,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
+	Vhost         []byte                 `protobuf:"bytes,3,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Name          []byte                 `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	Counter       uint64                 `protobuf:"fixed64,5,opt,name=counter,proto3" json:"counter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1949,6 +1952,27 @@ func (x *Tombstone) GetNodes() []uint64 {
 		return x.Nodes
 	}
 	return nil
+}
+
+func (x *Tombstone) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *Tombstone) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Tombstone) GetCounter() uint64 {
+	if x != nil {
+		return x.Counter
+	}
+	return 0
 }
 
 type Replica struct {
@@ -2779,10 +2803,13 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\vincarnation\x18\x03 \x01(\x04R\vincarnation\x12\x12\n" +
 	"\x04live\x18\x04 \x01(\bR\x04live\x12\x1a\n" +
 	"\bdraining\x18\x05 \x01(\bR\bdraining\x12\x18\n" +
-	"\aleaving\x18\x06 \x01(\bR\aleaving\"7\n" +
+	"\aleaving\x18\x06 \x01(\bR\aleaving\"{\n" +
 	"\tTombstone\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\x06R\x05nodes\"3\n" +
+	"\x05nodes\x18\x02 \x03(\x06R\x05nodes\x12\x14\n" +
+	"\x05vhost\x18\x03 \x01(\fR\x05vhost\x12\x12\n" +
+	"\x04name\x18\x04 \x01(\fR\x04name\x12\x18\n" +
+	"\acounter\x18\x05 \x01(\x06R\acounter\"3\n" +
 	"\aReplica\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x04R\x05since\">\n" +
