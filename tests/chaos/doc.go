@@ -6,6 +6,7 @@
 //	go test ./tests/chaos -run Mixed -timeout 0 -chaos.seeds 20 -chaos.duration 90s
 //	go test ./tests/chaos -run Mixed -chaos.seed 7 -chaos.faults freeze,cut-link -v
 //	go test ./tests/chaos -run '^$' -bench Pause -benchtime 9x
+//	go test ./tests/chaos -run '^$' -bench FalseFailovers -benchtime 20x
 //
 // A seed fixes the faults and their victims but not the timing, so a failed test keeps its
 // history and the nodes' output in a folder that it names. Network faults and the full disk need

@@ -56,7 +56,8 @@ func TestEveryFault(t *testing.T) {
 	}
 }
 
-// chosenFaults leaves out the network's faults where they cannot run, unless they were asked for.
+// chosenFaults leaves out the network's faults where they cannot run, and the long cut where it would
+// outlast the run, unless they were asked for.
 func chosenFaults(t *testing.T) (deck []faults.Fault) {
 	if *only != "" {
 		for name := range strings.SplitSeq(*only, ",") {
@@ -75,7 +76,9 @@ func chosenFaults(t *testing.T) (deck []faults.Fault) {
 	}
 	must(t, err)
 	lab.Close()
-	return faults.All
+	return slices.DeleteFunc(slices.Clone(faults.All), func(f faults.Fault) bool {
+		return f.Name == "cut-long" && *duration < faults.Forgetting
+	})
 }
 
 func needsLab(f faults.Fault) bool { return f.Family == faults.Network }

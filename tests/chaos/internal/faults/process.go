@@ -3,7 +3,6 @@ package faults
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -91,8 +90,8 @@ func (k *strike) killDeclaring() error {
 	return k.killOne()
 }
 
-// killCompacting kills as the victim gives up its oldest segment. The backlog has live messages
-// in it, so the log is then in the middle of snapshots and compaction.
+// killCompacting kills as the victim gives up a segment. The backlog has live messages
+// in each, so the log is then in the middle of snapshots and compaction.
 func (k *strike) killCompacting() error {
 	segments, err := Segments(k.victim)
 	if err != nil {
@@ -101,14 +100,15 @@ func (k *strike) killCompacting() error {
 	ctx, cancel := context.WithCancel(context.Background())
 	var burst sync.WaitGroup
 	burst.Go(func() { k.Load.Burst(ctx, k.others[0].Index(), 5*BurstBytes) })
-	retired := poll(time.Millisecond, func() bool {
-		_, err := os.Stat(segments[0])
-		return err != nil
+	retired := poll(5*time.Millisecond, func() bool {
+		before := segments
+		segments, _ = Segments(k.victim) // A running node always has one.
+		return slices.ContainsFunc(before, func(path string) bool { return !slices.Contains(segments, path) })
 	})
 	cancel()
 	burst.Wait()
 	if !retired {
-		return errors.New("the log kept its oldest segment through a burst that consumers drained")
+		return errors.New("the log kept all its segments through a burst that consumers drained")
 	}
 	return k.killOne()
 }

@@ -16,9 +16,11 @@ const (
 	// maxBody spans two frames.
 	maxBody = 160 << 10
 	// window bounds a publisher's unconfirmed messages; it then waits.
-	window   = 256
-	prefetch = 50
-	idFormat = "%d/%d"
+	window = 256
+	// burstWindow is smaller, or a burst's messages would wait behind each other for as long as a stall.
+	burstWindow = 16
+	prefetch    = 50
+	idFormat    = "%d/%d"
 )
 
 // noise is where bodies are cut from.
@@ -31,6 +33,7 @@ var noise = func() []byte {
 // A publisher is the inbox of a role that publishes, and its count over all its connections.
 type publisher struct {
 	orders   chan order
+	window   int
 	confirms atomic.Int64
 }
 
@@ -50,7 +53,7 @@ func (c *client) publish(p *publisher) error {
 			c.record(history.Event{Kind: history.Returned, Message: parseID(returned.MessageId)})
 		}
 	})
-	pending := make(chan unconfirmed, window)
+	pending := make(chan unconfirmed, p.window)
 	defer close(pending)
 	c.clients.Go(func() { c.recordAnswers(&p.confirms, pending) })
 

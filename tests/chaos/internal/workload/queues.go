@@ -25,6 +25,8 @@ const (
 	delayed  = "delayed"  // Its messages are published with a delay.
 	pausing  = "pausing"  // Its consumer requeues messages, which then pause.
 	unique   = "unique"   // Deduplicates, and is sent most keys several times, through any nodes.
+	parked   = "parked"   // Has no consumer, and is replayed through every node.
+	replayed = "replayed" // Takes those replays.
 )
 
 // The exchanges.
@@ -37,8 +39,9 @@ var queues = []history.Queue{
 	{Name: shared}, {Name: left}, {Name: right}, {Name: dead}, {Name: sleepy}, {Name: backlog}, {Name: probed}, {Name: bulk},
 	{Name: retried, DeadLetter: dead},
 	{Name: expiring, DeadLetter: dead, TTL: 700 * time.Millisecond},
-	{Name: delayed}, {Name: unique},
+	{Name: delayed}, {Name: unique}, {Name: replayed},
 	{Name: pausing, Retry: 400 * time.Millisecond},
+	{Name: parked, DeadLetter: replayed, Replayed: true},
 }
 
 const (
@@ -67,7 +70,7 @@ func randomOrder(random *rand.Rand, now time.Duration) order {
 	if random.IntN(100) == 0 {
 		size = random.IntN(maxBody)
 	}
-	choices := []string{shared, shared, shared, fanout, fanout, retried, retried, expiring, backlog, delayed, pausing, unique, unique}
+	choices := []string{shared, shared, shared, fanout, fanout, retried, retried, expiring, backlog, delayed, pausing, unique, unique, parked}
 	target := choices[random.IntN(len(choices))]
 	o := toQueue(target, size)
 	switch target {
@@ -101,7 +104,7 @@ func (w *Workload) declare(ch *amqp.Channel) error {
 		if q.Retry > 0 {
 			arguments["x-delayed-retry-min"], arguments["x-delayed-retry-max"] = q.Retry.Milliseconds(), q.Retry.Milliseconds()
 		}
-		if q.DeadLetter != "" {
+		if q.DeadLetter != "" && !q.Replayed {
 			arguments["x-dead-letter-exchange"] = ""
 			arguments["x-dead-letter-routing-key"] = w.name(q.DeadLetter)
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/tests/chaos/internal/history"
+	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
 )
 
 // The pace leaves two cores room for the nodes to catch up after a fault.
@@ -27,6 +28,7 @@ const (
 type Node interface {
 	Index() int
 	URL() string
+	Address(testbed.Listener) string
 	Dial(network, address string) (net.Conn, error)
 }
 
@@ -66,7 +68,7 @@ func Start(seed uint64, nodes ...Node) (*Workload, error) {
 	for _, node := range nodes {
 		w.Attach(node)
 	}
-	for i, queue := range []string{left, right, dead, sleepy, probed, bulk, delayed, pausing, unique} {
+	for i, queue := range []string{left, right, dead, sleepy, probed, bulk, delayed, pausing, unique, replayed} {
 		w.consume(nodes[i%len(nodes)], queue)
 	}
 	return w, nil
@@ -76,6 +78,7 @@ func Start(seed uint64, nodes ...Node) (*Workload, error) {
 func (w *Workload) Attach(node Node) {
 	s := &site{Node: node, lookups: make(chan string, inboxSize)}
 	s.traffic.orders, s.probes.orders, s.bursts.orders = make(chan order, inboxSize), make(chan order, inboxSize), make(chan order)
+	s.traffic.window, s.probes.window, s.bursts.window = window, window, burstWindow
 	w.mu.Lock()
 	w.sites = append(w.sites, s)
 	w.mu.Unlock()
@@ -89,6 +92,7 @@ func (w *Workload) Attach(node Node) {
 	w.keep(w.producing, &w.producers, node, (*client).churn)
 	w.keep(w.producing, &w.producers, node, func(c *client) error { return c.observe(s.lookups) })
 	w.producers.Go(func() { w.pace(s) })
+	w.clients.Go(func() { w.replay(node) })
 }
 
 func (w *Workload) consume(node Node, queue string) {
