@@ -87,9 +87,13 @@ func Serves(r *http.Request) bool {
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	ctx, cancel := context.WithTimeout(r.Context(), operationTimeout)
-	defer cancel()
-	answer, err := a.dispatch(&request{Request: r, writer: w, ctx: ctx})
+	if r.ContentLength != 0 { // Even the body of a refused request is read, to reuse the connection.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferTimeout)) // Every server of ours supports it.
+	}
+	call := &request{Request: r, writer: w}
+	call.startWork()
+	defer func() { call.cancel() }()
+	answer, err := a.dispatch(call)
 	if err != nil {
 		answer = refusalFor(err).answer()
 	}

@@ -22,7 +22,8 @@ type table = map[string]any
 type request struct {
 	*http.Request
 	writer http.ResponseWriter
-	ctx    context.Context // ends after operationTimeout
+	ctx    context.Context // ends operationTimeout after the request has arrived
+	cancel context.CancelFunc
 	names  map[string]string
 	user   *topology.User // nil on a route that needs no login
 	query  listing.Query
@@ -32,21 +33,19 @@ type request struct {
 // object that can be stored. More gets 413.
 const maxBodyBytes = 1 << 20
 
+// startWork gives the request its time afresh.
+func (r *request) startWork() {
+	if r.cancel != nil {
+		r.cancel()
+	}
+	r.ctx, r.cancel = context.WithTimeout(r.Context(), operationTimeout)
+}
+
 // name returns what stands in the path for a placeholder.
 func (r *request) name(placeholder string) string { return r.names[placeholder] }
 
 // flag reports whether a query parameter is true.
 func (r *request) flag(parameter string) bool { return r.URL.Query().Get(parameter) == "true" }
-
-// limitBody has reading fail beyond a size or a time.
-func (r *request) limitBody(limit int64) error {
-	if r.ContentLength > limit {
-		return tooLarge(limit)
-	}
-	_ = http.NewResponseController(r.writer).SetReadDeadline(time.Now().Add(transferTimeout)) // Every server of ours supports it.
-	r.Body = http.MaxBytesReader(r.writer, r.Body, limit)
-	return nil
-}
 
 func tooLarge(limit int64) error {
 	return &refusal{http.StatusRequestEntityTooLarge, "bad_request", fmt.Sprintf("the body is larger than %d bytes", limit)}
@@ -61,14 +60,15 @@ func unreadable(err error) error {
 
 // read returns the body, of at most limit bytes.
 func (r *request) read(limit int64) ([]byte, error) {
-	if err := r.limitBody(limit); err != nil {
-		return nil, err
+	if r.ContentLength > limit {
+		return nil, tooLarge(limit)
 	}
-	body, err := io.ReadAll(r.Body)
+	body, err := io.ReadAll(http.MaxBytesReader(r.writer, r.Body, limit))
 	if err != nil {
 		return nil, unreadable(err)
 	}
 	_ = http.NewResponseController(r.writer).SetReadDeadline(time.Time{}) // Left to pass, it would cancel the request.
+	r.startWork()
 	return body, nil
 }
 
