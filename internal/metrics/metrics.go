@@ -117,5 +117,6 @@ func (m *Metrics) serve(w http.ResponseWriter, r *http.Request, endpoint string,
 		registry.MustRegister(m.syncTime, collectors.NewGoCollector(),
 			collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: "rabbitmq"}))
 	}
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	// OpenMetrics spells a bucket's bound as "100.0", which the dashboards match and Prometheus 2 keeps.
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{EnableOpenMetrics: true}).ServeHTTP(w, r)
 }

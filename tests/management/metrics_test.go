@@ -2,6 +2,7 @@ package management
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -118,6 +119,10 @@ func TestMetricsAddUpOverTheCluster(t *testing.T) {
 	})
 	if small := o.scrape(o.node, "/metrics")["rabbitmq_message_size_bytes"].Metric[0].Histogram.Bucket; small[1].GetCumulativeCount()-small[0].GetCumulativeCount() != 1 {
 		t.Errorf("the buckets are %v", small)
+	}
+	o.header = http.Header{"Accept": {"application/openmetrics-text;version=1.0.0"}} // As Prometheus asks.
+	if r := o.send("GET", "http://"+o.node.Address(testbed.Metrics)+"/metrics", ""); !strings.Contains(r.body, `le="100.0"`) {
+		t.Error("the buckets are not spelt as the dashboards match them")
 	}
 	if r := o.send("GET", "http://"+o.node.Address(testbed.Metrics)+"/metrics/detailed?family=typo", ""); r.status != 400 || !strings.Contains(r.body, "typo") {
 		t.Errorf("an unknown family gave %d %s", r.status, r.body)
