@@ -110,7 +110,7 @@ func (ch *channel) describe() activity.Channel {
 	for _, consumer := range ch.consumers {
 		if s := consumer.source; s != nil {
 			d.Consumers = append(d.Consumers, activity.Consumer{
-				Tag: consumer.tag, Queue: s.queue.ID, NoAck: consumer.noAck, Exclusive: consumer.exclusive,
+				Tag: consumer.tag, Queue: s.queue.ID, ID: consumer.id, NoAck: consumer.noAck, Exclusive: consumer.exclusive,
 				Prefetch: consumer.prefetch, Timeout: s.timeout, Arguments: consumer.arguments,
 			})
 		}

@@ -78,7 +78,7 @@ func (r *replica) report() queue.Report {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if report.Filled = r.filled() && r.loadMachine() == nil; report.Filled {
-		report.Applied, report.Counts = r.applied.Load(), r.machine.Counts()
+		report.Applied, report.Counts, report.Active = r.applied.Load(), r.machine.Counts(), r.machine.Active()
 	}
 	return report
 }

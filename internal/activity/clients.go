@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -55,6 +56,7 @@ type Channel struct {
 type Consumer struct {
 	Tag              string
 	Queue            ids.Queue
+	ID               queue.ConsumerID // in its node's session with the queue
 	NoAck, Exclusive bool
 	Prefetch         int
 	Timeout          time.Duration // zero is off

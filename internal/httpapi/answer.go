@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -68,10 +69,11 @@ func (a *API) write(w http.ResponseWriter, reply answer) {
 	if reply.status == 0 {
 		return
 	}
-	var body []byte
+	var body bytes.Buffer
 	if reply.body != nil {
-		var err error
-		if body, err = json.Marshal(reply.body); err != nil {
+		encoder := json.NewEncoder(&body)
+		encoder.SetEscapeHTML(false) // Scripts look for the -> in a connection's name.
+		if err := encoder.Encode(reply.body); err != nil {
 			a.config.Logger.Error("cannot encode an answer of the HTTP API", "error", err)
 			a.write(w, (&refusal{http.StatusInternalServerError, "internal_error", err.Error()}).answer())
 			return
@@ -83,7 +85,7 @@ func (a *API) write(w http.ResponseWriter, reply answer) {
 	}
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout)) // Every server of ours supports it.
 	w.WriteHeader(reply.status)
-	_, _ = w.Write(body) // The client has gone.
+	_, _ = w.Write(bytes.TrimSuffix(body.Bytes(), []byte("\n"))) // The client has gone.
 }
 
 // refusal is an error with its status. Kinds are RabbitMQ's, which spells "authorised" both ways.

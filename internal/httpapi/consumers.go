@@ -1,9 +1,12 @@
 package httpapi
 
 import (
+	"sync"
+
 	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/auth"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
+	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/stats"
 	"github.com/trefoil-mq/trefoil/internal/text"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -18,10 +21,12 @@ type consumerInfo struct {
 	Prefetch    int            `json:"prefetch_count"`
 	Timeout     int64          `json:"consumer_timeout"`
 	Arguments   table          `json:"arguments"`
-	// Only a queue knows which of its single active consumers has the turn, so theirs are left out.
-	Active bool   `json:"active,omitempty"`
-	Status string `json:"activity_status,omitempty"`
+	Active      bool           `json:"active"`
+	Status      string         `json:"activity_status"`
 }
+
+// waiting is the status of a single active consumer whose turn has not come.
+const waiting = "waiting"
 
 type queueName struct {
 	Name  text.Name `json:"name"`
@@ -47,11 +52,22 @@ func (a *API) listConsumers(r *request) (answer, error) {
 // consumers describes the consumers of the wanted queues.
 func (a *API) consumers(clients stats.Clients, wanted func(*topology.Queue) bool) []consumerInfo {
 	all, nodes := []consumerInfo{}, a.nodeNames()
+	queues := sync.OnceValue(a.stats.Queues.Now)
+	status := func(q *topology.Queue, consumer queue.Consumer) string {
+		switch {
+		case !q.Behaviour.Settings.SingleActiveConsumer:
+			return "up"
+		case queues().Of(q).Active == consumer:
+			return "single_active"
+		default:
+			return waiting
+		}
+	}
 	for _, c := range selectConnections(clients, func(c *activity.Connection) bool { return len(c.Channels) > 0 }) {
 		for _, ch := range c.Channels {
 			for _, consumer := range ch.Consumers {
 				if q := a.table.QueueByID(consumer.Queue); q != nil && wanted(q) {
-					all = append(all, describeConsumer(consumer, q, channelDetails{
+					all = append(all, describeConsumer(consumer, q, status(q, queue.Consumer{Sender: c.Owner.Sender, ID: consumer.ID}), channelDetails{
 						Name: channelName(c, ch.Number), Number: ch.Number, Connection: c.Name(), Node: nodes.of(c.Owner.Sender.Node),
 						User: text.Name(c.User), PeerHost: c.Peer.Addr().String(), PeerPort: c.Peer.Port(),
 					}))
@@ -62,14 +78,10 @@ func (a *API) consumers(clients stats.Clients, wanted func(*topology.Queue) bool
 	return all
 }
 
-func describeConsumer(c activity.Consumer, q *topology.Queue, channel channelDetails) consumerInfo {
-	info := consumerInfo{
+func describeConsumer(c activity.Consumer, q *topology.Queue, status string, channel channelDetails) consumerInfo {
+	return consumerInfo{
 		Tag: text.Name(c.Tag), Queue: queueName{text.Name(q.Name), text.Name(q.VHost)}, Channel: channel,
 		AckRequired: !c.NoAck, Exclusive: c.Exclusive, Prefetch: c.Prefetch, Timeout: c.Timeout.Milliseconds(),
-		Arguments: jsondoc.FromTable(decodeFields(c.Arguments)),
+		Arguments: jsondoc.FromTable(decodeFields(c.Arguments)), Active: status != waiting, Status: status,
 	}
-	if !q.Behaviour.Settings.SingleActiveConsumer {
-		info.Active, info.Status = true, "up"
-	}
-	return info
 }

@@ -26,6 +26,14 @@ type Report struct {
 	// CommitLatency is set by a leader: how long a recent entry took to commit.
 	CommitLatency time.Duration
 	Counts        Counts
+	// Active is the single active consumer, if the queue has one.
+	Active Consumer
+}
+
+// Consumer names a consumer in the whole cluster.
+type Consumer struct {
+	Sender ids.Sender
+	ID     ConsumerID
 }
 
 // Totals counts what one node's replicas have done since it started.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -78,6 +79,22 @@ func TestUsersSeeAndCloseOnlyTheirOwnConnections(t *testing.T) {
 	user.must(204, "DELETE connections/username/"+user.user, "")
 	admin.awaitForcedClose(closed, "Closed via management plugin")
 	admin.shows("vhosts/{v}/connections", `[{"user":"guest"}]`)
+}
+
+func TestTheSingleActiveConsumerIsMarked(t *testing.T) {
+	o := inOwnVHost(t)
+	o.must(201, "PUT queues/{v}/q", `{"arguments":{"x-single-active-consumer":true}}`)
+	_, channel := o.on(1).connect()
+	for _, tag := range []string{"b", "a"} {
+		_, err := channel.Consume("q", tag, false, false, false, false, nil)
+		o.check(err)
+	}
+	o.shows("consumers/{v}", `[{"consumer_tag":"a","active":false,"activity_status":"waiting"},{"active":true,"activity_status":"single_active"}]`)
+	o.check(channel.Cancel("b", false))
+	o.shows("consumers/{v}", `[{"consumer_tag":"a","active":true}]`)
+	if listed := o.must(200, "GET consumers/{v}", "").body; !strings.Contains(listed, " -> ") {
+		t.Errorf("a script would not find the connection's name in %s", listed)
+	}
 }
 
 func TestRatesFollowTraffic(t *testing.T) {

@@ -118,7 +118,7 @@ func TestListsAreFilteredSortedAndPaged(t *testing.T) {
 	} {
 		o.has("GET queues/{v}?"+query, "", want)
 	}
-	r := o.must(200, "GET queues/{v}/c?columns=consumers,absent,name.x,message_stats.publish_details.rate", "")
+	r := o.must(200, "GET queues/{v}/c?columns=consumers,absent,delivery_limit,oldest_ready_at,name.x,message_stats.publish_details.rate", "")
 	if want := `{"consumers":0,"message_stats":{"publish_details":{"rate":0}}}`; r.body != want {
 		t.Errorf("the columns are %s", r.body)
 	}

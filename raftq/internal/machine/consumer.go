@@ -100,3 +100,12 @@ func (m *Machine) removeConsumer(c *consumer) {
 	}
 	m.markUsed()
 }
+
+// Active returns the consumer that a single-active queue serves or is about to, and otherwise zero.
+func (m *Machine) Active() queue.Consumer {
+	if !m.settings.SingleActiveConsumer || m.consumers.count() == 0 {
+		return queue.Consumer{}
+	}
+	best := m.consumers.ranked.top()
+	return queue.Consumer{Sender: best.sender.Sender, ID: best.id}
+}

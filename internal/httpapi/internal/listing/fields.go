@@ -7,21 +7,26 @@ import (
 	"sync"
 )
 
-// fieldIndexes maps a struct type to its fields' indexes by JSON name.
-var fieldIndexes sync.Map
+type field struct {
+	index     []int
+	omitEmpty bool
+}
 
-func fieldsOf(t reflect.Type) map[string][]int {
-	if known, ok := fieldIndexes.Load(t); ok {
-		return known.(map[string][]int)
+// knownFields maps a struct type to its fields by JSON name.
+var knownFields sync.Map
+
+func fieldsOf(t reflect.Type) map[string]field {
+	if known, ok := knownFields.Load(t); ok {
+		return known.(map[string]field)
 	}
-	indexes := map[string][]int{}
-	for _, field := range reflect.VisibleFields(t) {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
-			indexes[name] = field.Index
+	fields := map[string]field{}
+	for _, f := range reflect.VisibleFields(t) {
+		if name, option, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
+			fields[name] = field{f.Index, option == "omitempty"}
 		}
 	}
-	fieldIndexes.Store(t, indexes)
-	return indexes
+	knownFields.Store(t, fields)
+	return fields
 }
 
 // lookUp follows JSON names through structs and maps. The result is invalid if there is nothing there.
@@ -31,11 +36,14 @@ func lookUp(v reflect.Value, path []string) reflect.Value {
 		case reflect.Map:
 			v = v.MapIndex(reflect.ValueOf(name).Convert(v.Type().Key()))
 		case reflect.Struct:
-			index, ok := fieldsOf(v.Type())[name]
+			f, ok := fieldsOf(v.Type())[name]
 			if !ok {
 				return reflect.Value{}
 			}
-			v, _ = v.FieldByIndexErr(index) // A nil embedded struct gives the invalid value.
+			var nilEmbedded error
+			if v, nilEmbedded = v.FieldByIndexErr(f.index); nilEmbedded != nil || f.omitEmpty && v.IsZero() {
+				return reflect.Value{}
+			}
 		default:
 			return reflect.Value{}
 		}
