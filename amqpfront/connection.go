@@ -121,7 +121,7 @@ func (c *connection) read() {
 		for frames := 1; c.handleNext(); frames++ {
 			if frames%framesPerTurn == 0 {
 				c.mu.Unlock() // Without emitting, so that the burst still shares one write.
-				c.mu.Lock()   //nolint:staticcheck // The gap is the point.
+				c.mu.Lock()
 			}
 		}
 		if c.dead || c.leaving || c.state == ended {

@@ -48,6 +48,11 @@ func startBroker(t *testing.T) (urls []string, killFirst func()) {
 	if given := os.Getenv("AMQP_URLS"); given != "" {
 		return strings.Split(given, ","), func() {}
 	}
+	cluster := startCluster(t)
+	return cluster.URLs(), cluster.Node(0).Kill
+}
+
+func startCluster(t *testing.T) *testbed.Cluster {
 	cluster, err := testbed.Start(3)
 	if err != nil {
 		t.Fatal(err)
@@ -60,7 +65,7 @@ func startBroker(t *testing.T) (urls []string, killFirst func()) {
 		}
 		cluster.Close()
 	})
-	return cluster.URLs(), cluster.Node(0).Kill
+	return cluster
 }
 
 func runScenario(t *testing.T, env []string, interpreter, program string) {

@@ -97,6 +97,11 @@ func (ch *channel) sharedPrefetch(n int) *channel {
 	return ch
 }
 
+// redeliver is basic.recover.
+func (ch *channel) redeliver(requeue bool) error {
+	return ch.Recover(requeue) //nolint:staticcheck // Deprecated in the client, but others still send it.
+}
+
 func (ch *channel) cancels() <-chan string { return ch.NotifyCancel(make(chan string, 16)) }
 
 func (ch *channel) declare(queue string, args amqp.Table) error {

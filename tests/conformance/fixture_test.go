@@ -87,7 +87,7 @@ func (f *fixture) deleteAll() {
 	}
 	defer conn.Close()
 	onNewChannel := func(op func(*amqp.Channel) error) {
-		ch, err := conn.Connection.Channel()
+		ch, err := conn.Channel()
 		if err == nil {
 			defer ch.Close()
 			err = op(ch)

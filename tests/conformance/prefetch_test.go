@@ -165,7 +165,7 @@ var sharedPrefetchScenarios = map[string]func(f *fixture){
 		c := f.channel().sharedPrefetch(1).consume(q)
 		f.must(c.expect("m")[0].Reject(true))
 		c.expect("m")
-		f.must(c.ch.Recover(true))
+		f.must(c.ch.redeliver(true))
 		c.expect("m")
 	},
 }

@@ -43,7 +43,7 @@ func TestUnimplementedOptionsCloseTheConnection(t *testing.T) {
 	t.Parallel()
 	for name, op := range map[string]func(ch *channel) error{
 		"immediate":               func(ch *channel) error { return ch.Publish("", uniqueName(), false, true, text("m")) },
-		"recover without requeue": func(ch *channel) error { return ch.Recover(false) },
+		"recover without requeue": func(ch *channel) error { return ch.redeliver(false) },
 		"channel.flow off":        func(ch *channel) error { return ch.Flow(false) },
 	} {
 		subcase(t, name, func(f *fixture) { f.closesConnection(amqp.NotImplemented, op) })

@@ -41,7 +41,6 @@ var (
 	connectionOpenOk  = method{10, 41}
 	connectionClose   = method{10, 50}
 	connectionCloseOk = method{10, 51}
-	connectionBlocked = method{10, 60}
 	channelOpen       = method{20, 10}
 	channelOpenOk     = method{20, 11}
 	channelClose      = method{20, 40}

@@ -145,7 +145,7 @@ func TestChannelRefusalTexts(t *testing.T) {
 		"PRECONDITION_FAILED - cannot switch from confirm to tx mode": func(s scene) error { return s.confirming().Tx() },
 		"PRECONDITION_FAILED - cannot switch from tx to confirm mode": func(s scene) error { return s.transactional().Confirm(false) },
 		"PRECONDITION_FAILED - reply consumer cannot acknowledge":     func(s scene) error { return s.tryConsume(directReplyTo, false, nil) },
-		"NOT_IMPLEMENTED - requeue=false":                             func(s scene) error { return s.Recover(false) },
+		"NOT_IMPLEMENTED - requeue=false":                             func(s scene) error { return s.redeliver(false) },
 		"NOT_IMPLEMENTED - active=false":                              func(s scene) error { return s.Flow(false) },
 		"PRECONDITION_FAILED - reply consumer already set": func(s scene) error {
 			s.consumeWith(directReplyTo, true, nil)

@@ -121,7 +121,7 @@ func TestTxRecoverSparesPendingAcks(t *testing.T) {
 	ch := f.channel().transactional()
 	f.must(ch.get(q, "acked").Ack(false))
 	ch.get(q, "held")
-	f.must(ch.Recover(true))
+	f.must(ch.redeliver(true))
 	f.expectContents(q, "held")
 	f.must(ch.TxCommit())
 	f.must(ch.Close())

@@ -251,7 +251,7 @@ func TestTrefoilRecoverIsNoFailureToARetryingQueue(t *testing.T) {
 	q, ch := f.queue(amqp.Table{"x-delayed-retry-type": "failed", "x-delayed-retry-min": 600000}), f.channel()
 	f.fill(q, "m")
 	ch.get(q, "m")
-	f.must(ch.Recover(true))
+	f.must(ch.redeliver(true))
 	f.must(ch.get(q, "m").Reject(true))
 	f.equal("ready messages", f.depth(q), 0)
 }
