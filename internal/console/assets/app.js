@@ -1,0 +1,114 @@
+// The frame around the pages: login, navigation, and the choice of a page by the address.
+
+import { forgetLogin, get, hasLogin } from './api.js';
+import { forgetHistory } from './chart.js';
+import { toasts } from './dialog.js';
+import { fill, h, svg, update } from './dom.js';
+import { sentence } from './format.js';
+import { Page } from './page.js';
+import connections from './pages/connections.js';
+import discards from './pages/discards.js';
+import login from './pages/login.js';
+import nodes from './pages/nodes.js';
+import overview from './pages/overview.js';
+import policies from './pages/policies.js';
+import queue from './pages/queue.js';
+import queues from './pages/queues.js';
+import routing from './pages/routing.js';
+import users from './pages/users.js';
+import { address, button, empty, heading, labelled, select } from './parts.js';
+import { name } from './text.js';
+
+// A page's module takes a Page and returns its content. Those with an icon are in the menu, for users with the tag.
+const pages = new Map(Object.entries({
+  '': { title: 'Overview', show: overview, icon: 'M2 10h4l2-6 4 12 2-6h4' },
+  queues: { title: 'Queues', show: queues, icon: 'M2 5h16v10H2zM10 5v10M14 5v10' },
+  queue: { title: 'Queue', show: queue, under: 'queues' },
+  routing: { title: 'Routing', show: routing, icon: 'M2 10h5c4 0 3-6 7-6h4M7 10h11M7 10c4 0 3 6 7 6h4' },
+  discards: { title: 'Discards', show: discards, icon: 'M3 5h14M8 5V3h4v2M5 5l1 12h8l1-12' },
+  connections: { title: 'Connections', show: connections, icon: 'M3 7h13l-3-3M17 13H4l3 3' },
+  nodes: { title: 'Nodes', show: nodes, tag: 'monitoring', icon: 'M3 3h14v6H3zM3 11h14v6H3zM6 6h1M6 14h1' },
+  policies: { title: 'Policies', show: policies, icon: 'M3 6h14M3 14h14M7 3v6M13 11v6' },
+  users: { title: 'Users', show: users, tag: 'administrator', icon: 'M7 6a3 3 0 1 0 6 0a3 3 0 1 0-6 0M4 17c0-6 12-6 12 0' },
+}));
+const missing = { title: 'Not found', show: () => [heading('Not found'), empty('The console has no such page.')] };
+
+const chosenVhost = 'trefoil-vhost';
+
+let session; // {user, vhosts} while someone is logged in
+let page;
+
+async function enter() {
+  const [user, vhosts] = await Promise.all([get(['whoami']), get(['vhosts'], { columns: 'name' })]);
+  session = { user, vhosts: vhosts.map((vhost) => vhost.name) };
+  visit();
+}
+
+function leave(reason) {
+  page?.close();
+  session = undefined;
+  forgetLogin();
+  forgetHistory();
+  sessionStorage.removeItem(chosenVhost);
+  document.title = 'Log in · Trefoil';
+  fill(document.body, login(enter, reason));
+  document.querySelector('input').focus();
+}
+
+function visit() {
+  if (!session) return;
+  const [, pageName = '', query = ''] = location.hash.match(/^#\/([^?]*)\??(.*)/) ?? [];
+  const { title, show, under = pageName } = pages.get(pageName) ?? missing;
+  const trouble = h('p', { class: 'trouble', role: 'alert' });
+  const main = h('main', { tabindex: -1, 'aria-busy': 'true' });
+  page?.close();
+  page = new Page({
+    ...session,
+    name: pageName,
+    query: Object.fromEntries(new URLSearchParams(query)),
+    vhost: session.vhosts.find((vhost) => vhost === sessionStorage.getItem(chosenVhost)),
+    report(error) {
+      if (error?.badLogin) return leave('Your login is no longer valid.');
+      main.removeAttribute('aria-busy');
+      update(trouble, error && sentence(error.message));
+    },
+  });
+  document.title = `${title} · Trefoil`;
+  fill(main, trouble, show(page));
+  fill(document.body, sidebar(under), main, toasts);
+  document.querySelector('[aria-current]')?.scrollIntoView({ inline: 'center', block: 'nearest' });
+  scrollTo(0, 0);
+  main.focus({ preventScroll: true });
+  page.refresh();
+}
+
+function sidebar(current) {
+  const link = ([pageName, { title, icon, tag }]) => icon && (!tag || page.can(tag)) &&
+    h('a', { href: address(pageName), 'aria-current': pageName === current && 'page' },
+      svg('svg', { viewBox: '0 0 20 20', 'aria-hidden': 'true' }, svg('path', { d: icon })), title);
+  return h('aside', {},
+    h('a', { class: 'brand', href: address('') }, h('img', { src: 'console/logo.svg', alt: '' }), 'Trefoil'),
+    session.vhosts.length > 1 &&
+      labelled('Virtual host', select({ id: 'vhost', onchange: chooseVhost }, [['', 'All'], ...session.vhosts.map((vhost) => [vhost])], page.vhost)),
+    h('nav', { 'aria-label': 'Pages' }, [...pages].map(link)),
+    h('div', { class: 'account' }, name(session.user.name), button('Log out', () => leave())));
+}
+
+function chooseVhost({ target }) {
+  sessionStorage.setItem(chosenVhost, target.value);
+  history.replaceState(null, '', address(pages.get(page.name)?.under ?? page.name));
+  visit();
+  document.getElementById('vhost').focus();
+}
+
+addEventListener('hashchange', visit);
+document.addEventListener('visibilitychange', () => document.hidden || page?.refresh());
+addEventListener('keydown', (event) => {
+  const field = document.querySelector('main input[type=search]');
+  if (event.key !== '/' || !field || event.target.closest('input:not([type=checkbox]), textarea, select, dialog')) return;
+  event.preventDefault();
+  field.focus();
+});
+
+if (hasLogin()) enter().catch((error) => leave(error.badLogin ? 'Your login is no longer valid.' : error.message));
+else leave();

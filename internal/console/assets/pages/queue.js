@@ -1,0 +1,82 @@
+// One queue: its figures, its messages, and what it is connected to.
+
+import { call, get } from '../api.js';
+import { browser } from '../browser.js';
+import { trafficCharts } from '../chart.js';
+import { ask } from '../dialog.js';
+import { h, update } from '../dom.js';
+import { bytes, count, none, since } from '../format.js';
+import { badge, button, card, exchangeLink, facts, heading, muted, tiles } from '../parts.js';
+import { table } from '../table.js';
+import { fields, key, name } from '../text.js';
+import { condition } from './queues.js';
+
+// At most this many consumers, and as many bindings, are listed.
+const listed = 100;
+
+const titled = (title, total) => (total > listed ? `${title}: the first ${listed} of ${count(total)}` : title);
+
+const consumers = ({ consumer_details: all }) => card(titled('Consumers', all.length), table([
+  { title: 'Tag', cell: (consumer) => name(consumer.consumer_tag) },
+  { title: 'Client', cell: ({ channel_details: channel }) => [name(channel.user), muted(` at ${channel.peer_host}:${channel.peer_port}`)] },
+  { title: 'Node', minor: true, cell: (consumer) => name(consumer.channel_details.node) },
+  { title: 'Acknowledges', minor: true, cell: (consumer) => (consumer.ack_required ? 'by hand' : 'automatically') },
+  { title: 'Prefetch', numeric: true, cell: (consumer) => (consumer.prefetch_count ? count(consumer.prefetch_count) : 'no limit') },
+], all.slice(0, listed), 'Nothing consumes from this queue.'));
+
+const bindings = (list) => card(titled('Bindings', list.total_count), table([
+  { title: 'From exchange', cell: (binding) => exchangeLink(binding.vhost, binding.source, binding.routing_key) },
+  { title: 'Key', cell: (binding) => [key(binding.routing_key), fields(binding.arguments)] },
+], list.items, 'It has no bindings.'));
+
+const settings = (queue) => card('Settings', facts([
+  ['Lifetime', [queue.durable ? 'durable' : 'transient', queue.exclusive && ', exclusive', queue.auto_delete && ', auto-delete']],
+  ['Replicas', queue.members.map((node) => {
+    const online = queue.online.includes(node);
+    return [badge([name(node), node === queue.leader && ' · leader', !online && ' · missing'], online ? '' : 'warning'), ' '];
+  })],
+  ['Arguments', fields(queue.arguments)],
+  ['Policy', queue.policy ? name(queue.policy) : none],
+  queue.operator_policy && ['Operator policy', name(queue.operator_policy)],
+  (queue.policy || queue.operator_policy) && ['Set by policy', fields(queue.effective_policy_definition)],
+]));
+
+export default function queuePage(page) {
+  const { vhost = '/', name: queueName = '' } = page.query;
+  const path = ['queues', vhost, queueName];
+  const [state, figures, details] = [h('span', {}), h('div', { class: 'stack' }), h('div', { class: 'stack' })];
+  const messages = browser(page, vhost, queueName);
+
+  const purge = () => ask({
+    title: ['Purge ', name(queueName), '?'],
+    content: h('p', {}, 'Its waiting messages are discarded for good. Those that consumers hold stay.'),
+    verb: 'Purge',
+    danger: true,
+    async act() {
+      await call('DELETE', [...path, 'contents']);
+      messages.reload();
+      return 'Purged the queue.';
+    },
+  });
+
+  page.live(async () => {
+    const [queue, bound] = await Promise.all([get(path), get([...path, 'bindings'], { page: 1, page_size: listed })]).catch((error) => {
+      throw error.status === 404 ? new Error('This queue does not exist. It may have been deleted.') : error;
+    });
+    update(state, condition(queue));
+    update(figures, tiles({
+      Ready: count(queue.messages_ready),
+      Unacknowledged: count(queue.messages_unacknowledged),
+      Delayed: count(queue.messages_delayed),
+      Consumers: count(queue.consumers),
+      Oldest: since(queue.oldest_ready_at),
+      Size: bytes(queue.message_bytes),
+    }), queue.message_stats && trafficCharts(JSON.stringify(path), queue.message_stats, queue));
+    update(details, consumers(queue), h('div', { class: 'columns' }, bindings(bound), settings(queue)));
+  });
+
+  return [
+    heading([name(queueName), ' ', state], page.vhosts.length > 1 && muted('in ', name(vhost)), button('Purge', purge, 'danger')),
+    figures, messages.element, details,
+  ];
+}
