@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/console"
 )
 
 const (
@@ -23,6 +25,7 @@ const (
 func (n *Node) serveHTTP() error {
 	web, metrics := http.NewServeMux(), http.NewServeMux()
 	web.HandleFunc("GET /ready", n.answerReady)
+	console.Mount(web)
 
 	site := n.manage(web, metrics)
 	n.serve(n.listeners.http, site)

@@ -90,7 +90,7 @@ export default function overview(page) {
     const [totals, status, discarded, { items: queues }] = await Promise.all([
       get(['overview']),
       page.can('monitoring') ? get(['status']) : undefined,
-      get(['discarded']),
+      get(['discarded'], { columns: 'total,unroutable' }),
       get(['queues'], {
         page: 1, page_size: deepest, sort: 'messages_ready', sort_reverse: true, columns: 'name,vhost,messages_ready,consumers,oldest_ready_at',
       }),
