@@ -14,6 +14,12 @@ type adminCommands struct {
 	Get     getCommand     `cmd:"" group:"Messages" help:"Show or take messages from the head of a queue."`
 	Purge   purgeCommand   `cmd:"" group:"Messages" help:"Discard a queue's ready messages."`
 
+	Browse         browseCommand         `cmd:"" group:"Messages" help:"Search a queue without changing it."`
+	Replay         replayCommand         `cmd:"" group:"Messages" help:"Return dead letters to the queues in which they died."`
+	RemoveMessages removeMessagesCommand `cmd:"" group:"Messages" help:"Discard chosen messages, or cancel delayed ones."`
+	Explain        explainCommand        `cmd:"" group:"Messages" help:"Show where a routing key leads, and what it nearly matches."`
+	Discarded      discardedCommand      `cmd:"" group:"Messages" help:"Show what the broker has dropped, and why."`
+
 	Vhosts      vhostCommands      `cmd:"" group:"Configure" help:"List, add and delete virtual hosts."`
 	Users       userCommands       `cmd:"" group:"Configure" help:"List, add, change and delete users."`
 	Permissions permissionCommands `cmd:"" group:"Configure" help:"List, set and delete users' permissions."`

@@ -26,6 +26,7 @@ type publishCommand struct {
 	Exchange   string            `placeholder:"NAME" help:"Exchange to publish to (the default exchange)."`
 	Header     map[string]string `mapsep:"none" placeholder:"KEY=TEXT" help:"A header. Repeat it for more."`
 	Properties jsonObject        `default:"{}" placeholder:"JSON" help:"Other properties, such as content_type or priority."`
+	deliveryOptions
 	inVhost
 }
 
@@ -35,7 +36,8 @@ func (publishCommand) Help() string {
 Examples:
 
 	trefoil publish orders 'hello'
-	trefoil publish order.paid --exchange events --header region=eu < order.json`
+	trefoil publish order.paid --exchange events --header region=eu < order.json
+	trefoil publish reminders 'call back' --delay 2h --dedup-key call-4711`
 }
 
 func (c *publishCommand) Run(ctx context.Context) error {
@@ -51,6 +53,9 @@ func (c *publishCommand) Run(ctx context.Context) error {
 		}
 		properties["headers"] = c.Header
 	}
+	if err := c.addTo(properties); err != nil {
+		return err
+	}
 	exchange := cmp.Or(c.Exchange, "amq.default")
 	answer, err := c.callWith(ctx, http.MethodPost, apiPath("exchanges", c.Vhost, exchange, "publish"), object{
 		"routing_key": text.Name(text.Unescape(c.Key)), "properties": properties, "payload": body, "payload_encoding": "base64",
@@ -63,7 +68,7 @@ func (c *publishCommand) Run(ctx context.Context) error {
 		return err
 	}
 	if !outcome.Routed {
-		return fmt.Errorf("no queue took the message: %s has no route for key %q; see `trefoil bindings`", c.named("exchange", exchange), c.Key)
+		return fmt.Errorf("no queue took the message: %s has no route for key %q; see `trefoil explain`", c.named("exchange", exchange), c.Key)
 	}
 	_, err = fmt.Printf("Published %d bytes.\n", len(body))
 	return err

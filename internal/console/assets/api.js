@@ -43,8 +43,12 @@ export function search(query) {
   return text && `?${text}`;
 }
 
+// keepDigits has JSON.parse keep a number that it would round, such as a 64-bit id in a header.
+export const keepDigits = (_, value, context) =>
+  (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER && context ? JSON.rawJSON(context.source) : value);
+
 // call takes the path below /api as a list of names, and skips those that are undefined.
-export async function call(method, names, { query = {}, body } = {}) {
+export async function call(method, names, { query = {}, body, reviver } = {}) {
   const url = `api/${names.filter((name) => name !== undefined).map(segment).join('/')}${search(query)}`;
   const response = await fetch(url, {
     method,
@@ -58,7 +62,7 @@ export async function call(method, names, { query = {}, body } = {}) {
   const offset = Date.parse(response.headers.get('Date')) - Date.now();
   skew = Math.abs(offset) > 2000 ? offset : 0; // The header counts whole seconds.
   if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => ({})));
-  return response.headers.has('Content-Type') ? response.json() : null;
+  return response.headers.has('Content-Type') ? JSON.parse(await response.text(), reviver) : null;
 }
 
 export const get = (names, query) => call('GET', names, { query });

@@ -76,7 +76,6 @@ function visit() {
   document.title = `${title} · Trefoil`;
   fill(main, trouble, show(page));
   fill(document.body, sidebar(under), main, toasts);
-  document.querySelector('[aria-current]')?.scrollIntoView({ inline: 'center', block: 'nearest' });
   scrollTo(0, 0);
   main.focus({ preventScroll: true });
   page.refresh();

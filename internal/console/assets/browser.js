@@ -1,6 +1,6 @@
 // The message browser: search, replay and remove. Its list does not refresh itself, so a selection stays put.
 
-import { get, post } from './api.js';
+import { call, keepDigits, post } from './api.js';
 import { ask } from './dialog.js';
 import { fill, h } from './dom.js';
 import { count, plural, sentence } from './format.js';
@@ -26,6 +26,7 @@ function asFilter({ contains, routing_key, header, state }) {
 
 export function browser(page, vhost, queue) {
   const path = ['queues', vhost, queue];
+  const browse = (query) => call('GET', [...path, 'messages'], { query, reviver: keepDigits });
   const text = (field, placeholder, type) => input({ name: field, type, placeholder, 'aria-label': placeholder, value: page.query[field] });
   const form = h('form', { class: 'bar search', onsubmit: (event) => { event.preventDefault(); reload(); } },
     text('contains', 'Body contains', 'search'), text('routing_key', 'Routing key'), text('header', 'Header, or name:value'),
@@ -69,7 +70,7 @@ export function browser(page, vhost, queue) {
   }
 
   async function longer(id) {
-    const { items } = await get([...path, 'messages'], { id, truncate: mostBytes });
+    const { items } = await browse({ id, truncate: mostBytes });
     if (items.length === 0) throw new Error('It has left the queue');
     return items[0];
   }
@@ -80,7 +81,7 @@ export function browser(page, vhost, queue) {
     fill(progress, muted('Searching…'));
     try {
       for (let step = 0, found = 0; step < maxSteps && found < pageSize && mine.after !== null; step++) {
-        const answer = await get([...path, 'messages'], { ...mine.query, after: mine.after, limit: pageSize - found, truncate: firstBytes });
+        const answer = await browse({ ...mine.query, after: mine.after, limit: pageSize - found, truncate: firstBytes });
         if (mine !== search) return;
         list.append(...answer.items.map((message) => messageRow(vhost, message, () => longer(message.id))));
         found += answer.items.length;

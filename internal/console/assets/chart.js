@@ -52,7 +52,7 @@ function chart(title, format, samples) {
   const x = (sample) => (100 - (100 * (last.at - sample.at)) / span).toFixed(2);
   const line = (stretch, label) => `M${stretch.map((sample) => `${x(sample)} ${(100 - (100 * sample.values[label]) / top).toFixed(2)}`).join('L')}h0`;
   const series = (label, i) => svg('g', { class: `series-${i}` },
-    svg('path', { class: 'area', d: stretches.map((stretch) => `${line(stretch, label)}V100H${x(stretch[0])}Z`).join('') }),
+    i === 0 && svg('path', { class: 'area', d: stretches.map((stretch) => `${line(stretch, label)}V100H${x(stretch[0])}Z`).join('') }),
     svg('path', { class: 'line', d: stretches.map((stretch) => line(stretch, label)).join('') }));
 
   return h('section', { class: 'card chart' }, h('h2', {}, title),

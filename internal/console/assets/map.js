@@ -12,12 +12,13 @@ const bindingsPerExchange = 25;
 const maxExchanges = 20;
 const maxBranches = 200;
 
-// survey returns, for each exchange near the root, {links, total}. A link has the shape of a step of an explained path.
+// survey returns, for each exchange near the root, {links, unlisted}. A link has the shape of a step of an explained path.
 export async function survey(vhost, root, exchanges) {
   const found = new Map();
   for (let level = [root]; level.length > 0;) {
     await Promise.all(level.map(async (source) => {
-      const list = await get(['exchanges', vhost, exchangeInPath(source), 'bindings', 'source'], { page: 1, page_size: bindingsPerExchange });
+      const exchangesFirst = { page: 1, page_size: bindingsPerExchange, sort: 'destination_type' };
+      const list = await get(['exchanges', vhost, exchangeInPath(source), 'bindings', 'source'], exchangesFirst);
       const links = list.items.map((binding) => ({ ...binding, binding_key: binding.routing_key }));
       const alternate = exchanges.get(source)?.arguments['alternate-exchange'];
       if (exchanges.has(alternate)) links.push({ source, destination: alternate, destination_type: 'exchange', alternate: true });

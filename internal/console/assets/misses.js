@@ -16,7 +16,7 @@ export function nearMiss(vhost, routingKey, miss) {
   const [sent, bound] = compared(routingKey, miss.binding_key);
   const destination = (miss.destination_type === 'queue' ? queueLink : exchangeLink)(vhost, miss.destination);
   return h('div', { class: 'miss' },
-    isAboutHeaders(miss) ? h('span', {}, sentence(miss.detail)) : [sent, muted(' is not '), bound],
-    ' ', miss.differences.map((difference) => [badge(labels[difference] ?? difference, 'warning'), ' ']),
-    h('span', {}, muted('would reach '), destination));
+    isAboutHeaders(miss) ? h('span', {}, sentence(miss.detail), muted('. It misses that binding')) : [sent, muted(' is not '), bound],
+    muted(', which leads to '), destination,
+    miss.differences.map((difference) => [' ', badge(labels[difference] ?? difference, 'warning')]));
 }

@@ -1,6 +1,6 @@
 // The pieces that pages are made of.
 
-import { search } from './api.js';
+import { keepDigits, search } from './api.js';
 import { h } from './dom.js';
 import { exchangeName, name } from './text.js';
 
@@ -52,7 +52,7 @@ export function afterTyping(act) {
 
 export function parseObject(label, text) {
   try {
-    const parsed = JSON.parse(text.trim() || '{}');
+    const parsed = JSON.parse(text.trim() || '{}', keepDigits);
     if (parsed?.constructor === Object) return parsed;
   } catch {
     // The message below has an example, which the parser's has not.

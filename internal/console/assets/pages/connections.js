@@ -8,7 +8,8 @@ import { name } from '../text.js';
 
 function client(connection) {
   const label = connection.user_provided_name ?? connection.client_properties.product;
-  return [typeof label === 'string' && name(label), h('p', { class: 'muted' }, `${connection.peer_host}:${connection.peer_port}`)];
+  return [typeof label === 'string' && name(label), h('p', { class: 'muted' }, `${connection.peer_host}:${connection.peer_port}`),
+    h('small', { class: 'brief' }, name(connection.user), ' on ', name(connection.node))];
 }
 
 const traffic = (title, field) => ({

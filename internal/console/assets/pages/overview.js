@@ -4,6 +4,7 @@ import { get, now } from '../api.js';
 import { trafficCharts } from '../chart.js';
 import { h, update } from '../dom.js';
 import { count, plural, sentence, since } from '../format.js';
+import { isAboutHeaders } from '../misses.js';
 import { address, card, exchangeLink, heading, muted, queueLink, tiles } from '../parts.js';
 import { table } from '../table.js';
 import { compared, key, name } from '../text.js';
@@ -41,10 +42,10 @@ function discardProblem(unroutable) {
   if (keys.length === 0) return false;
   const example = keys.find((entry) => entry.near_misses?.length > 0) ?? keys[0];
   const miss = example.near_misses?.[0];
-  const [sent, bound] = miss && miss.binding_key !== '' ? compared(example.routing_key, miss.binding_key) : [key(example.routing_key)];
+  const [sent, bound] = miss && !isAboutHeaders(miss) ? compared(example.routing_key, miss.binding_key) : [key(example.routing_key)];
   return {
     severity: 'warning',
-    summary: `Messages with ${plural(keys.length, 'routing key')} are being discarded`,
+    summary: `Messages are being discarded: ${plural(keys.length, 'unroutable key')}`,
     detail: [sent, ' reaches no queue from ', exchangeLink(example.vhost, example.exchange, example.routing_key), bound && [', which has a binding for ', bound], '.'],
     page: 'discards',
   };

@@ -20,7 +20,7 @@ const consumers = ({ consumer_details: all }) => card(titled('Consumers', all.le
   { title: 'Tag', cell: (consumer) => name(consumer.consumer_tag) },
   { title: 'Client', cell: ({ channel_details: channel }) => [name(channel.user), muted(` at ${channel.peer_host}:${channel.peer_port}`)] },
   { title: 'Node', minor: true, cell: (consumer) => name(consumer.channel_details.node) },
-  { title: 'Acknowledges', minor: true, cell: (consumer) => (consumer.ack_required ? 'by hand' : 'automatically') },
+  { title: 'Acknowledges', minor: true, cell: (consumer) => (consumer.ack_required ? 'explicitly' : 'automatically') },
   { title: 'Prefetch', numeric: true, cell: (consumer) => (consumer.prefetch_count ? count(consumer.prefetch_count) : 'no limit') },
 ], all.slice(0, listed), 'Nothing consumes from this queue.'));
 

@@ -1,4 +1,5 @@
-import { count, rate, since } from '../format.js';
+import { h } from '../dom.js';
+import { count, plural, rate, since } from '../format.js';
 import { badge, heading, queueLink } from '../parts.js';
 import { pagedTable } from '../table.js';
 import { name } from '../text.js';
@@ -17,12 +18,15 @@ const flow = (title, field) => ({
   title, sort: `message_stats.${field}.rate`, numeric: true, minor: true, cell: (queue) => rate(queue.message_stats?.[field].rate),
 });
 
+const brief = (page, queue) => h('small', { class: 'brief' }, page.manyVhosts && [name(queue.vhost), ' · '],
+  plural(queue.consumers, 'consumer'), queue.oldest_ready_at && ` · oldest ${since(queue.oldest_ready_at)}`);
+
 export default function queues(page) {
   return [heading('Queues'), pagedTable(page, {
     path: ['queues', page.vhost],
     noun: 'queues',
     columns: [
-      { title: 'Name', sort: 'name', cell: (queue) => queueLink(queue.vhost, queue.name) },
+      { title: 'Name', sort: 'name', cell: (queue) => [queueLink(queue.vhost, queue.name), brief(page, queue)] },
       page.manyVhosts && { title: 'Virtual host', sort: 'vhost', minor: true, cell: (queue) => name(queue.vhost) },
       { title: 'State', cell: condition },
       figure('Ready', 'messages_ready'),

@@ -9,7 +9,7 @@ const rights = ['configure', 'write', 'read'];
 const roles = [['', 'None: AMQP only'], ['management'], ['policymaker'], ['monitoring'], ['administrator']];
 
 const grants = (user) => (user.permissions.length === 0 ? muted('no virtual host') : user.permissions.map((permission) =>
-  h('p', {}, h('b', {}, name(permission.vhost)), rights.map((right) => [' ', h('span', { class: 'together' }, muted(`${right} `), key(permission[right]))]))));
+  h('p', {}, h('b', {}, name(permission.vhost)), rights.map((right) => [' ', muted(`${right}\u00a0`), key(permission[right])]))));
 
 async function addPermissions(users) {
   const byUser = Map.groupBy(await get(['permissions']), (permission) => permission.user);
@@ -72,7 +72,7 @@ export default function users(page) {
     noun: 'users',
     extend: addPermissions,
     columns: [
-      { title: 'Name', sort: 'name', cell: (user) => [name(user.name), h('p', {}, user.tags.map((tag) => [badge(name(tag)), ' ']))] },
+      { title: 'Name', sort: 'name', cell: (user) => [name(user.name), h('p', {}, user.tags.map((tag) => [badge(name(tag)), ' '])), h('div', { class: 'brief' }, grants(user))] },
       { title: 'Permissions', minor: true, cell: grants },
       {
         title: '',

@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/text"
+)
+
+// maxBrowsedPage is the most that the API returns at once.
+const maxBrowsedPage = 1000
+
+// messageFilter is the flags that pick messages of a queue. A message must pass all that are given.
+type messageFilter struct {
+	Contains string   `group:"Filter" placeholder:"TEXT" help:"Only messages whose body has this text."`
+	Key      *string  `group:"Filter" placeholder:"KEY" help:"Only those with this routing key."`
+	Header   []string `group:"Filter" sep:"none" placeholder:"NAME[=TEXT]" help:"Only those with this header. Repeat it for more."`
+	State    []string `group:"Filter" enum:"ready,delayed,unacknowledged" placeholder:"STATE" help:"Only those in these states: ${enum}."`
+}
+
+// check refuses a header written in the API's way, which would mean one thing to browse and another to replay.
+func (f *messageFilter) check() error {
+	for _, header := range f.Header {
+		if name, _, _ := strings.Cut(header, "="); name == "" || strings.Contains(name, ":") {
+			return fmt.Errorf("--header is %q: write NAME=TEXT or a name alone, with no colon in the name", header)
+		}
+	}
+	return nil
+}
+
+func (f *messageFilter) given() bool {
+	return f.Contains != "" || f.Key != nil || len(f.Header) > 0 || len(f.State) > 0
+}
+
+// query is the filter as browsing takes it.
+func (f *messageFilter) query() url.Values {
+	query := url.Values{"contains": {f.Contains}, "state": f.State}
+	if f.Key != nil {
+		query.Set("routing_key", text.Unescape(*f.Key))
+	}
+	for _, header := range f.Header {
+		query.Add("header", strings.Replace(header, "=", ":", 1))
+	}
+	return query
+}
+
+type browseCommand struct {
+	Queue string `arg:"" help:"Name of the queue."`
+	Count int    `default:"50" placeholder:"N" help:"How many messages at most (${default})."`
+	After string `placeholder:"ID" help:"Begin after this message."`
+	JSON  bool   `help:"Print JSON, with whole bodies and all properties."`
+	messageFilter
+	inVhost
+}
+
+func (browseCommand) Help() string {
+	return `Looking changes nothing: no order, no delivery count. A binary body is shown in hex.
+
+Examples:
+
+	trefoil browse orders.dead
+	trefoil browse orders --contains 4711 --header region=eu --json
+	trefoil browse reminders --state delayed`
+}
+
+type browsedMessage struct {
+	ID, State, Payload string
+	Age                int64
+	DueIn              int64  `json:"due_in"`
+	Key                string `json:"routing_key"`
+	Encoding           string `json:"payload_encoding"`
+	Bytes              int    `json:"payload_bytes"`
+	Truncated          bool
+	Properties         struct{ Headers object }
+}
+
+func (c *browseCommand) Run(ctx context.Context) error {
+	if c.Count < 1 {
+		return fmt.Errorf("--count is %d: ask for at least one message", c.Count)
+	}
+	if err := c.check(); err != nil {
+		return err
+	}
+	items, next, err := c.search(ctx)
+	if err != nil {
+		return about(c.named("queue", c.Queue), err)
+	}
+	if err := c.print(items); err != nil {
+		return err
+	}
+	if next != "" {
+		fmt.Fprintf(os.Stderr, "There may be more: add --after %s.\n", printable(next))
+	}
+	return nil
+}
+
+// search goes through the API's bounded steps until it has enough messages, or the queue ends.
+func (c *browseCommand) search(ctx context.Context) (items []json.RawMessage, next string, err error) {
+	query := c.query()
+	query.Set("truncate", strconv.Itoa(shownBytes))
+	if c.JSON {
+		query.Set("truncate", strconv.Itoa(largestMessage))
+	}
+	items, next = []json.RawMessage{}, c.After
+	for {
+		query.Set("after", next)
+		query.Set("limit", strconv.Itoa(min(c.Count-len(items), maxBrowsedPage)))
+		answer, err := c.call(ctx, http.MethodGet, apiPath("queues", c.Vhost, c.Queue, "messages")+"?"+query.Encode(), nil)
+		if err != nil {
+			return nil, "", err
+		}
+		page, err := decode[struct {
+			Items []json.RawMessage
+			Next  string
+		}](answer)
+		if items, next = append(items, page.Items...), page.Next; err != nil || next == "" || len(items) >= c.Count {
+			return items, next, err
+		}
+	}
+}
+
+func (c *browseCommand) print(items []json.RawMessage) error {
+	if c.JSON {
+		encoder := json.NewEncoder(os.Stdout)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(items)
+	}
+	var rows [][]string
+	for _, item := range items {
+		m, err := decode[browsedMessage](item)
+		if err != nil {
+			return err
+		}
+		rows = append(rows, []string{cell(m.ID), m.state(), seconds(m.Age), cell(m.Key), m.death(), strconv.Itoa(m.Bytes), m.body()})
+	}
+	return printTable([]string{"ID", "STATE", "AGE", "KEY", "DIED", "BYTES", "BODY"}, rows)
+}
+
+func seconds(milliseconds int64) string {
+	return (time.Duration(milliseconds) * time.Millisecond).Round(time.Second).String()
+}
+
+func (m *browsedMessage) state() string {
+	if m.State == "delayed" {
+		return "due in " + seconds(m.DueIn)
+	}
+	return cell(m.State)
+}
+
+// death is the latest entry of x-death. A publisher can put anything there.
+func (m *browsedMessage) death() string {
+	deaths, _ := m.Properties.Headers["x-death"].([]any)
+	if len(deaths) == 0 {
+		return cell(nil)
+	}
+	latest, _ := deaths[0].(map[string]any)
+	return cell(latest["reason"]) + " in " + cell(latest["queue"])
+}
+
+func (m *browsedMessage) body() string {
+	shown := cell(m.Payload)
+	if m.Encoding == "hex" {
+		shown = "hex " + shown
+	}
+	if m.Truncated {
+		shown += "..."
+	}
+	return shown
+}
