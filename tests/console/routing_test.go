@@ -97,7 +97,7 @@ func TestTheMapLightsThePathOfATypedKey(t *testing.T) {
 	p.seesOnly(".stop.lit a", "events", "lost", "lost-and-found")
 	p.seesOnly(".miss mark", "P", "p")
 
-	p.fill("[name=key]", "order.paid")
+	p.fill("[name=key]", "order.sent")
 	p.fill("[name=headers]", `{"year": "2026"}`)
 	p.sees(".miss", "header’s type")
 	p.seesOnly(".stop.near a", "money", "ledger")

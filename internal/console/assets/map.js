@@ -55,22 +55,21 @@ export function draw({ vhost, root, exchanges, surveyed, routingKey, explanation
 
   function branch(group) {
     const [{ destination, destination_type: kind }] = group;
-    const tone = toneOf(group);
     // An exchange is opened once, and under the branch that the key takes if there is one.
-    const open = tone === 'lit' || !litTargets.has(branchOf(group[0]));
+    const open = kind === 'exchange' && !expanded.has(destination) && (toneOf(group) === 'lit' || !litTargets.has(branchOf(group[0])));
+    const tone = toneOf(group) || (open && leadsToMiss.has(destination) ? 'near' : '');
     return h('li', { class: tone }, h('div', { class: 'wire' }, group.map(label)), kind === 'queue'
       ? h('div', { class: `stop queue ${tone}` }, h('small', {}, 'queue'), queueLink(vhost, destination))
-      : exchange(destination, tone || (leadsToMiss.has(destination) ? 'near' : ''), open));
+      : exchange(destination, tone, open));
   }
 
   function exchange(source, tone, open) {
-    const first = open && !expanded.has(source);
-    if (first) expanded.add(source);
-    const own = first ? bySource.get(source) ?? [] : [];
+    if (open) expanded.add(source);
+    const own = open ? bySource.get(source) ?? [] : [];
     const groups = [...Map.groupBy(own, branchOf).values()];
     const known = surveyed.get(source);
-    const hidden = (first && known ? known.unlisted + known.links.length - own.length : 0) + groups.slice(maxBranches).flat().length;
-    const note = !first ? 'drawn elsewhere' : !known ? 'open it for its bindings' : own.length === 0 && 'no bindings';
+    const hidden = (open && known ? known.unlisted + known.links.length - own.length : 0) + groups.slice(maxBranches).flat().length;
+    const note = !open ? 'drawn elsewhere' : !known ? 'open it for its bindings' : own.length === 0 && 'no bindings';
     return h('div', { class: 'fork' },
       h('div', { class: `stop exchange ${tone}` }, h('small', {}, `${exchanges.get(source)?.type ?? ''} exchange`, note && ` · ${note}`),
         exchangeLink(vhost, source, routingKey)),
