@@ -68,8 +68,9 @@ type queueView struct {
 	nodes nodeNames
 }
 
-func (a *API) viewQueues(r *request) queueView {
-	trend := a.stats.Queues.Trend()
+func (a *API) viewQueues(r *request) queueView { return a.viewOf(r, a.stats.Queues.Trend()) }
+
+func (a *API) viewOf(r *request, trend stats.Trend[stats.Queues]) queueView {
 	return queueView{trend, r.meter(trend.Span), a.nodeNames()}
 }
 
@@ -180,7 +181,7 @@ func (a *API) getQueue(r *request) (answer, error) {
 	if q == nil {
 		return answer{}, errNotFound
 	}
-	view := a.viewQueues(r)
+	view := a.viewOf(r, a.stats.Queue(q.ID))
 	found := queueDetails{queueInfo: view.describe(q), ConsumerDetails: []consumerInfo{}}
 	if q.Exclusive() || found.queueCounts != nil && found.Consumers > 0 {
 		clients := a.stats.Clients.Now()

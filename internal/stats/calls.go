@@ -17,6 +17,8 @@ import (
 // and gob skips the fields that another release added or dropped.
 type question struct {
 	Subject subject
+	// Queue narrows aboutQueues to one.
+	Queue ids.Queue
 	// For closeConnections.
 	Selection activity.Selection
 	Reason    string
@@ -45,7 +47,7 @@ func (c *Collector) answer(ctx context.Context, _ ids.Node, request peer.Message
 	case aboutNode:
 		return encode(c.Local())
 	case aboutQueues:
-		return encode(c.config.Replicas.Reports())
+		return encode(c.reports(q.Queue))
 	case aboutClients:
 		return encode(c.config.Front.Connections())
 	case aboutDiscards:

@@ -63,6 +63,7 @@ type Front interface {
 // Replicas is the node's share of the queues.
 type Replicas interface {
 	Reports() []queue.Report
+	Report(ids.Queue) (queue.Report, bool)
 	Totals() queue.Totals
 }
 
@@ -70,7 +71,7 @@ type Replicas interface {
 func New(config Config) *Collector {
 	c := &Collector{config: config, started: time.Now()}
 	c.Nodes = newSurvey(func() Nodes { return askAll[*Node](c, question{Subject: aboutNode}) })
-	c.Queues = newSurvey(func() Queues { return mergeReports(askAll[[]queue.Report](c, question{Subject: aboutQueues})) })
+	c.Queues = newSurvey(func() Queues { return c.gatherQueues(0) })
 	c.Clients = newSurvey(func() Clients { return mergeClients(askAll[[]activity.Connection](c, question{Subject: aboutClients})) })
 	c.Discards = newSurvey(func() map[ids.Node]Ledger { return askAll[Ledger](c, question{Subject: aboutDiscards}) })
 	config.Table.Watch(c.countQueueChurn)

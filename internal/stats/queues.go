@@ -13,6 +13,7 @@ import (
 type Queues struct {
 	reported map[ids.Queue]*reported
 	answered map[ids.Node]bool
+	linked   []ids.Node // answered or not
 }
 
 type reported struct {
@@ -25,7 +26,7 @@ type reported struct {
 type Queue struct {
 	// Report is the freshest. It is zero for a queue that is too new to have one, or is Down.
 	queue.Report
-	// Online are its replicas on nodes that answered, less those that still wait for their copy.
+	// Online are its replicas on reachable nodes, less those that still wait for their copy.
 	Online []ids.Node
 	// Speaker is the one node whose metrics include the queue: its leader, if that is online.
 	Speaker ids.Node
@@ -39,11 +40,32 @@ type State string
 const (
 	Running  State = "running"
 	Minority State = "minority" // too few replicas are online to confirm or deliver
-	Down     State = "down"     // none is, so its counts are unknown
+	Down     State = "down"     // none answers, so its counts are unknown
 )
 
-func mergeReports(answers map[ids.Node][]queue.Report) Queues {
-	all := Queues{reported: map[ids.Queue]*reported{}, answered: map[ids.Node]bool{}}
+// Queue is Queues.Trend for one queue, at a cost that hardly depends on how many there are.
+func (c *Collector) Queue(id ids.Queue) Trend[Queues] {
+	return c.Queues.narrowTrend(func() Queues { return c.gatherQueues(id) })
+}
+
+// gatherQueues asks about one queue, or about all if only is zero.
+func (c *Collector) gatherQueues(only ids.Queue) Queues {
+	answers := askAll[[]queue.Report](c, question{Subject: aboutQueues, Queue: only})
+	return mergeReports(answers, c.config.Mesh.Peers())
+}
+
+func (c *Collector) reports(only ids.Queue) []queue.Report {
+	if only == 0 {
+		return c.config.Replicas.Reports()
+	}
+	if report, ok := c.config.Replicas.Report(only); ok {
+		return []queue.Report{report}
+	}
+	return nil
+}
+
+func mergeReports(answers map[ids.Node][]queue.Report, linked []ids.Node) Queues {
+	all := Queues{linked: linked, reported: map[ids.Queue]*reported{}, answered: map[ids.Node]bool{}}
 	for _, node := range slices.Sorted(maps.Keys(answers)) {
 		all.answered[node] = true
 		for i := range answers[node] {
@@ -80,15 +102,18 @@ func (all Queues) Of(q *topology.Queue) Queue {
 	if r.freshest != nil {
 		state.Report = *r.freshest
 	}
+	known := false
 	for _, replica := range q.Replicas {
 		// A founder that has yet to report is about to start, with nothing to catch up on.
 		starting := ids.Queue(replica.Since) == q.ID && all.answered[replica.Node] && !slices.Contains(r.filling, replica.Node)
-		if starting || slices.Contains(r.filled, replica.Node) {
-			state.Online = append(state.Online, replica.Node)
+		// A node that is only slow to answer still serves its queues, and speaks for them.
+		slow := !all.answered[replica.Node] && slices.Contains(all.linked, replica.Node)
+		if starting || slow || slices.Contains(r.filled, replica.Node) {
+			state.Online, known = append(state.Online, replica.Node), known || !slow
 		}
 	}
 	switch {
-	case len(state.Online) == 0:
+	case !known:
 		state.State = Down
 		return state
 	case len(state.Online) > len(q.Replicas)/2:

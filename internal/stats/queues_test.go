@@ -29,9 +29,15 @@ func TestReportsAreMergedIntoOneState(t *testing.T) {
 		"the other lacks a copy": {answers{1: filling, 3: at(5)}, Minority, 5, 3},
 		"no replica answers":     {answers{4: nil}, Down, 0, 0},
 	} {
-		got := mergeReports(c.answers).Of(q)
+		got := mergeReports(c.answers, nil).Of(q)
 		if got.State != c.state || got.Counts.Ready != c.ready || got.Speaker != c.speaker {
 			t.Errorf("%s: %s with %d ready, told by node %d", name, got.State, got.Counts.Ready, got.Speaker)
 		}
+	}
+	if got := mergeReports(answers{3: at(5)}, []ids.Node{1, 2}).Of(q); got.State != Running || got.Speaker != 2 {
+		t.Errorf("with slow peers it is %s, told by node %d", got.State, got.Speaker)
+	}
+	if got := mergeReports(answers{4: nil}, []ids.Node{1, 2, 3}).Of(q); got.State != Down {
+		t.Errorf("without any report it is %s with %d ready", got.State, got.Counts.Ready)
 	}
 }

@@ -55,6 +55,20 @@ func (s *Survey[T]) Trend() Trend[T] {
 	return Trend[T]{Now: now.value, Before: before.value, Span: Span{before.began, now.began}}
 }
 
+// narrowTrend is Trend for a caller that can get its part of the current answer more cheaply.
+// Whole rounds then only provide the earlier answers, one in each rateWindow.
+func (s *Survey[T]) narrowTrend(gatherPart func() T) Trend[T] {
+	s.mu.Lock()
+	if s.latest == nil || time.Since(s.latest.began) >= rateWindow {
+		s.round()
+	}
+	before := s.older
+	s.mu.Unlock()
+	time.Sleep(time.Until(before.began.Add(shortestSpan)))
+	span := Span{before.began, time.Now()}
+	return Trend[T]{Now: gatherPart(), Before: before.value, Span: span}
+}
+
 func (s *Survey[T]) sample(asked time.Time) (now, before *sample[T]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

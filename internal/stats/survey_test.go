@@ -83,3 +83,20 @@ func TestASurveyRestsAndForgetsWhileNobodyAsks(t *testing.T) {
 		}
 	})
 }
+
+func TestPollingAPartSeldomRunsAWholeRound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		s, rounds := ticking(0)
+		for time.Since(start) < time.Minute {
+			trend := s.narrowTrend(func() uint64 { return uint64(time.Since(start).Milliseconds()) })
+			if rate := trend.Slope(trend.Now, trend.Before); rate < 999 || rate > 1001 || trend.To.Sub(trend.From) > 3*rateWindow {
+				t.Fatalf("the rate is %v over %v", rate, trend.To.Sub(trend.From))
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+		if *rounds > int(time.Minute/rateWindow)+1 {
+			t.Errorf("%d rounds in a minute", *rounds)
+		}
+	})
+}

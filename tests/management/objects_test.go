@@ -177,7 +177,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		{400, "user_id", publish, `{"routing_key":"q","payload":"","properties":{"user_id":"other"}}`},
 		{400, "count", take, `{"count":50001,"ackmode":"ack_requeue_true"}`},
 		{400, "ackmode", take, `{"count":1,"ackmode":"peek"}`},
-		{400, "max-lenght", "PUT policies/{v}/p", `{"pattern":"","definition":{"max-lenght":1}}`},
+		{400, "maximum-length", "PUT policies/{v}/p", `{"pattern":"","definition":{"maximum-length":1}}`},
 		{400, "regular expression", "PUT policies/{v}/p", `{"pattern":"(","definition":{"max-length":1}}`},
 		{400, "tags is missing", "PUT users/n", `{"password":"p"}`},
 		{400, "user 'n' not found", "PUT permissions/{v}/n", `{"configure":"","write":"","read":""}`},
