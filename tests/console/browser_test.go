@@ -126,6 +126,7 @@ func (p tab) seesOnly(selector string, texts ...string) {
 func (p tab) click(selector, text string) {
 	p.Helper()
 	p.sees(selector, text)
+	p.sees("main:not([aria-busy])", "") // Until then things still move.
 	at := evaluate[[2]float64](p, `(selector, text) => {
 		const element = [...document.querySelectorAll(selector)].find((e) => e.checkVisibility() && e.innerText.includes(text));
 		element.scrollIntoView({block: 'center'});

@@ -28,14 +28,14 @@ func (o *deliveryOptions) addTo(properties object) error {
 		return errors.New("headers in --properties must be a JSON object")
 	}
 	// Both times are rounded up, since a message is never early.
-	const almostMillisecond = time.Millisecond - 1
+	const roundUp = time.Millisecond - 1
 	switch {
 	case o.Delay < 0:
 		return fmt.Errorf("--delay is %s: it cannot be negative", o.Delay)
 	case o.Delay > 0:
 		headers["x-opt-delivery-delay"] = (o.Delay - 1).Milliseconds() + 1
 	case !o.At.IsZero():
-		headers["x-opt-delivery-time"] = o.At.Add(almostMillisecond).UnixMilli()
+		headers["x-opt-delivery-time"] = o.At.Add(roundUp).UnixMilli()
 	}
 	if o.DedupKey != nil {
 		if *o.DedupKey == "" {
