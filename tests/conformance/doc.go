@@ -1,9 +1,12 @@
 // Package conformance checks, from the outside, that an AMQP 0-9-1 broker behaves like RabbitMQ 4.2.
 //
-// Plain "go test" builds Trefoil and runs every case twice: on three nodes, then on one.
+// Plain "go test" builds Trefoil and runs the cases twice: on three nodes, then on one.
 // To test running nodes of either broker instead, list them:
 //
 //	AMQP_URLS=amqp://guest:guest@127.0.0.1:5672/ go test -count=1 ./tests/conformance
+//
+// TREFOIL_TEST_BINARY names a ready-made binary, such as one built with -race. Set GORACE=log_path=FILE
+// to collect its reports; its memory is then beyond what TestTrefoilGreedyClients... allows.
 //
 // The cases in trefoil_*_test.go, named TestTrefoil..., hold Trefoil to what it promises beyond
 // or unlike RabbitMQ, and skip on any other broker. Every other case passes on RabbitMQ 4.2.5 with

@@ -83,6 +83,13 @@ func logTail(node *testbed.Node) string {
 	return fmt.Sprintf("output of %s:\n%s", node.Name(), log[start:min(start+shown, len(log))])
 }
 
+// onceIsEnough keeps a slow case in which other nodes play no part out of the pass on three.
+func onceIsEnough(t *testing.T) {
+	if shared.size == 3 {
+		t.Skip("runs on one node")
+	}
+}
+
 // trefoil is setup for a case that only Trefoil passes.
 func trefoil(t *testing.T) *fixture {
 	t.Helper()

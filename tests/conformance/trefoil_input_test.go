@@ -164,6 +164,7 @@ func TestTrefoilStuckAutoAckConsumerLeavesTheRestToOthers(t *testing.T) {
 }
 
 func TestTrefoilFloodsDelayNobody(t *testing.T) {
+	onceIsEnough(t)
 	t.Parallel()
 	block := strings.Repeat("x", int(defaultTuning.frameMax)-frameOverhead)
 	trefoilCase(t, "requests whose replies are never read", func(f *fixture) {

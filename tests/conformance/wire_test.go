@@ -64,6 +64,7 @@ func TestHandshakeRefusals(t *testing.T) {
 }
 
 func TestSilentHandshakeIsCut(t *testing.T) {
+	onceIsEnough(t)
 	f := setup(t)
 	silent, stalled := f.rawSocket(), f.rawSocket()
 	stalled.write([]byte(protocolHeader))
