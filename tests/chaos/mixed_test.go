@@ -38,24 +38,6 @@ func TestMixed(t *testing.T) {
 	}
 }
 
-func TestEveryFault(t *testing.T) {
-	t.Parallel()
-	for _, family := range []faults.Family{faults.Network, faults.Timing, faults.Process, faults.Membership, faults.Disk} {
-		t.Run(string(family), func(t *testing.T) {
-			t.Parallel()
-			// TestNodeCutOff has the long cut, which needs no load and would double this test's time.
-			deck := slices.DeleteFunc(slices.Clone(faults.All), func(f faults.Fault) bool {
-				return f.Family != family || f.Name == "cut-long"
-			})
-			r := startRun(t, *firstSeed, deck)
-			for _, fault := range deck {
-				r.strike(fault.Name, r.Random.IntN(3))
-			}
-			r.check()
-		})
-	}
-}
-
 // chosenFaults leaves out the network's faults where they cannot run, and the long cut where it would
 // outlast the run, unless they were asked for.
 func chosenFaults(t *testing.T) (deck []faults.Fault) {

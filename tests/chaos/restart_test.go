@@ -1,12 +1,15 @@
 package chaos
 
 import (
-	"os"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/trefoil-mq/trefoil/tests/chaos/internal/faults"
+	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
 )
 
 func TestKillEachNodeAndThenAll(t *testing.T) {
@@ -129,29 +132,42 @@ func TestFollowerCatchesUpFromASnapshot(t *testing.T) {
 	c.Node(2).Kill()
 	first.fill(span(100, 200))
 
-	// Once the others have given up the segments with those entries, only snapshots are left to send.
-	churn := connect(t, c.Node(0))
-	churn.bodyBytes = 1 << 20
-	churn.declare("churn")
-	var missed []string
+	// The copy of this queue takes several fetches, and the follower has none of it.
+	const largeBytes, large = 1 << 20, 20
+	writer := connect(t, c.Node(0))
+	writer.bodyBytes = largeBytes
+	writer.declare("large")
+	writer.publish("", "large", span(0, large))
+	// A queue that sleeps has only its snapshot left to send.
 	for _, node := range c.Nodes()[:2] {
-		segments, err := faults.Segments(node)
-		must(t, err)
-		missed = append(missed, segments...)
-	}
-	for _, segment := range missed {
-		eventually(t, "the end of "+segment, func() bool {
-			if _, err := os.Stat(segment); err != nil {
-				return true
-			}
-			churn.publish("", "churn", span(0, 16))
-			churn.expect("churn", span(0, 16))
-			return false
-		})
+		eventually(t, "the queues to sleep", func() bool { return c.metric(node, "trefoil_replicas_awake") == 0 })
 	}
 
 	c.revive(c.Node(2))
+	eventually(t, "a snapshot of each queue", func() bool {
+		return c.metric(c.Node(2), "trefoil_snapshots_installed_total") > len(spread)
+	})
 	c.awaitReplicas()
+	must(t, c.Node(2).Stop())
 	c.leaveOnly(2)
-	connect(t, c.Node(2)).expectFilled(span(0, 200))
+	reader := connect(t, c.Node(2))
+	reader.expectFilled(span(0, 200))
+	reader.bodyBytes = largeBytes
+	reader.expect("large", span(0, large))
+}
+
+// metric reads a series that has no labels.
+func (c *cluster) metric(node *testbed.Node, name string) int {
+	c.t.Helper()
+	response, err := http.Get("http://" + node.Address(testbed.Metrics) + "/metrics")
+	must(c.t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	must(c.t, err)
+	_, rest, _ := strings.Cut(string(text), "\n"+name+" ")
+	var value int
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		c.t.Fatalf("%s has no series %s: %v", node.Name(), name, err)
+	}
+	return value
 }
