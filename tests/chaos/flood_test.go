@@ -31,7 +31,7 @@ func BenchmarkFalseFailovers(b *testing.B) {
 		deliveries, err := connect(b, c.Node((i+1)%3)).Consume(queue, "", true, false, false, false, nil)
 		must(b, err)
 		go func() {
-			for range deliveries { //nolint:revive // Reading them is the load.
+			for range deliveries { // Reading them is the load.
 			}
 		}()
 		publisher := connect(b, c.Node(i%3))
