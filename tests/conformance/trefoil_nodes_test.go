@@ -95,6 +95,8 @@ func TestTrefoilStalledClusterSlowsItsClients(t *testing.T) {
 	cluster.Node(1).Freeze()
 	cluster.Node(2).Freeze()
 	defer cluster.KillAll() // or closing would wait for the cluster
+	// A signal takes a while to stop every thread.
+	f.eventually("ready", false, func() any { return cluster.Node(0).Ready() })
 
 	qos := func(n uint16) []byte { return methodFrame(1, basicQos, uint32(0), n, uint8(1)) }
 	consuming.write(qos(1), qos(0))
