@@ -1,6 +1,7 @@
 package raftq
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"slices"
@@ -19,6 +20,9 @@ const (
 	// maxEntriesInFlight is how many entries may await their commit. What arrives meanwhile forms the
 	// next one, so entries grow with the load and nothing waits for a timer.
 	maxEntriesInFlight = 2
+	// overlapBytes is the least that is worth a second entry in flight. Raft's work for an entry is the
+	// same however little it carries, and on a node with many busy queues that work is most of the load.
+	overlapBytes = 64 << 10
 	// maxEntryBytes is the size beyond which no batch begins in an entry. With session.MaxBatchBytes
 	// it keeps the start of every message below queue.MaxOffset.
 	maxEntryBytes = 512 << 10
@@ -51,6 +55,7 @@ type reign struct {
 	ended      bool
 	paused     bool // it proposes nothing while it hands over
 	items      [][]byte
+	itemBytes  int
 	tickDue    bool // an entry is wanted even with no items
 	inFlight   int
 	configured ids.Version
@@ -98,7 +103,7 @@ func (r *reign) accept(sender ids.Sender, batches [][]byte) bool {
 		// The queue ignores a repeat anyway. This spares writing it again.
 		if header.Sequence == taken.next {
 			taken.next++
-			r.items = append(r.items, batch)
+			r.enqueue(batch)
 		}
 		if machine.HasCommands(batch) {
 			r.used.mark()
@@ -116,8 +121,16 @@ func (r *reign) tick() { r.add() }
 func (r *reign) add(items ...[]byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.items, r.tickDue = append(r.items, items...), true
+	for _, item := range items {
+		r.enqueue(item)
+	}
+	r.tickDue = true
 	r.propose()
+}
+
+func (r *reign) enqueue(item []byte) {
+	r.items = append(r.items, item)
+	r.itemBytes += len(item)
 }
 
 // committed makes room for further entries.
@@ -132,11 +145,15 @@ func (r *reign) committed(entries int) {
 // propose is called with mu held, which keeps entries in order. Raft's queue has room for them.
 // Nobody waits for Raft's verdict: the applier sees each commit, and any failure ends the reign.
 func (r *reign) propose() {
-	for (r.tickDue || len(r.items) > 0) && r.inFlight < maxEntriesInFlight && !r.ended && !r.paused {
+	for (r.tickDue || len(r.items) > 0) && r.hasRoom() && !r.ended && !r.paused {
 		r.inFlight++
 		r.stopwatch.proposed(r.inFlight)
 		r.group.raft.ApplyLog(raft.Log{Data: r.nextEntry()}, 0)
 	}
+}
+
+func (r *reign) hasRoom() bool {
+	return r.inFlight == 0 || r.inFlight < maxEntriesInFlight && r.itemBytes >= overlapBytes
 }
 
 func (r *reign) nextEntry() []byte {
@@ -145,18 +162,17 @@ func (r *reign) nextEntry() []byte {
 	if q := h.table.QueueByID(r.group.id); q != nil && q.Configured > r.configured {
 		r.configured, configure = q.Configured, machine.AppendConfigure(nil, q.Configured, q.Behaviour.Settings)
 	}
-	n, size := 0, machine.HeaderSize+len(configure)
-	for ; n < len(r.items) && size < maxEntryBytes; n++ {
+	n := 0
+	for size := machine.HeaderSize + len(configure); n < len(r.items) && size < maxEntryBytes; n++ {
 		size += len(r.items[n])
+		r.itemBytes -= len(r.items[n])
 	}
 	header := machine.Header{Now: h.now().UnixMilli(), ColdStart: h.table.ColdStart()}
 	if sender := h.cluster.Sender(); sender.Incarnation != 0 {
 		header.Leader = sender
 	}
-	entry := append(machine.AppendHeader(make([]byte, 0, size), header), configure...)
-	for _, item := range r.items[:n] {
-		entry = append(entry, item...)
-	}
+	// Join, unlike make, does not zero the memory first.
+	entry := bytes.Join(append([][]byte{machine.AppendHeader(nil, header), configure}, r.items[:n]...), nil)
 	r.items, r.tickDue = slices.Delete(r.items, 0, n), false
 	return entry
 }
@@ -194,7 +210,7 @@ func (r *reign) slowest() uint64 {
 func (r *reign) end() {
 	r.stop()
 	r.mu.Lock()
-	r.ended, r.items = true, nil
+	r.ended, r.items, r.itemBytes = true, nil, 0
 	senders := slices.Collect(maps.Keys(r.runs))
 	clear(r.runs)
 	r.mu.Unlock()
