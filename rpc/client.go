@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/trefoil-mq/trefoil/internal/pb/rpcpb"
@@ -113,6 +114,7 @@ func newClient(conn *secure.Conn) (*grpc.ClientConn, error) {
 		grpc.WithStaticConnWindowSize(windowBytes),
 		grpc.WithWriteBufferSize(writeBufferBytes),
 		grpc.WithReadBufferSize(0),
+		experimental.WithBufferPool(wire.Buffers),
 		grpc.WithIdleTimeout(0),
 		grpc.WithDisableRetry(),
 	)

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/metadata"
 	grpcpeer "google.golang.org/grpc/peer"
 
@@ -47,6 +48,7 @@ func newServer(m *Mesh) *grpc.Server {
 		grpc.StaticConnWindowSize(windowBytes),
 		grpc.WriteBufferSize(writeBufferBytes),
 		grpc.ReadBufferSize(0),
+		experimental.BufferPool(wire.Buffers),
 		grpc.WaitForHandlers(true),
 	)
 	rpcpb.RegisterMeshServiceServer(server, service{mesh: m})

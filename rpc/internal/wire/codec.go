@@ -1,6 +1,6 @@
 // Package wire is the gRPC codec of the mesh. What it writes is ordinary protobuf, but it sends
 // large blobs from where they lie and copies received ones once, out of gRPC's pooled buffers.
-// It keeps no state. Read encode.go, then decode.go.
+// Read encode.go, then decode.go.
 package wire
 
 import (
