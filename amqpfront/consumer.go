@@ -74,6 +74,17 @@ func (ch *channel) consume(arguments []byte) error {
 	return nil
 }
 
+// anticipate wakes the queue of a consume that waits behind another. A client that subscribes to many
+// sleeping queues at once then waits for their elections together, not in turn.
+func (ch *channel) anticipate(parked *frame.Command) {
+	if parked.Method != frame.BasicConsume || ch.running != frame.BasicConsume {
+		return
+	}
+	if m, err := frame.DecodeConsume(parked.Arguments); err == nil {
+		ch.conn.client.Wake(m.Queue)
+	}
+}
+
 func (ch *channel) subscribe(ctx context.Context, q *topology.Queue, m frame.Consume) error {
 	options, err := broker.ConsumerOptions(q, m.Exclusive, m.Arguments)
 	if err != nil {

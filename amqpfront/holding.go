@@ -79,6 +79,7 @@ func (ch *channel) givesUp() bool { return ch.conn.blocked && (ch.closeParked ||
 
 func (ch *channel) park(command *frame.Command, owned bool) {
 	if !owned {
+		ch.anticipate(command)
 		command = command.Clone()
 	}
 	ch.backlog = append(ch.backlog, command)

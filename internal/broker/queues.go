@@ -174,6 +174,14 @@ func (c *Client) Source(ctx context.Context, name string) (*topology.Queue, erro
 	return c.find(ctx, name, topology.Read)
 }
 
+// Wake readies a queue for a command that is about to come, and does not wait. Like a passive
+// declaration, it needs no right.
+func (c *Client) Wake(name string) {
+	if q := c.broker.table.Queue(c.vhost, name); q != nil {
+		c.Session(q.ID).Flush(nil)
+	}
+}
+
 // Get takes the next ready message from a Source. The caller must settle it.
 func (c *Client) Get(ctx context.Context, q *topology.Queue) (queue.Got, error) {
 	if q.Behaviour.Quorum && q.Behaviour.Settings.SingleActiveConsumer {
