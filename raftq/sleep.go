@@ -40,7 +40,7 @@ func (r *reign) sleep() {
 			}})
 		}
 	}
-	g.replica.stop(true)
+	g.stop(true)
 }
 
 func (r *reign) endIfIdle(last uint64) bool {

@@ -77,7 +77,8 @@ func openFiles(node *testbed.Node) float64 {
 var goroutineSeries = regexp.MustCompile(`(?m)^go_goroutines (\S+)`)
 
 func goroutines(node *testbed.Node) float64 {
-	response := get(http.Get("http://" + node.Address(testbed.Metrics) + "/metrics"))
+	response, err := http.Get("http://" + node.Address(testbed.Metrics) + "/metrics")
+	must(err)
 	defer response.Body.Close()
 	return get(strconv.ParseFloat(string(goroutineSeries.FindSubmatch(get(io.ReadAll(response.Body)))[1]), 64))
 }

@@ -33,9 +33,11 @@ func TestServerAdmitsOnlyHoldersOfTheSecret(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		done := make(chan error)
+		done := make(chan struct{})
 		go func() {
-			done <- tls.Client(raw, &tls.Config{InsecureSkipVerify: true, Certificates: certificates}).Handshake()
+			defer close(done)
+			// Only the server's verdict matters.
+			_ = tls.Client(raw, &tls.Config{InsecureSkipVerify: true, Certificates: certificates}).Handshake()
 		}()
 		_, err = ours.Server(t.Context(), accepted)
 		<-done
