@@ -11,7 +11,9 @@ const (
 	// scrubBytesPerSecond is how fast stored messages are checked: some 14 GiB an hour.
 	scrubBytesPerSecond = 4 << 20
 	// scrubQueueBytes is what visiting a queue counts for, so that many empty ones cost little too.
-	scrubQueueBytes = 64 << 10
+	scrubQueueBytes = 256 << 10
+	// scrubBurstBytes is how much is checked between pauses, since on an idle node waking is most of the cost.
+	scrubBurstBytes = 2 << 20
 	// scrubRest is the pause before each pass.
 	scrubRest = 10 * time.Second
 )
@@ -20,6 +22,7 @@ const (
 // replicas can still mend it.
 func (h *Host) scrub() {
 	unmended := map[*replica]int{} // as last reported
+	pace := h.pacer()
 	for h.pause(scrubRest) {
 		reported := unmended
 		unmended = map[*replica]int{}
@@ -27,13 +30,13 @@ func (h *Host) scrub() {
 			if r.volatile || !r.filled() {
 				continue
 			}
-			if n := r.scrub(); n > 0 {
+			if n := r.scrub(pace); n > 0 {
 				unmended[r] = n
 				if n != reported[r] {
 					h.logger.Error("stored messages are damaged, and no replica in reach has a good copy", h.describe(r.id), "runs", n)
 				}
 			}
-			if !h.pace(scrubQueueBytes) {
+			if !pace(scrubQueueBytes) {
 				return
 			}
 		}
@@ -41,13 +44,13 @@ func (h *Host) scrub() {
 }
 
 // scrub returns how many runs of messages stay damaged.
-func (r *replica) scrub() int {
+func (r *replica) scrub(pace func(bytes int) bool) int {
 	state, err := r.log().SnapshotState()
 	if err != nil {
 		r.failedToRead(err)
 		return 0
 	}
-	r.host.pace(len(state))
+	pace(len(state))
 	r.mu.Lock()
 	var live []wal.Span
 	if r.loadMachine() == nil {
@@ -63,7 +66,7 @@ func (r *replica) scrub() int {
 		for _, span := range damaged {
 			suspect[span.Index] = true
 		}
-		if !r.host.pace(size) || r.ctx.Err() != nil {
+		if !pace(size) || r.ctx.Err() != nil {
 			return 0
 		}
 	}
@@ -106,9 +109,18 @@ func (r *replica) damagedAmong(spans []wal.Span) (damaged []wal.Span, size int) 
 	return damaged, size
 }
 
-// pace waits for as long as the scrub may take over so many bytes.
-func (h *Host) pace(bytes int) bool {
-	return h.pause(time.Duration(bytes) * time.Second / scrubBytesPerSecond)
+// pacer returns a function that counts the bytes checked, and waits so as to hold the scrub to its
+// rate. It reports false if the host is closing.
+func (h *Host) pacer() func(bytes int) bool {
+	owed := 0
+	return func(bytes int) bool {
+		if owed += bytes; owed < scrubBurstBytes {
+			return h.ctx.Err() == nil
+		}
+		wait := time.Duration(owed) * time.Second / scrubBytesPerSecond
+		owed = 0
+		return h.pause(wait)
+	}
 }
 
 // pause reports false if the host is closing.
