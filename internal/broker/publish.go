@@ -98,7 +98,10 @@ func (c *Client) Route(p *Publication, replies *Mailbox) error {
 	case x.Internal:
 		return amqp.Errorf(amqp.AccessRefused, "cannot publish to internal exchange '%s' in vhost '%s'", x.Name, c.vhost)
 	case standing.rights.LimitsTopics(x.Name):
-		return c.checkTopics(standing.rights, topology.Write, x, append([]string{string(p.Key)}, p.routable.ExtraKeys...)...)
+		keys := append([]string{string(p.Key)}, p.routable.ExtraKeys...)
+		if err := c.checkTopics(standing.rights, topology.Write, x, keys...); err != nil {
+			return err
+		}
 	}
 	p.readKey(&p.properties, p.queues)
 	if !mayAskForDelay(p.properties.Headers) {

@@ -1,6 +1,8 @@
 package features
 
 import (
+	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -26,6 +28,16 @@ func TestDuplicatesAreConfirmedAndDropped(t *testing.T) {
 	connect(t, 1).publish(x, "", withID("again", "1"), message("header again", amqp.Table{"x-deduplication-header": "2"}))
 	c.holds(once, "first", "header", "no key", "no key")
 	c.holds(plain, "first", "header", "no key", "no key", "again", "header again")
+}
+
+func TestATopicPermissionLeavesKeysAndDelaysInForce(t *testing.T) {
+	t.Parallel()
+	c := connect(t, 0)
+	q, x := c.queue("q", amqp.Table{"x-message-deduplication": true}), c.exchange("x", "topic", nil)
+	c.bind(x, "#", q)
+	ask[struct{}](c, http.MethodPut, "/api/topic-permissions/%2F/guest", fmt.Sprintf(`{"exchange": %q, "write": "^eu", "read": ".*"}`, x))
+	c.publish(x, "eu", withID("first", "1"), withID("again", "1"), message("later", amqp.Table{"x-opt-delivery-delay": 3_600_000}))
+	c.holds(q, "first")
 }
 
 func TestAKeyIsForgottenAfterItsTTL(t *testing.T) {
