@@ -70,6 +70,7 @@ func (c *connection) handleChannelFrame(f frame.Frame) error {
 		return errNotOpen
 	case ch == nil || ch.state != channelOpen:
 		c.assembler.Drop(f.Channel)
+		c.abandonUnread(f)
 		if f.Type != frame.TypeMethod || f.Method() == frame.BasicPublish {
 			return nil
 		}

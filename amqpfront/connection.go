@@ -214,6 +214,7 @@ func (c *connection) unexpectedMethod() error {
 }
 
 func (c *connection) handleWhileClosing(f frame.Frame) {
+	c.abandonUnread(f)
 	if method := f.Method(); f.Channel == 0 && (method == frame.ConnectionClose || method == frame.ConnectionCloseOK) {
 		c.state, c.owesCloseOK = ended, method == frame.ConnectionClose
 	}

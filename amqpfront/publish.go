@@ -69,6 +69,13 @@ func (c *connection) abandon(publish *frame.Command) {
 	}
 }
 
+// abandonUnread counts a publish by its first frame, where the rest will not be assembled.
+func (c *connection) abandonUnread(f frame.Frame) {
+	if f.Method() == frame.BasicPublish {
+		c.abandon(&frame.Command{Arguments: f.Payload[4:]})
+	}
+}
+
 // launch hands a routed message to its queues.
 func (ch *channel) launch(p *broker.Publication, mandatory bool) {
 	c, number := ch.conn, ch.confirms.next()

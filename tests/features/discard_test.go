@@ -1,13 +1,16 @@
 package features
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -84,6 +87,55 @@ func TestAQueuesDiscardsAreCountedOnceAndOutliveIt(t *testing.T) {
 	c.must(err)
 	want["deleted"] = 1
 	c.eventually("the deleted queue's counts are in the ledger", counted)
+}
+
+func TestPublishesBehindAnErrorAreCounted(t *testing.T) {
+	t.Parallel()
+	c := connect(t, 0)
+	x := c.exchange("x", "fanout", nil)
+	for name, fault := range map[string]func(*amqp.Channel) error{
+		"channel":    func(ch *amqp.Channel) error { return ch.Publish("missing", "", false, false, message("m", nil)) },
+		"connection": func(ch *amqp.Channel) error { return ch.Publish(x, "", false, true, message("immediate", nil)) },
+	} {
+		before := c.discards(x)["abandoned"]
+		// The client hears of the error only after it has sent everything.
+		var socket corked
+		connection, err := amqp.DialConfig(c.node.URL(), amqp.Config{Dial: func(network, address string) (_ net.Conn, err error) {
+			socket.Conn, err = net.Dial(network, address)
+			return &socket, err
+		}})
+		c.must(err)
+		ch, err := connection.Channel()
+		c.must(err)
+		c.must(socket.cork(func() {
+			c.must(fault(ch))
+			for range 10 {
+				c.must(ch.Publish(x, "", false, false, message("m", nil)))
+			}
+		}))
+		c.eventually("ten are abandoned with their "+name, func() bool { return c.discards(x)["abandoned"] == before+10 })
+		_ = connection.Close()
+	}
+}
+
+// corked is a socket that can send several writes as one.
+type corked struct {
+	net.Conn
+	held atomic.Pointer[bytes.Buffer]
+}
+
+func (c *corked) Write(p []byte) (int, error) {
+	if held := c.held.Load(); held != nil {
+		return held.Write(p)
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *corked) cork(write func()) error {
+	c.held.Store(new(bytes.Buffer))
+	write()
+	_, err := c.Conn.Write(c.held.Swap(nil).Bytes())
+	return err
 }
 
 func TestExplainGivesPathsAndPublishesNothing(t *testing.T) {
