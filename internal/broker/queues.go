@@ -178,7 +178,7 @@ func (c *Client) Source(ctx context.Context, name string) (*topology.Queue, erro
 // declaration, it needs no right.
 func (c *Client) Wake(name string) {
 	if q := c.broker.table.Queue(c.vhost, name); q != nil {
-		c.Session(q.ID).Flush(nil)
+		c.Session(q.ID).Wake()
 	}
 }
 

@@ -36,6 +36,8 @@ type Session interface {
 	Close(ifUnused, ifEmpty bool, done func(ready uint64, err error))
 	// Flush calls done once all earlier commands are committed and their deliveries have arrived.
 	Flush(done func(error))
+	// Wake gets the queue a leader ahead of need. Repeating it costs nothing while the queue has yet to answer.
+	Wake()
 	// Browse lists up to limit messages in these states whose ids are above after. It changes
 	// nothing and is no use of the queue. The limit is at most MaxListed, as are the next two lists.
 	Browse(after MessageID, states State, limit int, done func(Page, error))

@@ -161,6 +161,16 @@ func (s *Session) Flush(done func(error)) {
 	})
 }
 
+// Wake implements queue.Session.
+func (s *Session) Wake() {
+	s.mu.Lock()
+	waking := len(s.unapplied) > 0 || !s.open.Empty()
+	s.mu.Unlock()
+	if !waking {
+		s.Flush(nil)
+	}
+}
+
 // Load implements queue.Session.
 func (s *Session) Load(ctx context.Context, deliveries []queue.Delivery) ([][]byte, error) {
 	payloads, err := s.pool.link.Load(ctx, s.queue, s.sender, deliveries)
