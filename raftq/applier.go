@@ -49,9 +49,10 @@ func (a applier) ApplyBatch(logs []*raft.Log) []any {
 	return make([]any, len(logs))
 }
 
-// apply reports false if the entry cannot be read. The replica is then given up, and applies no more.
+// apply reports false if the group applies no more. One whose entry cannot be read is given up.
 func (a applier) apply(log *raft.Log) bool {
-	if a.condemned.Load() {
+	// A Raft that is shutting down may drop one batch and deliver the next, and our state outlives it.
+	if a.condemned.Load() || a.ctx.Err() != nil {
 		return false
 	}
 	data := log.Data // Only a leader's own proposals come with theirs.
