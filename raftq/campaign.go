@@ -69,7 +69,7 @@ func (h *Host) reach() uint32 {
 
 // leads returns the reign, if there is one that reaches a majority.
 func (g *group) leads() *reign {
-	if r := g.reign.Load(); r != nil && r.ctx.Err() == nil && majority(votersOf(g.latest()), g.host.reaches) {
+	if r := g.reign.Load(); r != nil && r.ctx.Err() == nil && majority(votersOf(g.latest()), g.canAnswer) {
 		return r
 	}
 	return nil

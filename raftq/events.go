@@ -47,6 +47,14 @@ func (r *reign) applied() []report {
 
 // announce tells every sender who leads now, and all that it may have missed.
 func (r *reign) announce() []report {
+	if r.group.refounded.Swap(false) {
+		// A node that only consumes never asks, and this copy may not know of it.
+		for _, member := range r.host.table.Members() {
+			if _, asked := r.told[member.ID]; member.Live && !asked {
+				r.told[member.ID] = told{incarnation: member.Incarnation}
+			}
+		}
+	}
 	var reports []report
 	for node, asked := range r.told {
 		if _, known := r.progress(ids.Sender{Node: node, Incarnation: asked.incarnation}); !known {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -35,20 +36,27 @@ func (h *Host) settled(c raft.Configuration, q *topology.Queue) bool {
 		!slices.ContainsFunc(q.Replicas, func(r topology.Replica) bool { return !slices.Contains(voters, r) })
 }
 
+// givenUp reports whether the table has dropped a replica for good, though its node may well be up.
+func (h *Host) givenUp(id ids.Queue, r topology.Replica) bool {
+	version := h.table.Version() // First, so that the queue is at least as new.
+	q := h.table.QueueByID(id)
+	return q != nil && r.Since <= version && !slices.Contains(q.Replicas, r)
+}
+
+func (g *group) remains(r topology.Replica) bool { return !g.host.givenUp(g.id, r) }
+
+func (g *group) canAnswer(r topology.Replica) bool { return g.host.reaches(r) && g.remains(r) }
+
 // reconcile changes the group's members, one at a time, towards the table's.
 func (r *reign) reconcile() {
 	g := r.group
 	for r.ctx.Err() == nil {
-		version := r.host.table.Version()
 		q, current := r.host.table.QueueByID(g.id), g.latest()
 		if q == nil || r.host.settled(current, q) || !g.progress.await(r.ctx, stepWait, func() bool { return g.committed(current) }) {
 			return
 		}
 		kept := r.host.kept(q)
-		gone := slices.IndexFunc(current.Servers, func(s raft.Server) bool {
-			replica := replicaOf(s.ID)
-			return replica.Since <= version && !slices.Contains(q.Replicas, replica)
-		})
+		gone := slices.IndexFunc(current.Servers, func(s raft.Server) bool { return !g.remains(replicaOf(s.ID)) })
 		voters := votersOf(current)
 		absent := slices.IndexFunc(kept, func(k topology.Replica) bool { return !includes(current, serverID(k)) })
 		learning := slices.DeleteFunc(slices.Clone(kept), func(k topology.Replica) bool { return slices.Contains(voters, k) })
@@ -87,7 +95,7 @@ func (r *reign) remove(member topology.Replica, voters []topology.Replica) bool 
 		r.abdicate()
 		return false
 	}
-	if !majority(slices.DeleteFunc(voters, func(v topology.Replica) bool { return v == member }), r.host.reaches) {
+	if !majority(slices.DeleteFunc(voters, func(v topology.Replica) bool { return v == member }), r.group.canAnswer) {
 		return false
 	}
 	r.group.raft.RemoveServer(serverID(member), 0, stepWait)

@@ -44,6 +44,7 @@ func (r *replica) refound(seen uint64) (term uint64, err error) {
 	r.adopt(m, index, term, note)
 	r.snapshotBytes = len(state)
 	r.note.Store(note)
+	r.refounded.Store(true)
 	counts := m.Counts()
 	r.host.logger.Error("a queue has lost a majority of its copies, and goes on from the best that is left: "+
 		"messages published after that copy's end are lost, and acknowledged ones may come again",

@@ -58,6 +58,8 @@ type replica struct {
 	progress signal
 	// condemned is set once the replica has failed to read its own data.
 	condemned atomic.Bool
+	// refounded is set from a refounding until the next reign has told every node.
+	refounded atomic.Bool
 	// chore is set while the supervisor has slow work under way on the replica.
 	chore atomic.Bool
 	rest  rest // the supervisor's own

@@ -44,6 +44,10 @@ func (g *group) forsaken() bool {
 
 func (r *reign) review(q *topology.Queue) {
 	g, h := r.group, r.host
+	if !majority(votersOf(g.latest()), g.remains) {
+		h.search(g.id, inBackground) // Nothing can commit again until a search refounds the group.
+		return
+	}
 	g.mu.Lock()
 	if !r.established {
 		g.mu.Unlock()
