@@ -71,7 +71,7 @@ func (r rig) reportFootprint(when string) {
 }
 
 func openFiles(node *testbed.Node) float64 {
-	return float64(len(get(os.ReadDir(fmt.Sprintf("/proc/%d/fd", node.Pid())))))
+	return float64(len(get(os.ReadDir(fmt.Sprintf("/proc/%d/fd", node.PID())))))
 }
 
 var goroutineSeries = regexp.MustCompile(`(?m)^go_goroutines (\S+)`)

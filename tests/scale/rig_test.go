@@ -189,7 +189,7 @@ func (r rig) sum(figure func(*testbed.Node) float64) (total float64) {
 }
 
 func procFields(node *testbed.Node, file string) []string {
-	return strings.Fields(string(get(os.ReadFile(fmt.Sprintf("/proc/%d/%s", node.Pid(), file)))))
+	return strings.Fields(string(get(os.ReadFile(fmt.Sprintf("/proc/%d/%s", node.PID(), file)))))
 }
 
 func cpuSeconds(node *testbed.Node) float64 {

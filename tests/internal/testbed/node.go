@@ -242,6 +242,3 @@ func (n *Node) explain(err error) error {
 	lines = lines[max(0, len(lines)-tailLines):]
 	return fmt.Errorf("%s: %w; its output ends:\n%s", n.Name(), err, strings.Join(lines, "\n"))
 }
-
-// Pid returns the id of the node's latest process.
-func (n *Node) Pid() int { return n.process.Load().cmd.Process.Pid }
