@@ -76,7 +76,12 @@ func (g *Gate) admit(ctx context.Context, name string, from netip.Addr, verify f
 		}
 	}
 	g.logger.Warn("refused a login", "user", who.name, "client", who.address, "reason", err)
-	pause(ctx, g.throttle.fail(who))
+	delay := longestDelay
+	// An attempt that was never checked is no failure, or a busy client with the right password would stay throttled.
+	if !errors.Is(err, ErrThrottled) {
+		delay = g.throttle.fail(who)
+	}
+	pause(ctx, delay)
 	return nil, err
 }
 

@@ -102,3 +102,22 @@ func TestGuessingInParallelGainsLittle(t *testing.T) {
 		}
 	})
 }
+
+func TestABusyClientRecoversFromItsFailures(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate, _ := newGate(t)
+		for range freeFailures {
+			_, _ = gate.Login(t.Context(), "app", "wrong", afar)
+		}
+		var logins sync.WaitGroup
+		for start := time.Now(); time.Since(start) < 2*forgetAfter; time.Sleep(turnInterval / 4) {
+			forgotten := time.Since(start) > forgetAfter
+			logins.Go(func() {
+				if _, err := gate.Login(t.Context(), "app", "right-secret", afar); err != nil && forgotten {
+					t.Error(err)
+				}
+			})
+		}
+		logins.Wait()
+	})
+}
