@@ -79,7 +79,7 @@ type binding struct {
 func Export(table *routing.Table, vhost string) []byte {
 	table = table.Clone() // So that no binding is listed without its queue.
 	d := document{
-		RabbitVersion: formatVersion, RabbitMQVersion: formatVersion, ProductName: "Trefoil", Format: "single_virtual_host",
+		RabbitVersion: formatVersion, RabbitMQVersion: formatVersion, ProductName: "Trefoil", Format: singleVHostFormat,
 		Parameters: []parameter{}, Policies: []Policy{}, Queues: []queue{}, Exchanges: []exchange{}, Bindings: []binding{},
 	}
 	if vhost == "" {

@@ -129,6 +129,9 @@ func TestWhatIsNotSupportedIsListed(t *testing.T) {
 func TestAMistakeIsNamedAndChangesNothing(t *testing.T) {
 	for fields, want := range map[string]string{
 		`"queues": [{"name": "a"}, {"name": "b", "durable": "perhaps"}]`:                  `queues[1] "b" on line 2: durable is "perhaps", expected true or false`,
+		`"queues": [{"name": "q\n"}]`:                                                     "name has a line break",
+		`"exchanges": [{"name": "x\r"}]`:                                                  "name has a line break",
+		`"rabbitmq_definition_format": "single_virtual_host"`:                             "an export of one vhost",
 		`"queues": [{"durable": true}]`:                                                   "queues[0] on line 2: name is missing",
 		`"queues": [{"name": "q", "vhost": "w"}]`:                                         "vhost 'w' not found",
 		`"queues": [{"name": "q", "arguments": {"x-expires": "1.000"}}]`:                  "invalid arg 'x-expires'",

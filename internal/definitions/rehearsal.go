@@ -13,6 +13,9 @@ import (
 // maxListed bounds the sentences in a report. A last one counts the rest.
 const maxListed = 1000
 
+// An export of one vhost says so in this field.
+const formatField, singleVHostFormat = "rabbitmq_definition_format", "single_virtual_host"
+
 // rehearsal tries a document out on a copy of the table, and keeps the changes that had an effect.
 type rehearsal struct {
 	table *routing.Table
@@ -59,6 +62,10 @@ func newRehearsal(table *routing.Table, vhost string) *rehearsal {
 }
 
 func (r *rehearsal) read(document *jsondoc.Object) error {
+	if r.vhost == "" && document.IsText(formatField) && document.Text(formatField, "") == singleVHostFormat {
+		return &Error{Problem: "this is an export of one vhost, whose entries name none: " +
+			"import it into a vhost, with --vhost or at /api/definitions/{vhost}"}
+	}
 	for _, s := range []struct {
 		name        string
 		read        func(entry) error

@@ -16,6 +16,16 @@ func required(e entry, field string) string {
 	return e.Name(field, "")
 }
 
+// declaredName is that of a queue or exchange. Declares and deletes drop line breaks, so they would
+// take a name with one for another.
+func declaredName(e entry) string {
+	name := required(e, "name")
+	if strings.ContainsAny(name, "\r\n") {
+		e.Fail("name", "has a line break: remove it")
+	}
+	return name
+}
+
 func (r *rehearsal) vhostOf(e entry) string {
 	return cmp.Or(r.vhost, e.Name("vhost", topology.DefaultVHost))
 }
@@ -107,7 +117,7 @@ func (r *rehearsal) tryPolicy(change topology.PutPolicy) error {
 		if feature := topology.UnsupportedFeature(key); feature != "" {
 			r.leaveOut("the key %q is for %s, which Trefoil does not support", key, feature)
 			if delete(p.Definition, key); len(p.Definition) == 0 {
-				r.leaveOut("the policy has no other key")
+				r.list(r.entry.String() + ": the policy has no other key and was left out, so one of lower priority may apply in its place")
 				return nil
 			}
 		}
@@ -116,7 +126,7 @@ func (r *rehearsal) tryPolicy(change topology.PutPolicy) error {
 }
 
 func (r *rehearsal) readExchange(e entry) error {
-	change := ReadExchange(e.Object, r.vhostOf(e), required(e, "name"))
+	change := ReadExchange(e.Object, r.vhostOf(e), declaredName(e))
 	switch x := change.Exchange; {
 	case builtIn(x.Name) && r.table.Exchange(x.VHost, x.Name) != nil:
 	case builtIn(x.Name) && r.table.HasVHost(x.VHost):
@@ -130,7 +140,7 @@ func (r *rehearsal) readExchange(e entry) error {
 }
 
 func (r *rehearsal) readQueue(e entry) error {
-	switch q := ReadQueue(e.Object, r.vhostOf(e), required(e, "name")); {
+	switch q := ReadQueue(e.Object, r.vhostOf(e), declaredName(e)); {
 	case q.Arguments[typeArgument] == stream:
 		r.skip(q.VHost, q.Name, false, "a stream is not supported")
 	case e.Bool("exclusive", false):
