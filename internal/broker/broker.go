@@ -96,6 +96,11 @@ func New(config Config) *Broker {
 	b.mesh.Respond(peer.Replies, b.answerReplyStatus)
 	b.queues.OnDeadLetters(b.takeDeadLetters)
 	b.queues.OnDeleted(b.discards.QueueDeleted)
+	b.table.Watch(func(notice topology.Notice) {
+		if notice.Access {
+			b.discards.ForgetKeys(b.table.HasVHost)
+		}
+	})
 	b.tasks.Go(func() { b.discards.Log(b.ctx, b.logger) })
 	return b
 }

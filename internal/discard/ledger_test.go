@@ -79,3 +79,14 @@ func TestTheLogGetsALineASecondAtMost(t *testing.T) {
 		}
 	})
 }
+
+func TestADeletedVHostLosesItsKeysAndKeepsItsCounts(t *testing.T) {
+	l := NewLedger(new(routes))
+	for _, vhost := range []string{"gone", "kept"} {
+		l.Unroutable(vhost, []byte("x"), []byte("key"), nil)
+	}
+	l.ForgetKeys(func(vhost string) bool { return vhost == "kept" })
+	if recent := l.Recent(t.Context()); len(recent) != 1 || recent[0].VHost != "kept" || len(l.Counts()) != 2 {
+		t.Errorf("got %+v and %v", recent, l.Counts())
+	}
+}

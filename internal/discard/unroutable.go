@@ -160,3 +160,15 @@ func Merge(lists ...[]Key) (merged []Key) {
 	}
 	return merged
 }
+
+// ForgetKeys drops the keys of vhosts that are gone, lest a later vhost of the same name show them.
+func (l *Ledger) ForgetKeys(exists func(vhost string) bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for key, element := range l.byKey {
+		if !exists(key.vhost) {
+			l.recent.Remove(element)
+			delete(l.byKey, key)
+		}
+	}
+}
