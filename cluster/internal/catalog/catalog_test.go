@@ -140,6 +140,26 @@ func TestVoterBehindTheLogGetsASnapshotAndKeepsIt(t *testing.T) {
 	}
 }
 
+func TestVoterThatMissedAPromotionElectsThePromoted(t *testing.T) {
+	t.Parallel()
+	all := found(t, 3)
+	leader, away, promoted := all[0], all[1], all[2]
+	check(t, leader.Unseat(promoted.Self()))
+	check(t, leader.AddLearner(promoted.Self()))
+	leader.declare("early", 1)
+	away.stop()
+	check(t, leader.Promote(promoted.Self()))
+	leader.declare("missed", 1)
+	leader.stop()
+
+	away.start(all...)
+	promoted.lead()
+	promoted.declare("late", 1)
+	if !promoted.has("missed0") {
+		t.Fatal("a queue is missing after the election")
+	}
+}
+
 // stoppedWithSnapshot returns the folder of a catalog that has a snapshot and entries beyond it.
 func stoppedWithSnapshot(t *testing.T) string {
 	r := found(t, 1)[0]

@@ -49,10 +49,14 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress,
 	}
 }
 
+// RequestVote leaves out the candidate's id, so that Raft grants votes by the logs alone. A voter that
+// missed a promotion would otherwise refuse the only one who can win.
 func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress,
 	request *raft.RequestVoteRequest, response *raft.RequestVoteResponse,
 ) error {
-	return t.attempt(target, func() error { return t.NetworkTransport.RequestVote(id, target, request, response) })
+	anonymous := *request
+	anonymous.ID = nil
+	return t.attempt(target, func() error { return t.NetworkTransport.RequestVote(id, target, &anonymous, response) })
 }
 
 func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress,
