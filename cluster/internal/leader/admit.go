@@ -74,11 +74,12 @@ func (r *Reign) isColdStart(ctx context.Context) (cold, known bool) {
 	views := r.Link.ProbeAll(ctx, nodes)
 	mayBeRunning := false
 	for _, member := range members {
-		if view := views[member.ID]; view == nil {
-			mayBeRunning = mayBeRunning || member.Live
-		} else if view.GetOrigin().GetBoot() == r.Catalog.BegunBy(member.ID) {
+		view, boot := views[member.ID], r.Catalog.BegunBy(member.ID)
+		// A member whose link to us is down may still renew its lease through another.
+		if view != nil && view.GetOrigin().GetBoot() == boot || r.ledger.HeardFrom(member.ID, boot) {
 			return false, true
 		}
+		mayBeRunning = mayBeRunning || view == nil && member.Live
 	}
 	voters, answered := r.Catalog.Voters(), 0
 	for _, voter := range voters {

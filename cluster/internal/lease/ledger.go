@@ -89,6 +89,14 @@ func (l *Ledger) Generation(node ids.Node) (generation uint64, known bool) {
 	return a.generation, a.via != 0
 }
 
+// HeardFrom says whether this process of a node is the latest to have sent a message, directly or not.
+func (l *Ledger) HeardFrom(node ids.Node, boot uint64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := l.account(node)
+	return a.via != 0 && a.boot == boot
+}
+
 // Grant gives a lease that counts once the node has the current version. The node need not have it yet,
 // or a steady stream of changes would starve it; but it must soon have what a lease required, or one
 // that is stuck would hold up every change for ever.

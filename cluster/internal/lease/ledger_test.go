@@ -73,3 +73,13 @@ func TestHolderCountsFromWhenItAsked(t *testing.T) {
 	h.End(7)
 	expect(t, !h.Leased() && h.Sender().Incarnation == 0, "a lease outlives its incarnation")
 }
+
+func TestOnlyAMessageShowsThatAProcessRuns(t *testing.T) {
+	l := NewLedger()
+	l.Assume(1, 1, start)
+	expect(t, !l.HeardFrom(1, 1), "an assumed lease counts as a sign of life")
+	l.Heard(process, 2, 3)
+	expect(t, l.HeardFrom(1, 1), "a message that another node passed on does not count")
+	l.Heard(&clusterpb.Origin{Node: 1, Boot: 2}, 1, 3)
+	expect(t, !l.HeardFrom(1, 1), "a process counts as running beside its successor")
+}
