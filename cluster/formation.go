@@ -14,6 +14,7 @@ import (
 	"github.com/trefoil-mq/trefoil/cluster/internal/gossip"
 	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/secret"
 )
 
 const (
@@ -40,7 +41,8 @@ func (c *Cluster) form() {
 	var proposed formation
 	for c.living.Err() == nil {
 		changed := c.gossip.Changed()
-		next := decideFormation(c.gossip.Self(), c.gossip.Peers(), c.gossip.Unanswered())
+		unanswered := c.gossip.Unanswered() // First, so that the peers include all that have answered.
+		next := decideFormation(c.gossip.Self(), c.gossip.Peers(), unanswered)
 		if next.cluster != "" {
 			if next.cluster == proposed.proposal {
 				next.founders = proposed.founders // Another founder was quicker.
@@ -68,9 +70,13 @@ func (c *Cluster) listenForMembers() {
 	if strings.HasSuffix(c.config.GossipAddress, ":0") {
 		return // Nobody can remember a port that the system has just chosen.
 	}
+	listenTime := gossip.ListenTime
+	if c.gossip.Self().Expect == 1 && !secret.IsLoopback(c.config.GossipAddress) {
+		listenTime = gossip.RemoteListenTime
+	}
 	for range listenSteps {
 		called := slices.ContainsFunc(c.gossip.Peers(), func(peer gossip.Peer) bool { return peer.Cluster != "" })
-		if called || !wake.Sleep(c.living, gossip.ListenTime/listenSteps, nil) {
+		if called || !wake.Sleep(c.living, listenTime/listenSteps, nil) {
 			return
 		}
 	}

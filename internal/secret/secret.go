@@ -37,7 +37,7 @@ func Key(secret, purpose string) []byte {
 // without a port. Of host names only "localhost" counts as loopback: another may change its meaning.
 func Check(secret, address string) error {
 	switch length := utf8.RuneCountInString(secret); {
-	case length == 0 && !isLoopback(address):
+	case length == 0 && !IsLoopback(address):
 		return fmt.Errorf("address %q is not loopback and there is no cluster secret: %s, or use 127.0.0.1",
 			address, remedy)
 	case length > 0 && length < minCharacters:
@@ -47,7 +47,8 @@ func Check(secret, address string) error {
 	return nil
 }
 
-func isLoopback(address string) bool {
+// IsLoopback takes a host, with or without a port.
+func IsLoopback(address string) bool {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {
 		host = address

@@ -22,6 +22,8 @@ const (
 	seedPause = time.Second
 	// ListenTime is long enough for each running member to call several times.
 	ListenTime = 4 * lastJoinPause
+	// RemoteListenTime also outlasts a call that hangs, as one to a machine that was switched off does.
+	RemoteListenTime = streamTimeout + ListenTime
 )
 
 // target is an address that we join.
