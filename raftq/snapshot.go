@@ -76,7 +76,7 @@ func (r *replica) noteOf(m *machine.Machine, configuration raft.Configuration, c
 	if deadline, ok := m.Deadline(); ok {
 		note.DeadlineUnixMs = &deadline
 	}
-	if counts := m.Counts(); counts.Persistent < counts.Ready+counts.Unacknowledged {
+	if counts := m.Counts(); counts.Persistent < counts.Ready+counts.Delayed+counts.Unacknowledged {
 		note.TransientSince = proto.Uint64(uint64(m.ColdStart()))
 	}
 	for _, sender := range m.Engaged() {
