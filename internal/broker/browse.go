@@ -112,7 +112,9 @@ func (s *search) step(ctx context.Context, n int, visit func(queue.Listing, Mess
 	}
 	listings, last := page.Listings, page.End == 0
 	if s.at.Before == 0 {
-		s.at.Before = page.End
+		if s.at.Before = page.End; last && len(listings) > 0 {
+			s.at.Before = listings[len(listings)-1].ID + 1
+		}
 	} else if late := slices.IndexFunc(listings, func(l queue.Listing) bool { return l.ID >= s.at.Before }); late >= 0 {
 		listings, last = listings[:late], true
 	}

@@ -171,6 +171,7 @@ func (c *courier) send(source *topology.Queue, l *letter, stored []byte) (errand
 	if err := p.decode(stored); err != nil {
 		return nil, err
 	}
+	revived := p.revived()
 	properties, history, err := p.recordDeath(source, l.DeadLetter)
 	if err != nil {
 		return nil, err
@@ -193,8 +194,8 @@ func (c *courier) send(source *topology.Queue, l *letter, stored []byte) (errand
 		} else if !slices.Contains(l.reached, q.ID) {
 			e := &errand{letter: l, to: q, outcome: make(chan queue.Outcome, 1)}
 			meta := t.metaFor(q)
-			if history.diedIn(q.Name) {
-				meta.Key = queue.Key{} // It is coming back for another try, and is no duplicate.
+			if revived || history.diedIn(q.Name) {
+				meta.Key = queue.Key{} // It is coming back from another try, or for one, and is no duplicate.
 			}
 			c.broker.queues.Session(q.ID, c.as).Publish(meta, head, p.Body, e, 0)
 			errands = append(errands, e)

@@ -113,3 +113,13 @@ func (d deaths) closesCycle(queueName string) bool {
 func (d deaths) diedIn(queueName string) bool {
 	return slices.ContainsFunc(d, func(death amqp.Table) bool { return amqp.Equal(death["queue"], queueName) })
 }
+
+// revived reports whether the message was a dead letter once, and has been replayed or published again.
+func (p *payload) revived() bool {
+	if p.died {
+		return false
+	}
+	properties, _ := amqp.ParseProperties(p.Properties) // They were checked when it was published.
+	_, present := amqp.FindField(properties.Headers, "x-death")
+	return present
+}

@@ -55,6 +55,19 @@ func TestAKeyIsForgottenAfterItsTTL(t *testing.T) {
 	notBefore(t, start, 300*time.Millisecond)
 }
 
+func TestAReplayedMessageThatDiesAgainIsNoDuplicate(t *testing.T) {
+	t.Parallel()
+	c := connect(t, 1)
+	dead := c.queue("dead", amqp.Table{"x-message-deduplication": true})
+	work := c.queue("work", deadLettersTo(dead))
+	c.publish("", work, withID("m", "1"))
+	c.kill(work)
+	c.awaitReady(dead, 1)
+	c.act("replay", dead, `{"filter": {}}`)
+	c.kill(work)
+	c.awaitReady(dead, 1)
+}
+
 func TestADeadLetterThatComesBackIsNoDuplicate(t *testing.T) {
 	t.Parallel()
 	c := connect(t, 2)
