@@ -143,9 +143,6 @@ func (r *replay) move(ctx context.Context, listings []queue.Listing) (moved []qu
 			return moved, ErrIncarnationEnded
 		case outcome == queue.Unroutable:
 			r.skip(p.id, "no "+describe(p.to))
-		case keepsRefused(p.to):
-			moved = append(moved, p.id)
-			r.skip(p.id, describe(p.to)+" is full, and has made a new dead letter of it")
 		default:
 			r.skip(p.id, describe(p.to)+" is full")
 		}
@@ -166,6 +163,7 @@ func (r *replay) send(id queue.MessageID, stored []byte) (*parcel, error) {
 	properties, _ := amqp.ParseProperties(p.Properties) // Both were checked when it was published.
 	meta, _ := metaOf(&properties, p.Body)
 	meta.Redelivered = true // A replay that a crash cut short may have sent it before.
+	meta.OnlyIfRoom = true
 
 	name := p.revive(&properties)
 	if r.to != "" {

@@ -34,6 +34,9 @@ type Meta struct {
 	Persistent  bool
 	// Redelivered marks a dead letter that may have been forwarded before.
 	Redelivered bool
+	// OnlyIfRoom marks a message that stays where it came from if the queue is full. Whatever the
+	// queue's overflow, it is then refused, and nothing is discarded.
+	OnlyIfRoom bool
 }
 
 // Key is the digest by which a deduplicating queue recognises a message. Zero is none.

@@ -3,6 +3,7 @@ package features
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,19 +47,39 @@ func TestReplayReturnsEachLetterToWhereItDied(t *testing.T) {
 	}
 }
 
-func TestWhatAFullDestinationRefusesStays(t *testing.T) {
+func TestWhatAFullDestinationHasNoRoomForStays(t *testing.T) {
 	t.Parallel()
 	c := connect(t, 2)
-	from, to := c.queue("from", nil), c.queue("to", amqp.Table{"x-max-length": 2, "x-overflow": "reject-publish"})
-	c.publish("", from, message("1", nil), message("2", nil), message("3", nil), message("4", nil))
-	if done := c.act("replay", from, fmt.Sprintf(`{"filter": {}, "queue": %q}`, to)); done.Replayed != 2 || len(done.Skipped) != 2 {
-		t.Errorf("got %+v", done)
+	for _, overflow := range []string{"drop-head", "reject-publish", "reject-publish-dlx"} {
+		from := c.queue("from-"+overflow, nil)
+		to := c.queue(overflow, amqp.Table{"x-max-length": 2, "x-overflow": overflow})
+		c.publish("", from, message("1", nil), message("2", nil), message("3", nil), message("4", nil))
+		if done := c.act("replay", from, fmt.Sprintf(`{"filter": {}, "queue": %q}`, to)); done.Replayed != 2 || len(done.Skipped) != 2 {
+			t.Errorf("%s: got %+v", overflow, done)
+		}
+		if status, answer := c.call("guest", http.MethodPost, queuePath(from)+"/replay", `{"filter": {}, "queue": "missing"}`); status != http.StatusNotFound {
+			t.Errorf("got %d %s", status, answer)
+		}
+		c.holds(to, "1", "2")
+		c.holds(from, "3", "4")
+		if discards := c.discards(to); len(discards) > 0 {
+			t.Errorf("%s discarded %v", overflow, discards)
+		}
 	}
-	if status, answer := c.call("guest", http.MethodPost, queuePath(from)+"/replay", `{"filter": {}, "queue": "missing"}`); status != http.StatusNotFound {
-		t.Errorf("got %d %s", status, answer)
+}
+
+func TestASearchCutShortByBytesLeavesLaterMessagesAlone(t *testing.T) {
+	t.Parallel()
+	c := connect(t, 0)
+	q := c.queue("q", nil)
+	c.publish("", q, slices.Repeat([]amqp.Publishing{message(strings.Repeat("x", 4<<20), nil)}, 18)...)
+	first := c.act("remove", q, `{"filter": {"contains": "x"}}`)
+	if first.Next == "" {
+		t.Fatalf("one step took all: %+v", first)
 	}
-	c.holds(to, "1", "2")
-	c.holds(from, "3", "4")
+	c.publish("", q, message("x, but later", nil))
+	c.act("remove", q, fmt.Sprintf(`{"filter": {"contains": "x"}, "after": %q}`, first.Next))
+	c.holds(q, "x, but later")
 }
 
 func TestReadingAndReplayingNeedTheirRights(t *testing.T) {

@@ -9,6 +9,9 @@ const (
 	never instant = math.MaxUint64
 	// horizon, 146 million years, caps the clock and every span added to it, so that no sum overflows.
 	horizon = 1 << 62
+	// maxSkew is the largest step back, in milliseconds, that the clock waits out. Leaders whose clocks
+	// differ would otherwise add that difference each time the lead came round.
+	maxSkew = 60_000
 )
 
 func (t instant) after(milliseconds uint64) instant { return t + instant(min(milliseconds, horizon)) }
@@ -17,12 +20,14 @@ func (t instant) after(milliseconds uint64) instant { return t + instant(min(mil
 // their maximum, so that time goes on passing after a wall clock has jumped ahead and come back.
 type clock struct {
 	now  instant
-	wall int64 // Unix milliseconds, from the latest entry
+	wall int64 // Unix milliseconds, from the latest entry that was not waited out
 }
 
 func (c *clock) advance(wall int64) {
 	if wall > c.wall {
 		c.now = min(c.now.after(uint64(wall)-uint64(c.wall)), horizon)
+	} else if uint64(c.wall)-uint64(wall) <= maxSkew {
+		return
 	}
 	c.wall = wall
 }

@@ -44,7 +44,9 @@ func (m *Machine) kill(msg *message, reason queue.Reason) {
 		m.totals.discarded[reason]++
 		return
 	}
-	msg.reason, msg.timing, msg.redelivered, msg.lifetime = reason, m.clock.wall, false, 0
+	msg.reason, msg.timing, msg.lifetime = reason, m.clock.wall, 0
+	// A dead letter is new to its next queue, unless it came here marked as a possible second copy.
+	msg.redelivered = msg.redelivered && msg.returns == 0
 	d := &m.letters
 	d.count++
 	if end := len(d.waiting) - 1; end >= 0 && d.waiting[end].room > 0 {

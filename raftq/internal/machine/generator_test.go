@@ -152,7 +152,7 @@ func (g *generator) batch(earlier map[ids.Sender]uint64) testItem {
 func (g *generator) meta() queue.Meta {
 	meta := queue.Meta{
 		BodySize: pick[uint32](g, 0, 4, 4, 4, 9, 200), TTL: g.ttl(), Priority: pick[uint8](g, 0, 1, 2, 9, 255),
-		HasPriority: g.oneIn(2), Persistent: !g.oneIn(3), Redelivered: g.oneIn(20),
+		HasPriority: g.oneIn(2), Persistent: !g.oneIn(3), Redelivered: g.oneIn(20), OnlyIfRoom: g.oneIn(10),
 	}
 	if g.oneIn(4) {
 		meta.Key[g.IntN(len(meta.Key))] = 1

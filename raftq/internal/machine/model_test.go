@@ -86,7 +86,9 @@ func (q *model) apply(e testEntry) {
 	if q.started {
 		q.now += max(e.header.Now-q.wall, 0)
 	}
-	q.started, q.wall = true, e.header.Now
+	if back := q.wall - e.header.Now; !q.started || back < 0 || back > maxSkew {
+		q.started, q.wall = true, e.header.Now
+	}
 	if e.header.ColdStart > q.coldStart {
 		q.startCold(e.header.ColdStart)
 	}
@@ -214,6 +216,9 @@ func (q *model) publish(c testCommand) queue.Outcome {
 	if q.closed {
 		return queue.Unroutable
 	}
+	if c.meta.OnlyIfRoom && q.overLimit(slices.Concat(q.ready, q.delayed, []*modelMessage{{meta: c.meta}})) {
+		return queue.Refused
+	}
 	q.totals.Published++
 	if slices.ContainsFunc(q.keys, func(k modelKey) bool { return k.key == c.meta.Key }) {
 		q.totals.Discarded[queue.Duplicate]++
@@ -299,7 +304,7 @@ func (q *model) die(m *modelMessage, reason queue.Reason) {
 		q.totals.Discarded[reason]++
 		return
 	}
-	m.reason, m.diedAt, m.Redelivered = reason, q.wall, false
+	m.reason, m.diedAt, m.Redelivered = reason, q.wall, m.Redelivered && m.Returns == 0
 	q.letters = append(q.letters, m)
 }
 

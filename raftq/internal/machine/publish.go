@@ -6,18 +6,20 @@ func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
 	if m.life.closed {
 		return queue.Unroutable
 	}
-	m.totals.published++
 	var meta queue.Meta
 	decodeMeta(record, &meta)
+	var msg message
+	msg.id, msg.size = id, uint32(len(record))
+	m.describe(&meta, &msg)
+	if meta.OnlyIfRoom && !m.fits(&msg) {
+		return queue.Refused
+	}
+	m.totals.published++
 	keyed := m.settings.DeduplicationSize > 0 && meta.Key != queue.Key{}
 	if keyed && m.window.has(meta.Key) {
 		m.totals.discarded[queue.Duplicate]++
 		return queue.Stored
 	}
-	var msg message
-	msg.id, msg.size = id, uint32(len(record))
-	m.describe(&meta, &msg)
-
 	if m.settings.Overflow != queue.DropHead && !m.fits(&msg) {
 		if m.settings.Overflow == queue.RejectPublishDLX {
 			m.kill(&msg, queue.Overflowed)

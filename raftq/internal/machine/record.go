@@ -19,7 +19,7 @@ const (
 	recordHasDelay
 	recordDelayIsTime
 	recordHasKey
-	recordFlags = 1<<iota - 1
+	recordOnlyIfRoom
 )
 
 // Where the fields of a publish record start.
@@ -48,7 +48,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func appendRecord(dst []byte, meta *queue.Meta, head, body []byte) []byte {
 	start := len(dst)
 	flags := flagIf(meta.Persistent, recordPersistent) | flagIf(meta.Redelivered, recordRedelivered) |
-		flagIf(meta.HasPriority, recordHasPriority) | flagIf(meta.TTL.Set, recordHasTTL)
+		flagIf(meta.HasPriority, recordHasPriority) | flagIf(meta.TTL.Set, recordHasTTL) | flagIf(meta.OnlyIfRoom, recordOnlyIfRoom)
 	dst = append(dst, opPublish, 0, 0, 0, 0, 0, 0, 0, 0, flags, meta.Priority)
 	dst = le.AppendUint32(dst, meta.BodySize)
 	if meta.TTL.Set {
@@ -81,7 +81,7 @@ func OpenRecord(run []byte) (payload, rest []byte, err error) {
 
 // recordSize returns the length of the record that begins b, or 0 if that is not a whole record.
 func recordSize(b []byte) int {
-	if len(b) < recordHeaderSize || b[0] != opPublish || b[recordFlagsAt]&^recordFlags != 0 {
+	if len(b) < recordHeaderSize || b[0] != opPublish {
 		return 0
 	}
 	return sizeWithin(uint64(le.Uint32(b[recordLengthAt:])), payloadAt(b), b)
@@ -109,6 +109,7 @@ func decodeMeta(record []byte, into *queue.Meta) {
 	into.HasPriority = flags&recordHasPriority != 0
 	into.Persistent = flags&recordPersistent != 0
 	into.Redelivered = flags&recordRedelivered != 0
+	into.OnlyIfRoom = flags&recordOnlyIfRoom != 0
 	optional := record[recordHeaderSize:]
 	if flags&recordHasTTL != 0 {
 		into.TTL, optional = queue.LimitOf(le.Uint64(optional)), optional[8:]
