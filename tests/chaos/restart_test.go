@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -20,6 +21,34 @@ func TestKillEachNodeAndThenAll(t *testing.T) {
 	}
 	r.strike("kill-all", 0)
 	r.check()
+}
+
+// The publisher does not wait, so a leader dies with batches that are replicated but not yet answered.
+func TestResentPublishesAreStoredOnce(t *testing.T) {
+	t.Parallel()
+	const perRound = 400
+	c := start(t, 3)
+	writer := connect(t, c.Node(0))
+	writer.fill(span(0, 1))
+	next := 1
+	for _, victim := range c.Nodes()[1:] {
+		c.awaitReplicas()
+		var confirmations []*amqp.DeferredConfirmation
+		var killing sync.WaitGroup
+		for i := range perRound {
+			if i == perRound/2 {
+				killing.Go(victim.Kill)
+			}
+			for _, queue := range spread {
+				confirmations = append(confirmations, writer.send("", queue, next, amqp.Persistent))
+			}
+			next++
+		}
+		killing.Wait()
+		writer.awaitConfirms(confirmations...)
+		c.revive(victim)
+	}
+	writer.expectFilled(span(0, next))
 }
 
 func TestRollingRestartUnderLoad(t *testing.T) {
