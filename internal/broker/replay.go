@@ -136,12 +136,12 @@ func (r *replay) move(ctx context.Context, listings []queue.Listing) (moved []qu
 		case <-ctx.Done():
 			outcome = queue.Unknown
 		}
-		switch {
-		case outcome == queue.Stored:
+		switch outcome {
+		case queue.Stored:
 			moved, r.Replayed = append(moved, p.id), r.Replayed+1
-		case outcome == queue.Unknown:
+		case queue.Unknown:
 			return moved, ErrIncarnationEnded
-		case outcome == queue.Unroutable:
+		case queue.Unroutable:
 			r.skip(p.id, "no "+describe(p.to))
 		default:
 			r.skip(p.id, describe(p.to)+" is full")
