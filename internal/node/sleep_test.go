@@ -5,6 +5,8 @@ import (
 	"time"
 
 	client "github.com/rabbitmq/amqp091-go"
+
+	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
 func (s *site) asleep() bool {
@@ -62,4 +64,22 @@ func TestSleepingQueuesWakeForTheirDeadlines(t *testing.T) {
 	for _, queue := range unused {
 		eventually(t, queue+" to expire", func() bool { return survivor.table.Queue("/", queue) == nil })
 	}
+}
+
+func TestColdStartWakesAQueueWithATransientDelayedMessage(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	s.declare(nil, "later")
+	confirmation, err := s.channel(s.machines[0]).PublishWithDeferredConfirm("", "later", false, false,
+		client.Publishing{Headers: client.Table{"x-opt-delivery-delay": time.Hour.Milliseconds()}})
+	must(t, err)
+	receive(t, "the confirm", confirmation.Done())
+	eventually(t, "the queue to sleep", s.asleep)
+
+	must(t, s.machines[0].Close())
+	s.switchOn(s.machines...)
+	eventually(t, "the message to be discarded", func() bool {
+		reports := s.machines[0].queues.Reports()
+		return len(reports) == 1 && reports[0].Counts.Discarded[queue.TransientAtColdStart] == 1
+	})
 }
