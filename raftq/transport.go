@@ -84,6 +84,7 @@ func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 		}
 		// Raft has counted this replica's own copy already, so the answer must not count before that is true.
 		if err := t.store.Sync(written); err != nil {
+			reign.end() // The log has failed for good, and Raft would notice only at its next write.
 			return err
 		}
 		*resp = raft.AppendEntriesResponse{Term: reply.Term, LastLog: reply.LastIndex, Success: reply.Ok, NoRetryBackoff: true}
