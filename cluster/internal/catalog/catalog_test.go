@@ -195,6 +195,31 @@ func TestPageThatLeadsToItselfIsDamage(t *testing.T) {
 	}
 }
 
+func TestBranchThatLeadsToAnOldPageIsDamage(t *testing.T) {
+	t.Parallel()
+	file, err := os.ReadFile(filepath.Join(stoppedWithSnapshot(t), logFile))
+	check(t, err)
+	check(t, checkTree(file))
+	order, kind := binary.NativeEndian, func(id uint64) uint16 { return binary.NativeEndian.Uint16(file[id*pageBytes+kindAt:]) }
+	tried := 0
+	for old := range freePages(file, latestMeta(file)) {
+		if kind(old) != leafPage {
+			continue
+		}
+		for id := range uint64(len(file) / pageBytes) {
+			if kind(id) == branchPage {
+				order.PutUint64(file[id*pageBytes+headerBytes+8:], old)
+			}
+		}
+		if tried++; !errors.Is(checkTree(file), errTangled) {
+			t.Errorf("page %d passes for a current one", old)
+		}
+	}
+	if tried == 0 {
+		t.Fatal("the file has no old leaf")
+	}
+}
+
 func TestFlippedBitIsFoundOrChangesNothing(t *testing.T) {
 	t.Parallel()
 	path := stoppedWithSnapshot(t)

@@ -142,9 +142,9 @@ func (c *contents) writeBolt(path string) (*store, error) {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	// No file is opened for writing twice, so its free list need not be saved.
+	// Bolt must save its free list, by which checkTree tells old pages from current ones.
 	bolt, err := raftboltdb.New(raftboltdb.Options{
-		Path: path, BoltOptions: &bbolt.Options{PageSize: pageBytes, NoFreelistSync: true},
+		Path: path, BoltOptions: &bbolt.Options{PageSize: pageBytes},
 	})
 	if err != nil {
 		return nil, err
