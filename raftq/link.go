@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -28,6 +29,7 @@ func (l link) Ended(q ids.Queue, sender ids.Sender) error {
 func (l link) Send(q ids.Queue, leader ids.Node, commands session.Commands) bool {
 	return l.host.send(leader, &queuepb.Envelope{Queue: uint64(q), Body: &queuepb.Envelope_Commands{Commands: &queuepb.Commands{
 		Incarnation: uint64(commands.Sender.Incarnation), Resume: commands.Resume, EventsSeen: commands.EventsSeen,
+		Format: uint32(l.host.table.Format()),
 	}}}, commands.Batches...)
 }
 
@@ -64,7 +66,7 @@ func (h *Host) takeCommands(from ids.Node, q ids.Queue, commands *queuepb.Comman
 	sender := ids.Sender{Node: from, Incarnation: ids.Incarnation(commands.Incarnation)}
 	reign := h.reignOf(q)
 	// A table older than the sender may lack a cold start, which has to come before its commands.
-	if reign == nil || h.table.Version() < ids.Version(sender.Incarnation) || !reign.accept(sender, batches) {
+	if reign == nil || h.table.Version() < ids.Version(sender.Incarnation) || !reign.accept(sender, format.Level(commands.Format), batches) {
 		h.redirect(from, q)
 	} else if commands.Resume {
 		reign.resume(sender, commands.EventsSeen)

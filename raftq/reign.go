@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
@@ -59,6 +60,7 @@ type reign struct {
 	tickDue    bool // an entry is wanted even with no items
 	inFlight   int
 	configured ids.Version
+	format     format.Level // the highest that a sender has written at: its table may be ahead of ours
 	runs       map[ids.Node]run
 	matches    map[topology.Replica]uint64
 }
@@ -84,12 +86,13 @@ func newReign(g *group, term uint64) *reign {
 }
 
 // accept takes a sender's batches, and reports false if the reign is over.
-func (r *reign) accept(sender ids.Sender, batches [][]byte) bool {
+func (r *reign) accept(sender ids.Sender, level format.Level, batches [][]byte) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ended {
 		return false
 	}
+	r.format = max(r.format, level)
 	taken := r.runs[sender.Node]
 	for _, batch := range batches {
 		header, err := machine.PeekBatch(batch)
@@ -167,7 +170,7 @@ func (r *reign) nextEntry() []byte {
 		size += len(r.items[n])
 		r.itemBytes -= len(r.items[n])
 	}
-	header := machine.Header{Now: h.now().UnixMilli(), ColdStart: h.table.ColdStart()}
+	header := machine.Header{Format: max(r.format, h.table.Format()), Now: h.now().UnixMilli(), ColdStart: h.table.ColdStart()}
 	if sender := h.cluster.Sender(); sender.Incarnation != 0 {
 		header.Leader = sender
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -71,7 +72,7 @@ func (s *state) declareQueue(c topology.DeclareQueue) (plan, error) {
 		}
 		return plan{queue: q.ID}, q.CheckEquivalent(v.Load().WithDefaultType(c))
 	}
-	q, err := newQueue(v.Load().WithDefaultType(c), s.next())
+	q, err := newQueue(v.Load().WithDefaultType(c), s.next(), s.level())
 	if err != nil {
 		return plan{}, err
 	}
@@ -85,7 +86,7 @@ func (s *state) declareQueue(c topology.DeclareQueue) (plan, error) {
 	}}, nil
 }
 
-func newQueue(c topology.DeclareQueue, version ids.Version) (*topology.Queue, error) {
+func newQueue(c topology.DeclareQueue, version ids.Version, level format.Level) (*topology.Queue, error) {
 	if c.Name == "" {
 		return nil, amqp.Errorf(amqp.PreconditionFailed, "a queue needs a name")
 	}
@@ -98,7 +99,7 @@ func newQueue(c topology.DeclareQueue, version ids.Version) (*topology.Queue, er
 	}
 	q := &topology.Queue{
 		ID: ids.Queue(version), VHost: c.VHost, Name: c.Name, Durable: c.IsDurable(), AutoDelete: c.AutoDelete,
-		Owner: c.Owner, Arguments: arguments, Configured: version,
+		Owner: c.Owner, Arguments: arguments, Configured: version, Format: level,
 	}
 	for _, node := range c.Nodes {
 		q.Founders = append(q.Founders, node)
@@ -164,12 +165,35 @@ func (s *state) placeQueue(c topology.PlaceQueue) (plan, error) {
 			placed.Replicas[i].Since = s.next()
 		}
 	}
+	return s.moveQueue(q, &placed), nil
+}
+
+func (s *state) restartQueue(c topology.RestartQueue) (plan, error) {
+	if len(c.Nodes) == 0 {
+		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "queue %d needs at least one replica", c.ID)
+	}
+	q := s.queues.get(c.ID)
+	if q == nil || !slices.Equal(q.Load().Replicas, c.Was) {
+		return plan{}, nil
+	}
+	restarted := *q.Load()
+	restarted.Epoch, restarted.Replicas = s.next(), nil
+	for _, node := range c.Nodes {
+		restarted.Replicas = append(restarted.Replicas, topology.Replica{Node: node, Since: s.next()})
+	}
+	if c.Loss != (topology.Acceptance{}) {
+		earlier := restarted.Losses[max(0, len(restarted.Losses)+1-topology.MaxLosses):]
+		restarted.Losses = append(slices.Clone(earlier), c.Loss)
+	}
+	return s.moveQueue(q, &restarted), nil
+}
+
+func (s *state) moveQueue(q *queue, moved *topology.Queue) plan {
 	return plan{do: func(notice *topology.Notice) {
-		q.Store(&placed)
-		s.countLoad(c.Was, -1)
-		s.countLoad(placed.Replicas, +1)
-		notice.Queues = append(notice.Queues, c.ID)
-	}}, nil
+		s.countLoad(q.Swap(moved).Replicas, -1)
+		s.countLoad(moved.Replicas, +1)
+		notice.Queues = append(notice.Queues, moved.ID)
+	}}
 }
 
 func (s *state) countLoad(replicas []topology.Replica, step int) {

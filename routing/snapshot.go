@@ -33,7 +33,7 @@ func (t *Table) Export(w io.Writer) (ids.Version, error) {
 
 func (s *state) list() (snapshot *topology.Snapshot, bindings []*binding) {
 	snapshot = &topology.Snapshot{
-		Version: ids.Version(s.version.Load()), ColdStart: ids.Version(s.coldStart.Load()),
+		Format: s.level(), Version: ids.Version(s.version.Load()), ColdStart: ids.Version(s.coldStart.Load()),
 		Members: *s.members.Load(), Removed: slices.Sorted(maps.Keys(s.removed)),
 	}
 	for q := range s.queues.values() {
@@ -130,6 +130,7 @@ func readState(r io.Reader) (*state, error) {
 
 func restore(snapshot *topology.Snapshot) (*state, error) {
 	s := newState()
+	s.format.Store(uint32(snapshot.Format))
 	if err := s.restoreAdministration(snapshot); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -22,6 +23,7 @@ type Table struct {
 
 type state struct {
 	version, coldStart atomic.Uint64
+	format             atomic.Uint32
 	vhosts             index[string, *vhost]
 	users              index[string, *topology.User]
 	parameters         index[string, *topology.GlobalParameter]
@@ -51,6 +53,7 @@ func newState() *state {
 		exclusive: map[ids.Node]map[*queue]struct{}{},
 		removed:   map[ids.Node]bool{},
 	}
+	s.format.Store(uint32(format.First))
 	s.members.Store(new([]topology.Member))
 	return s
 }
@@ -104,6 +107,9 @@ func (s *state) result(p plan) topology.Result {
 func (s *state) next() ids.Version { return ids.Version(s.version.Load() + 1) }
 
 func (s *state) plan(change topology.Change) (plan, error) {
+	if err := s.checkFormat(change); err != nil {
+		return plan{}, err
+	}
 	switch c := change.(type) {
 	case topology.DeclareQueue:
 		return s.declareQueue(c)
@@ -111,6 +117,8 @@ func (s *state) plan(change topology.Change) (plan, error) {
 		return s.deleteQueue(c), nil
 	case topology.PlaceQueue:
 		return s.placeQueue(c)
+	case topology.RestartQueue:
+		return s.restartQueue(c)
 	case topology.ClearTombstones:
 		return s.clearTombstones(c), nil
 	case topology.DeclareExchange:
@@ -131,6 +139,8 @@ func (s *state) plan(change topology.Change) (plan, error) {
 		return s.removeMember(c), nil
 	case topology.ColdStart:
 		return plan{do: s.startCold}, nil
+	case topology.RaiseFormat:
+		return s.raiseFormat(c)
 	case topology.PutVHost:
 		return s.putVHost(c)
 	case topology.DeleteVHost:

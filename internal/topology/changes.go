@@ -50,6 +50,16 @@ type PlaceQueue struct {
 	Was, Replicas []Replica
 }
 
+// RestartQueue ends a queue's group, whose majority is gone, unless its replicas differ from Was by
+// now. It begins a new epoch on Nodes, the first of which rebuilds the queue from what all have left.
+type RestartQueue struct {
+	ID    ids.Queue
+	Was   []Replica
+	Nodes []ids.Node
+	// Loss is zero if what is left is known to hold every confirmed message.
+	Loss Acceptance
+}
+
 // ClearTombstones reports that a node has freed its copies of deleted queues.
 type ClearTombstones struct {
 	Node   ids.Node
@@ -102,6 +112,7 @@ type ColdStart struct{}
 func (DeclareQueue) isChange()     {}
 func (DeleteQueue) isChange()      {}
 func (PlaceQueue) isChange()       {}
+func (RestartQueue) isChange()     {}
 func (ClearTombstones) isChange()  {}
 func (DeclareExchange) isChange()  {}
 func (DeleteExchange) isChange()   {}

@@ -6,12 +6,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	pb "github.com/trefoil-mq/trefoil/internal/pb/topologypb"
 )
-
-// changeFormat rises when a node that ignored part of a change would build a different table.
-const changeFormat = 1
 
 var errUnknownChange = errors.New("the change is of a kind that this node does not know: upgrade the node")
 
@@ -25,7 +23,7 @@ func MarshalChange(change Change) []byte {
 }
 
 func encodeChange(change Change) *pb.Change {
-	m := &pb.Change{Format: changeFormat}
+	m := &pb.Change{Format: uint32(FormatNeeded(change))}
 	switch c := change.(type) {
 	case DeclareQueue:
 		m.Kind = &pb.Change_DeclareQueue{DeclareQueue: &pb.DeclareQueue{
@@ -67,6 +65,14 @@ func encodeChange(change Change) *pb.Change {
 		m.Kind = &pb.Change_RemoveMember{RemoveMember: &pb.RemoveMember{Node: uint64(c.Node)}}
 	case ColdStart:
 		m.Kind = &pb.Change_ColdStart{ColdStart: &pb.ColdStart{}}
+	case RaiseFormat:
+		m.Kind = &pb.Change_RaiseFormat{RaiseFormat: &pb.RaiseFormat{Level: uint32(c.Level)}}
+	case RestartQueue:
+		restart := &pb.RestartQueue{Id: uint64(c.ID), Was: each(c.Was, encodeReplica), Nodes: numbers[uint64](c.Nodes)}
+		if c.Loss != (Acceptance{}) {
+			restart.Loss = encodeAcceptance(c.Loss)
+		}
+		m.Kind = &pb.Change_RestartQueue{RestartQueue: restart}
 	default:
 		encodeAdministration(change, m)
 	}
@@ -79,9 +85,9 @@ func UnmarshalChange(encoded []byte) (Change, error) {
 	if err := proto.Unmarshal(encoded, &m); err != nil {
 		return nil, fmt.Errorf("decode a change: %w", err)
 	}
-	if m.GetFormat() != changeFormat {
-		return nil, fmt.Errorf("the change has format %d, but this node reads %d: upgrade the node",
-			m.GetFormat(), changeFormat)
+	if !format.Level(m.GetFormat()).Known() {
+		return nil, fmt.Errorf("the change has format %d, but this node reads up to %d: upgrade the node",
+			m.GetFormat(), format.Highest)
 	}
 	var d decoder
 	change := d.change(&m)
@@ -131,6 +137,14 @@ func (d *decoder) change(m *pb.Change) Change {
 		return RemoveMember{Node: ids.Node(kind.RemoveMember.GetNode())}
 	case *pb.Change_ColdStart:
 		return ColdStart{}
+	case *pb.Change_RaiseFormat:
+		return RaiseFormat{Level: format.Level(kind.RaiseFormat.GetLevel())}
+	case *pb.Change_RestartQueue:
+		c := kind.RestartQueue
+		return RestartQueue{
+			ID: ids.Queue(c.GetId()), Was: each(c.GetWas(), decodeReplica), Nodes: numbers[ids.Node](c.GetNodes()),
+			Loss: decodeAcceptance(c.GetLoss()),
+		}
 	}
 	return d.administration(m)
 }

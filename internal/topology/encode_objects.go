@@ -4,12 +4,16 @@ import (
 	"cmp"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	pb "github.com/trefoil-mq/trefoil/internal/pb/topologypb"
 )
 
 // decoder keeps the first error, so that conversions can be written as expressions.
-type decoder struct{ err error }
+type decoder struct {
+	format format.Level // of the snapshot, if it reads one
+	err    error
+}
 
 func (d *decoder) arguments(fields []byte) amqp.Table {
 	arguments, err := decodeArguments(fields)
@@ -37,6 +41,7 @@ func encodeQueue(q Queue) *pb.Queue {
 		Id: uint64(q.ID), Vhost: []byte(q.VHost), Name: []byte(q.Name), Durable: q.Durable, AutoDelete: q.AutoDelete,
 		Owner: encodeOwner(q.Owner), Arguments: encodeArguments(q.Arguments), Founders: numbers[uint64](q.Founders),
 		Replicas: each(q.Replicas, encodeReplica), Configured: uint64(q.Configured),
+		Epoch: uint64(q.Epoch), Losses: each(q.Losses, encodeAcceptance),
 	}
 }
 
@@ -46,10 +51,19 @@ func (d *decoder) queue(m *pb.Queue) Queue {
 		Durable: m.GetDurable(), AutoDelete: m.GetAutoDelete(), Owner: decodeOwner(m.GetOwner()),
 		Arguments: d.arguments(m.GetArguments()), Founders: numbers[ids.Node](m.GetFounders()),
 		Replicas: each(m.GetReplicas(), decodeReplica), Configured: ids.Version(m.GetConfigured()),
+		Epoch: ids.Version(m.GetEpoch()), Losses: each(m.GetLosses(), decodeAcceptance), Format: d.format,
 	}
 	behaviour, err := q.DeriveBehaviour()
 	q.Behaviour, d.err = behaviour, cmp.Or(d.err, err)
 	return q
+}
+
+func encodeAcceptance(a Acceptance) *pb.Acceptance {
+	return &pb.Acceptance{User: []byte(a.User), UnixMs: a.UnixMs}
+}
+
+func decodeAcceptance(m *pb.Acceptance) Acceptance {
+	return Acceptance{User: string(m.GetUser()), UnixMs: m.GetUnixMs()}
 }
 
 func encodeExchange(x Exchange) *pb.Exchange {

@@ -31,6 +31,9 @@ func TestChangesSurviveEncoding(t *testing.T) {
 		SetMemberState{Node: 1, Leaving: true},
 		RemoveMember{Node: 1},
 		ColdStart{},
+		RaiseFormat{Level: 2},
+		RestartQueue{ID: 7, Was: []Replica{{1, 2}}, Nodes: []ids.Node{3, 1}},
+		RestartQueue{ID: 7, Nodes: []ids.Node{3}, Loss: Acceptance{"u\xff", 9}},
 		PutVHost{VHost{"v\xff", "about", []string{"a", "b"}, "quorum", Limits{MaxQueues: 0}, 3}},
 		DeleteVHost{"v"},
 		SetVHostLimit{"v", MaxQueues, -1},
@@ -58,7 +61,7 @@ func TestUnreadableChangesAreErrors(t *testing.T) {
 	for name, encoded := range map[string]string{
 		"empty":         "",
 		"no protobuf":   "\xff",
-		"later format":  "\x08\x02\x72\x00",
+		"later format":  "\x08\x7f\x72\x00",
 		"unknown kind":  "\x08\x01\x7a\x00",
 		"bad arguments": "\x08\x01\x12\x03\x32\x01\x09",
 	} {

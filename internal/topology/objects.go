@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -25,12 +26,27 @@ type Queue struct {
 	Founders []ids.Node
 	// Replicas is the configuration that the group's leader works towards. The first should lead.
 	Replicas []Replica
+	// Epoch is the version of the latest RestartQueue, or zero. Replicas from before it never speak again.
+	Epoch ids.Version
+	// Losses are the latest MaxLosses decisions to go on without confirmed messages, oldest first.
+	Losses []Acceptance
 
+	// Format is the cluster's level, on which the meaning of arguments and policies may depend.
+	Format format.Level
 	// Policy is what the vhost's policies say of the queue.
 	Policy AppliedPolicy
 	// Behaviour is derived from the fields above. It last changed at version Configured.
 	Behaviour  Behaviour
 	Configured ids.Version
+}
+
+// MaxLosses bounds the accepted losses that a queue remembers. A further one replaces the oldest.
+const MaxLosses = 16
+
+// Acceptance records who let a queue go on although it may lack confirmed messages.
+type Acceptance struct {
+	User   string
+	UnixMs int64
 }
 
 // Behaviour is what a queue's arguments, type and policies amount to.

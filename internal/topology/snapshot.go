@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	pb "github.com/trefoil-mq/trefoil/internal/pb/topologypb"
 )
@@ -16,6 +17,7 @@ import (
 // Snapshot is a whole table at one version, less the built-in exchanges. The queues that
 // ReadSnapshot returns have yet to be matched with the policies.
 type Snapshot struct {
+	Format             format.Level
 	Version, ColdStart ids.Version
 	Members            []Member
 	Removed            []ids.Node // former members, which no tombstone waits for
@@ -33,10 +35,7 @@ type Snapshot struct {
 	HadFirstAdministrator bool
 }
 
-const (
-	snapshotFormat      = 1
-	snapshotHeaderBytes = 13
-)
+const snapshotHeaderBytes = 13
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -59,7 +58,7 @@ func (s *Snapshot) Write(w io.Writer) error {
 		return err
 	}
 	body := encoded[snapshotHeaderBytes:]
-	encoded[0] = snapshotFormat
+	encoded[0] = byte(s.Format)
 	binary.BigEndian.PutUint64(encoded[1:], uint64(len(body)))
 	binary.BigEndian.PutUint32(encoded[9:], crc32.Checksum(body, castagnoli))
 	_, err = w.Write(encoded)
@@ -68,7 +67,7 @@ func (s *Snapshot) Write(w io.Writer) error {
 
 // ReadSnapshot decodes what Write wrote, and reads no further.
 func ReadSnapshot(r io.Reader) (*Snapshot, error) {
-	body, err := readSnapshotBody(r)
+	level, body, err := readSnapshotBody(r)
 	if err != nil {
 		return nil, err
 	}
@@ -76,9 +75,9 @@ func ReadSnapshot(r io.Reader) (*Snapshot, error) {
 	if err := proto.Unmarshal(body, &m); err != nil {
 		return nil, err
 	}
-	var d decoder
+	d := decoder{format: level}
 	s := &Snapshot{
-		Version: ids.Version(m.GetVersion()), ColdStart: ids.Version(m.GetColdStart()),
+		Format: level, Version: ids.Version(m.GetVersion()), ColdStart: ids.Version(m.GetColdStart()),
 		Members: each(m.GetMembers(), decodeMember), Removed: numbers[ids.Node](m.GetRemoved()),
 		Exchanges: each(m.GetExchanges(), d.exchange), Queues: each(m.GetQueues(), d.queue),
 		Bindings: each(m.GetBindings(), d.binding), Tombstones: each(m.GetTombstones(), decodeTombstone),
@@ -94,25 +93,26 @@ func ReadSnapshot(r io.Reader) (*Snapshot, error) {
 	return s, nil
 }
 
-func readSnapshotBody(r io.Reader) ([]byte, error) {
+func readSnapshotBody(r io.Reader) (format.Level, []byte, error) {
 	var header [snapshotHeaderBytes]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return nil, err
+		return 0, nil, err
 	}
-	if header[0] != snapshotFormat {
-		return nil, fmt.Errorf("the snapshot has format %d, but this node reads %d: upgrade the node",
-			header[0], snapshotFormat)
+	level := format.Level(header[0])
+	if !level.Known() {
+		return 0, nil, fmt.Errorf("the snapshot has format %d, but this node reads up to %d: upgrade the node",
+			level, format.Highest)
 	}
 	// Memory grows with the bytes that arrive, not with the length that the header claims.
 	length := binary.BigEndian.Uint64(header[1:])
 	body, err := io.ReadAll(io.LimitReader(r, int64(length)))
 	switch {
 	case err != nil:
-		return nil, err
+		return 0, nil, err
 	case uint64(len(body)) != length:
-		return nil, io.ErrUnexpectedEOF
+		return 0, nil, io.ErrUnexpectedEOF
 	case crc32.Checksum(body, castagnoli) != binary.BigEndian.Uint32(header[9:]):
-		return nil, errors.New("the snapshot does not match its checksum")
+		return 0, nil, errors.New("the snapshot does not match its checksum")
 	}
-	return body, nil
+	return level, body, nil
 }

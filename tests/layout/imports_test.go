@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"routing", "rpc"},
 	{"internal/topology"},
 	{"internal/queue", "internal/amqp", "internal/peer", "internal/vfs"},
-	{"internal/ids", "internal/pb"},
+	{"internal/ids", "internal/format", "internal/pb"},
 }
 
 // owners says which folders may import a library.

@@ -847,8 +847,10 @@ type Commands struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Incarnation uint64                 `protobuf:"varint,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// Asks for the events after events_seen again.
-	Resume        bool   `protobuf:"varint,2,opt,name=resume,proto3" json:"resume,omitempty"`
-	EventsSeen    uint64 `protobuf:"varint,3,opt,name=events_seen,json=eventsSeen,proto3" json:"events_seen,omitempty"`
+	Resume     bool   `protobuf:"varint,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	EventsSeen uint64 `protobuf:"varint,3,opt,name=events_seen,json=eventsSeen,proto3" json:"events_seen,omitempty"`
+	// The level that the sender knows the cluster to have. The leader may not have heard of it yet.
+	Format        uint32 `protobuf:"varint,4,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -900,6 +902,13 @@ func (x *Commands) GetResume() bool {
 func (x *Commands) GetEventsSeen() uint64 {
 	if x != nil {
 		return x.EventsSeen
+	}
+	return 0
+}
+
+func (x *Commands) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
 	}
 	return 0
 }
@@ -1499,12 +1508,13 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12!\n" +
 	"\fleader_since\x18\x02 \x01(\x04R\vleaderSince\x12\x1d\n" +
 	"\n" +
-	"last_index\x18\x03 \x01(\x04R\tlastIndex\"e\n" +
+	"last_index\x18\x03 \x01(\x04R\tlastIndex\"}\n" +
 	"\bCommands\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x16\n" +
 	"\x06resume\x18\x02 \x01(\bR\x06resume\x12\x1f\n" +
 	"\vevents_seen\x18\x03 \x01(\x04R\n" +
-	"eventsSeen\"\x82\x01\n" +
+	"eventsSeen\x12\x16\n" +
+	"\x06format\x18\x04 \x01(\rR\x06format\"\x82\x01\n" +
 	"\x06Events\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x18\n" +

@@ -26,8 +26,9 @@ const (
 )
 
 type Change struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Format uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The lowest level that can read the change.
+	Format uint32 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Change_DeclareQueue
@@ -43,6 +44,8 @@ type Change struct {
 	//	*Change_SetMemberState
 	//	*Change_RemoveMember
 	//	*Change_ColdStart
+	//	*Change_RaiseFormat
+	//	*Change_RestartQueue
 	//	*Change_PutVhost
 	//	*Change_DeleteVhost
 	//	*Change_PutUser
@@ -220,6 +223,24 @@ func (x *Change) GetColdStart() *ColdStart {
 	if x != nil {
 		if x, ok := x.Kind.(*Change_ColdStart); ok {
 			return x.ColdStart
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetRaiseFormat() *RaiseFormat {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_RaiseFormat); ok {
+			return x.RaiseFormat
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetRestartQueue() *RestartQueue {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_RestartQueue); ok {
+			return x.RestartQueue
 		}
 	}
 	return nil
@@ -425,6 +446,14 @@ type Change_ColdStart struct {
 	ColdStart *ColdStart `protobuf:"bytes,14,opt,name=cold_start,json=coldStart,proto3,oneof"`
 }
 
+type Change_RaiseFormat struct {
+	RaiseFormat *RaiseFormat `protobuf:"bytes,16,opt,name=raise_format,json=raiseFormat,proto3,oneof"`
+}
+
+type Change_RestartQueue struct {
+	RestartQueue *RestartQueue `protobuf:"bytes,17,opt,name=restart_queue,json=restartQueue,proto3,oneof"`
+}
+
 type Change_PutVhost struct {
 	PutVhost *VHost `protobuf:"bytes,20,opt,name=put_vhost,json=putVhost,proto3,oneof"`
 }
@@ -514,6 +543,10 @@ func (*Change_SetMemberState) isChange_Kind() {}
 func (*Change_RemoveMember) isChange_Kind() {}
 
 func (*Change_ColdStart) isChange_Kind() {}
+
+func (*Change_RaiseFormat) isChange_Kind() {}
+
+func (*Change_RestartQueue) isChange_Kind() {}
 
 func (*Change_PutVhost) isChange_Kind() {}
 
@@ -1107,6 +1140,170 @@ func (*ColdStart) Descriptor() ([]byte, []int) {
 	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{10}
 }
 
+type RaiseFormat struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Level         uint32                 `protobuf:"varint,1,opt,name=level,proto3" json:"level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RaiseFormat) Reset() {
+	*x = RaiseFormat{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RaiseFormat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RaiseFormat) ProtoMessage() {}
+
+func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RaiseFormat.ProtoReflect.Descriptor instead.
+func (*RaiseFormat) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RaiseFormat) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+type RestartQueue struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Was           []*Replica             `protobuf:"bytes,2,rep,name=was,proto3" json:"was,omitempty"`
+	Nodes         []uint64               `protobuf:"fixed64,3,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
+	Loss          *Acceptance            `protobuf:"bytes,4,opt,name=loss,proto3" json:"loss,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestartQueue) Reset() {
+	*x = RestartQueue{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestartQueue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestartQueue) ProtoMessage() {}
+
+func (x *RestartQueue) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestartQueue.ProtoReflect.Descriptor instead.
+func (*RestartQueue) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RestartQueue) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *RestartQueue) GetWas() []*Replica {
+	if x != nil {
+		return x.Was
+	}
+	return nil
+}
+
+func (x *RestartQueue) GetNodes() []uint64 {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *RestartQueue) GetLoss() *Acceptance {
+	if x != nil {
+		return x.Loss
+	}
+	return nil
+}
+
+type Acceptance struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          []byte                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	UnixMs        int64                  `protobuf:"zigzag64,2,opt,name=unix_ms,json=unixMs,proto3" json:"unix_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Acceptance) Reset() {
+	*x = Acceptance{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Acceptance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Acceptance) ProtoMessage() {}
+
+func (x *Acceptance) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Acceptance.ProtoReflect.Descriptor instead.
+func (*Acceptance) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Acceptance) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *Acceptance) GetUnixMs() int64 {
+	if x != nil {
+		return x.UnixMs
+	}
+	return 0
+}
+
 type Name struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1116,7 +1313,7 @@ type Name struct {
 
 func (x *Name) Reset() {
 	*x = Name{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1325,7 @@ func (x *Name) String() string {
 func (*Name) ProtoMessage() {}
 
 func (x *Name) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1338,7 @@ func (x *Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Name.ProtoReflect.Descriptor instead.
 func (*Name) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{11}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Name) GetName() []byte {
@@ -1161,7 +1358,7 @@ type PutUser struct {
 
 func (x *PutUser) Reset() {
 	*x = PutUser{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1370,7 @@ func (x *PutUser) String() string {
 func (*PutUser) ProtoMessage() {}
 
 func (x *PutUser) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1383,7 @@ func (x *PutUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutUser.ProtoReflect.Descriptor instead.
 func (*PutUser) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{12}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PutUser) GetUser() *User {
@@ -1215,7 +1412,7 @@ type ClearTopicPermissions struct {
 
 func (x *ClearTopicPermissions) Reset() {
 	*x = ClearTopicPermissions{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1424,7 @@ func (x *ClearTopicPermissions) String() string {
 func (*ClearTopicPermissions) ProtoMessage() {}
 
 func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1437,7 @@ func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearTopicPermissions.ProtoReflect.Descriptor instead.
 func (*ClearTopicPermissions) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ClearTopicPermissions) GetUser() []byte {
@@ -1281,7 +1478,7 @@ type SetLimit struct {
 
 func (x *SetLimit) Reset() {
 	*x = SetLimit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1490,7 @@ func (x *SetLimit) String() string {
 func (*SetLimit) ProtoMessage() {}
 
 func (x *SetLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1503,7 @@ func (x *SetLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLimit.ProtoReflect.Descriptor instead.
 func (*SetLimit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SetLimit) GetOwner() []byte {
@@ -1332,7 +1529,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1344,7 +1541,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1357,7 +1554,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Batch) GetChanges() []*Change {
@@ -1390,7 +1587,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1599,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +1612,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Snapshot) GetVersion() uint64 {
@@ -1535,13 +1732,15 @@ type Queue struct {
 	Founders      []uint64               `protobuf:"fixed64,8,rep,packed,name=founders,proto3" json:"founders,omitempty"`
 	Replicas      []*Replica             `protobuf:"bytes,9,rep,name=replicas,proto3" json:"replicas,omitempty"`
 	Configured    uint64                 `protobuf:"varint,10,opt,name=configured,proto3" json:"configured,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,11,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Losses        []*Acceptance          `protobuf:"bytes,12,rep,name=losses,proto3" json:"losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +1752,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +1765,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Queue) GetId() uint64 {
@@ -1639,6 +1838,20 @@ func (x *Queue) GetConfigured() uint64 {
 	return 0
 }
 
+func (x *Queue) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Queue) GetLosses() []*Acceptance {
+	if x != nil {
+		return x.Losses
+	}
+	return nil
+}
+
 type Exchange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
@@ -1654,7 +1867,7 @@ type Exchange struct {
 
 func (x *Exchange) Reset() {
 	*x = Exchange{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1666,7 +1879,7 @@ func (x *Exchange) String() string {
 func (*Exchange) ProtoMessage() {}
 
 func (x *Exchange) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1679,7 +1892,7 @@ func (x *Exchange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exchange.ProtoReflect.Descriptor instead.
 func (*Exchange) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Exchange) GetVhost() []byte {
@@ -1745,7 +1958,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1757,7 +1970,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1770,7 +1983,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Binding) GetVhost() []byte {
@@ -1829,7 +2042,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1841,7 +2054,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1854,7 +2067,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Member) GetId() uint64 {
@@ -1912,7 +2125,7 @@ type Tombstone struct {
 
 func (x *Tombstone) Reset() {
 	*x = Tombstone{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1924,7 +2137,7 @@ func (x *Tombstone) String() string {
 func (*Tombstone) ProtoMessage() {}
 
 func (x *Tombstone) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1937,7 +2150,7 @@ func (x *Tombstone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
 func (*Tombstone) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Tombstone) GetQueue() uint64 {
@@ -1985,7 +2198,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1997,7 +2210,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2010,7 +2223,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Replica) GetNode() uint64 {
@@ -2037,7 +2250,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2262,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2275,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Sender) GetNode() uint64 {
@@ -2089,7 +2302,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2101,7 +2314,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2114,7 +2327,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Owner) GetSender() *Sender {
@@ -2145,7 +2358,7 @@ type VHost struct {
 
 func (x *VHost) Reset() {
 	*x = VHost{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2157,7 +2370,7 @@ func (x *VHost) String() string {
 func (*VHost) ProtoMessage() {}
 
 func (x *VHost) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2170,7 +2383,7 @@ func (x *VHost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VHost.ProtoReflect.Descriptor instead.
 func (*VHost) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *VHost) GetName() []byte {
@@ -2229,7 +2442,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2241,7 +2454,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2254,7 +2467,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *User) GetName() []byte {
@@ -2309,7 +2522,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2321,7 +2534,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2334,7 +2547,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Limit) GetName() []byte {
@@ -2364,7 +2577,7 @@ type Permission struct {
 
 func (x *Permission) Reset() {
 	*x = Permission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2376,7 +2589,7 @@ func (x *Permission) String() string {
 func (*Permission) ProtoMessage() {}
 
 func (x *Permission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2389,7 +2602,7 @@ func (x *Permission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permission.ProtoReflect.Descriptor instead.
 func (*Permission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Permission) GetUser() []byte {
@@ -2440,7 +2653,7 @@ type TopicPermission struct {
 
 func (x *TopicPermission) Reset() {
 	*x = TopicPermission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2452,7 +2665,7 @@ func (x *TopicPermission) String() string {
 func (*TopicPermission) ProtoMessage() {}
 
 func (x *TopicPermission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2465,7 +2678,7 @@ func (x *TopicPermission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicPermission.ProtoReflect.Descriptor instead.
 func (*TopicPermission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *TopicPermission) GetUser() []byte {
@@ -2518,7 +2731,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +2743,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +2756,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Policy) GetVhost() []byte {
@@ -2605,7 +2818,7 @@ type GlobalParameter struct {
 
 func (x *GlobalParameter) Reset() {
 	*x = GlobalParameter{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2617,7 +2830,7 @@ func (x *GlobalParameter) String() string {
 func (*GlobalParameter) ProtoMessage() {}
 
 func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2630,7 +2843,7 @@ func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GlobalParameter.ProtoReflect.Descriptor instead.
 func (*GlobalParameter) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GlobalParameter) GetName() []byte {
@@ -2651,7 +2864,7 @@ var File_trefoil_topology_v1_topology_proto protoreflect.FileDescriptor
 
 const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\n" +
-	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xf8\x10\n" +
+	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\x89\x12\n" +
 	"\x06Change\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12H\n" +
 	"\rdeclare_queue\x18\x02 \x01(\v2!.trefoil.topology.v1.DeclareQueueH\x00R\fdeclareQueue\x12E\n" +
@@ -2669,7 +2882,9 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x10set_member_state\x18\f \x01(\v2#.trefoil.topology.v1.SetMemberStateH\x00R\x0esetMemberState\x12H\n" +
 	"\rremove_member\x18\r \x01(\v2!.trefoil.topology.v1.RemoveMemberH\x00R\fremoveMember\x12?\n" +
 	"\n" +
-	"cold_start\x18\x0e \x01(\v2\x1e.trefoil.topology.v1.ColdStartH\x00R\tcoldStart\x129\n" +
+	"cold_start\x18\x0e \x01(\v2\x1e.trefoil.topology.v1.ColdStartH\x00R\tcoldStart\x12E\n" +
+	"\fraise_format\x18\x10 \x01(\v2 .trefoil.topology.v1.RaiseFormatH\x00R\vraiseFormat\x12H\n" +
+	"\rrestart_queue\x18\x11 \x01(\v2!.trefoil.topology.v1.RestartQueueH\x00R\frestartQueue\x129\n" +
 	"\tput_vhost\x18\x14 \x01(\v2\x1a.trefoil.topology.v1.VHostH\x00R\bputVhost\x12>\n" +
 	"\fdelete_vhost\x18\x15 \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\vdeleteVhost\x129\n" +
 	"\bput_user\x18\x16 \x01(\v2\x1c.trefoil.topology.v1.PutUserH\x00R\aputUser\x12<\n" +
@@ -2729,7 +2944,18 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\aleaving\x18\x03 \x01(\bR\aleaving\"\"\n" +
 	"\fRemoveMember\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\"\v\n" +
-	"\tColdStart\"\x1a\n" +
+	"\tColdStart\"#\n" +
+	"\vRaiseFormat\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\rR\x05level\"\x99\x01\n" +
+	"\fRestartQueue\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
+	"\x03was\x18\x02 \x03(\v2\x1c.trefoil.topology.v1.ReplicaR\x03was\x12\x14\n" +
+	"\x05nodes\x18\x03 \x03(\x06R\x05nodes\x123\n" +
+	"\x04loss\x18\x04 \x01(\v2\x1f.trefoil.topology.v1.AcceptanceR\x04loss\"9\n" +
+	"\n" +
+	"Acceptance\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\fR\x04user\x12\x17\n" +
+	"\aunix_ms\x18\x02 \x01(\x12R\x06unixMs\"\x1a\n" +
 	"\x04Name\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\"]\n" +
 	"\aPutUser\x12-\n" +
@@ -2764,7 +2990,7 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x11topic_permissions\x18\f \x03(\v2$.trefoil.topology.v1.TopicPermissionR\x10topicPermissions\x127\n" +
 	"\bpolicies\x18\r \x03(\v2\x1b.trefoil.topology.v1.PolicyR\bpolicies\x12Q\n" +
 	"\x11global_parameters\x18\x0e \x03(\v2$.trefoil.topology.v1.GlobalParameterR\x10globalParameters\x126\n" +
-	"\x17had_first_administrator\x18\x0f \x01(\bR\x15hadFirstAdministrator\"\xc2\x02\n" +
+	"\x17had_first_administrator\x18\x0f \x01(\bR\x15hadFirstAdministrator\"\x91\x03\n" +
 	"\x05Queue\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x12\n" +
@@ -2779,7 +3005,9 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\n" +
 	"configured\x18\n" +
 	" \x01(\x04R\n" +
-	"configured\"\xbd\x01\n" +
+	"configured\x12\x14\n" +
+	"\x05epoch\x18\v \x01(\x04R\x05epoch\x127\n" +
+	"\x06losses\x18\f \x03(\v2\x1f.trefoil.topology.v1.AcceptanceR\x06losses\"\xbd\x01\n" +
 	"\bExchange\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x12\n" +
@@ -2877,7 +3105,7 @@ func file_trefoil_topology_v1_topology_proto_rawDescGZIP() []byte {
 	return file_trefoil_topology_v1_topology_proto_rawDescData
 }
 
-var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*Change)(nil),                // 0: trefoil.topology.v1.Change
 	(*DeclareQueue)(nil),          // 1: trefoil.topology.v1.DeclareQueue
@@ -2890,88 +3118,96 @@ var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*SetMemberState)(nil),        // 8: trefoil.topology.v1.SetMemberState
 	(*RemoveMember)(nil),          // 9: trefoil.topology.v1.RemoveMember
 	(*ColdStart)(nil),             // 10: trefoil.topology.v1.ColdStart
-	(*Name)(nil),                  // 11: trefoil.topology.v1.Name
-	(*PutUser)(nil),               // 12: trefoil.topology.v1.PutUser
-	(*ClearTopicPermissions)(nil), // 13: trefoil.topology.v1.ClearTopicPermissions
-	(*SetLimit)(nil),              // 14: trefoil.topology.v1.SetLimit
-	(*Batch)(nil),                 // 15: trefoil.topology.v1.Batch
-	(*Snapshot)(nil),              // 16: trefoil.topology.v1.Snapshot
-	(*Queue)(nil),                 // 17: trefoil.topology.v1.Queue
-	(*Exchange)(nil),              // 18: trefoil.topology.v1.Exchange
-	(*Binding)(nil),               // 19: trefoil.topology.v1.Binding
-	(*Member)(nil),                // 20: trefoil.topology.v1.Member
-	(*Tombstone)(nil),             // 21: trefoil.topology.v1.Tombstone
-	(*Replica)(nil),               // 22: trefoil.topology.v1.Replica
-	(*Sender)(nil),                // 23: trefoil.topology.v1.Sender
-	(*Owner)(nil),                 // 24: trefoil.topology.v1.Owner
-	(*VHost)(nil),                 // 25: trefoil.topology.v1.VHost
-	(*User)(nil),                  // 26: trefoil.topology.v1.User
-	(*Limit)(nil),                 // 27: trefoil.topology.v1.Limit
-	(*Permission)(nil),            // 28: trefoil.topology.v1.Permission
-	(*TopicPermission)(nil),       // 29: trefoil.topology.v1.TopicPermission
-	(*Policy)(nil),                // 30: trefoil.topology.v1.Policy
-	(*GlobalParameter)(nil),       // 31: trefoil.topology.v1.GlobalParameter
+	(*RaiseFormat)(nil),           // 11: trefoil.topology.v1.RaiseFormat
+	(*RestartQueue)(nil),          // 12: trefoil.topology.v1.RestartQueue
+	(*Acceptance)(nil),            // 13: trefoil.topology.v1.Acceptance
+	(*Name)(nil),                  // 14: trefoil.topology.v1.Name
+	(*PutUser)(nil),               // 15: trefoil.topology.v1.PutUser
+	(*ClearTopicPermissions)(nil), // 16: trefoil.topology.v1.ClearTopicPermissions
+	(*SetLimit)(nil),              // 17: trefoil.topology.v1.SetLimit
+	(*Batch)(nil),                 // 18: trefoil.topology.v1.Batch
+	(*Snapshot)(nil),              // 19: trefoil.topology.v1.Snapshot
+	(*Queue)(nil),                 // 20: trefoil.topology.v1.Queue
+	(*Exchange)(nil),              // 21: trefoil.topology.v1.Exchange
+	(*Binding)(nil),               // 22: trefoil.topology.v1.Binding
+	(*Member)(nil),                // 23: trefoil.topology.v1.Member
+	(*Tombstone)(nil),             // 24: trefoil.topology.v1.Tombstone
+	(*Replica)(nil),               // 25: trefoil.topology.v1.Replica
+	(*Sender)(nil),                // 26: trefoil.topology.v1.Sender
+	(*Owner)(nil),                 // 27: trefoil.topology.v1.Owner
+	(*VHost)(nil),                 // 28: trefoil.topology.v1.VHost
+	(*User)(nil),                  // 29: trefoil.topology.v1.User
+	(*Limit)(nil),                 // 30: trefoil.topology.v1.Limit
+	(*Permission)(nil),            // 31: trefoil.topology.v1.Permission
+	(*TopicPermission)(nil),       // 32: trefoil.topology.v1.TopicPermission
+	(*Policy)(nil),                // 33: trefoil.topology.v1.Policy
+	(*GlobalParameter)(nil),       // 34: trefoil.topology.v1.GlobalParameter
 }
 var file_trefoil_topology_v1_topology_proto_depIdxs = []int32{
 	1,  // 0: trefoil.topology.v1.Change.declare_queue:type_name -> trefoil.topology.v1.DeclareQueue
 	2,  // 1: trefoil.topology.v1.Change.delete_queue:type_name -> trefoil.topology.v1.DeleteQueue
 	3,  // 2: trefoil.topology.v1.Change.place_queue:type_name -> trefoil.topology.v1.PlaceQueue
 	4,  // 3: trefoil.topology.v1.Change.clear_tombstones:type_name -> trefoil.topology.v1.ClearTombstones
-	18, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
+	21, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
 	5,  // 5: trefoil.topology.v1.Change.delete_exchange:type_name -> trefoil.topology.v1.DeleteExchange
 	6,  // 6: trefoil.topology.v1.Change.bind:type_name -> trefoil.topology.v1.BindingChange
 	6,  // 7: trefoil.topology.v1.Change.unbind:type_name -> trefoil.topology.v1.BindingChange
 	7,  // 8: trefoil.topology.v1.Change.begin_incarnation:type_name -> trefoil.topology.v1.BeginIncarnation
-	23, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
+	26, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
 	8,  // 10: trefoil.topology.v1.Change.set_member_state:type_name -> trefoil.topology.v1.SetMemberState
 	9,  // 11: trefoil.topology.v1.Change.remove_member:type_name -> trefoil.topology.v1.RemoveMember
 	10, // 12: trefoil.topology.v1.Change.cold_start:type_name -> trefoil.topology.v1.ColdStart
-	25, // 13: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
-	11, // 14: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
-	12, // 15: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
-	11, // 16: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
-	26, // 17: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
-	28, // 18: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
-	28, // 19: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
-	29, // 20: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
-	13, // 21: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
-	14, // 22: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
-	14, // 23: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
-	30, // 24: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
-	30, // 25: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
-	31, // 26: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
-	11, // 27: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
-	15, // 28: trefoil.topology.v1.Change.batch:type_name -> trefoil.topology.v1.Batch
-	24, // 29: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
-	24, // 30: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
-	22, // 31: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
-	22, // 32: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
-	19, // 33: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
-	24, // 34: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
-	26, // 35: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
-	27, // 36: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
-	0,  // 37: trefoil.topology.v1.Batch.changes:type_name -> trefoil.topology.v1.Change
-	20, // 38: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
-	18, // 39: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
-	17, // 40: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
-	19, // 41: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
-	21, // 42: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
-	25, // 43: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
-	26, // 44: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
-	28, // 45: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
-	29, // 46: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
-	30, // 47: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
-	31, // 48: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
-	24, // 49: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
-	22, // 50: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
-	23, // 51: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
-	27, // 52: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
-	27, // 53: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	11, // 13: trefoil.topology.v1.Change.raise_format:type_name -> trefoil.topology.v1.RaiseFormat
+	12, // 14: trefoil.topology.v1.Change.restart_queue:type_name -> trefoil.topology.v1.RestartQueue
+	28, // 15: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
+	14, // 16: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
+	15, // 17: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
+	14, // 18: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
+	29, // 19: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
+	31, // 20: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
+	31, // 21: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
+	32, // 22: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
+	16, // 23: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
+	17, // 24: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
+	17, // 25: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
+	33, // 26: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
+	33, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
+	34, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
+	14, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
+	18, // 30: trefoil.topology.v1.Change.batch:type_name -> trefoil.topology.v1.Batch
+	27, // 31: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
+	27, // 32: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
+	25, // 33: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
+	25, // 34: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
+	22, // 35: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
+	27, // 36: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
+	25, // 37: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
+	13, // 38: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
+	29, // 39: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
+	30, // 40: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
+	0,  // 41: trefoil.topology.v1.Batch.changes:type_name -> trefoil.topology.v1.Change
+	23, // 42: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
+	21, // 43: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
+	20, // 44: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
+	22, // 45: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
+	24, // 46: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
+	28, // 47: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
+	29, // 48: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
+	31, // 49: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
+	32, // 50: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
+	33, // 51: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
+	34, // 52: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
+	27, // 53: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
+	25, // 54: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
+	13, // 55: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
+	26, // 56: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
+	30, // 57: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
+	30, // 58: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_topology_v1_topology_proto_init() }
@@ -2993,6 +3229,8 @@ func file_trefoil_topology_v1_topology_proto_init() {
 		(*Change_SetMemberState)(nil),
 		(*Change_RemoveMember)(nil),
 		(*Change_ColdStart)(nil),
+		(*Change_RaiseFormat)(nil),
+		(*Change_RestartQueue)(nil),
 		(*Change_PutVhost)(nil),
 		(*Change_DeleteVhost)(nil),
 		(*Change_PutUser)(nil),
@@ -3016,7 +3254,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_topology_v1_topology_proto_rawDesc), len(file_trefoil_topology_v1_topology_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

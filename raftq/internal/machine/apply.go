@@ -40,7 +40,7 @@ func (m *Machine) begin(index uint64, header Header) {
 	if m.index == 0 {
 		m.clock.wall = header.Now
 	}
-	m.index = index
+	m.index, m.format = index, max(m.format, header.Format)
 	m.clock.advance(header.Now)
 	if header.ColdStart > m.coldStart {
 		m.startCold(header.ColdStart)

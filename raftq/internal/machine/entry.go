@@ -6,12 +6,16 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
 // Header is what the leader knew when it proposed an entry.
 type Header struct {
+	// Format covers the entry's items and the events that they cause. The machine rises to it before
+	// it applies them, so all replicas change their behaviour at one index. Zero is the first level.
+	Format    format.Level
 	Now       int64      // Unix milliseconds
 	Leader    ids.Sender // zero if it has no incarnation
 	ColdStart ids.Version
@@ -23,9 +27,6 @@ var (
 	// ErrUnknownFormat reports bytes that a newer release may have written.
 	ErrUnknownFormat = errors.New("queue data in an unknown format")
 )
-
-// entryFormat covers the header, the items, their commands and the events that those cause.
-const entryFormat = 1
 
 // HeaderSize is the length of an encoded Header.
 const HeaderSize = 1 + 8 + senderSize + 8
@@ -52,12 +53,13 @@ var le = binary.LittleEndian
 //
 //	| format 1 | now 8 | leader's node 8 | leader's incarnation 8 | cold start 8 |
 func AppendHeader(dst []byte, h Header) []byte {
-	dst = le.AppendUint64(append(dst, entryFormat), uint64(h.Now))
+	dst = le.AppendUint64(append(dst, byte(max(h.Format, format.First))), uint64(h.Now))
 	return le.AppendUint64(appendSender(dst, h.Leader), uint64(h.ColdStart))
 }
 
 func decodeHeader(entry []byte) Header {
 	return Header{
+		Format:    format.Level(entry[0]),
 		Now:       int64(le.Uint64(entry[1:])),
 		Leader:    decodeSender(entry[9:]),
 		ColdStart: ids.Version(le.Uint64(entry[9+senderSize:])),
@@ -136,8 +138,8 @@ func flagIf(condition bool, flag byte) byte {
 // checkEntry looks at every byte that applying the entry will rely on, so that an entry applies
 // whole or not at all.
 func checkEntry(entry []byte) error {
-	if len(entry) > 0 && entry[0] != entryFormat {
-		return fmt.Errorf("%w: the entry has format %d and this release reads %d", ErrUnknownFormat, entry[0], entryFormat)
+	if len(entry) > 0 && !format.Level(entry[0]).Known() {
+		return fmt.Errorf("%w: the entry has format %d and this release reads up to %d", ErrUnknownFormat, entry[0], format.Highest)
 	}
 	if len(entry) < HeaderSize || uint64(len(entry)) > math.MaxUint32 {
 		return fmt.Errorf("%w: an entry of %d bytes", ErrMalformed, len(entry))

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -10,7 +11,8 @@ import (
 // Between commands, no ready message has expired and no delayed one is due, none waits while a
 // consumer could take it, and a drop-head queue is within its limits.
 type Machine struct {
-	index      uint64 // of the latest entry
+	index      uint64       // of the latest entry
+	format     format.Level // the highest of any entry so far
 	clock      clock
 	coldStart  ids.Version
 	configured ids.Version
@@ -36,8 +38,11 @@ type totals struct {
 
 // New returns the state before a queue's first entry: empty, with the zero settings.
 func New() *Machine {
-	return &Machine{consumers: newConsumers(), ready: newBacklog(), delayed: newDelays()}
+	return &Machine{format: format.First, consumers: newConsumers(), ready: newBacklog(), delayed: newDelays()}
 }
+
+// Format returns the level at which the machine behaves, and writes its snapshots.
+func (m *Machine) Format() format.Level { return m.format }
 
 // Configured returns the version of the settings in force, or 0 if none have been applied.
 func (m *Machine) Configured() ids.Version { return m.configured }

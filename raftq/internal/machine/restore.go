@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -12,11 +13,11 @@ import (
 // every count afresh and checks whatever Apply relies on, so no input makes a machine that panics.
 // Finding flipped bits is the job of whoever stores the snapshot.
 func Restore(snapshot []byte) (*Machine, error) {
-	if len(snapshot) > 0 && snapshot[0] != snapshotFormat {
-		return nil, fmt.Errorf("%w: the snapshot has format %d and this release reads %d", ErrUnknownFormat, snapshot[0], snapshotFormat)
+	if len(snapshot) > 0 && !format.Level(snapshot[0]).Known() {
+		return nil, fmt.Errorf("%w: the snapshot has format %d and this release reads up to %d", ErrUnknownFormat, snapshot[0], format.Highest)
 	}
 	r := restorer{reader: reader{rest: snapshot}, m: New()}
-	r.byte()
+	r.m.format = format.Level(r.byte())
 	r.scalars()
 	r.each(r.sender)
 	r.each(r.readyChunk)

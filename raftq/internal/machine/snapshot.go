@@ -6,8 +6,6 @@ import (
 	"slices"
 )
 
-const snapshotFormat = 1
-
 // Who holds a message. The values are stored.
 const (
 	heldBySender = iota
@@ -36,7 +34,7 @@ func (m *Machine) Snapshot() []byte {
 	for _, c := range slices.Concat(ready, delayed, m.letters.waiting) {
 		size += snapshotOverhead + len(c.tail())
 	}
-	b := append(make([]byte, 0, size), snapshotFormat)
+	b := append(make([]byte, 0, size), byte(m.format))
 	b = appendUnsigned(b, m.index, uint64(m.clock.now), uint64(m.clock.wall), uint64(m.coldStart), uint64(m.configured))
 	b = appendBytes(b, appendSettings(nil, m.settings))
 	b = appendUnsigned(b, uint64(m.life.lastUsed))

@@ -1,0 +1,36 @@
+package topology
+
+import "github.com/trefoil-mq/trefoil/internal/format"
+
+// RaiseFormat moves the cluster to a higher level. Every member must support it.
+type RaiseFormat struct{ Level format.Level }
+
+func (RaiseFormat) isChange() {}
+
+// FormatNeeded is the lowest level at which every node would read a change and do the same with it.
+// Whatever gives a change a new field or a new meaning belongs here.
+func FormatNeeded(change Change) format.Level {
+	level := format.First
+	switch c := change.(type) {
+	case RaiseFormat:
+		level = c.Level
+	case RestartQueue:
+		level = format.Second
+	case Batch:
+		for _, part := range c.Changes {
+			level = max(level, FormatNeeded(part))
+		}
+	}
+	return level
+}
+
+// AtFormat returns the queue as it behaves at a level.
+func (q *Queue) AtFormat(level format.Level) *Queue {
+	raised := *q
+	raised.Format = level
+	var err error
+	if raised.Behaviour, err = raised.DeriveBehaviour(); err != nil {
+		panic(err) // A level must not refuse arguments that a lower one has stored.
+	}
+	return &raised
+}
