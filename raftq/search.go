@@ -229,10 +229,10 @@ func (h *Host) beyondRepair(q *topology.Queue, standings []standing) bool {
 	return !slices.ContainsFunc(standings, func(s standing) bool { return s.Filled && majority(s.voters, remains) })
 }
 
-// shouldLead is false for a member that is under maintenance or on its way out.
+// shouldLead is false for a member that is under maintenance, on its way out, or on a sick disk.
 func (h *Host) shouldLead(node ids.Node) bool {
 	member, ok := h.table.Member(node)
-	return ok && !member.Draining && !member.Leaving
+	return ok && !member.Draining && !member.Leaving && !h.mesh.Disk(node).Yields
 }
 
 func compareLogs(a, b standing) int {

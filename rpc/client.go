@@ -40,7 +40,7 @@ func (l *link) openLane(lane rpcpb.Lane) (rpcpb.MeshServiceClient, pingStream, e
 		// A peer that is simply dead never gets this far.
 		if !l.remote.dialsFirst() && l.ctx.Err() == nil {
 			l.mesh.warn("a peer reaches this node but cannot be reached: check its --advertise and the firewall",
-				l.address, "peer", l.remote.node.String(), "error", err)
+				l.address, "peer", l.remote.node, "error", err)
 		}
 		return nil, nil, err
 	}
@@ -89,7 +89,7 @@ func (l *link) dial() (rpcpb.MeshServiceClient, *secure.Conn, error) {
 		return nil, nil, err
 	}
 	l.adopt(conn)
-	client, err := newClient(conn)
+	client, err := l.newClient(conn)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -98,12 +98,16 @@ func (l *link) dial() (rpcpb.MeshServiceClient, *secure.Conn, error) {
 }
 
 // newClient runs gRPC over conn and no other connection: one that gRPC made by itself would not
-// be part of the link.
-func newClient(conn *secure.Conn) (*grpc.ClientConn, error) {
+// be part of the link. So when gRPC wants another, as it does once conn has used up its stream ids,
+// the link is replaced. The open streams would otherwise keep it alive while every call failed.
+func (l *link) newClient(conn *secure.Conn) (*grpc.ClientConn, error) {
 	var used atomic.Bool
 	return grpc.NewClient("passthrough:///peer",
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			if used.Swap(true) {
+				if conn.Context().Err() == nil {
+					l.fail(errRetired)
+				}
 				return nil, errClosed
 			}
 			return conn, nil

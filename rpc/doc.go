@@ -10,7 +10,8 @@
 //	   │ ◀──────── calls ─────────── │
 //
 // A link is up when all five work. When one breaks or falls silent, all are closed, and the node
-// with the lower id starts a new link. Nothing is carried over or resent.
+// with the lower id starts a new link. Nothing is carried over or resent. Pings also say how the
+// sender's disk answers, and a node whose disk hangs keeps its links down (disk.go).
 //
 // For each peer, watchers and handlers see: up, a prefix of what the peer sent on that link, down,
 // up, and so on. A message is therefore lost only if the next event at its sender is down and

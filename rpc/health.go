@@ -82,24 +82,46 @@ func (h *health) tick(received, bytesRead uint64) error {
 // monitor pings the peer until the link ends or must end. Sending cannot block it, because gRPC
 // buffers many minutes of pings.
 func (l *link) monitor(pings, callPings pingStream) error {
+	withdrawn := false // The peer has been told so.
+	ping := func() error {
+		disk := l.mesh.Disk(l.mesh.self)
+		withdrawn = disk.Withdrawn
+		return pings.Send(&rpcpb.Ping{Sent: l.outbox.sent.Load(), Disk: encodeDisk(disk)})
+	}
 	for tick := 1; ; tick++ {
 		// All links tick together, on every node whose clock is right, so an idle process wakes once
 		// for all that it sends and receives. A clock that jumps makes one tick half as long or half again.
 		next := time.Now().Add(tickInterval).Round(tickInterval)
-		select {
-		case <-time.After(time.Until(next)):
-		case <-l.ctx.Done():
-			return l.ctx.Err()
+		ending := withdrawn
+		if err := l.awaitTick(time.After(time.Until(next)), ping); err != nil {
+			return err
+		}
+		if ending {
+			return errWithdrawn // The peer has had a tick to read why, and usually ends the link first.
 		}
 		if err := l.health.tick(l.received.Load(), l.messagesConn.BytesRead()); err != nil {
 			return err
 		}
-		err := pings.Send(&rpcpb.Ping{Sent: l.outbox.sent.Load()})
+		err := ping()
 		if err == nil && tick%callPingTicks == 0 {
 			err = callPings.Send(&rpcpb.Ping{})
 		}
 		if err != nil {
 			return fmt.Errorf("the ping stream broke: %w", err)
+		}
+	}
+}
+
+// awaitTick sends the pings that are asked for meanwhile. They do not count as time.
+func (l *link) awaitTick(tick <-chan time.Time, ping func() error) error {
+	for {
+		select {
+		case <-tick:
+			return nil
+		case <-l.pingNow:
+			_ = ping() // The next regular one fails too.
+		case <-l.ctx.Done():
+			return l.ctx.Err()
 		}
 	}
 }

@@ -26,6 +26,7 @@ const setupDoublings = 2
 var (
 	errSetupTimeout = errors.New("the link did not come up in time")
 	errClosed       = errors.New("a connection was closed")
+	errRetired      = errors.New("gRPC retired a connection, as it does after 800 million calls")
 	errReplaced     = errors.New("it began a new link")
 )
 
@@ -39,6 +40,8 @@ type link struct {
 	ctx   context.Context // Its end closes every connection of the link.
 	fail  context.CancelCauseFunc
 	ready chan struct{} // Closed once the link has been announced as up.
+	// pingNow asks for a ping ahead of the next tick.
+	pingNow chan struct{}
 
 	// Set before the link is up.
 	messages     batchStream
@@ -59,7 +62,7 @@ type batchStream interface {
 
 // newLink needs mesh.mu.
 func newLink(r *remote, id uint64) *link {
-	l := &link{mesh: r.mesh, remote: r, id: id, address: r.address, ready: make(chan struct{})}
+	l := &link{mesh: r.mesh, remote: r, id: id, address: r.address, ready: make(chan struct{}), pingNow: make(chan struct{}, 1)}
 	l.outbox.filled = make(chan struct{}, 1)
 	l.ctx, l.fail = context.WithCancelCause(r.mesh.ctx)
 	return l

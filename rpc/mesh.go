@@ -45,6 +45,7 @@ type Mesh struct {
 
 	mu   sync.Mutex // Serialises changes to view, and guards the address and link of each remote.
 	view atomic.Pointer[view]
+	disk atomic.Pointer[peer.Disk]
 }
 
 // view is what rarely changes. It is replaced, never modified, so that readers need no lock.
@@ -78,6 +79,7 @@ func Listen(config Config) (*Mesh, error) {
 		m.logger = slog.New(slog.DiscardHandler)
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
+	m.disk.Store(new(peer.Disk))
 	m.view.Store(&view{
 		remotes:    map[ids.Node]*remote{},
 		handlers:   map[peer.Topic]peer.Handler{},

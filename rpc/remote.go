@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/rpcpb"
 )
 
 // redialInterval is the pause between links. An attempt on a dead peer costs one refused
@@ -21,6 +22,7 @@ type remote struct {
 	wake   chan struct{} // The address or the cluster changed.
 	offers chan *link    // Links that the peer began.
 	up     atomic.Pointer[link]
+	disk   atomic.Pointer[rpcpb.Disk] // From its latest ping, on this link or the last.
 
 	slowSetups atomic.Uint64 // Attempts that timed out since the last link came up.
 
@@ -67,6 +69,9 @@ func (r *remote) next() (l *link, wanted bool) {
 	}
 	if r.dialsFirst() && m.view.Load().cluster != "" {
 		r.latest = newLink(r, rand.Uint64()|1) // Zero would be a refusal.
+		if m.withdrawn() {
+			r.latest.fail(errWithdrawn) // It dials nobody, and run tries again after its pause.
+		}
 		return r.latest, true
 	}
 	return nil, true
@@ -86,8 +91,9 @@ func (r *remote) restart(cause error) {
 }
 
 func (r *remote) announceUp(l *link) {
+	r.disk.Store(nil)
 	r.up.Store(l)
-	r.mesh.logger.Info("peer is reachable", "peer", r.node.String(), "address", l.address)
+	r.mesh.logger.Info("peer is reachable", "peer", r.node, "address", l.address)
 	r.notify(true)
 }
 
@@ -95,7 +101,7 @@ func (r *remote) announceDown(l *link) {
 	r.up.Store(nil)
 	r.notify(false)
 	if r.mesh.ctx.Err() == nil {
-		r.mesh.logger.Warn("peer is unreachable", "peer", r.node.String(), "address", l.address,
+		r.mesh.logger.Warn("peer is unreachable", "peer", r.node, "address", l.address,
 			"cause", context.Cause(l.ctx))
 	}
 }

@@ -83,6 +83,12 @@ func (s service) Beat(stream rpcpb.MeshService_BeatServer) error {
 			return nil
 		}
 		l.health.heard(lane, ping)
+		if lane == rpcpb.Lane_LANE_PINGS {
+			l.remote.disk.Store(ping.Disk)
+		}
+		if ping.Disk.GetWithdrawn() {
+			l.fail(errPeerWithdrawn)
+		}
 	}
 }
 
@@ -115,7 +121,7 @@ func (m *Mesh) beginLink(from ids.Node, id uint64) *link {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r := m.view.Load().remotes[from]
-	if r == nil || r.address == "" || r.dialsFirst() {
+	if r == nil || r.address == "" || r.dialsFirst() || m.withdrawn() {
 		return nil
 	}
 	if r.latest != nil {

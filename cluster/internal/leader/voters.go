@@ -10,6 +10,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 const (
@@ -75,7 +76,7 @@ func (r *Reign) adjustSeats(absent *catalog.Server) bool {
 			return true
 		}
 	}
-	if self, _ := r.table.Member(r.Link.Self()); self.Draining || self.Leaving {
+	if self, known := r.table.Member(r.Link.Self()); known && !r.shouldLead(self) {
 		r.handOver(false)
 	}
 	return false
@@ -121,13 +122,17 @@ func (r *Reign) handOver(must bool) {
 			continue
 		}
 		member, _ := r.table.Member(voter.Node)
-		if member.Live && (!member.Draining && !member.Leaving || must && successor.Node == 0) {
+		if member.Live && (r.shouldLead(member) || must && successor.Node == 0) {
 			successor = voter
 		}
 	}
 	if successor.Node != 0 {
 		_ = r.Catalog.HandOver(successor) // If it fails we go on leading.
 	}
+}
+
+func (r *Reign) shouldLead(member topology.Member) bool {
+	return !member.Draining && !member.Leaving && !r.Link.Disk(member.ID).Yields
 }
 
 func (r *Reign) isWorking(voter catalog.Server) bool {

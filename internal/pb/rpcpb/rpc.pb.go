@@ -175,7 +175,9 @@ type Ping struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The weight of all messages handed to Carry so far: their heads and blobs in bytes, plus 128
 	// for each message and 32 for each blob. With it the receiver tells a stuck stream from an idle one.
-	Sent          uint64 `protobuf:"varint,1,opt,name=sent,proto3" json:"sent,omitempty"`
+	Sent uint64 `protobuf:"varint,1,opt,name=sent,proto3" json:"sent,omitempty"`
+	// Left out while the sender's disk is well and idle.
+	Disk          *Disk `protobuf:"bytes,2,opt,name=disk,proto3" json:"disk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -217,6 +219,102 @@ func (x *Ping) GetSent() uint64 {
 	return 0
 }
 
+func (x *Ping) GetDisk() *Disk {
+	if x != nil {
+		return x.Disk
+	}
+	return nil
+}
+
+// Disk is how a node's disk answers. Times are in ticks of 125 ms.
+type Disk struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The age of the oldest unfinished operation.
+	Waiting uint32 `protobuf:"varint,1,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// How many of the last 16 ticks found an operation that was unfinished at the tick before, too.
+	Stalled uint32 `protobuf:"varint,2,opt,name=stalled,proto3" json:"stalled,omitempty"`
+	Slow    bool   `protobuf:"varint,3,opt,name=slow,proto3" json:"slow,omitempty"`
+	Hung    bool   `protobuf:"varint,4,opt,name=hung,proto3" json:"hung,omitempty"`
+	// The sender should lead nothing.
+	Yields bool `protobuf:"varint,5,opt,name=yields,proto3" json:"yields,omitempty"`
+	// The sender is ending this link, and forms no other until its disk answers.
+	Withdrawn     bool `protobuf:"varint,6,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Disk) Reset() {
+	*x = Disk{}
+	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Disk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Disk) ProtoMessage() {}
+
+func (x *Disk) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Disk.ProtoReflect.Descriptor instead.
+func (*Disk) Descriptor() ([]byte, []int) {
+	return file_trefoil_rpc_v1_rpc_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Disk) GetWaiting() uint32 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *Disk) GetStalled() uint32 {
+	if x != nil {
+		return x.Stalled
+	}
+	return 0
+}
+
+func (x *Disk) GetSlow() bool {
+	if x != nil {
+		return x.Slow
+	}
+	return false
+}
+
+func (x *Disk) GetHung() bool {
+	if x != nil {
+		return x.Hung
+	}
+	return false
+}
+
+func (x *Disk) GetYields() bool {
+	if x != nil {
+		return x.Yields
+	}
+	return false
+}
+
+func (x *Disk) GetWithdrawn() bool {
+	if x != nil {
+		return x.Withdrawn
+	}
+	return false
+}
+
 // Batch is the messages that were waiting, in order.
 type Batch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -227,7 +325,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[2]
+	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -239,7 +337,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[2]
+	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -252,7 +350,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_trefoil_rpc_v1_rpc_proto_rawDescGZIP(), []int{2}
+	return file_trefoil_rpc_v1_rpc_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Batch) GetEnvelopes() []*Envelope {
@@ -276,7 +374,7 @@ type Envelope struct {
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[3]
+	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -288,7 +386,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[3]
+	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -301,7 +399,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_trefoil_rpc_v1_rpc_proto_rawDescGZIP(), []int{3}
+	return file_trefoil_rpc_v1_rpc_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Envelope) GetTopic() uint32 {
@@ -342,7 +440,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[4]
+	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -354,7 +452,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[4]
+	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -367,7 +465,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_trefoil_rpc_v1_rpc_proto_rawDescGZIP(), []int{4}
+	return file_trefoil_rpc_v1_rpc_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Chunk) GetData() []byte {
@@ -389,9 +487,17 @@ const file_trefoil_rpc_v1_rpc_proto_rawDesc = "" +
 	"\x0eoldest_version\x18\x04 \x01(\rR\roldestVersion\x12%\n" +
 	"\x0enewest_version\x18\x05 \x01(\rR\rnewestVersion\x12\x12\n" +
 	"\x04link\x18\x06 \x01(\x06R\x04link\x12(\n" +
-	"\x04lane\x18\a \x01(\x0e2\x14.trefoil.rpc.v1.LaneR\x04lane\"\x1a\n" +
+	"\x04lane\x18\a \x01(\x0e2\x14.trefoil.rpc.v1.LaneR\x04lane\"D\n" +
 	"\x04Ping\x12\x12\n" +
-	"\x04sent\x18\x01 \x01(\x04R\x04sent\"?\n" +
+	"\x04sent\x18\x01 \x01(\x04R\x04sent\x12(\n" +
+	"\x04disk\x18\x02 \x01(\v2\x14.trefoil.rpc.v1.DiskR\x04disk\"\x98\x01\n" +
+	"\x04Disk\x12\x18\n" +
+	"\awaiting\x18\x01 \x01(\rR\awaiting\x12\x18\n" +
+	"\astalled\x18\x02 \x01(\rR\astalled\x12\x12\n" +
+	"\x04slow\x18\x03 \x01(\bR\x04slow\x12\x12\n" +
+	"\x04hung\x18\x04 \x01(\bR\x04hung\x12\x16\n" +
+	"\x06yields\x18\x05 \x01(\bR\x06yields\x12\x1c\n" +
+	"\twithdrawn\x18\x06 \x01(\bR\twithdrawn\"?\n" +
 	"\x05Batch\x126\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x18.trefoil.rpc.v1.EnvelopeR\tenvelopes\"b\n" +
 	"\bEnvelope\x12\x14\n" +
@@ -427,31 +533,33 @@ func file_trefoil_rpc_v1_rpc_proto_rawDescGZIP() []byte {
 }
 
 var file_trefoil_rpc_v1_rpc_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_trefoil_rpc_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_trefoil_rpc_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_trefoil_rpc_v1_rpc_proto_goTypes = []any{
 	(Lane)(0),        // 0: trefoil.rpc.v1.Lane
 	(*Hello)(nil),    // 1: trefoil.rpc.v1.Hello
 	(*Ping)(nil),     // 2: trefoil.rpc.v1.Ping
-	(*Batch)(nil),    // 3: trefoil.rpc.v1.Batch
-	(*Envelope)(nil), // 4: trefoil.rpc.v1.Envelope
-	(*Chunk)(nil),    // 5: trefoil.rpc.v1.Chunk
+	(*Disk)(nil),     // 3: trefoil.rpc.v1.Disk
+	(*Batch)(nil),    // 4: trefoil.rpc.v1.Batch
+	(*Envelope)(nil), // 5: trefoil.rpc.v1.Envelope
+	(*Chunk)(nil),    // 6: trefoil.rpc.v1.Chunk
 }
 var file_trefoil_rpc_v1_rpc_proto_depIdxs = []int32{
 	0, // 0: trefoil.rpc.v1.Hello.lane:type_name -> trefoil.rpc.v1.Lane
-	4, // 1: trefoil.rpc.v1.Batch.envelopes:type_name -> trefoil.rpc.v1.Envelope
-	3, // 2: trefoil.rpc.v1.MeshService.Carry:input_type -> trefoil.rpc.v1.Batch
-	2, // 3: trefoil.rpc.v1.MeshService.Beat:input_type -> trefoil.rpc.v1.Ping
-	4, // 4: trefoil.rpc.v1.MeshService.Call:input_type -> trefoil.rpc.v1.Envelope
-	5, // 5: trefoil.rpc.v1.MeshService.Tunnel:input_type -> trefoil.rpc.v1.Chunk
-	3, // 6: trefoil.rpc.v1.MeshService.Carry:output_type -> trefoil.rpc.v1.Batch
-	2, // 7: trefoil.rpc.v1.MeshService.Beat:output_type -> trefoil.rpc.v1.Ping
-	4, // 8: trefoil.rpc.v1.MeshService.Call:output_type -> trefoil.rpc.v1.Envelope
-	5, // 9: trefoil.rpc.v1.MeshService.Tunnel:output_type -> trefoil.rpc.v1.Chunk
-	6, // [6:10] is the sub-list for method output_type
-	2, // [2:6] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	3, // 1: trefoil.rpc.v1.Ping.disk:type_name -> trefoil.rpc.v1.Disk
+	5, // 2: trefoil.rpc.v1.Batch.envelopes:type_name -> trefoil.rpc.v1.Envelope
+	4, // 3: trefoil.rpc.v1.MeshService.Carry:input_type -> trefoil.rpc.v1.Batch
+	2, // 4: trefoil.rpc.v1.MeshService.Beat:input_type -> trefoil.rpc.v1.Ping
+	5, // 5: trefoil.rpc.v1.MeshService.Call:input_type -> trefoil.rpc.v1.Envelope
+	6, // 6: trefoil.rpc.v1.MeshService.Tunnel:input_type -> trefoil.rpc.v1.Chunk
+	4, // 7: trefoil.rpc.v1.MeshService.Carry:output_type -> trefoil.rpc.v1.Batch
+	2, // 8: trefoil.rpc.v1.MeshService.Beat:output_type -> trefoil.rpc.v1.Ping
+	5, // 9: trefoil.rpc.v1.MeshService.Call:output_type -> trefoil.rpc.v1.Envelope
+	6, // 10: trefoil.rpc.v1.MeshService.Tunnel:output_type -> trefoil.rpc.v1.Chunk
+	7, // [7:11] is the sub-list for method output_type
+	3, // [3:7] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_rpc_v1_rpc_proto_init() }
@@ -465,7 +573,7 @@ func file_trefoil_rpc_v1_rpc_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_rpc_v1_rpc_proto_rawDesc), len(file_trefoil_rpc_v1_rpc_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
