@@ -17,6 +17,7 @@ import (
 	"github.com/trefoil-mq/trefoil/cluster/internal/lease"
 	"github.com/trefoil-mq/trefoil/cluster/internal/route"
 	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/peer"
@@ -46,8 +47,11 @@ type Config struct {
 	// Expect is how many nodes found a new cluster together. With 0, a node that has no Join founds one
 	// alone, and a node that has one only ever joins.
 	Expect int
-	Secret string
-	Mesh   *rpc.Mesh
+	// Release names this node's release to its peers. HoldFormat keeps the cluster's format level from rising.
+	Release    string
+	HoldFormat bool
+	Secret     string
+	Mesh       *rpc.Mesh
 	// Table is the live table. It must be new, and the cluster is its only writer. It stays at version 0
 	// until the node has reached the catalog's leader.
 	Table  *routing.Table
@@ -128,6 +132,7 @@ func (c *Cluster) startGossip() (err error) {
 	self := &clusterpb.NodeMeta{
 		Node: identity.Node, Boot: identity.Boot, Name: identity.Name,
 		Cluster: identity.Cluster, Supersedes: identity.Supersedes, Expect: uint32(c.config.Expect),
+		Release: c.config.Release[:min(len(c.config.Release), maxReleaseBytes)], HighestFormat: uint32(format.Highest), HoldsFormat: c.config.HoldFormat,
 	}
 	if len(c.config.Join) == 0 {
 		self.Expect = max(self.Expect, 1)
@@ -156,7 +161,10 @@ func (c *Cluster) enter() (err error) {
 	}
 	identity := c.dir.Identity()
 	c.link = &route.Link{
-		Mesh: mesh, Origin: &clusterpb.Origin{Node: identity.Node, Boot: identity.Boot, Generation: identity.Generation},
+		Mesh: mesh, Origin: &clusterpb.Origin{
+			Node: identity.Node, Boot: identity.Boot, Generation: identity.Generation,
+			HighestFormat: uint32(format.Highest), HoldsFormat: c.config.HoldFormat,
+		},
 		Local: c.answer, LocalNote: c.note,
 	}
 	c.router = route.New(c.link, c.catalog)
@@ -169,7 +177,7 @@ func (c *Cluster) enter() (err error) {
 		c.catalog.LinksChanged()
 	})
 	mesh.SetCluster(id)
-	for _, worker := range []func(context.Context){c.trackPeers, c.feed.Run, c.router.Run, c.lead, c.report, c.explainWaiting} {
+	for _, worker := range []func(context.Context){c.trackPeers, c.feed.Run, c.router.Run, c.lead, c.report, c.explainWaiting, c.recordFormat} {
 		c.workers.Go(func() { worker(c.running) })
 	}
 	c.life.Go(func() { c.live(c.living) })
@@ -249,7 +257,10 @@ func (c *Cluster) lead(ctx context.Context) {
 		case <-changes: // It announces the leadership that we have just seen.
 		default:
 		}
-		reign, err := leader.Begin(ctx, leader.Config{Catalog: c.catalog, Feed: c.feed, Link: c.link, Logger: c.config.Logger})
+		reign, err := leader.Begin(ctx, leader.Config{
+			Catalog: c.catalog, Feed: c.feed, Link: c.link, Logger: c.config.Logger,
+			RefuseFormat: func(needed format.Level) error { return c.refuseFormat(needed, "this change") },
+		})
 		if err != nil {
 			wake.Sleep(ctx, retryPause, nil)
 			continue

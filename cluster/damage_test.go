@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -128,7 +129,7 @@ func TestNewerDataIsRefusedAndLeftUntouched(t *testing.T) {
 	n.stop()
 	n.alter("identity", func(data []byte) []byte {
 		body := data[:len(data)-4]
-		binary.BigEndian.PutUint32(body[4:], 2)
+		binary.BigEndian.PutUint32(body[4:], uint32(format.Highest+1))
 		return binary.BigEndian.AppendUint32(body, crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)))
 	})
 	before := n.files()

@@ -13,6 +13,7 @@ import (
 	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
 	"github.com/trefoil-mq/trefoil/cluster/internal/gossip"
 	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/secret"
 )
@@ -31,7 +32,8 @@ type formation struct {
 	proposal string // the cluster that it is ready to found, if any
 	cluster  string // the cluster to enter now, if any
 	founders []*clusterpb.Founder
-	obstacle string // what it is waiting for
+	level    format.Level // at which the founders begin
+	obstacle string       // what it is waiting for
 }
 
 // form waits until the node can found or join a cluster, and enters it.
@@ -45,7 +47,7 @@ func (c *Cluster) form() {
 		next := decideFormation(c.gossip.Self(), c.gossip.Peers(), unanswered)
 		if next.cluster != "" {
 			if next.cluster == proposed.proposal {
-				next.founders = proposed.founders // Another founder was quicker.
+				next.founders, next.level = proposed.founders, proposed.level // Another founder was quicker.
 			}
 			if err := c.settleIn(next); err != nil {
 				c.fail(err)
@@ -84,7 +86,7 @@ func (c *Cluster) listenForMembers() {
 
 func (c *Cluster) settleIn(f formation) error {
 	err := c.dir.Update(func(identity *clusterpb.Identity) {
-		identity.Cluster, identity.Founders = f.cluster, f.founders
+		identity.Cluster, identity.Founders, identity.Format = f.cluster, f.founders, uint32(f.level)
 		place := slices.IndexFunc(f.founders, func(founder *clusterpb.Founder) bool { return founder.Node == identity.Node })
 		identity.Unseated = place >= catalog.MaxVoters
 	})
@@ -99,8 +101,8 @@ func (c *Cluster) settleIn(f formation) error {
 	return nil
 }
 
-// decideFormation applies the rule of --expect. A cluster's id is a hash of its founders, so nodes that
-// propose the same id agree on the list.
+// decideFormation applies the rule of --expect. A cluster's id is a hash of its founders and level, so
+// nodes that propose the same id agree on both.
 func decideFormation(self *clusterpb.NodeMeta, peers []gossip.Peer, unanswered []string) formation {
 	nodes := []*clusterpb.NodeMeta{self}
 	for _, peer := range peers {
@@ -115,11 +117,14 @@ func decideFormation(self *clusterpb.NodeMeta, peers []gossip.Peer, unanswered [
 		return formation{obstacle: obstacle}
 	}
 	slices.SortFunc(nodes, func(a, b *clusterpb.NodeMeta) int { return cmp.Compare(a.Node, b.Node) })
-	var f formation
+	f := formation{level: foundingLevel(nodes)}
 	var list []byte
 	for _, node := range nodes {
 		f.founders = append(f.founders, &clusterpb.Founder{Node: node.Node, Name: node.Name})
 		list = binary.BigEndian.AppendUint64(list, node.Node)
+	}
+	if f.level > format.First {
+		list = append(list, byte(f.level))
 	}
 	sum := sha256.Sum256(list)
 	f.proposal = hex.EncodeToString(sum[:clusterIDBytes])

@@ -5,6 +5,8 @@ import (
 	"net"
 	"slices"
 	"testing"
+
+	"github.com/trefoil-mq/trefoil/internal/format"
 )
 
 func TestFoundersStartInAnyOrder(t *testing.T) {
@@ -24,7 +26,7 @@ func TestFoundersStartInAnyOrder(t *testing.T) {
 			awaitSameTables(t, nodes...)
 			equal(t, "cluster", second.Status().Cluster, first.Status().Cluster)
 			equal(t, "cold start", first.table.ColdStart(), 0)
-			eventually(t, "the format is agreed", func() bool { return first.Status().Format == 1 })
+			equal(t, "level of the first queue", first.queue("q").Format, format.Highest)
 		})
 	}
 }

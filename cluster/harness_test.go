@@ -38,6 +38,7 @@ type node struct {
 	listen string
 	join   []string
 	expect int
+	hold   bool
 
 	directory *Directory
 	mesh      *rpc.Mesh
@@ -94,6 +95,7 @@ func (n *node) tryStart() (err error) {
 	n.table, n.failures = routing.NewTable(), failures
 	n.Cluster, err = Start(Config{
 		Directory: n.directory, GossipAddress: n.listen, Join: n.join, Expect: n.expect, Secret: n.secret,
+		Release: "v2", HoldFormat: n.hold,
 		Mesh: n.mesh, Table: n.table, Logger: logger, OnFailure: func(err error) { failures <- err },
 	})
 	if err != nil {

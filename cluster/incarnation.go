@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
 	"github.com/trefoil-mq/trefoil/cluster/internal/lease"
 	"github.com/trefoil-mq/trefoil/cluster/internal/route"
 	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -77,7 +77,7 @@ func (c *Cluster) live(ctx context.Context) {
 
 func (c *Cluster) begin(ctx context.Context) (ids.Sender, error) {
 	change := topology.BeginIncarnation{Node: c.link.Self(), Name: c.dir.Identity().Name}
-	result, err := c.propose(ctx, &clusterpb.Proposal{Change: topology.MarshalChange(change), BeginsWithFormat: datadir.Format})
+	result, err := c.propose(ctx, &clusterpb.Proposal{Change: topology.MarshalChange(change), BeginsWithFormat: uint32(format.First)})
 	if err != nil {
 		return ids.Sender{}, err
 	}

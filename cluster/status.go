@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -20,8 +21,8 @@ type Status struct {
 	Leader  ids.Node
 	Leased  bool
 	Version ids.Version
-	// Format is the highest that all members support. It is 0 before the first lease.
-	Format uint32
+	// Format is the cluster's level, as far as this node knows.
+	Format format.Level
 	// Members is sorted by name. Until the node has a table, it lists the nodes that it knows of.
 	Members []MemberStatus
 }
@@ -31,6 +32,8 @@ type MemberStatus struct {
 	topology.Member
 	GossipAddress, RPCAddress string
 	Voter                     bool
+	// Release is what its latest known process runs.
+	Release Release
 	// Reachable is whether this node has a link to it.
 	Reachable bool
 	// Replicas and Leads count the queues placed on it, and those that it should lead.
@@ -45,7 +48,7 @@ func (c *Cluster) Status() Status {
 	table := c.config.Table
 	status := Status{
 		Cluster: c.dir.Identity().Cluster, Self: c.dir.Node(), Leased: c.Leased(),
-		Version: table.Version(), Format: c.lastGrant.Load().GetFormat(),
+		Version: table.Version(), Format: max(table.Format(), format.Of(c.dir.Identity().Format)),
 	}
 	var voters []ids.Node
 	if c.hasJoined() {
@@ -69,6 +72,7 @@ func (c *Cluster) Status() Status {
 		status.Members = append(status.Members, MemberStatus{
 			Member: member, GossipAddress: known[member.ID].GetGossipAddress(), RPCAddress: known[member.ID].GetRpcAddress(),
 			Voter: slices.Contains(voters, member.ID), Reachable: c.config.Mesh.Reachable(member.ID), Replicas: replicas, Leads: leads,
+			Release: releaseOf(known[member.ID]),
 		})
 	}
 	slices.SortFunc(status.Members, func(a, b MemberStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })

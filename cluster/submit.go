@@ -20,6 +20,8 @@ func (c *Cluster) Submit(ctx context.Context, change topology.Change) (topology.
 	switch change.(type) {
 	case topology.BeginIncarnation, topology.EndIncarnation, topology.ColdStart:
 		return topology.Result{}, amqp.Errorf(amqp.NotAllowed, "incarnations follow leases, so only the cluster begins and ends them")
+	case topology.RaiseFormat:
+		return topology.Result{}, amqp.Errorf(amqp.NotAllowed, "the format level follows the nodes' releases, so only the cluster raises it")
 	}
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -34,6 +36,9 @@ func (c *Cluster) Submit(ctx context.Context, change topology.Change) (topology.
 func (c *Cluster) submit(ctx context.Context, change topology.Change) (topology.Result, error) {
 	if !wake.On(ctx, c.joined) {
 		return topology.Result{}, ctx.Err()
+	}
+	if err := c.RequireFormat(ctx, topology.FormatNeeded(change), "this change"); err != nil {
+		return topology.Result{}, err
 	}
 	if c.Leased() { // Without a lease our table may be too old to judge by.
 		result, err := c.config.Table.Check(change)

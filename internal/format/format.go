@@ -19,3 +19,6 @@ const (
 
 // Known reports whether this release can read what was written at the level.
 func (l Level) Known() bool { return First <= l && l <= Highest }
+
+// Of returns the level in a protobuf field, which the first release leaves unset.
+func Of(field uint32) Level { return max(Level(field), First) }

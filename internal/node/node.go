@@ -31,11 +31,12 @@ const handOverTime = 2 * time.Second
 type Config struct {
 	Name, Data string
 	// Listen is where to listen. A port of 0 is chosen by the system.
-	Listen    Addresses
-	Advertise string
-	Join      []string
-	Expect    int
-	Secret    string
+	Listen     Addresses
+	Advertise  string
+	Join       []string
+	Expect     int
+	Secret     string
+	HoldFormat bool
 
 	TLS        TLS
 	Provisions Provisions
@@ -126,7 +127,7 @@ func (n *Node) join() (err error) {
 	config := n.config
 	n.cluster, err = cluster.Start(cluster.Config{
 		Directory: n.directory, GossipAddress: config.Listen.Gossip, Advertise: config.Advertise,
-		Join: config.Join, Expect: config.Expect, Secret: config.Secret,
+		Join: config.Join, Expect: config.Expect, Secret: config.Secret, Release: config.Version, HoldFormat: config.HoldFormat,
 		Mesh: n.mesh, Table: n.table, Logger: n.logger, OnFailure: n.fail,
 	})
 	if err != nil {

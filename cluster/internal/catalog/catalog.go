@@ -120,7 +120,7 @@ func Propose(change topology.Change) *clusterpb.Proposal {
 
 // Commit commits and applies one entry. After an error it may or may not have been committed.
 func (c *Catalog) Commit(proposals []*clusterpb.Proposal) (*Commit, error) {
-	data, err := proto.Marshal(&clusterpb.Entry{Format: c.Format(), Proposals: proposals})
+	data, err := proto.Marshal(&clusterpb.Entry{Format: uint32(c.Table().Format()), Proposals: proposals})
 	if err != nil {
 		return nil, err
 	}
@@ -148,13 +148,6 @@ func (c *Catalog) Self() Server { return c.self }
 
 // Table is the catalog's own table, to be read only. It is current on a leader that has committed an entry.
 func (c *Catalog) Table() *routing.Table { return c.state.table }
-
-// Format is the highest format that all members support.
-func (c *Catalog) Format() uint32 {
-	c.state.mu.Lock()
-	defer c.state.mu.Unlock()
-	return c.state.format
-}
 
 // BegunBy returns the boot number of the process that began a node's latest incarnation, or 0.
 func (c *Catalog) BegunBy(node ids.Node) uint64 {

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -60,7 +61,7 @@ func createFiles(dir *datadir.Dir, onFailure func(error)) (*snapshots, error) {
 	if err := makeRoom(path); err != nil {
 		return nil, fmt.Errorf("cannot create the catalog: %w: check the disk and the permissions", err)
 	}
-	initial, err := foundingContents(dir.Identity().Founders)
+	initial, err := foundingContents(dir.Identity().Founders, format.Of(dir.Identity().Format))
 	if err != nil {
 		return nil, err
 	}
@@ -93,13 +94,13 @@ func makeRoom(path string) error {
 }
 
 // foundingContents is the same on every founder: the first configuration, then an entry that makes all
-// founders members, so that even the first queue gets its full number of replicas.
-func foundingContents(founders []*clusterpb.Founder) (*contents, error) {
+// founders members, so that even the first queue gets its full number of replicas and the cluster's level.
+func foundingContents(founders []*clusterpb.Founder, level format.Level) (*contents, error) {
 	if len(founders) == 0 {
 		return &contents{}, nil
 	}
 	var configuration raft.Configuration
-	entry := &clusterpb.Entry{Format: firstFormat}
+	entry := &clusterpb.Entry{Format: uint32(level)}
 	for i, founder := range founders {
 		node := ids.Node(founder.Node)
 		if i < MaxVoters {
@@ -108,6 +109,9 @@ func foundingContents(founders []*clusterpb.Founder) (*contents, error) {
 		life := ids.Sender{Node: node, Incarnation: ids.Incarnation(len(entry.Proposals) + 1)}
 		entry.Proposals = append(entry.Proposals,
 			Propose(topology.BeginIncarnation{Node: node, Name: founder.Name}), Propose(topology.EndIncarnation{Sender: life}))
+	}
+	if level > format.First {
+		entry.Proposals = append(entry.Proposals, Propose(topology.RaiseFormat{Level: level}))
 	}
 	data, err := proto.Marshal(entry)
 	return &contents{

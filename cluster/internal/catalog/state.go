@@ -14,14 +14,12 @@ import (
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/routing"
 )
-
-// firstFormat is what a cluster uses until every member has said what it supports.
-const firstFormat = 1
 
 // Commit is what one entry did.
 type Commit struct {
@@ -40,7 +38,6 @@ type state struct {
 	onFailure func(error)
 
 	mu       sync.Mutex
-	format   uint32
 	sessions map[uint64]*clusterpb.Session
 	removed  []uint64
 	err      error // once an entry could not be read, nothing more is applied or saved
@@ -49,7 +46,7 @@ type state struct {
 func newState(table *routing.Table, onCommit func(ids.Version, [][]byte), onFailure func(error)) *state {
 	return &state{
 		table: table, onCommit: onCommit, onFailure: onFailure,
-		format: firstFormat, sessions: map[uint64]*clusterpb.Session{},
+		sessions: map[uint64]*clusterpb.Session{},
 	}
 }
 
@@ -93,7 +90,7 @@ func decodeEntry(data []byte) (*clusterpb.Entry, []topology.Change, error) {
 	if err := proto.Unmarshal(data, entry); err != nil {
 		return nil, nil, err
 	}
-	if entry.Format > datadir.Format {
+	if format.Level(entry.Format) > format.Highest {
 		return nil, nil, datadir.ErrNewer
 	}
 	changes := make([]topology.Change, len(entry.Proposals))
@@ -121,8 +118,7 @@ func (s *state) applyOnce(proposal *clusterpb.Proposal, change topology.Change) 
 	outcome := s.applyChange(change)
 	session.Outcomes[proposal.Sequence] = outcome
 	if proposal.BeginsWithFormat != 0 && outcome.Changed {
-		session.BegunBy, session.Format = proposal.Boot, proposal.BeginsWithFormat
-		s.agreeOnFormat()
+		session.BegunBy = proposal.Boot
 	}
 	return outcome
 }
@@ -134,7 +130,7 @@ func (s *state) session(proposal *clusterpb.Proposal) *clusterpb.Session {
 	}
 	session := s.sessions[proposal.Node]
 	if proposal.Boot > session.GetBoot() || session == nil {
-		session = &clusterpb.Session{Boot: proposal.Boot, BegunBy: session.GetBegunBy(), Format: session.GetFormat()}
+		session = &clusterpb.Session{Boot: proposal.Boot, BegunBy: session.GetBegunBy()}
 		s.sessions[proposal.Node] = session
 	}
 	if proposal.Boot < session.Boot || proposal.Sequence < session.Floor {
@@ -158,7 +154,6 @@ func (s *state) applyChange(change topology.Change) *clusterpb.Outcome {
 	if removal, ok := change.(topology.RemoveMember); ok && result.Changed {
 		s.removed = append(s.removed, uint64(removal.Node))
 		delete(s.sessions, uint64(removal.Node))
-		s.agreeOnFormat()
 	}
 	return &clusterpb.Outcome{Version: uint64(result.Version), Changed: result.Changed, Queue: uint64(result.Queue)}
 }
@@ -168,17 +163,6 @@ func Refusal(err error) *clusterpb.Outcome {
 	refusal := &amqp.Error{Code: amqp.InternalError, Text: err.Error()}
 	errors.As(err, &refusal)
 	return &clusterpb.Outcome{Code: uint32(refusal.Code), Text: []byte(refusal.Text)}
-}
-
-// agreeOnFormat raises the format to the highest that all members support. It never falls.
-func (s *state) agreeOnFormat() {
-	var supported []uint32
-	for _, member := range s.table.Members() {
-		supported = append(supported, s.sessions[uint64(member.ID)].GetFormat())
-	}
-	if len(supported) > 0 {
-		s.format = max(s.format, slices.Min(supported))
-	}
 }
 
 // Snapshot encodes the state at once, since the table offers no frozen view.
@@ -194,7 +178,9 @@ func (s *state) encode() (encodedState, error) {
 	if _, err := s.table.Export(&table); err != nil {
 		return nil, err
 	}
-	return datadir.Seal(&clusterpb.CatalogState{Format: s.format, Table: table.Bytes(), Sessions: s.sessions, Removed: s.removed})
+	return datadir.Seal(&clusterpb.CatalogState{
+		Format: uint32(s.table.Format()), Table: table.Bytes(), Sessions: s.sessions, Removed: s.removed,
+	})
 }
 
 // Restore replaces the state with a snapshot.
@@ -212,7 +198,7 @@ func (s *state) Restore(source io.ReadCloser) error {
 	if err := s.table.Import(bytes.NewReader(saved.Table)); err != nil {
 		return err
 	}
-	s.format, s.removed = saved.Format, saved.Removed
+	s.removed = saved.Removed
 	clear(s.sessions)
 	maps.Copy(s.sessions, saved.Sessions)
 	return nil

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -26,15 +28,15 @@ func blankState() *state {
 	return newState(routing.NewTable(), func(ids.Version, [][]byte) {}, func(error) {})
 }
 
-func entry(t *testing.T, format uint32, proposals ...*clusterpb.Proposal) *raft.Log {
-	data, err := proto.Marshal(&clusterpb.Entry{Format: format, Proposals: proposals})
+func entry(t *testing.T, level format.Level, proposals ...*clusterpb.Proposal) *raft.Log {
+	data, err := proto.Marshal(&clusterpb.Entry{Format: uint32(level), Proposals: proposals})
 	check(t, err)
 	return &raft.Log{Data: data}
 }
 
 func (m *machine) apply(change topology.Change, from *clusterpb.Proposal) *clusterpb.Outcome {
 	from.Change = topology.MarshalChange(change)
-	commit, err := m.applyEntry(entry(m.t, firstFormat, from))
+	commit, err := m.applyEntry(entry(m.t, m.table.Format(), from))
 	check(m.t, err)
 	saved, err := m.encode()
 	check(m.t, err)
@@ -43,29 +45,23 @@ func (m *machine) apply(change topology.Change, from *clusterpb.Proposal) *clust
 	return commit.Outcomes[0]
 }
 
-func TestFormatRisesOnceEveryMemberSupportsIt(t *testing.T) {
+func TestSnapshotIsSealedAtTheTablesLevel(t *testing.T) {
 	m := &machine{blankState(), t}
-	for i, step := range []struct {
-		node           ids.Node
-		supports, want uint32 // supporting 0 removes the node
-	}{{1, 1, 1}, {2, 1, 1}, {3, 1, 1}, {1, 3, 1}, {2, 3, 1}, {3, 2, 2}, {3, 0, 3}, {4, 1, 3}} {
-		if step.supports == 0 {
-			m.apply(topology.RemoveMember{Node: step.node}, &clusterpb.Proposal{})
-		} else {
-			m.apply(topology.BeginIncarnation{Node: step.node},
-				&clusterpb.Proposal{Node: uint64(step.node), Boot: uint64(i + 1), Sequence: 1, BeginsWithFormat: step.supports})
-		}
-		if m.format != step.want {
-			t.Fatalf("step %d: format %d, want %d", i, m.format, step.want)
+	for level := format.First; level <= format.Highest; level++ {
+		m.apply(topology.RaiseFormat{Level: level}, &clusterpb.Proposal{})
+		saved, err := m.encode()
+		check(t, err)
+		if sealed := format.Level(binary.BigEndian.Uint32(saved[4:])); sealed != level || m.table.Format() != level {
+			t.Fatalf("at level %d the snapshot is sealed at %d and restores %d", level, sealed, m.table.Format())
 		}
 	}
 }
 
 func TestEntryOfANewerFormatStopsTheCatalog(t *testing.T) {
 	s := blankState()
-	for _, format := range []uint32{datadir.Format + 1, datadir.Format} {
-		if _, err := s.applyEntry(entry(t, format)); !errors.Is(err, datadir.ErrNewer) {
-			t.Fatalf("entry of format %d: %v", format, err)
+	for _, level := range []format.Level{format.Highest + 1, format.Highest} {
+		if _, err := s.applyEntry(entry(t, level)); !errors.Is(err, datadir.ErrNewer) {
+			t.Fatalf("entry of format %d: %v", level, err)
 		}
 	}
 	if _, err := s.Snapshot(); err == nil {

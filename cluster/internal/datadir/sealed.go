@@ -9,10 +9,9 @@ import (
 	"path/filepath"
 
 	"google.golang.org/protobuf/proto"
-)
 
-// Format is the highest version of the cluster's files, log entries and packets that this release knows.
-const Format = 1
+	"github.com/trefoil-mq/trefoil/internal/format"
+)
 
 const (
 	magic       = "TRFC"
@@ -30,11 +29,16 @@ var (
 )
 
 // Seal wraps a message. The envelope is the same in every format, so that a newer file is never
-// taken for a damaged one.
+// taken for a damaged one. A message that names a format level is sealed at it; the others have not
+// changed since the first.
 //
 //	"TRFC" | format u32 | protobuf message | CRC-32C of all before, u32      (big-endian)
 func Seal(message proto.Message) ([]byte, error) {
-	data := binary.BigEndian.AppendUint32([]byte(magic), Format)
+	level := format.First
+	if levelled, ok := message.(interface{ GetFormat() uint32 }); ok {
+		level = format.Of(levelled.GetFormat())
+	}
+	data := binary.BigEndian.AppendUint32([]byte(magic), uint32(level))
 	data, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(data, message)
 	if err != nil {
 		return nil, err
@@ -51,8 +55,8 @@ func Unseal(data []byte, into proto.Message) error {
 	if string(body[:len(magic)]) != magic || crc32.Checksum(body, castagnoli) != binary.BigEndian.Uint32(sum) {
 		return fmt.Errorf("%w: wrong checksum", ErrDamaged)
 	}
-	if format := binary.BigEndian.Uint32(body[len(magic):]); format > Format {
-		return fmt.Errorf("%w (format %d; this one reads up to %d)", ErrNewer, format, Format)
+	if level := format.Level(binary.BigEndian.Uint32(body[len(magic):])); level > format.Highest {
+		return fmt.Errorf("%w (format %d; this one reads up to %d)", ErrNewer, level, format.Highest)
 	}
 	if err := proto.Unmarshal(body[headerBytes:], into); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)

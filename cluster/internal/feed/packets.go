@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
 	"github.com/trefoil-mq/trefoil/cluster/internal/gossip"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 )
@@ -53,7 +53,7 @@ func (f *Feed) spread(first ids.Version, changes [][]byte) {
 func (f *Feed) Summary() []byte { return f.encode(&clusterpb.Packet{}) }
 
 func (f *Feed) encode(packet *clusterpb.Packet) []byte {
-	packet.Format, packet.Cluster = datadir.Format, f.config.Cluster
+	packet.Format, packet.Cluster = uint32(f.config.Table.Format()), f.config.Cluster
 	packet.From, packet.Version = uint64(f.config.Self), uint64(f.config.Table.Version())
 	data, _ := proto.Marshal(packet) // Only invalid text can fail, and the cluster id is hexadecimal.
 	return data
@@ -62,7 +62,7 @@ func (f *Feed) encode(packet *clusterpb.Packet) []byte {
 // Receive takes a peer's packet. It does not keep data.
 func (f *Feed) Receive(data []byte) {
 	packet := new(clusterpb.Packet)
-	if proto.Unmarshal(data, packet) != nil || packet.Cluster != f.config.Cluster || packet.Format > datadir.Format {
+	if proto.Unmarshal(data, packet) != nil || packet.Cluster != f.config.Cluster || format.Level(packet.Format) > format.Highest {
 		return
 	}
 	f.Offer(ids.Version(packet.First), packet.Changes)

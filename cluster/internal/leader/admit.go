@@ -19,12 +19,10 @@ const coldStartWait = lease.Duration
 
 // admit begins a node's incarnation. The node is told at once: what the others need to know about it,
 // they learn from its commands.
-func (r *Reign) admit(ctx context.Context, begin topology.BeginIncarnation, proposal *clusterpb.Proposal) (*clusterpb.Reply, error) {
-	if format := r.Catalog.Format(); proposal.BeginsWithFormat < format {
-		return expel(fmt.Sprintf("the cluster uses format %d and this release knows only %d: upgrade this node",
-			format, proposal.BeginsWithFormat)), nil
-	}
-	j := &job{committed: func(outcome *clusterpb.Outcome) *clusterpb.Reply {
+func (r *Reign) admit(
+	ctx context.Context, origin *clusterpb.Origin, begin topology.BeginIncarnation, proposal *clusterpb.Proposal,
+) (*clusterpb.Reply, error) {
+	j := &job{admits: origin, committed: func(outcome *clusterpb.Outcome) *clusterpb.Reply {
 		r.ledger.Reprieve(begin.Node, time.Now().Add(lease.Duration+lease.Grace))
 		r.membersChanged.Fire()
 		return answer(outcome)

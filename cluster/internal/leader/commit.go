@@ -30,6 +30,8 @@ type job struct {
 	proposals []*clusterpb.Proposal
 	// declare is the last proposal's change, if that is a queue to be placed.
 	declare *topology.DeclareQueue
+	// admits is the process whose incarnation the job begins, if any.
+	admits *clusterpb.Origin
 	// patient jobs can wait for gatherTime.
 	patient bool
 	// committed runs on the committing goroutine, with the outcome of the last proposal.
@@ -74,6 +76,7 @@ func (r *Reign) decide(ctx context.Context, changes ...topology.Change) (*cluste
 func (r *Reign) commitJobs() {
 	defer r.end()
 	previous := time.Now()
+	var rise formatRise
 	for {
 		jobs := r.gather()
 		if jobs == nil {
@@ -86,7 +89,7 @@ func (r *Reign) commitJobs() {
 			}
 		}
 		previous = now
-		if r.commit(append(jobs, r.endOverdue(now)...)) != nil {
+		if r.commit(append(r.withoutOutdated(jobs), r.endOverdue(now)...)) != nil || r.raiseFormat(&rise) != nil {
 			return
 		}
 	}
@@ -174,17 +177,20 @@ func (r *Reign) members() (members []*placement.Member) {
 }
 
 // propose commits a node's change and waits until it is safe to tell a client.
-func (r *Reign) propose(ctx context.Context, received *clusterpb.Proposal) (*clusterpb.Reply, error) {
+func (r *Reign) propose(ctx context.Context, origin *clusterpb.Origin, received *clusterpb.Proposal) (*clusterpb.Reply, error) {
 	proposal := proto.CloneOf(received) // Placement changes it, and a caller on this node still holds it.
 	change, err := topology.UnmarshalChange(proposal.Change)
 	if err != nil {
 		return refuse(err), nil
 	}
+	if needed := topology.FormatNeeded(change); needed > r.table.Format() {
+		return refuse(r.RefuseFormat(needed)), nil
+	}
 	j := &job{proposals: []*clusterpb.Proposal{proposal}, committed: answer}
 	var reply *clusterpb.Reply
 	switch change := change.(type) {
 	case topology.BeginIncarnation:
-		return r.admit(ctx, change, proposal)
+		return r.admit(ctx, origin, change, proposal)
 	case topology.RemoveMember:
 		reply, err = r.remove(ctx, change.Node, j)
 	case topology.DeclareQueue:

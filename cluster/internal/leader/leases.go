@@ -26,7 +26,7 @@ func (r *Reign) renew(ctx context.Context, origin *clusterpb.Origin, request *cl
 		reply.Version, reply.Settled = uint64(r.current()), uint64(r.ledger.Settled(r.current(), now))
 		// On the beat of the links' pings, so that idle nodes wake once for both.
 		reply.RenewInMicros = uint64(now.Truncate(lease.RenewEvery).Add(lease.RenewEvery).Sub(now).Microseconds())
-		reply.Format = r.Catalog.Format()
+		reply.Format = uint32(r.table.Format())
 		for _, voter := range r.Catalog.Voters() {
 			reply.Voters = append(reply.Voters, uint64(voter.Node))
 		}

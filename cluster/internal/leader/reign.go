@@ -13,6 +13,7 @@ import (
 	"github.com/trefoil-mq/trefoil/cluster/internal/lease"
 	"github.com/trefoil-mq/trefoil/cluster/internal/route"
 	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -33,6 +34,8 @@ type Config struct {
 	Feed    *feed.Feed
 	Link    *route.Link
 	Logger  *slog.Logger
+	// RefuseFormat explains why the cluster is below a level.
+	RefuseFormat func(needed format.Level) error
 }
 
 // Reign is one term of leadership.
@@ -111,6 +114,9 @@ func (r *Reign) Handle(ctx context.Context, via ids.Node, request *clusterpb.Req
 	if r.Catalog.Removed(ids.Node(origin.GetNode())) {
 		return expel("this node was removed from the cluster: to add it again, empty its data directory and start it with --join")
 	}
+	if refusal := r.expelOutdated(origin); refusal != nil {
+		return refusal
+	}
 	if !r.ledger.Heard(origin, via, ids.Version(request.GetRenew().GetVersion())) {
 		return expel("the cluster knows a later start of this node, so its data directory is a copy: " +
 			"empty the directory and give the node a name of its own")
@@ -128,7 +134,7 @@ func (r *Reign) Handle(ctx context.Context, via ids.Node, request *clusterpb.Req
 func (r *Reign) dispatch(ctx context.Context, request *clusterpb.Request) (*clusterpb.Reply, error) {
 	switch kind := request.Kind.(type) {
 	case *clusterpb.Request_Propose:
-		return r.propose(ctx, kind.Propose)
+		return r.propose(ctx, request.Origin, kind.Propose)
 	case *clusterpb.Request_Renew:
 		return r.renew(ctx, request.Origin, kind.Renew)
 	case *clusterpb.Request_Settle:

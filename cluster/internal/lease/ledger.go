@@ -27,16 +27,16 @@ type Ledger struct {
 }
 
 type account struct {
-	boot       uint64
-	generation uint64
-	via        ids.Node // who passed on its last message; 0 until we hear from it
-	expires    time.Time
-	overdue    time.Time   // when its incarnation is to be ended
-	reported   ids.Version // what it has
-	offered    ids.Version // what one of its leases required
-	offeredAt  time.Time
-	nudged     time.Time
-	revoked    int
+	boot      uint64
+	origin    *clusterpb.Origin // of its last message
+	via       ids.Node          // who passed on its last message; 0 until we hear from it
+	expires   time.Time
+	overdue   time.Time   // when its incarnation is to be ended
+	reported  ids.Version // what it has
+	offered   ids.Version // what one of its leases required
+	offeredAt time.Time
+	nudged    time.Time
+	revoked   int
 }
 
 // Laggard is a lease holder that has not reported a version.
@@ -73,7 +73,7 @@ func (l *Ledger) Heard(origin *clusterpb.Origin, via ids.Node, version ids.Versi
 		*a = account{boot: origin.GetBoot(), overdue: a.overdue, revoked: a.revoked}
 		l.changed.Fire()
 	}
-	a.generation, a.via = origin.GetGeneration(), via
+	a.origin, a.via = origin, via
 	if version > a.reported {
 		a.reported = version
 		l.changed.Fire()
@@ -86,7 +86,17 @@ func (l *Ledger) Generation(node ids.Node) (generation uint64, known bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.account(node)
-	return a.generation, a.via != 0
+	return a.origin.GetGeneration(), a.via != 0
+}
+
+// Holder returns the process that holds a node's lease, or nil if none does or it has not been heard from.
+func (l *Ledger) Holder(node ids.Node, now time.Time) *clusterpb.Origin {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if a := l.account(node); a.expires.After(now) {
+		return a.origin
+	}
+	return nil
 }
 
 // HeardFrom says whether this process of a node is the latest to have sent a message, directly or not.

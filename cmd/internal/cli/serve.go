@@ -30,6 +30,7 @@ type serveCommand struct {
 	Expect     int      `group:"Cluster" env:"TREFOIL_EXPECT" placeholder:"N" help:"Found a new cluster when exactly N nodes agree to. Without it, --join only joins."`
 	Advertise  string   `group:"Cluster" env:"TREFOIL_ADVERTISE" placeholder:"HOST" help:"Host that other nodes dial, if it is not the one listened on."`
 	SecretFile string   `group:"Cluster" env:"TREFOIL_SECRET_FILE" placeholder:"FILE" help:"File that holds the cluster secret, in place of TREFOIL_SECRET."`
+	HoldFormat bool     `group:"Cluster" env:"TREFOIL_HOLD_FORMAT" help:"Keep the cluster at its format level, so that nodes can go back to the previous release."`
 
 	nodeOptions
 	securityOptions
@@ -81,6 +82,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	config.HoldFormat = c.HoldFormat
 	if config.Secret, err = readSecret(c.SecretFile); err != nil {
 		return err
 	}

@@ -85,7 +85,8 @@ type Proposal struct {
 	Sequence uint64                 `protobuf:"varint,4,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// The process waits for no answer below this sequence.
 	Floor uint64 `protobuf:"varint,5,opt,name=floor,proto3" json:"floor,omitempty"`
-	// Set when the process begins its own incarnation: the highest format that it supports.
+	// 1 when the process begins its own incarnation, whatever it supports. A node of the first release
+	// takes the least of these for the cluster's level, and would be wrong after a member has gone back.
 	BeginsWithFormat uint32 `protobuf:"varint,6,opt,name=begins_with_format,json=beginsWithFormat,proto3" json:"begins_with_format,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
@@ -246,9 +247,8 @@ type Session struct {
 	Boot     uint64                 `protobuf:"varint,1,opt,name=boot,proto3" json:"boot,omitempty"`
 	Floor    uint64                 `protobuf:"varint,2,opt,name=floor,proto3" json:"floor,omitempty"`
 	Outcomes map[uint64]*Outcome    `protobuf:"bytes,3,rep,name=outcomes,proto3" json:"outcomes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The process that began the node's latest incarnation, and the highest format it supports.
+	// The process that began the node's latest incarnation.
 	BegunBy       uint64 `protobuf:"varint,4,opt,name=begun_by,json=begunBy,proto3" json:"begun_by,omitempty"`
-	Format        uint32 `protobuf:"varint,5,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -311,17 +311,10 @@ func (x *Session) GetBegunBy() uint64 {
 	return 0
 }
 
-func (x *Session) GetFormat() uint32 {
-	if x != nil {
-		return x.Format
-	}
-	return 0
-}
-
 // CatalogState is the state machine's snapshot.
 type CatalogState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The highest format that all members support.
+	// The level of the table.
 	Format        uint32              `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	Table         []byte              `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
 	Sessions      map[uint64]*Session `protobuf:"bytes,3,rep,name=sessions,proto3" json:"sessions,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -530,16 +523,15 @@ const file_trefoil_cluster_v1_catalog_proto_rawDesc = "" +
 	"\achanged\x18\x02 \x01(\bR\achanged\x12\x14\n" +
 	"\x05queue\x18\x03 \x01(\x04R\x05queue\x12\x12\n" +
 	"\x04code\x18\x04 \x01(\rR\x04code\x12\x12\n" +
-	"\x04text\x18\x05 \x01(\fR\x04text\"\x87\x02\n" +
+	"\x04text\x18\x05 \x01(\fR\x04text\"\xf5\x01\n" +
 	"\aSession\x12\x12\n" +
 	"\x04boot\x18\x01 \x01(\x04R\x04boot\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12E\n" +
 	"\boutcomes\x18\x03 \x03(\v2).trefoil.cluster.v1.Session.OutcomesEntryR\boutcomes\x12\x19\n" +
-	"\bbegun_by\x18\x04 \x01(\x04R\abegunBy\x12\x16\n" +
-	"\x06format\x18\x05 \x01(\rR\x06format\x1aX\n" +
+	"\bbegun_by\x18\x04 \x01(\x04R\abegunBy\x1aX\n" +
 	"\rOutcomesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.trefoil.cluster.v1.OutcomeR\x05value:\x028\x01\"\xfc\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.trefoil.cluster.v1.OutcomeR\x05value:\x028\x01J\x04\b\x05\x10\x06\"\xfc\x01\n" +
 	"\fCatalogState\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\fR\x05table\x12J\n" +

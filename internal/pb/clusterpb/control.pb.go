@@ -86,10 +86,14 @@ func (Verdict) EnumDescriptor() ([]byte, []int) {
 
 // Origin is the process that a message comes from, whoever relays it.
 type Origin struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
-	Boot          uint64                 `protobuf:"varint,2,opt,name=boot,proto3" json:"boot,omitempty"`
-	Generation    uint64                 `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Node       uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
+	Boot       uint64                 `protobuf:"varint,2,opt,name=boot,proto3" json:"boot,omitempty"`
+	Generation uint64                 `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
+	// The highest format level that its release reads, which the first release does not say, and whether
+	// it was started with --hold-format.
+	HighestFormat uint32 `protobuf:"varint,4,opt,name=highest_format,json=highestFormat,proto3" json:"highest_format,omitempty"`
+	HoldsFormat   bool   `protobuf:"varint,5,opt,name=holds_format,json=holdsFormat,proto3" json:"holds_format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -143,6 +147,20 @@ func (x *Origin) GetGeneration() uint64 {
 		return x.Generation
 	}
 	return 0
+}
+
+func (x *Origin) GetHighestFormat() uint32 {
+	if x != nil {
+		return x.HighestFormat
+	}
+	return 0
+}
+
+func (x *Origin) GetHoldsFormat() bool {
+	if x != nil {
+		return x.HoldsFormat
+	}
+	return false
 }
 
 type Request struct {
@@ -394,7 +412,8 @@ type Reply struct {
 	// Every lease holder has this version.
 	Settled uint64 `protobuf:"varint,6,opt,name=settled,proto3" json:"settled,omitempty"`
 	// When to renew next, so that all nodes do so together.
-	RenewInMicros uint64   `protobuf:"varint,7,opt,name=renew_in_micros,json=renewInMicros,proto3" json:"renew_in_micros,omitempty"`
+	RenewInMicros uint64 `protobuf:"varint,7,opt,name=renew_in_micros,json=renewInMicros,proto3" json:"renew_in_micros,omitempty"`
+	// The cluster's level.
 	Format        uint32   `protobuf:"varint,8,opt,name=format,proto3" json:"format,omitempty"`
 	Voters        []uint64 `protobuf:"fixed64,9,rep,packed,name=voters,proto3" json:"voters,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -781,13 +800,15 @@ var File_trefoil_cluster_v1_control_proto protoreflect.FileDescriptor
 
 const file_trefoil_cluster_v1_control_proto_rawDesc = "" +
 	"\n" +
-	" trefoil/cluster/v1/control.proto\x12\x12trefoil.cluster.v1\x1a trefoil/cluster/v1/catalog.proto\"P\n" +
+	" trefoil/cluster/v1/control.proto\x12\x12trefoil.cluster.v1\x1a trefoil/cluster/v1/catalog.proto\"\x9a\x01\n" +
 	"\x06Origin\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04boot\x18\x02 \x01(\x04R\x04boot\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x03 \x01(\x04R\n" +
-	"generation\"\x99\x02\n" +
+	"generation\x12%\n" +
+	"\x0ehighest_format\x18\x04 \x01(\rR\rhighestFormat\x12!\n" +
+	"\fholds_format\x18\x05 \x01(\bR\vholdsFormat\"\x99\x02\n" +
 	"\aRequest\x122\n" +
 	"\x06origin\x18\x01 \x01(\v2\x1a.trefoil.cluster.v1.OriginR\x06origin\x121\n" +
 	"\x05probe\x18\x02 \x01(\v2\x19.trefoil.cluster.v1.ProbeH\x00R\x05probe\x128\n" +

@@ -43,7 +43,10 @@ type Identity struct {
 	Supersedes []string    `protobuf:"bytes,9,rep,name=supersedes,proto3" json:"supersedes,omitempty"`
 	Peers      []*NodeMeta `protobuf:"bytes,10,rep,name=peers,proto3" json:"peers,omitempty"`
 	// The leader's last word was that the node does not vote, so its catalog is not kept current.
-	Unseated      bool `protobuf:"varint,11,opt,name=unseated,proto3" json:"unseated,omitempty"`
+	Unseated bool `protobuf:"varint,11,opt,name=unseated,proto3" json:"unseated,omitempty"`
+	// The level that the cluster is known to have reached. The file is sealed at it, so that a release
+	// which cannot read the directory stops at its first file.
+	Format        uint32 `protobuf:"varint,12,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -155,6 +158,13 @@ func (x *Identity) GetUnseated() bool {
 	return false
 }
 
+func (x *Identity) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
 type Founder struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -218,8 +228,12 @@ type NodeMeta struct {
 	Cluster       string                 `protobuf:"bytes,6,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	Supersedes    []string               `protobuf:"bytes,7,rep,name=supersedes,proto3" json:"supersedes,omitempty"`
 	// While there is no cluster: --expect, and the id of the cluster that the node is ready to found.
-	Expect        uint32 `protobuf:"varint,8,opt,name=expect,proto3" json:"expect,omitempty"`
-	Proposal      string `protobuf:"bytes,9,opt,name=proposal,proto3" json:"proposal,omitempty"`
+	Expect   uint32 `protobuf:"varint,8,opt,name=expect,proto3" json:"expect,omitempty"`
+	Proposal string `protobuf:"bytes,9,opt,name=proposal,proto3" json:"proposal,omitempty"`
+	// The first release says none of these. The last two are as in Origin.
+	Release       string `protobuf:"bytes,10,opt,name=release,proto3" json:"release,omitempty"`
+	HighestFormat uint32 `protobuf:"varint,11,opt,name=highest_format,json=highestFormat,proto3" json:"highest_format,omitempty"`
+	HoldsFormat   bool   `protobuf:"varint,12,opt,name=holds_format,json=holdsFormat,proto3" json:"holds_format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -315,6 +329,27 @@ func (x *NodeMeta) GetProposal() string {
 		return x.Proposal
 	}
 	return ""
+}
+
+func (x *NodeMeta) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
+}
+
+func (x *NodeMeta) GetHighestFormat() uint32 {
+	if x != nil {
+		return x.HighestFormat
+	}
+	return 0
+}
+
+func (x *NodeMeta) GetHoldsFormat() bool {
+	if x != nil {
+		return x.HoldsFormat
+	}
+	return false
 }
 
 // Packet is a message about the table.
@@ -580,7 +615,7 @@ var File_trefoil_cluster_v1_gossip_proto protoreflect.FileDescriptor
 
 const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"\n" +
-	"\x1ftrefoil/cluster/v1/gossip.proto\x12\x12trefoil.cluster.v1\"\xf9\x02\n" +
+	"\x1ftrefoil/cluster/v1/gossip.proto\x12\x12trefoil.cluster.v1\"\x91\x03\n" +
 	"\bIdentity\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -597,10 +632,11 @@ const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"supersedes\x122\n" +
 	"\x05peers\x18\n" +
 	" \x03(\v2\x1c.trefoil.cluster.v1.NodeMetaR\x05peers\x12\x1a\n" +
-	"\bunseated\x18\v \x01(\bR\bunseated\"1\n" +
+	"\bunseated\x18\v \x01(\bR\bunseated\x12\x16\n" +
+	"\x06format\x18\f \x01(\rR\x06format\"1\n" +
 	"\aFounder\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xfc\x01\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xe0\x02\n" +
 	"\bNodeMeta\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04boot\x18\x02 \x01(\x04R\x04boot\x12\x12\n" +
@@ -613,7 +649,11 @@ const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"supersedes\x18\a \x03(\tR\n" +
 	"supersedes\x12\x16\n" +
 	"\x06expect\x18\b \x01(\rR\x06expect\x12\x1a\n" +
-	"\bproposal\x18\t \x01(\tR\bproposal\"\x94\x02\n" +
+	"\bproposal\x18\t \x01(\tR\bproposal\x12\x18\n" +
+	"\arelease\x18\n" +
+	" \x01(\tR\arelease\x12%\n" +
+	"\x0ehighest_format\x18\v \x01(\rR\rhighestFormat\x12!\n" +
+	"\fholds_format\x18\f \x01(\bR\vholdsFormat\"\x94\x02\n" +
 	"\x06Packet\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x12\n" +
