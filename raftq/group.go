@@ -51,7 +51,7 @@ func startGroup(r *replica) (*group, error) {
 	g.ctx, g.halt = context.WithCancel(r.ctx)
 	g.heard.mark()
 	g.store = raftstore.New(raftstore.Options{
-		Log: r.host.log, Group: r.log(), Volatile: r.volatile,
+		Log: r.host.log, Group: r.log(), Volatile: r.volatile, Stopped: g.ctx.Done(),
 		Alone: g.alone, Snapshot: r.snapshotMeta, Appended: r.progress.fire, Earlier: r.written,
 	})
 	config := &raft.Config{

@@ -35,6 +35,8 @@ type Config struct {
 	OnFailure func(error)
 	// OnSync is told how long each sync of the log took. It may be nil.
 	OnSync func(time.Duration)
+	// OnFull is told when the log begins and ceases to live on its reserve. It may be nil.
+	OnFull func(bool)
 }
 
 // Cluster is what queues need from the node's membership.
@@ -88,7 +90,9 @@ func Open(config Config) (*Host, error) {
 		h.logger = slog.New(slog.DiscardHandler)
 	}
 	var err error
-	h.log, err = wal.Open(wal.Options{FS: config.FS, Dir: config.Dir, Logger: h.logger, OnFailure: config.OnFailure, OnSync: config.OnSync})
+	h.log, err = wal.Open(wal.Options{
+		FS: config.FS, Dir: config.Dir, Logger: h.logger, OnFailure: config.OnFailure, OnSync: config.OnSync, OnFull: config.OnFull,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("opening the queue log: %w", err)
 	}
@@ -125,6 +129,7 @@ func (h *Host) OnDeadLetters(forward func(ids.Queue, ids.Incarnation, []queue.De
 // Close stops every replica and closes the log.
 func (h *Host) Close() error {
 	h.cancel()
+	h.log.StopWaiting()
 	h.tasks.wait()
 	for r := range h.allReplicas() {
 		r.close()

@@ -21,6 +21,12 @@ var errLeaderGone = errors.New("the leader did not supply the snapshot's bodies"
 // so that the bodies stay where the follower will ask for them.
 func (r *reign) offerSnapshot(to topology.Replica) (*queuepb.Reply, error) {
 	g := r.group
+	if g.snapshotIsStale() {
+		g.takeSnapshot()
+		return nil, errStaleSnapshot // The next attempt finds the new one, unless another transfer still holds this.
+	}
+	ctx, cancel := g.untilStale(r.ctx)
+	defer cancel()
 	g.mu.Lock()
 	g.snapshotHolds++
 	g.mu.Unlock()
@@ -36,7 +42,7 @@ func (r *reign) offerSnapshot(to topology.Replica) (*queuepb.Reply, error) {
 		g.failedToRead(err)
 		return nil, err
 	}
-	reply, _, err := r.host.requestBulk(r.ctx, g.id, to, &queuepb.Envelope{Body: &queuepb.Envelope_Install{Install: &queuepb.Install{
+	reply, _, err := r.host.requestBulk(ctx, g.id, to, &queuepb.Envelope{Body: &queuepb.Envelope_Install{Install: &queuepb.Install{
 		Term: r.term, LeaderSince: uint64(g.since), LastIndex: index, LastTerm: term,
 		Configuration: note.Configuration, ConfigurationIndex: note.ConfigurationIndex,
 	}}}, state)
@@ -66,7 +72,7 @@ func (r *replica) serveInstall(ctx context.Context, from ids.Node, offer *queuep
 	if !r.has(offer.LastIndex, offer.LastTerm) {
 		leader := topology.Replica{Node: from, Since: ids.Version(offer.LeaderSince)}
 		if err := r.install(ctx, leader, offer, slices.Concat(blobs...)); err != nil {
-			return nil, err
+			return nil, errors.Join(err, r.log().ForgetSpans())
 		}
 	}
 	vote.Term = offer.Term
@@ -100,6 +106,9 @@ func (r *replica) install(ctx context.Context, leader topology.Replica, offer *q
 	if err != nil {
 		return fmt.Errorf("reading the offered snapshot: %w", err)
 	}
+	if err := r.log().ForgetSpans(); err != nil { // Those of a transfer that a crash cut short.
+		return err
+	}
 	live := liveSpans(m)
 	// What is live now and older than our own snapshot was live then too, so we hold it.
 	own, _, _ := r.log().SnapshotInfo()
@@ -109,7 +118,7 @@ func (r *replica) install(ctx context.Context, leader topology.Replica, offer *q
 		if !slices.Contains(heard, leader) {
 			return errLeaderGone
 		}
-		if _, _, err := r.keep(spans, copies); err != nil {
+		if _, err := r.log().PutSpansUnless(ctx.Done(), spans, copies); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sys/unix"
 )
 
 // OS is the operating system's file system.
@@ -15,6 +17,15 @@ const (
 	dirPermissions  = 0o700
 	filePermissions = 0o600
 )
+
+// FreeBytes is the free space on the disk of dir, without the blocks that are reserved for root.
+func FreeBytes(dir string) (uint64, error) {
+	var disk unix.Statfs_t
+	if err := unix.Statfs(dir, &disk); err != nil {
+		return 0, err
+	}
+	return freeBytes(&disk), nil
+}
 
 type osFS struct{}
 
@@ -52,9 +63,14 @@ func (osFS) Open(path string, mode Mode) (File, error) {
 			return osFile{f}, nil
 		}
 	}
-	f, err := os.OpenFile(path, flags, filePermissions)
+	f, err := OpenFile(path, flags)
 	if err != nil {
 		return nil, err
+	}
+	if mode == Reread {
+		if err := (osFile{f}).dropCache(); err != nil {
+			return nil, errors.Join(err, f.Close())
+		}
 	}
 	return osFile{f}, nil
 }
@@ -64,7 +80,7 @@ func (osFS) Rename(from, to string) error { return os.Rename(from, to) }
 func (osFS) Remove(path string) error { return os.Remove(path) }
 
 func (osFS) SyncDir(dir string) error {
-	d, err := os.Open(dir)
+	d, err := OpenFile(dir, os.O_RDONLY)
 	if err != nil {
 		return err
 	}

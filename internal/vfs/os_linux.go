@@ -6,11 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // openDirect also tries a read, because some file systems accept O_DIRECT and refuse the I/O.
 func openDirect(path string) (*os.File, bool) {
-	f, err := os.OpenFile(path, os.O_RDWR|syscall.O_DIRECT, 0)
+	f, err := OpenFile(path, os.O_RDWR|syscall.O_DIRECT)
 	if err != nil {
 		return nil, false
 	}
@@ -34,12 +36,23 @@ func (f osFile) Allocate(size int64) error {
 
 // lacksRoom looks first, because a fallocate that fails takes the disk's last blocks from other files.
 func (f osFile) lacksRoom(size int64) bool {
-	var disk syscall.Statfs_t
+	var disk unix.Statfs_t
 	have, err := f.Size()
-	if err != nil || have >= size || syscall.Fstatfs(int(f.Fd()), &disk) != nil || disk.Blocks == 0 {
+	if err != nil || have >= size || unix.Fstatfs(int(f.Fd()), &disk) != nil || disk.Blocks == 0 {
 		return false
 	}
-	return disk.Bavail*uint64(disk.Bsize) < uint64(size-have)
+	return freeBytes(&disk) < uint64(size-have)
+}
+
+// freeBytes counts in fragments. Bsize is only the best size for I/O, and 256 times as large on some mounts.
+func freeBytes(disk *unix.Statfs_t) uint64 { return disk.Bavail * uint64(disk.Frsize) }
+
+// dropCache syncs first, because the kernel drops only clean pages.
+func (f osFile) dropCache() error {
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	return f.call("fadvise", func(fd int) error { return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) })
 }
 
 // Sync leaves out the modification time, which would cost a journal commit.

@@ -46,6 +46,9 @@ const (
 	// Direct opens an existing file past the page cache, where the file system can do that. Offsets and
 	// lengths must be multiples of BlockBytes, and buffers must come from AlignedBuffer.
 	Direct
+	// Reread opens an existing file so that reads give what the disk holds. After a failed sync, Linux keeps
+	// the pages that it could not write in its cache, marked as clean, where they outlive the process.
+	Reread
 )
 
 // BlockBytes is the alignment that satisfies direct I/O on disks with sectors of 512 or 4,096 bytes.

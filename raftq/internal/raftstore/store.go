@@ -42,6 +42,8 @@ type Options struct {
 	Appended func()
 	// Earlier is a ticket for what the group wrote before this store was made.
 	Earlier wal.Ticket
+	// Stopped is closed when the group stops, which must not wait for room on a full disk.
+	Stopped <-chan struct{}
 }
 
 // Store is a raft.LogStore, raft.StableStore and raft.SnapshotStore.
@@ -120,7 +122,7 @@ func (s *Store) StoreLogs(logs []*raft.Log) error {
 		// A new configuration may leave this replica alone, with all that it wrote before.
 		mustWait = mustWait || log.Type == raft.LogConfiguration
 	}
-	if err := s.wrote(s.Group.Append(entries)); err != nil {
+	if err := s.wrote(s.Group.AppendUnless(s.Stopped, entries)); err != nil {
 		return err
 	}
 	s.Appended()

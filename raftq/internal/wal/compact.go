@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"sort"
 	"time"
@@ -116,8 +117,14 @@ func (c *compactor) choose(quiet bool) map[uint32]bool {
 	var sparse []candidate
 	victims := map[uint32]bool{}
 	l.mu.Lock()
+	// On a full disk a copy that cannot be finished would take the last room and free nothing.
+	fits := int64(math.MaxInt64)
+	if l.dir.full.Load() {
+		fits = l.room(0) * 3 / 4
+		budget = min(budget, fits)
+	}
 	for _, s := range l.segments {
-		if !s.is(flagSealed) || s.holders == 0 || s.unreadable || l.isEvidence(s) {
+		if !s.is(flagSealed) || s.live > fits || s.holders == 0 || s.unreadable || l.isEvidence(s) {
 			continue
 		}
 		gain := s.size - 2*s.live
@@ -221,7 +228,7 @@ func (g *Group) runsIn(victims map[uint32]bool) (moves []move, involved bool) {
 // them, and will find a flipped bit at the new place as they would have at the old.
 func (c *compactor) copyRuns(g *Group, moves []move, bytes int64, copies *holds) error {
 	l := c.log
-	if err := l.admit(0); err != nil {
+	if err := l.keepPace(); err != nil {
 		return err
 	}
 	pieces := make([]piece, len(moves))

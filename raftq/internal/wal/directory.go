@@ -33,8 +33,10 @@ type directory struct {
 	segmentBytes int64
 	salt         salt
 
-	full       atomic.Bool // the reserve could not be refilled
-	lastResort atomic.Bool // and no spare is left
+	onFull func(bool)
+
+	full  atomic.Bool   // the reserve could not be refilled
+	reach atomic.Uint32 // the last segment for which there is a file or a spare
 
 	// mu is held across I/O, and from reading the segment table until the manifest has it.
 	mu         sync.Mutex
@@ -44,6 +46,7 @@ type directory struct {
 	firstCopy  int     // the copy to overwrite first: never the only good one
 	spares     []spare // the last is used first
 	lastSpare  uint32
+	newest     uint32 // the last segment that has a file
 }
 
 type spare struct {
@@ -91,10 +94,29 @@ func (d *directory) addSpare() error {
 	return nil
 }
 
+// recount follows every change to the spares.
+func (d *directory) recount() { d.reach.Store(d.newest + uint32(len(d.spares))) }
+
+// extend adds a spare for a writer that cannot wait for the compactor's.
+func (d *directory) extend() error {
+	reach := d.reach.Load()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	defer d.recount()
+	switch {
+	case d.closed:
+		return ErrClosed
+	case d.reach.Load() > reach:
+		return nil
+	}
+	return d.addSpare()
+}
+
 // keepSpares brings the number of spare files into this range, as far as the disk has room.
 func (d *directory) keepSpares(least, most int) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	defer d.recount()
 	var err error
 	for err == nil && len(d.spares) > most {
 		err = d.remove(d.spares[0].name)
@@ -104,10 +126,14 @@ func (d *directory) keepSpares(least, most int) error {
 		err = d.addSpare()
 	}
 	full := vfs.IsFull(err)
-	if was := d.full.Swap(full); full && !was {
-		d.logger.Warn("the disk is full: the queue log is using its reserve", "dir", d.path)
+	if d.full.Swap(full) != full {
+		if full {
+			d.logger.Warn("the disk is full: the queue log is using its reserve", "dir", d.path)
+		}
+		if d.onFull != nil {
+			d.onFull(full)
+		}
 	}
-	d.lastResort.Store(full && len(d.spares) == 0)
 	if full {
 		return nil
 	}
@@ -134,7 +160,8 @@ func (d *directory) create(number uint32, size int64) (f vfs.File, written bool,
 		return nil, false, err
 	}
 	d.spares = d.spares[:len(d.spares)-1]
-	d.lastResort.Store(d.full.Load() && len(d.spares) == 0)
+	d.newest = number
+	d.recount()
 	if _, err = f.WriteAt(encodeSegmentHeader(d.salt, number), 0); err == nil {
 		err = errors.Join(f.Sync(), d.sync())
 	}
@@ -160,6 +187,7 @@ func (d *directory) retire(s *segment) error {
 		return d.remove(name)
 	}
 	d.spares = append(d.spares, spare{name: to, written: true})
+	d.recount()
 	return nil
 }
 

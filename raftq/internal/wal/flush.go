@@ -228,7 +228,7 @@ func (f *flusher) whenThereIsRoom(try func() error) error {
 		}
 		select {
 		case <-time.After(fullRetry):
-		case <-l.closing:
+		case <-l.stopping:
 			return try()
 		}
 	}

@@ -47,7 +47,10 @@ type Group struct {
 
 // Append adds consecutive entries, the first of which follows Last. It keeps their Data, which must not
 // change afterwards. It blocks only while far too much is unwritten, or the disk is full.
-func (g *Group) Append(entries []Entry) (Ticket, error) {
+func (g *Group) Append(entries []Entry) (Ticket, error) { return g.AppendUnless(nil, entries) }
+
+// AppendUnless is Append, but returns ErrNoRoom if it is waiting for room when giveUp is closed.
+func (g *Group) AppendUnless(giveUp <-chan struct{}, entries []Entry) (Ticket, error) {
 	var bytes int64
 	for i := range entries {
 		if err := checkSize(entries[i].Data); err != nil {
@@ -55,9 +58,11 @@ func (g *Group) Append(entries []Entry) (Ticket, error) {
 		}
 		bytes += int64(len(entries[i].Data))
 	}
-	if err := g.log.admit(bytes); err != nil || len(entries) == 0 {
+	placed, err := g.log.admit(bytes, giveUp)
+	if err != nil || len(entries) == 0 {
 		return 0, err
 	}
+	defer placed()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.dropped {
@@ -165,25 +170,32 @@ func (g *Group) SetVote(v Vote) (Ticket, error) {
 }
 
 // PutSpans stores bodies fetched from a peer, and keeps data. They take precedence over what is held for
-// those bytes, and stay until the next SaveSnapshot, which keeps those that are Live.
-func (g *Group) PutSpans(spans []Span, data [][]byte) (ticket Ticket, err error) {
+// those bytes, and stay until the next SaveSnapshot, which keeps those that are Live. A nil body is passed over.
+func (g *Group) PutSpans(spans []Span, data [][]byte) (Ticket, error) {
+	return g.PutSpansUnless(nil, spans, data)
+}
+
+// PutSpansUnless is PutSpans, but returns ErrNoRoom if it is waiting for room when giveUp is closed.
+func (g *Group) PutSpansUnless(giveUp <-chan struct{}, spans []Span, data [][]byte) (ticket Ticket, err error) {
 	if len(spans) != len(data) {
 		return 0, fmt.Errorf("group %d: %d spans with %d bodies", g.id, len(spans), len(data))
 	}
 	var bytes int64
 	for i, s := range spans {
-		if int(s.Length) != len(data[i]) || s.end() > maxRecordBytes {
+		if data[i] != nil && int(s.Length) != len(data[i]) || s.end() > maxRecordBytes {
 			return 0, fmt.Errorf("group %d: %d bytes do not fit span %+v", g.id, len(data[i]), s)
 		}
-		bytes += int64(s.Length)
+		bytes += int64(len(data[i]))
 	}
-	if err := g.log.admit(bytes); err != nil {
+	placed, err := g.log.admit(bytes, giveUp)
+	if err != nil {
 		return 0, err
 	}
+	defer placed()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for i, s := range spans {
-		if s.Length == 0 {
+		if len(data[i]) == 0 {
 			continue
 		}
 		r := record{typ: recordSpan, index: s.Index, term: uint64(s.Offset)}

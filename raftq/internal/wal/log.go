@@ -51,6 +51,8 @@ type Options struct {
 	OnFailure func(error)
 	// OnSync is told how long each batch took to write and sync. It must not block.
 	OnSync func(time.Duration)
+	// OnFull is told when the log begins and ceases to live on its reserve. It must not block.
+	OnFull func(bool)
 }
 
 // Ticket names a point in the log. Later writes have higher tickets.
@@ -66,7 +68,9 @@ type Log struct {
 	work      chan struct{} // wakes the flusher
 	untidy    chan struct{} // wakes the compactor
 	closing   chan struct{}
+	stopping  chan struct{} // closed by StopWaiting
 	running   sync.WaitGroup
+	stopOnce  sync.Once
 	closeOnce sync.Once
 
 	mu       sync.Mutex
@@ -91,10 +95,13 @@ func (l *Log) Groups() []ids.Queue {
 // Pinning lists the groups whose entries keep old segments alive, and that should snapshot now.
 // If they do not, the compactor has to copy those entries whole.
 func (l *Log) Pinning() []ids.Queue {
-	newest := position(l.synced.Load()).segment()
+	newest, distance := position(l.synced.Load()).segment(), uint32(pinningSegments)
+	if l.dir.full.Load() {
+		distance = 1
+	}
 	return l.groupsWhere(func(g *Group) bool {
 		oldest := g.oldestUnsnapshotted.Load()
-		return oldest != 0 && oldest+pinningSegments <= newest
+		return oldest != 0 && oldest+distance <= newest
 	})
 }
 
@@ -161,6 +168,7 @@ func (l *Log) Close() error {
 			l.refusal = ErrClosed
 		}
 		l.mu.Unlock()
+		l.StopWaiting()
 		close(l.closing)
 		l.running.Wait()
 		// The manifest now learns where the log ends, so that the next Open notices a lost tail.

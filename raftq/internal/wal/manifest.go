@@ -67,7 +67,7 @@ func (d *directory) readManifest() (*manifest, error) {
 	var newest *manifest
 	var missing string
 	for _, name := range manifestNames {
-		f, err := d.fs.Open(d.join(name), vfs.Existing)
+		f, err := d.fs.Open(d.join(name), vfs.Reread)
 		if errors.Is(err, fs.ErrNotExist) {
 			missing = name
 			continue

@@ -23,10 +23,11 @@ func Open(opts Options) (*Log, error) {
 	opts.SegmentBytes = alignUp(min(max(cmp.Or(opts.SegmentBytes, defaultSegmentBytes), minSegmentBytes), maxRecordBytes))
 	l := &Log{
 		opts:     opts,
-		dir:      &directory{fs: opts.FS, path: opts.Dir, logger: opts.Logger, segmentBytes: opts.SegmentBytes},
+		dir:      &directory{fs: opts.FS, path: opts.Dir, logger: opts.Logger, segmentBytes: opts.SegmentBytes, onFull: opts.OnFull},
 		work:     make(chan struct{}, 1),
 		untidy:   make(chan struct{}, 1),
 		closing:  make(chan struct{}),
+		stopping: make(chan struct{}),
 		groups:   map[ids.Queue]*Group{},
 		segments: map[uint32]*segment{},
 	}
@@ -36,6 +37,8 @@ func Open(opts Options) (*Log, error) {
 		l.closeFiles()
 		return nil, fmt.Errorf("open the queue log in %s: %w", opts.Dir, err)
 	}
+	l.dir.newest = position(l.synced.Load()).segment()
+	l.dir.recount()
 	l.running.Go(r.flusher.run)
 	l.running.Go((&compactor{log: l}).run)
 	return l, nil
@@ -112,7 +115,11 @@ func (r *recovery) openSegments(names []string) error {
 		s := &segment{segmentInfo: info, listed: true}
 		l.segments[s.number] = s
 		name := segmentName(s.number)
-		f, err := l.opts.FS.Open(l.dir.join(name), vfs.Existing)
+		mode := vfs.Reread
+		if s.is(flagSealed) {
+			mode = vfs.Existing // It was synced before the manifest said so.
+		}
+		f, err := l.opts.FS.Open(l.dir.join(name), mode)
 		if errors.Is(err, fs.ErrNotExist) {
 			s.flags |= flagDamaged
 			continue

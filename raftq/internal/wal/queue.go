@@ -3,16 +3,6 @@ package wal
 import (
 	"fmt"
 	"slices"
-	"time"
-)
-
-const (
-	// bulkShare sets what counts as a bulk write: more than this share of a segment, 64 KiB by default.
-	// Bulk waits while the log is in its last reserve, which is for acknowledgements and compaction.
-	bulkShare    = 512
-	minBulkBytes = 1 << 10
-	// fullRetry is how often a full disk is tried again.
-	fullRetry = 50 * time.Millisecond
 )
 
 // queue holds the records that have a position but are not durable yet. Log.mu guards it.
@@ -20,6 +10,7 @@ type queue struct {
 	batches   []*batch // oldest first; the flusher is at work on the first
 	open      *batch   // the last, while it still takes records
 	unwritten int64    // bytes in batches
+	promised  int64    // bytes of room that admitted writers are about to take
 	head      *segment // takes the next record, if that fits
 	rows      int      // journal records in head
 	end       position // of the last record
@@ -104,31 +95,6 @@ func checkSize(data []byte) error {
 		return fmt.Errorf("a record of %d bytes exceeds the log's limit of %d", len(data), maxRecordBytes)
 	}
 	return nil
-}
-
-// admit holds back a writer of so many bytes while more than a segment's worth is unwritten, which bounds
-// memory when the disk is slow. The caller holds no lock.
-func (l *Log) admit(bytes int64) error {
-	bulk := bytes > max(l.opts.SegmentBytes/bulkShare, minBulkBytes)
-	for {
-		var oldest <-chan struct{}
-		l.mu.Lock()
-		refusal := l.refusal
-		if l.queue.unwritten > l.opts.SegmentBytes && refusal == nil {
-			oldest = l.queue.batches[0].done
-		}
-		l.mu.Unlock()
-		switch {
-		case refusal != nil:
-			return refusal
-		case oldest != nil:
-			<-oldest
-		case bulk && l.dir.lastResort.Load():
-			time.Sleep(fullRetry)
-		default:
-			return nil
-		}
-	}
 }
 
 // take returns the oldest batch, closed to further records, or nil.

@@ -27,7 +27,7 @@ func (g *Group) SaveSnapshot(s Snapshot) (Ticket, error) {
 	if err := s.check(); err != nil {
 		return 0, fmt.Errorf("group %d: %w", g.id, err)
 	}
-	if err := g.log.admit(0); err != nil { // Never bulk: a snapshot is what frees space.
+	if err := g.log.keepPace(); err != nil { // Never bulk: a snapshot is what frees space.
 		return 0, err
 	}
 	g.mu.Lock()

@@ -108,9 +108,10 @@ func TestAFullDiskLetsConsumersFreeSpace(t *testing.T) {
 			defer l.dir.mu.Unlock()
 			return l.dir.full.Load() || len(l.dir.spares) >= min(int(head), reserveSpares)
 		})
-		if l.dir.lastResort.Load() {
+		if !l.promise(14_000) {
 			break
 		}
+		l.promise(-14_000)
 		live = append(live, Span{add(g, 14_000), 0, 20})
 	}
 	var bulk sync.WaitGroup
