@@ -176,7 +176,7 @@ func (consumer *consumer) lose(cause error) {
 	ch := consumer.channel
 	switch {
 	case consumer.stopped:
-	case errors.Is(cause, queue.ErrGone):
+	case errors.Is(cause, queue.ErrGone), errors.Is(cause, queue.ErrInterrupted):
 		consumer.detach()
 		consumer.releasePending()
 		consumer.announceCancel()

@@ -112,7 +112,7 @@ func (ch *channel) Published(numbers []uint64, outcome queue.Outcome) {
 		c.awaiting--
 		c.awaitingBytes -= int(f.size)
 		f.stored = f.stored || outcome == queue.Stored
-		f.refused = f.refused || outcome == queue.Refused || outcome == queue.Unknown
+		f.refused = f.refused || outcome != queue.Stored && outcome != queue.Unroutable
 		if f.waiting--; f.waiting == 0 {
 			ch.land(number, *f)
 		}

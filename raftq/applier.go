@@ -2,6 +2,7 @@ package raftq
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/hashicorp/raft"
@@ -65,18 +66,22 @@ func (a applier) apply(log *raft.Log) bool {
 		}
 		data = entry.Data
 	}
-	a.applyEntry(log.Index, log.Term, log.Type, data)
+	if err := a.applyEntry(log.Index, log.Term, log.Type, data); err != nil {
+		a.halt(fmt.Errorf("entry %d: %w", log.Index, err))
+		return false
+	}
 	return true
 }
 
 // applyEntry is called with mu held.
-func (r *replica) applyEntry(index, term uint64, kind raft.LogType, data []byte) {
+func (r *replica) applyEntry(index, term uint64, kind raft.LogType, data []byte) error {
 	if kind == raft.LogConfiguration {
 		r.configuration, r.configurationIndex = raft.DecodeConfiguration(data), index
 	} else if err := r.machine.Apply(index, data); err != nil {
-		r.host.logger.Error("an entry of a queue's log cannot be applied", r.host.describe(r.id), "index", index, "error", err)
+		return err
 	}
 	r.appliedTerm = term
 	r.unsnapshotted += len(data)
 	r.applied.Store(index)
+	return nil
 }

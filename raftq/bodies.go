@@ -2,6 +2,7 @@ package raftq
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
+	"github.com/trefoil-mq/trefoil/raftq/internal/session"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 )
 
@@ -21,6 +23,8 @@ const (
 	portionBytes = 4 << 20
 )
 
+var errBehind = errors.New("the replica's log has not reached those messages")
+
 // holds reports whether the local log has the committed entry at an index, given a term whose leader
 // knew it for committed. A log that ends in that term or later agrees with that leader's.
 func (r *replica) holds(index, term uint64) bool {
@@ -30,7 +34,11 @@ func (r *replica) holds(index, term uint64) bool {
 }
 
 // load implements queue.Session's Load and, unless the messages are held, its Peek.
-func (h *Host) load(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery, held bool) ([][]byte, error) {
+func (h *Host) load(ctx context.Context, id session.ID, deliveries []queue.Delivery, held bool) ([][]byte, error) {
+	q := id.Queue
+	if now := h.table.QueueByID(q); now != nil && now.Epoch != id.Epoch {
+		return nil, queue.ErrRestarted // The ids may name other messages by now.
+	}
 	spans := make([]wal.Span, len(deliveries))
 	var index, term uint64
 	for i, d := range deliveries {
@@ -57,7 +65,7 @@ func (h *Host) load(ctx context.Context, q ids.Queue, sender ids.Sender, deliver
 			wanted[i] = spans[at]
 		}
 		copies, heard := h.fetch(ctx, q, term, wanted)
-		if err := (link{h}).Ended(q, sender); err != nil {
+		if err := (link{h}).Ended(id); err != nil {
 			return nil, err
 		}
 		if local && held {
@@ -123,13 +131,12 @@ func (h *Host) fetch(ctx context.Context, id ids.Queue, term uint64, spans []wal
 		if len(wanted) == 0 {
 			break
 		}
-		request := &queuepb.Fetch{Term: term}
-		for _, at := range wanted {
-			request.Starts = append(request.Starts, uint64(queue.MessageAt(spans[at].Index, spans[at].Offset)))
-			request.Lengths = append(request.Lengths, spans[at].Length)
+		asked := make([]wal.Span, len(wanted))
+		for i, at := range wanted {
+			asked[i] = spans[at]
 		}
-		reply, blobs, err := h.requestBulk(ctx, id, source, &queuepb.Envelope{Body: &queuepb.Envelope_Fetch{Fetch: request}})
-		if err != nil || !reply.Ok || len(blobs) != len(wanted) {
+		blobs, err := h.fetchFrom(ctx, id, source, &queuepb.Fetch{Term: term}, asked)
+		if err != nil {
 			continue
 		}
 		heard = append(heard, source)
@@ -143,6 +150,19 @@ func (h *Host) fetch(ctx context.Context, id ids.Queue, term uint64, spans []wal
 	return copies, heard
 }
 
+// fetchFrom returns one blob for each span, which is empty if the source lacks it.
+func (h *Host) fetchFrom(ctx context.Context, id ids.Queue, source topology.Replica, request *queuepb.Fetch, spans []wal.Span) ([][]byte, error) {
+	for _, span := range spans {
+		request.Starts = append(request.Starts, uint64(queue.MessageAt(span.Index, span.Offset)))
+		request.Lengths = append(request.Lengths, span.Length)
+	}
+	reply, blobs, err := h.requestBulk(ctx, id, source, &queuepb.Envelope{Body: &queuepb.Envelope_Fetch{Fetch: request}})
+	if err == nil && (!reply.Ok || len(blobs) != len(spans)) {
+		err = errBehind
+	}
+	return blobs, err
+}
+
 func (r *replica) serveFetch(f *queuepb.Fetch) (*queuepb.Reply, [][]byte, error) {
 	spans := make([]wal.Span, min(len(f.Starts), len(f.Lengths)))
 	var index uint64
@@ -151,10 +171,18 @@ func (r *replica) serveFetch(f *queuepb.Fetch) (*queuepb.Reply, [][]byte, error)
 		spans[i] = wal.Span{Index: start.Index(), Offset: start.Offset(), Length: f.Lengths[i]}
 		index = max(index, start.Index())
 	}
-	if !r.holds(index, f.Term) {
+	if !f.Remnant && !r.holds(index, f.Term) {
 		return &queuepb.Reply{}, nil, nil
 	}
 	blobs, err := r.log().Read(spans)
+	if last, lastTerm := r.log().Last(); f.Remnant && lastTerm < f.Term {
+		snapshot, _, _ := r.log().SnapshotInfo()
+		for i, span := range spans {
+			if snapshot < span.Index && span.Index <= last {
+				blobs[i] = nil // The entry may be of another history.
+			}
+		}
+	}
 	return &queuepb.Reply{Ok: true}, blobs, err
 }
 

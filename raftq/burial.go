@@ -60,7 +60,7 @@ func (s *supervisor) bury() {
 func (h *Host) countVanished() {
 	for stone := range h.table.Tombstones() {
 		if tell := h.deletions.Load(); tell != nil && stone.Counter == h.self {
-			(*tell)(&topology.Queue{ID: stone.Queue, VHost: stone.VHost, Name: stone.Name}, salvage(h.log.Group(stone.Queue)).Counts())
+			(*tell)(&topology.Queue{ID: stone.Queue, VHost: stone.VHost, Name: stone.Name}, salvage(h.log.Group(stone.Queue)).machine.Counts())
 		}
 	}
 }
@@ -68,7 +68,7 @@ func (h *Host) countVanished() {
 // reportStrays names data that no queue and no tombstone accounts for. Silence is no reason to delete it.
 func (h *Host) reportStrays() {
 	for _, id := range h.log.Groups() {
-		if _, buried := h.table.Tombstone(id); id != trustGroup && !buried && h.table.QueueByID(id) == nil {
+		if _, buried := h.table.Tombstone(id); id < witnessGroup && !buried && h.table.QueueByID(id) == nil {
 			h.logger.Warn("the log holds a queue that the routing table does not mention; keeping it", h.describe(id))
 		}
 	}

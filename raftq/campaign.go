@@ -14,7 +14,10 @@ import (
 // campaignTimeout ends a campaign whose voters neither answer nor lose their links.
 const campaignTimeout = 2 * time.Second
 
-var errLeaving = errors.New("this node is stopping")
+var (
+	errLeaving = errors.New("this node is stopping")
+	errRefound = errors.New("only a person may let a queue go on without confirmed messages")
+)
 
 // ballot counts the votes that a campaign did not get. Raft counts only the others.
 type ballot struct {
@@ -90,13 +93,10 @@ func (r *replica) serveCampaign(c *queuepb.Campaign) (*queuepb.Reply, error) {
 	if r.host.leaving.Load() {
 		return nil, errLeaving
 	}
-	term := c.Term
 	if c.Refound {
-		var err error
-		if term, err = r.refound(term); err != nil {
-			return nil, err
-		}
+		return nil, errRefound
 	}
+	term := c.Term
 	return r.whileAwake(func(g *group) (*queuepb.Reply, error) {
 		if reign := g.leads(); reign != nil && reign.term >= term {
 			return &queuepb.Reply{Ok: true}, nil

@@ -35,6 +35,7 @@ func (r *reign) applied() []report {
 		}
 	} else {
 		r.established = true
+		r.group.owed.Store(0)
 		reports = r.announce()
 		r.host.agenda.add([]ids.Queue{r.group.id}, false)
 	}
@@ -47,14 +48,6 @@ func (r *reign) applied() []report {
 
 // announce tells every sender who leads now, and all that it may have missed.
 func (r *reign) announce() []report {
-	if r.group.refounded.Swap(false) {
-		// A node that only consumes never asks, and this copy may not know of it.
-		for _, member := range r.host.table.Members() {
-			if _, asked := r.told[member.ID]; member.Live && !asked {
-				r.told[member.ID] = told{incarnation: member.Incarnation}
-			}
-		}
-	}
 	var reports []report
 	for node, asked := range r.told {
 		if _, known := r.progress(ids.Sender{Node: node, Incarnation: asked.incarnation}); !known {
@@ -83,7 +76,8 @@ func (r *reign) reportTo(p machine.Progress) report {
 	}
 	r.told[node] = told{p.Sender.Incarnation, p.LastEvent}
 	due := report{to: node, events: &queuepb.Events{
-		Incarnation: uint64(p.Sender.Incarnation), Term: r.term, Applied: p.Applied, After: after, Last: p.LastEvent,
+		Incarnation: uint64(p.Sender.Incarnation), Epoch: uint64(r.group.declared.Epoch),
+		Term: r.term, Applied: p.Applied, After: after, Last: p.LastEvent,
 	}}
 	if after < p.LastEvent {
 		due.blob = r.group.machine.AppendEvents(nil, node, after)

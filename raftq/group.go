@@ -29,11 +29,11 @@ var quietLogger = hclog.NewNullLogger()
 // group is a replica's running Raft, from waking to stopping.
 type group struct {
 	*replica
-	raft  *raft.Raft
-	store *raftstore.Store
-	rpcs  chan raft.RPC
-	ctx   context.Context // ends when the group begins to stop
-	halt  context.CancelFunc
+	raft   *raft.Raft
+	store  *raftstore.Store
+	rpcs   chan raft.RPC
+	ctx    context.Context // ends when the group begins to stop
+	cancel context.CancelFunc
 
 	reign  atomic.Pointer[reign]
 	ballot atomic.Pointer[ballot]
@@ -48,8 +48,9 @@ type group struct {
 // startGroup is called with the replica's life held.
 func startGroup(r *replica) (*group, error) {
 	g := &group{replica: r, rpcs: make(chan raft.RPC)}
-	g.ctx, g.halt = context.WithCancel(r.ctx)
-	g.heard.mark()
+	g.ctx, g.cancel = context.WithCancel(r.ctx)
+	g.heard.begin()
+	r.woke.Store(true)
 	g.store = raftstore.New(raftstore.Options{
 		Log: r.host.log, Group: r.log(), Volatile: r.volatile, Stopped: g.ctx.Done(),
 		Alone: g.alone, Snapshot: r.snapshotMeta, Appended: r.progress.fire, Earlier: r.written,
@@ -61,12 +62,12 @@ func startGroup(r *replica) (*group, error) {
 		NoSnapshotRestoreOnStart: true, NoLegacyTelemetry: true, PreVoteDisabled: true,
 	}
 	if err := g.checkConfigurations(); err != nil {
-		g.halt()
+		g.cancel()
 		return nil, err
 	}
 	var err error
 	if g.raft, err = raft.NewRaft(config, applier{g}, g.store, g.store, g.store, transport{g}); err != nil {
-		g.halt()
+		g.cancel()
 		return nil, fmt.Errorf("starting the queue's group: %w", err)
 	}
 	g.raft.RegisterObserver(raft.NewObserver(nil, false, g.observe))
@@ -101,7 +102,7 @@ func (g *group) observe(o *raft.Observation) bool {
 }
 
 func (g *group) shutDown() {
-	g.halt()
+	g.cancel()
 	_ = g.raft.Shutdown().Error() // It only waits, and never fails.
 	if old := g.reign.Swap(nil); old != nil {
 		old.end()

@@ -1,6 +1,7 @@
 package raftq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -17,7 +18,6 @@ import (
 	"github.com/trefoil-mq/trefoil/raftq/internal/session"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 	"github.com/trefoil-mq/trefoil/routing"
-	"github.com/trefoil-mq/trefoil/rpc"
 )
 
 // Config is what Open needs.
@@ -27,7 +27,7 @@ type Config struct {
 	FS    vfs.FS
 	Dir   string
 	Table *routing.Table
-	Mesh  *rpc.Mesh
+	Mesh  Mesh
 	// Now is the wall clock. Nil is time.Now.
 	Now    func() time.Time
 	Logger *slog.Logger
@@ -37,6 +37,22 @@ type Config struct {
 	OnSync func(time.Duration)
 	// OnFull is told when the log begins and ceases to live on its reserve. It may be nil.
 	OnFull func(bool)
+
+	// Tests lower these, to reach snapshots and compaction with few messages. Zero is the default.
+	segmentBytes  int64
+	snapshotAfter int
+}
+
+// Mesh is what queues need of the links between nodes. Package rpc documents the methods.
+type Mesh interface {
+	Handle(peer.Topic, peer.Handler)
+	Respond(peer.Topic, peer.Responder)
+	Watch(func(node ids.Node, up bool))
+	Send(ids.Node, peer.Topic, peer.Message) bool
+	Call(context.Context, ids.Node, peer.Topic, peer.Message) (peer.Message, error)
+	Reachable(ids.Node) bool
+	Peers() []ids.Node
+	Disk(ids.Node) peer.Disk
 }
 
 // Cluster is what queues need from the node's membership.
@@ -44,26 +60,33 @@ type Cluster interface {
 	Sender() ids.Sender
 	Leased() bool
 	Watch(func())
+	// Resign ends an incarnation of this node at once, if it is live. The node then begins another.
+	Resign(ids.Incarnation)
 	Submit(context.Context, topology.Change) (topology.Result, error)
 }
 
 // Host holds a node's replicas and its sessions with all queues.
 type Host struct {
-	self    ids.Node
-	table   *routing.Table
-	mesh    *rpc.Mesh
-	now     func() time.Time
-	logger  *slog.Logger
-	log     *wal.Log
-	cluster Cluster
+	self          ids.Node
+	table         *routing.Table
+	mesh          Mesh
+	now           func() time.Time
+	logger        *slog.Logger
+	log           *wal.Log
+	cluster       Cluster
+	opened        moment
+	snapshotAfter int // bytes
 
 	sessions    *session.Pool
-	deadLetters atomic.Pointer[func(ids.Queue, ids.Incarnation, []queue.DeadLetter)]
+	deadLetters atomic.Pointer[func(ids.Queue, ids.Incarnation, queue.Session, []queue.DeadLetter)]
 	deletions   atomic.Pointer[func(*topology.Queue, queue.Counts)]
 	calls       calls
 	searches    searches
 	agenda      agenda
 	trust       trust
+	witness     witness
+	undecided   undecided
+	compared    comparisons
 	totals      totals
 	// active is set once the node has a current table and knows which of its copies it can trust.
 	active atomic.Bool
@@ -92,13 +115,16 @@ func Open(config Config) (*Host, error) {
 	var err error
 	h.log, err = wal.Open(wal.Options{
 		FS: config.FS, Dir: config.Dir, Logger: h.logger, OnFailure: config.OnFailure, OnSync: config.OnSync, OnFull: config.OnFull,
+		SegmentBytes: config.segmentBytes,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("opening the queue log: %w", err)
 	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.sessions = session.NewPool(link{h})
-	h.searches.init()
+	h.opened.begin()
+	h.snapshotAfter = cmp.Or(config.snapshotAfter, snapshotAfterBytes)
+	h.witness.open(h.log)
 	h.agenda.init()
 	h.mesh.Handle(peer.Queues, h.receive)
 	h.mesh.Respond(peer.Queues, h.respond)
@@ -122,7 +148,7 @@ func (h *Host) Session(q ids.Queue, as ids.Incarnation) queue.Session {
 
 // OnDeadLetters sets who forwards the dead letters that queues hand to this node. It must not
 // block or keep the slice.
-func (h *Host) OnDeadLetters(forward func(ids.Queue, ids.Incarnation, []queue.DeadLetter)) {
+func (h *Host) OnDeadLetters(forward func(ids.Queue, ids.Incarnation, queue.Session, []queue.DeadLetter)) {
 	h.deadLetters.Store(&forward)
 }
 
@@ -134,6 +160,7 @@ func (h *Host) Close() error {
 	for r := range h.allReplicas() {
 		r.close()
 	}
+	_, _ = h.witness.store() // A failure is the log's.
 	return h.log.Close()
 }
 
@@ -171,8 +198,10 @@ func (h *Host) membershipChanged() {
 
 func (h *Host) linkChanged(node ids.Node, up bool) {
 	if up {
+		h.testify(node)
 		h.agenda.greet(node)
 	} else {
+		h.compared.byNode.Delete(node)
 		h.calls.failAll(node)
 		for s := range h.sessions.All() {
 			s.LeaderLost(node)

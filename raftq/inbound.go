@@ -85,6 +85,10 @@ func (g *group) append(from ids.Node, a *queuepb.Append, blobs [][]byte) (*queue
 		g.leader.Store(uint64(from))
 		g.followed.Store(a.Term)
 		g.lacks.Store(a.CommitIndex - min(a.CommitIndex, response.LastLog+uint64(len(blobs))))
+		// A log that ends in the leader's term, and has what that knows for committed, lacks nothing confirmed.
+		if last, term := g.last(); response.Success && term == a.Term && last >= a.CommitIndex {
+			g.owed.Store(0)
+		}
 		g.changed.fire()
 	}
 	return &queuepb.Reply{Ok: response.Success, Term: response.Term, LastIndex: response.LastLog}, nil

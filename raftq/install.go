@@ -12,6 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 )
 
@@ -60,6 +61,7 @@ func (r *replica) serveInstall(ctx context.Context, from ids.Node, offer *queuep
 		return nil, errNoReplica
 	}
 	r.stop(false)
+	r.woke.Store(true)
 	if !r.filled() {
 		if err := r.dropRemnant(); err != nil {
 			return nil, err
@@ -104,6 +106,7 @@ func (r *replica) dropRemnant() error {
 func (r *replica) install(ctx context.Context, leader topology.Replica, offer *queuepb.Install, state []byte) error {
 	m, err := restore(state)
 	if err != nil {
+		r.halt(err)
 		return fmt.Errorf("reading the offered snapshot: %w", err)
 	}
 	if err := r.log().ForgetSpans(); err != nil { // Those of a transfer that a crash cut short.
@@ -123,19 +126,26 @@ func (r *replica) install(ctx context.Context, leader topology.Replica, offer *q
 		}
 	}
 	note := r.noteOf(m, raft.DecodeConfiguration(offer.Configuration), offer.ConfigurationIndex)
+	if err := r.replaceCopy(m, state, live, offer.LastIndex, offer.LastTerm, note); err != nil {
+		return err
+	}
+	r.host.totals.snapshotsInstalled.Add(1)
+	return nil
+}
+
+// replaceCopy makes a snapshot all that the replica has. The caller holds life, and the group is stopped.
+func (r *replica) replaceCopy(m *machine.Machine, state []byte, live []wal.Span, index, term uint64, note *queuepb.Note) (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.written, err = r.log().SaveSnapshot(wal.Snapshot{
-		Index: offer.LastIndex, Term: offer.LastTerm, Note: marshal(note), State: state, Live: live,
-		KeepFrom: offer.LastIndex + 1, DiscardEntries: true,
+		Index: index, Term: term, Note: marshal(note), State: state, Live: live, KeepFrom: index + 1, DiscardEntries: true,
 	})
 	if err != nil {
 		return err
 	}
-	r.adopt(m, offer.LastIndex, offer.LastTerm, note)
+	r.adopt(m, index, term, note)
 	r.snapshotBytes = len(state)
 	r.note.Store(note)
-	r.host.totals.snapshotsInstalled.Add(1)
 	r.progress.fire()
 	return nil
 }

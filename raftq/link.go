@@ -8,44 +8,54 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/queue"
-	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/raftq/internal/session"
 )
 
 // link is the host as its sessions see it.
 type link struct{ host *Host }
 
-func (l link) Ended(q ids.Queue, sender ids.Sender) error {
+func (l link) Epoch(id ids.Queue) ids.Version {
+	if q := l.host.table.QueueByID(id); q != nil {
+		return q.Epoch
+	}
+	return 0
+}
+
+func (l link) Ended(id session.ID) error {
 	h := l.host
-	switch {
-	case sender.Incarnation == 0 || sender != h.cluster.Sender():
+	switch q := h.table.QueueByID(id.Queue); {
+	case id.Sender.Incarnation == 0 || id.Sender != h.cluster.Sender():
 		return queue.ErrIncarnationEnded
-	case h.deleted(q):
+	case h.deleted(id.Queue):
 		return queue.ErrGone
+	case q != nil && q.Epoch != id.Epoch:
+		return queue.ErrRestarted
+	case q != nil && h.undecided.has(q):
+		return queue.ErrUndecided
 	}
 	return nil
 }
 
-func (l link) Send(q ids.Queue, leader ids.Node, commands session.Commands) bool {
-	return l.host.send(leader, &queuepb.Envelope{Queue: uint64(q), Body: &queuepb.Envelope_Commands{Commands: &queuepb.Commands{
-		Incarnation: uint64(commands.Sender.Incarnation), Resume: commands.Resume, EventsSeen: commands.EventsSeen,
-		Format: uint32(l.host.table.Format()),
+func (l link) Send(id session.ID, leader ids.Node, commands session.Commands) bool {
+	return l.host.send(leader, &queuepb.Envelope{Queue: uint64(id.Queue), Body: &queuepb.Envelope_Commands{Commands: &queuepb.Commands{
+		Incarnation: uint64(id.Sender.Incarnation), Epoch: uint64(id.Epoch), Format: uint32(l.host.table.Format()),
+		Resume: commands.Resume, EventsSeen: commands.EventsSeen,
 	}}}, commands.Batches...)
 }
 
 func (l link) Locate(q ids.Queue) { l.host.search(q, forClient) }
 
-func (l link) Load(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery) ([][]byte, error) {
-	return l.host.load(ctx, q, sender, deliveries, true)
+func (l link) Load(ctx context.Context, id session.ID, deliveries []queue.Delivery) ([][]byte, error) {
+	return l.host.load(ctx, id, deliveries, true)
 }
 
-func (l link) Peek(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery) ([][]byte, error) {
-	return l.host.load(ctx, q, sender, deliveries, false)
+func (l link) Peek(ctx context.Context, id session.ID, deliveries []queue.Delivery) ([][]byte, error) {
+	return l.host.load(ctx, id, deliveries, false)
 }
 
-func (l link) DeadLetters(q ids.Queue, as ids.Incarnation, letters []queue.DeadLetter) {
+func (l link) DeadLetters(s *session.Session, letters []queue.DeadLetter) {
 	if forward := l.host.deadLetters.Load(); forward != nil {
-		(*forward)(q, as, letters)
+		(*forward)(s.ID().Queue, s.ID().Sender.Incarnation, s, letters)
 	}
 }
 
@@ -66,7 +76,8 @@ func (h *Host) takeCommands(from ids.Node, q ids.Queue, commands *queuepb.Comman
 	sender := ids.Sender{Node: from, Incarnation: ids.Incarnation(commands.Incarnation)}
 	reign := h.reignOf(q)
 	// A table older than the sender may lack a cold start, which has to come before its commands.
-	if reign == nil || h.table.Version() < ids.Version(sender.Incarnation) || !reign.accept(sender, format.Level(commands.Format), batches) {
+	if reign == nil || h.table.Version() < ids.Version(sender.Incarnation) || reign.group.declared.Epoch != ids.Version(commands.Epoch) ||
+		!reign.accept(sender, format.Level(commands.Format), batches) {
 		h.redirect(from, q)
 	} else if commands.Resume {
 		reign.resume(sender, commands.EventsSeen)
@@ -90,6 +101,13 @@ func (h *Host) takeEvents(from ids.Node, q ids.Queue, e *queuepb.Events, blobs [
 	// A queue speaks first when it hands its dead letters to its leader's node.
 	sender := ids.Sender{Node: h.self, Incarnation: ids.Incarnation(e.Incarnation)}
 	s := h.sessions.Session(q, sender)
+	if s.ID().Epoch != ids.Version(e.Epoch) {
+		return
+	}
+	if declared := h.table.QueueByID(q); declared != nil && h.undecided.has(declared) {
+		h.undecided.add(declared, sender.Incarnation)
+		h.search(q, inBackground) // It may have a leader after all.
+	}
 	events := session.Events{Leader: from, Term: e.Term, Applied: e.Applied, After: e.After, Last: e.Last}
 	if len(blobs) > 0 {
 		events.Encoded = blobs[0]
@@ -101,6 +119,6 @@ func (h *Host) takeEvents(from ids.Node, q ids.Queue, e *queuepb.Events, blobs [
 		} else {
 			h.logger.Error("a queue's events are unreadable; closing all clients", h.describe(q), "error", err)
 		}
-		h.tasks.start(func() { h.submit(h.ctx, topology.EndIncarnation{Sender: sender}) })
+		h.tasks.start(func() { h.cluster.Resign(sender.Incarnation) })
 	}
 }

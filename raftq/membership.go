@@ -80,6 +80,7 @@ func (r *reign) reconcile() {
 		if !stepped || !g.progress.await(r.ctx, stepWait, func() bool { return !g.committed(current) }) {
 			return
 		}
+		r.nudge()
 	}
 }
 

@@ -31,6 +31,7 @@ func (h *Host) send(to ids.Node, e *queuepb.Envelope, blobs ...[]byte) bool {
 		h.dispatch(to, e, blobs)
 		return true
 	}
+	e.Run, e.Position = h.witness.run, uint64(h.log.Synced())
 	return h.mesh.Send(to, peer.Queues, peer.Message{Head: marshal(e), Blobs: blobs})
 }
 
@@ -40,6 +41,7 @@ func (h *Host) receive(from ids.Node, message peer.Message) {
 		h.logger.Warn("a peer sent an unreadable message", "peer", from, "error", err)
 		return
 	}
+	h.witness.saw(from, e.Run, e.Position)
 	h.dispatch(from, e, message.Blobs)
 }
 
@@ -56,7 +58,9 @@ func (h *Host) dispatch(from ids.Node, e *queuepb.Envelope, blobs [][]byte) {
 	case *queuepb.Envelope_Reply:
 		h.calls.finish(e.Call, body.Reply)
 	case *queuepb.Envelope_Positions:
-		h.tasks.start(func() { h.comparePositions(body.Positions) })
+		h.takePositions(from, body.Positions)
+	case *queuepb.Envelope_Testimony:
+		h.takeTestimony(from, body.Testimony)
 	default:
 		h.tasks.start(func() { h.answer(from, e, blobs) })
 	}
@@ -107,6 +111,8 @@ func (h *Host) respond(ctx context.Context, from ids.Node, request peer.Message)
 	switch body := e.Body.(type) {
 	case *queuepb.Envelope_Fetch:
 		reply, blobs, err = r.serveFetch(body.Fetch)
+	case *queuepb.Envelope_Examine:
+		reply, err = r.serveExamine(ctx)
 	case *queuepb.Envelope_Install:
 		reply, err = r.serveInstall(ctx, from, body.Install, request.Blobs)
 	default:

@@ -57,6 +57,7 @@ type reign struct {
 	paused     bool // it proposes nothing while it hands over
 	items      [][]byte
 	itemBytes  int
+	spread     bool // see replicated
 	tickDue    bool // an entry is wanted even with no items
 	inFlight   int
 	configured ids.Version
@@ -77,8 +78,8 @@ func newReign(g *group, term uint64) *reign {
 		told: map[ids.Node]told{}, runs: map[ids.Node]run{}, matches: map[topology.Replica]uint64{},
 	}
 	r.ctx, r.stop = context.WithCancel(g.ctx)
-	r.used.mark()
-	r.born.mark()
+	r.used.begin()
+	r.born.begin()
 	g.leader.Store(uint64(g.host.self))
 	g.host.totals.elections.Add(1)
 	g.host.tasks.start(r.tick)
@@ -148,11 +149,28 @@ func (r *reign) committed(entries int) {
 // propose is called with mu held, which keeps entries in order. Raft's queue has room for them.
 // Nobody waits for Raft's verdict: the applier sees each commit, and any failure ends the reign.
 func (r *reign) propose() {
-	for (r.tickDue || len(r.items) > 0) && r.hasRoom() && !r.ended && !r.paused {
+	for (r.tickDue || len(r.items) > 0 && r.replicated()) && r.hasRoom() && !r.ended && !r.paused {
 		r.inFlight++
 		r.stopwatch.proposed(r.inFlight)
 		r.group.raft.ApplyLog(raft.Log{Data: r.nextEntry()}, 0)
 	}
+}
+
+// replicated is false while a rebuilt queue has votes on too few of its replicas, so that a commit
+// would not mean a majority of them. Commands wait meanwhile. The caller holds mu.
+func (r *reign) replicated() bool {
+	if g := r.group; !r.spread {
+		q := r.host.table.QueueByID(g.id)
+		r.spread = q == nil || g.since != q.Epoch || 2*len(votersOf(g.latest())) > len(r.host.kept(q))
+	}
+	return r.spread
+}
+
+// nudge proposes what has waited for replicated.
+func (r *reign) nudge() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.propose()
 }
 
 func (r *reign) hasRoom() bool {
@@ -166,7 +184,7 @@ func (r *reign) nextEntry() []byte {
 		r.configured, configure = q.Configured, machine.AppendConfigure(nil, q.Configured, q.Behaviour.Settings)
 	}
 	n := 0
-	for size := machine.HeaderSize + len(configure); n < len(r.items) && size < maxEntryBytes; n++ {
+	for size := machine.HeaderSize + len(configure); n < len(r.items) && r.replicated() && size < maxEntryBytes; n++ {
 		size += len(r.items[n])
 		r.itemBytes -= len(r.items[n])
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/latch"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 )
@@ -52,23 +53,29 @@ type replica struct {
 	leader  atomic.Uint64 // the node that last led, as far as this replica knows
 	applied atomic.Uint64 // written under mu
 	lacks   atomic.Uint64 // committed entries that were still to come after the latest append
+	// owed is the end of a peer's log, as of their meeting, until this one is known to have caught up.
+	owed atomic.Uint64
 	// stoppedAt is when the group last stopped here, or the replica was made, in Unix milliseconds.
 	stoppedAt atomic.Int64
 	// progress fires when entries have been appended or applied.
 	progress signal
 	// condemned is set once the replica has failed to read its own data.
 	condemned atomic.Bool
-	// refounded is set from a refounding until the next reign has told every node.
-	refounded atomic.Bool
+	// halted is why it has stopped at data that it cannot apply, if it has.
+	halted atomic.Pointer[string]
+	// woke is set once it may have voted or taken an entry in this process.
+	woke atomic.Bool
 	// chore is set while the supervisor has slow work under way on the replica.
 	chore atomic.Bool
-	rest  rest // the supervisor's own
+	// These are the supervisor's own.
+	rest    rest
+	retired bool
 
 	// life is held to wake the replica, to stop it and to replace its copy. It is taken before mu.
-	life    sync.Mutex
+	life    latch.Latch
 	written wal.Ticket // by groups that have stopped
 	// electing is held during a campaign, so that a probe reports its outcome.
-	electing sync.Mutex
+	electing latch.Latch
 
 	mu                 sync.Mutex
 	machine            *machine.Machine // nil until it is needed
@@ -245,7 +252,7 @@ func (r *replica) adopt(m *machine.Machine, index, term uint64, note *queuepb.No
 
 // stop shuts the group down, if it is running. The caller holds life.
 //
-// It always leaves a snapshot at the last applied entry, because that is where Raft will begin again.
+// Unless it has halted, it leaves a snapshot at the last applied entry, because that is where Raft will begin again.
 func (r *replica) stop(asleep bool) {
 	g := r.awake.Load()
 	if g == nil {
@@ -254,7 +261,9 @@ func (r *replica) stop(asleep bool) {
 	g.shutDown()
 	r.written = g.store.Written()
 	r.mu.Lock()
-	r.snapshot(r.applied.Load()+1, asleep)
+	if r.halted.Load() == nil {
+		r.snapshot(r.applied.Load()+1, asleep)
+	}
 	r.machine.Trim()
 	r.mu.Unlock()
 	r.stoppedAt.Store(r.host.now().UnixMilli())

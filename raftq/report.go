@@ -55,20 +55,33 @@ func (h *Host) Reports() []queue.Report {
 	for r := range h.allReplicas() {
 		reports = append(reports, r.report())
 	}
+	for _, id := range h.undecided.list() {
+		if report, ok := h.Report(id); ok && h.existing(id) == nil {
+			reports = append(reports, report)
+		}
+	}
 	return reports
 }
 
-// Report describes this node's replica of a queue, if it has one.
+// Report describes this node's replica of a queue, if it has one or knows the queue to be undecided.
 func (h *Host) Report(q ids.Queue) (queue.Report, bool) {
 	if r := h.existing(q); r != nil {
 		return r.report(), true
 	}
-	return queue.Report{}, false
+	return queue.Report{Queue: q, Undecided: true}, h.isUndecided(q)
+}
+
+func (h *Host) isUndecided(id ids.Queue) bool {
+	q := h.table.QueueByID(id)
+	return q != nil && h.undecided.has(q)
 }
 
 func (r *replica) report() queue.Report {
 	report := queue.Report{Queue: r.id, Asleep: r.awake.Load() == nil, Leader: ids.Node(r.leader.Load())}
-	report.AsleepSince = r.stoppedAt.Load()
+	report.AsleepSince, report.Undecided = r.stoppedAt.Load(), r.host.isUndecided(r.id)
+	if cause := r.halted.Load(); cause != nil {
+		report.Halted = *cause
+	}
 	report.LastIndex, report.Term = r.last()
 	report.SnapshotIndex, _, _ = r.stored.Load().SnapshotInfo()
 	if reign := r.reign(); reign != nil {
@@ -124,7 +137,17 @@ func (h *Host) Replicated() error {
 func (h *Host) upToDate(q *topology.Queue) bool {
 	r := h.place(q.ID)
 	if since, _ := h.placed(q); r == nil || r.since != since || !r.filled() || r.condemned.Load() ||
-		r.lacks.Load() > caughtUp || h.searches.underWay(q.ID) {
+		r.ctx.Err() != nil || r.lacks.Load() > caughtUp || h.searches.underWay(q.ID) {
+		return false
+	}
+	// A sleeping copy cannot know what it has missed until it has been held against the others.
+	unheard := func(p topology.Replica) bool {
+		return p.Node != h.self && (h.isLive(p.Node) || h.reaches(p)) && !h.compared.done(p.Node)
+	}
+	if slices.ContainsFunc(q.Replicas, unheard) {
+		return false
+	}
+	if last, _ := r.last(); last < r.owed.Load() {
 		return false
 	}
 	var configuration raft.Configuration

@@ -18,6 +18,9 @@ const (
 
 // review starts whatever the replica needs. It runs on the supervisor's goroutine.
 func (r *replica) review(q *topology.Queue) {
+	if r.ctx.Err() != nil {
+		return // It has halted, or is being replaced.
+	}
 	g := r.awake.Load()
 	if g == nil {
 		if r.mustWake(q) {
@@ -36,7 +39,7 @@ func (r *replica) review(q *topology.Queue) {
 // forsaken reports whether a follower has reason to doubt that there is a leader.
 func (g *group) forsaken() bool {
 	leader := g.following()
-	if leader == 0 {
+	if leader == 0 || !majority(votersOf(g.latest()), g.remains) {
 		return g.heard.age() > leaderlessWait
 	}
 	return !g.host.mesh.Reachable(leader) || g.heard.age() > silentLeaderWait
@@ -45,7 +48,7 @@ func (g *group) forsaken() bool {
 func (r *reign) review(q *topology.Queue) {
 	g, h := r.group, r.host
 	if !majority(votersOf(g.latest()), g.remains) {
-		h.search(g.id, inBackground) // Nothing can commit again until a search refounds the group.
+		h.search(g.id, inBackground) // Nothing can commit again until the queue is restarted.
 		return
 	}
 	g.mu.Lock()
@@ -68,6 +71,7 @@ func (r *reign) review(q *topology.Queue) {
 	if g.leads() == nil {
 		return // Without a majority, anything proposed would only pile up.
 	}
+	r.nudge()
 	if behind {
 		r.add(endings...)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -13,8 +12,6 @@ import (
 )
 
 const (
-	// maxBackgroundSearches bounds the searches that probe at once with no client waiting for them.
-	maxBackgroundSearches = 32
 	// probeTimeout gives up on a replica whose link is up but that does not answer.
 	probeTimeout = 3 * time.Second
 	// stragglerWait is how long a probe waits for the last replicas once a majority has answered.
@@ -23,75 +20,34 @@ const (
 	campaignsPerCandidate = 3
 )
 
-type urgency bool
-
-const (
-	forClient    urgency = true
-	inBackground urgency = false
-)
-
-// searches are the queues for which this node is finding a leader, or having one elected.
-type searches struct {
-	slots chan struct{}
-
-	mu     sync.Mutex
-	urgent map[ids.Queue]chan struct{} // closed once a client waits
-}
-
-func (s *searches) init() {
-	s.slots, s.urgent = make(chan struct{}, maxBackgroundSearches), map[ids.Queue]chan struct{}{}
-}
-
-func (s *searches) underWay(q ids.Queue) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.urgent[q] != nil
-}
-
 // search makes sure that the queue gets a leader, and tells this node's session who it is.
 func (h *Host) search(q ids.Queue, how urgency) {
-	s := &h.searches
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	urgent, underWay := s.urgent[q]
-	if !underWay {
-		urgent = make(chan struct{})
-		s.urgent[q] = urgent
-		h.tasks.start(func() { h.runSearch(q, urgent) })
-	}
-	if how == forClient {
-		select {
-		case <-urgent:
-		default:
-			close(urgent)
-		}
+	if s := h.searches.begin(q, how); s != nil {
+		h.tasks.start(func() { h.runSearch(q, s) })
 	}
 }
 
-func (h *Host) runSearch(q ids.Queue, urgent <-chan struct{}) {
-	s := &h.searches
+func (h *Host) runSearch(q ids.Queue, s *search) {
 	election := election{host: h}
 	var leader ids.Node
-	for pause := (backoff{}); !h.deleted(q); {
+	for pause, over := (backoff{}), false; ; {
 		news := h.news.next()
-		select {
-		case <-urgent:
-			leader = election.attempt(q)
-		case s.slots <- struct{}{}:
-			leader = election.attempt(q)
-			<-s.slots
-		case <-h.ctx.Done():
-		}
-		if leader != 0 || !pause.wait(h.ctx, news) {
+		h.searches.inTurn(h.ctx, s, func() { leader, over = election.attempt(q) })
+		if over || !pause.wait(h.ctx, news) {
 			break
 		}
 	}
-	s.mu.Lock()
-	delete(s.urgent, q)
-	s.mu.Unlock()
+	h.searches.end(q)
 	if session := h.session(q); session != nil && leader != 0 {
 		session.LeaderFound(leader)
 	}
+}
+
+// needsLeader reports whether anyone on this node still has a use for the queue's leader.
+func (h *Host) needsLeader(q *topology.Queue) bool {
+	_, placed := h.placed(q)
+	s := h.session(q.ID)
+	return placed || s != nil && s.Waits() || h.orphaned(q) || h.undecided.has(q)
 }
 
 // standing is one replica's answer to a probe.
@@ -108,40 +64,42 @@ type election struct {
 	lost int // campaigns
 }
 
-// attempt returns the queue's leader, or zero if it should be tried again.
-func (e *election) attempt(id ids.Queue) ids.Node {
+// attempt returns the queue's leader, if it finds one, and whether the search is over.
+func (e *election) attempt(id ids.Queue) (leader ids.Node, over bool) {
 	h := e.host
 	q := h.table.QueueByID(id)
-	if q == nil {
-		return 0
+	if q == nil || !h.active.Load() {
+		return 0, h.deleted(id)
 	}
-	standings := h.probeAll(q)
+	if !h.needsLeader(q) {
+		return 0, true
+	}
+	standings := h.probeAll(h.ctx, q)
 	var term uint64
 	for _, s := range standings {
 		term = max(term, s.Term)
 	}
 	for _, s := range standings {
 		if s.Leading && s.Term == term {
-			return s.Node
+			h.resume(q)
+			return s.Node, true
 		}
 	}
 	// A node that cannot hold its lease is the likelier one to be cut off, and deposes nobody.
 	if followsAbsent(standings) && !h.cluster.Leased() {
-		return 0
+		return 0, false
 	}
-	if candidates := h.candidates(standings); len(candidates) > 0 {
-		candidate := candidates[e.lost/campaignsPerCandidate%len(candidates)]
-		if h.campaign(id, candidate.Replica, &queuepb.Campaign{Term: term}) {
-			return candidate.Node
-		}
+	candidates := h.candidates(standings)
+	if len(candidates) == 0 {
+		return 0, h.recover(q, standings)
+	}
+	candidate := candidates[e.lost/campaignsPerCandidate%len(candidates)]
+	if !h.campaign(id, candidate.Replica, &queuepb.Campaign{Term: term}) {
 		e.lost++
-	} else if h.beyondRepair(q, standings) {
-		best := slices.MaxFunc(standings, func(a, b standing) int { return cmp.Or(compareLogs(a, b), compareBools(a.Filled, b.Filled)) })
-		if h.campaign(id, best.Replica, &queuepb.Campaign{Term: term, Refound: true}) {
-			return best.Node
-		}
+		return 0, false
 	}
-	return 0
+	h.resume(q)
+	return candidate.Node, true
 }
 
 func (h *Host) campaign(q ids.Queue, candidate topology.Replica, c *queuepb.Campaign) bool {
@@ -163,9 +121,10 @@ func (h *Host) probe(ctx context.Context, q ids.Queue, replica topology.Replica)
 	return s
 }
 
-// probeAll returns the answers in the table's order.
-func (h *Host) probeAll(q *topology.Queue) []standing {
-	ctx, cancel := context.WithCancel(h.ctx)
+// probeAll returns the answers in the table's order. It leaves slow replicas out only if the others
+// can do without them.
+func (h *Host) probeAll(ctx context.Context, q *topology.Queue) []standing {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answers := make(chan standing, len(q.Replicas))
 	for _, replica := range q.Replicas {
@@ -179,12 +138,14 @@ func (h *Host) probeAll(q *topology.Queue) []standing {
 			if s.Standing != nil {
 				standings = append(standings, s)
 			}
-			if enough == nil && 2*len(standings) > len(q.Replicas) && !followsAbsent(standings) {
+			if enough == nil && 2*len(standings) > len(q.Replicas) && !followsAbsent(standings) && len(h.candidates(standings)) > 0 {
 				enough = time.After(stragglerWait)
 			}
 		case <-enough:
 			waiting = 0
 		case <-ctx.Done():
+			return nil
+		case <-h.ctx.Done():
 			return nil
 		}
 	}
@@ -201,32 +162,18 @@ func followsAbsent(standings []standing) bool {
 	})
 }
 
-// candidates returns the voters that have a majority to ask, best first.
+// candidates returns the voters that a majority would vote for, best first.
 func (h *Host) candidates(standings []standing) []standing {
-	answered := func(r topology.Replica) bool {
-		return slices.ContainsFunc(standings, func(s standing) bool { return s.Replica == r && s.Filled })
-	}
-	candidates := slices.DeleteFunc(slices.Clone(standings), func(s standing) bool {
-		return !s.Filled || !slices.Contains(s.voters, s.Replica) || !majority(s.voters, answered)
+	candidates := slices.DeleteFunc(slices.Clone(standings), func(c standing) bool {
+		wouldVote := func(r topology.Replica) bool {
+			return slices.ContainsFunc(standings, func(s standing) bool { return s.Replica == r && s.Filled && compareLogs(s, c) <= 0 })
+		}
+		return !c.Filled || !slices.Contains(c.voters, c.Replica) || !majority(c.voters, wouldVote)
 	})
 	slices.SortStableFunc(candidates, func(a, b standing) int {
 		return cmp.Or(compareLogs(b, a), compareBools(h.shouldLead(b.Node), h.shouldLead(a.Node)), cmp.Compare(b.Reach, a.Reach))
 	})
 	return candidates
-}
-
-// beyondRepair reports whether the table has given up a majority of the group's voters for good, by
-// the account of every replica. Only the first replica's node may say so, so that it is said once.
-func (h *Host) beyondRepair(q *topology.Queue, standings []standing) bool {
-	if q.Replicas[0].Node != h.self || len(standings) < len(q.Replicas) {
-		return false
-	}
-	version := h.table.Version()
-	if h.table.QueueByID(q.ID) != q {
-		return false
-	}
-	remains := func(r topology.Replica) bool { return r.Since > version || slices.Contains(q.Replicas, r) }
-	return !slices.ContainsFunc(standings, func(s standing) bool { return s.Filled && majority(s.voters, remains) })
 }
 
 // shouldLead is false for a member that is under maintenance, on its way out, or on a sick disk.

@@ -120,28 +120,3 @@ func (r *replica) setAlarm() {
 		}
 	}
 }
-
-// sendPositions tells a peer where the logs that we share with it end, since either may have missed
-// entries while they were apart.
-func (h *Host) sendPositions(node ids.Node) {
-	positions := new(queuepb.Positions)
-	for r := range h.allReplicas() {
-		q := h.table.QueueByID(r.id)
-		if q != nil && slices.ContainsFunc(q.Replicas, func(p topology.Replica) bool { return p.Node == node }) {
-			last, _ := r.last()
-			positions.Queues, positions.LastIndexes = append(positions.Queues, uint64(r.id)), append(positions.LastIndexes, last)
-		}
-	}
-	h.send(node, &queuepb.Envelope{Body: &queuepb.Envelope_Positions{Positions: positions}})
-}
-
-// comparePositions wakes the sleeping groups in which the two nodes differ.
-func (h *Host) comparePositions(p *queuepb.Positions) {
-	for i := range min(len(p.Queues), len(p.LastIndexes)) {
-		if r := h.existing(ids.Queue(p.Queues[i])); r != nil && r.awake.Load() == nil {
-			if last, _ := r.last(); last != p.LastIndexes[i] {
-				h.search(r.id, inBackground)
-			}
-		}
-	}
-}

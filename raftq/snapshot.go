@@ -26,7 +26,7 @@ const (
 func (r *replica) snapshotDue() bool {
 	index, _, _ := r.log().SnapshotInfo()
 	weight := r.unsnapshotted + int(r.applied.Load()-index)*bytesPerEntry
-	return weight >= max(snapshotAfterBytes, snapshotGrowth*r.snapshotBytes)
+	return weight >= max(r.host.snapshotAfter, snapshotGrowth*r.snapshotBytes)
 }
 
 // takeSnapshot lets the log forget what the running group has applied.
@@ -70,7 +70,7 @@ func (r *replica) snapshot(keepFrom uint64, asleep bool) {
 
 func (r *replica) noteOf(m *machine.Machine, configuration raft.Configuration, configurationIndex uint64) *queuepb.Note {
 	note := &queuepb.Note{
-		Since: uint64(r.since), Configured: uint64(m.Configured()),
+		Since: uint64(r.since), Epoch: uint64(r.declared.Epoch), Configured: uint64(m.Configured()),
 		Configuration: raft.EncodeConfiguration(configuration), ConfigurationIndex: configurationIndex,
 	}
 	if deadline, ok := m.Deadline(); ok {

@@ -105,6 +105,7 @@ func (h *Host) supervise() {
 	h.active.Store(true)
 	h.news.fire()
 	h.agenda.add(nil, true)
+	h.testifyToAll()
 	h.reportStrays()
 	h.tasks.start(h.scrub)
 
@@ -127,6 +128,9 @@ func (h *Host) supervise() {
 }
 
 func (s *supervisor) followAgenda() {
+	if s.witness.fresh.Swap(false) {
+		s.tasks.start(s.weighLateTestimony)
+	}
 	queues, all, peers := s.agenda.take()
 	if all {
 		s.reviewAwake() // They have clients waiting, so they go first.
@@ -150,6 +154,7 @@ func (s *supervisor) followAgenda() {
 
 func (s *supervisor) tick(now time.Time) {
 	s.sessions.Tick(now)
+	_, _ = s.witness.store() // A failure is the log's, which stops the node.
 	s.reviewAwake()
 	for _, q := range s.log.Pinning() {
 		if r := s.existing(q); r != nil {
@@ -176,6 +181,11 @@ func (s *supervisor) reviewAll() {
 	for q := range s.table.Queues() {
 		s.review(q.ID)
 	}
+	for _, id := range s.undecided.list() {
+		if s.deleted(id) {
+			s.undecided.remove(id)
+		}
+	}
 	for r := range s.allReplicas() {
 		if s.table.QueueByID(r.id) == nil {
 			s.review(r.id)
@@ -197,6 +207,9 @@ func (s *supervisor) review(id ids.Queue) {
 	case r != nil && (r.since != since || s.trust.suspects(id, since)):
 		s.retire(r)
 	case !placed:
+		if q != nil && (s.orphaned(q) || s.undecided.has(q)) {
+			s.search(id, inBackground) // No replica here would notice a change.
+		}
 	case s.trust.suspects(id, since):
 		s.reissue(q)
 	default:
@@ -212,9 +225,10 @@ func (s *supervisor) review(id ids.Queue) {
 
 // retire ends a replica that the table no longer has. Its data stays until the table says more.
 func (s *supervisor) retire(r *replica) {
-	if r.ctx.Err() != nil {
+	if r.retired {
 		return
 	}
+	r.retired = true
 	accountable := r.accountable()
 	r.cancel()
 	s.tasks.start(func() {

@@ -104,13 +104,14 @@ func (t *tasks) wait() {
 	t.running.Wait()
 }
 
-// moment is a time on the monotonic clock that can be shared without a lock.
-type moment struct{ sinceStart atomic.Int64 }
-
-var processStart = time.Now()
-
-func (m *moment) mark() { m.sinceStart.Store(int64(time.Since(processStart))) }
-
-func (m *moment) age() time.Duration {
-	return time.Since(processStart) - time.Duration(m.sinceStart.Load())
+// moment is a time on the monotonic clock that can be shared without a lock, once it has begun.
+type moment struct {
+	base  time.Time
+	after atomic.Int64
 }
+
+func (m *moment) begin() { m.base = time.Now() }
+
+func (m *moment) mark() { m.after.Store(int64(time.Since(m.base))) }
+
+func (m *moment) age() time.Duration { return time.Since(m.base) - time.Duration(m.after.Load()) }

@@ -177,7 +177,7 @@ func (s *state) restartQueue(c topology.RestartQueue) (plan, error) {
 		return plan{}, nil
 	}
 	restarted := *q.Load()
-	restarted.Epoch, restarted.Replicas = s.next(), nil
+	restarted.Epoch, restarted.Origin, restarted.Replicas = s.next(), c.Origin, nil
 	for _, node := range c.Nodes {
 		restarted.Replicas = append(restarted.Replicas, topology.Replica{Node: node, Since: s.next()})
 	}

@@ -60,7 +60,7 @@ type Cluster interface {
 // Queues reaches the replicated queues.
 type Queues interface {
 	Session(ids.Queue, ids.Incarnation) queue.Session
-	OnDeadLetters(func(ids.Queue, ids.Incarnation, []queue.DeadLetter))
+	OnDeadLetters(func(ids.Queue, ids.Incarnation, queue.Session, []queue.DeadLetter))
 	OnDeleted(func(*topology.Queue, queue.Counts))
 }
 

@@ -108,6 +108,10 @@ func QueueError(q *topology.Queue, err error) error {
 		return topology.NoQueue(q.VHost, q.Name)
 	case errors.Is(err, queue.ErrIncarnationEnded):
 		return ErrIncarnationEnded
+	case errors.Is(err, queue.ErrUndecided):
+		return amqp.Errorf(amqp.PreconditionFailed, "%s may lack confirmed messages: bring a copy back, or run trefoil accept-loss", describe(q))
+	case errors.Is(err, queue.ErrRestarted):
+		return amqp.Errorf(amqp.PreconditionFailed, "%s has just been rebuilt from its remaining copies: try again", describe(q))
 	case errors.Is(err, queue.ErrExclusiveUse):
 		return amqp.Errorf(amqp.AccessRefused, "%s in exclusive use", describe(q))
 	case errors.Is(err, queue.ErrInUse):

@@ -24,8 +24,9 @@ type courier struct {
 }
 
 type courierKey struct {
-	source ids.Queue
-	as     ids.Incarnation
+	source  ids.Queue
+	as      ids.Incarnation
+	session queue.Session // that holds the letters: a queue that is restarted hands them out anew
 }
 
 // letter is a dead letter and its progress.
@@ -55,13 +56,13 @@ const (
 // Published implements queue.Publisher.
 func (e *errand) Published(_ []uint64, outcome queue.Outcome) { e.outcome <- outcome }
 
-func (b *Broker) takeDeadLetters(source ids.Queue, as ids.Incarnation, letters []queue.DeadLetter) {
+func (b *Broker) takeDeadLetters(source ids.Queue, as ids.Incarnation, session queue.Session, letters []queue.DeadLetter) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.ctx.Err() != nil {
 		return
 	}
-	key := courierKey{source, as}
+	key := courierKey{source, as, session}
 	c := b.couriers[key]
 	if c == nil {
 		c = &courier{broker: b, courierKey: key}
@@ -78,7 +79,7 @@ func (c *courier) run() {
 		err := c.round()
 		c.letters = slices.DeleteFunc(c.letters, func(l *letter) bool { return l.settled })
 		switch {
-		case errors.Is(err, queue.ErrGone), errors.Is(err, queue.ErrIncarnationEnded), c.broker.ctx.Err() != nil:
+		case errors.Is(err, queue.ErrGone), errors.Is(err, queue.ErrIncarnationEnded), errors.Is(err, queue.ErrInterrupted), c.broker.ctx.Err() != nil:
 			c.letters = nil // The source has dropped them, or will hand them to another courier.
 		case len(c.letters) < before:
 			wait = minRetryPause
@@ -115,8 +116,7 @@ func (c *courier) round() error {
 	if source == nil {
 		return queue.ErrGone
 	}
-	session := c.broker.queues.Session(c.source, c.as)
-	payloads, err := session.Load(c.broker.ctx, c.nextDeliveries())
+	payloads, err := c.session.Load(c.broker.ctx, c.nextDeliveries())
 	if err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (c *courier) round() error {
 			return err
 		}
 	}
-	settle(session, sent)
+	settle(c.session, sent)
 	return sendErr
 }
 
@@ -212,7 +212,7 @@ func (c *courier) await(e *errand) error {
 		switch {
 		case outcome == queue.Unknown:
 			return queue.ErrIncarnationEnded
-		case outcome == queue.Refused && !keepsRefused(e.to):
+		case outcome == queue.Interrupted, outcome == queue.Refused && !keepsRefused(e.to):
 			e.letter.retry = true
 		case outcome != queue.Unroutable:
 			e.letter.reached = append(e.letter.reached, e.to.ID)

@@ -133,6 +133,9 @@ func (c *Client) InspectQueue(ctx context.Context, name string) (QueueStatus, er
 func (c *Client) inspect(ctx context.Context, q *topology.Queue) (QueueStatus, error) {
 	return await(ctx, func(done func(QueueStatus, error)) {
 		c.Session(q.ID).Inspect(func(ready, consumers uint64, err error) {
+			if errors.Is(err, queue.ErrInterrupted) {
+				err = nil // An application that declares it at its start must still reach its other queues.
+			}
 			done(QueueStatus{Name: q.Name, Ready: ready, Consumers: consumers}, err)
 		})
 	}, nil)
@@ -158,7 +161,8 @@ func (c *Client) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty
 		return 0, err
 	}
 	ready, err := c.closeQueue(ctx, q.ID, ifUnused, ifEmpty)
-	if err != nil && !errors.Is(err, queue.ErrGone) {
+	// Nobody knows whether an undecided queue is empty, but it has no consumers.
+	if err != nil && !errors.Is(err, queue.ErrGone) && (ifEmpty || !errors.Is(err, queue.ErrUndecided)) {
 		return 0, QueueError(q, err)
 	}
 	_, err = c.submit(ctx, topology.DeleteQueue{ID: q.ID})

@@ -141,6 +141,8 @@ func (r *replay) move(ctx context.Context, listings []queue.Listing) (moved []qu
 			moved, r.Replayed = append(moved, p.id), r.Replayed+1
 		case queue.Unknown:
 			return moved, ErrIncarnationEnded
+		case queue.Interrupted:
+			r.skip(p.id, describe(p.to)+" has lost a majority of its copies")
 		case queue.Unroutable:
 			r.skip(p.id, "no "+describe(p.to))
 		default:

@@ -92,6 +92,7 @@ func (a *API) send(r *request, client *broker.Client, p *broker.Publication) (ro
 }
 
 var publishErrors = map[queue.Outcome]error{
-	queue.Refused: badRequest("Unable to publish message. Check queue limits."),
-	queue.Unknown: unavailable("a queue did not answer, so the message may or may not be stored: check that most of its replicas run"),
+	queue.Refused:     badRequest("Unable to publish message. Check queue limits."),
+	queue.Interrupted: unavailable("a queue has lost a majority of its copies and takes no messages: see trefoil status"),
+	queue.Unknown:     unavailable("a queue did not answer, so the message may or may not be stored: check that most of its replicas run"),
 }

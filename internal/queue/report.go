@@ -13,6 +13,10 @@ type Report struct {
 	// Filled is false for a replica that is still waiting for its copy.
 	Filled bool
 	Asleep bool
+	// Undecided means that the queue may lack confirmed messages, and waits for a person to accept that.
+	Undecided bool
+	// Halted is why the replica has stopped at an entry that it cannot apply, if it has.
+	Halted string
 	// AsleepSince is when a sleeping replica last ran or was opened, in Unix milliseconds.
 	AsleepSince int64
 	// Leader is the node that leads the group, or that led it when it fell asleep. It is zero if unknown.

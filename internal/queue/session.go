@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"fmt"
 )
 
 // Session is one incarnation's ordered, exactly-once conversation with one queue. Commands take
@@ -72,6 +73,8 @@ const (
 	Unroutable
 	// Unknown means that this node's incarnation ended first. The message may have been stored.
 	Unknown
+	// Interrupted means that the queue has lost a majority of its copies. The message may be in those left.
+	Interrupted
 )
 
 // ConsumerID names a consumer within its session.
@@ -88,7 +91,7 @@ type ConsumerOptions struct {
 type Receiver interface {
 	// Deliver must not keep the slice.
 	Deliver(deliveries []Delivery)
-	// Cancelled reports that the queue ended the consumer, with ErrGone or ErrIncarnationEnded.
+	// Cancelled reports that the queue ended the consumer, with ErrGone, ErrIncarnationEnded or ErrInterrupted.
 	Cancelled(cause error)
 }
 
@@ -99,11 +102,18 @@ type Got struct {
 	Ready    uint64 // messages left
 }
 
-// The errors of a session. Any request can fail with the first two.
+// The errors of a session. Any request can fail with the first three.
 var (
 	ErrGone             = errors.New("the queue is closed or deleted")
 	ErrIncarnationEnded = errors.New("this node's incarnation has ended")
+	ErrInterrupted      = errors.New("the queue has lost a majority of its copies")
 	ErrExclusiveUse     = errors.New("the queue is in exclusive use")
 	ErrInUse            = errors.New("the queue has consumers")
 	ErrNotEmpty         = errors.New("the queue has messages")
+)
+
+// The kinds of ErrInterrupted.
+var (
+	ErrUndecided = fmt.Errorf("%w, and waits for a person to accept the loss", ErrInterrupted)
+	ErrRestarted = fmt.Errorf("%w, and has begun again from those left", ErrInterrupted)
 )

@@ -51,12 +51,13 @@ type PlaceQueue struct {
 }
 
 // RestartQueue ends a queue's group, whose majority is gone, unless its replicas differ from Was by
-// now. It begins a new epoch on Nodes, the first of which rebuilds the queue from what all have left.
+// now. It begins a new epoch with new replicas on Nodes.
 type RestartQueue struct {
-	ID    ids.Queue
-	Was   []Replica
-	Nodes []ids.Node
-	// Loss is zero if what is left is known to hold every confirmed message.
+	ID     ids.Queue
+	Was    []Replica
+	Nodes  []ids.Node
+	Origin Origin
+	// Loss is zero if the origin is whole.
 	Loss Acceptance
 }
 

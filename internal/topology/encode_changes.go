@@ -68,11 +68,10 @@ func encodeChange(change Change) *pb.Change {
 	case RaiseFormat:
 		m.Kind = &pb.Change_RaiseFormat{RaiseFormat: &pb.RaiseFormat{Level: uint32(c.Level)}}
 	case RestartQueue:
-		restart := &pb.RestartQueue{Id: uint64(c.ID), Was: each(c.Was, encodeReplica), Nodes: numbers[uint64](c.Nodes)}
-		if c.Loss != (Acceptance{}) {
-			restart.Loss = encodeAcceptance(c.Loss)
-		}
-		m.Kind = &pb.Change_RestartQueue{RestartQueue: restart}
+		m.Kind = &pb.Change_RestartQueue{RestartQueue: &pb.RestartQueue{
+			Id: uint64(c.ID), Was: each(c.Was, encodeReplica), Nodes: numbers[uint64](c.Nodes),
+			Origin: encodeOrigin(c.Origin), Loss: encodeAcceptance(c.Loss),
+		}}
 	default:
 		encodeAdministration(change, m)
 	}
@@ -143,7 +142,7 @@ func (d *decoder) change(m *pb.Change) Change {
 		c := kind.RestartQueue
 		return RestartQueue{
 			ID: ids.Queue(c.GetId()), Was: each(c.GetWas(), decodeReplica), Nodes: numbers[ids.Node](c.GetNodes()),
-			Loss: decodeAcceptance(c.GetLoss()),
+			Origin: decodeOrigin(c.GetOrigin()), Loss: decodeAcceptance(c.GetLoss()),
 		}
 	}
 	return d.administration(m)

@@ -41,7 +41,7 @@ func encodeQueue(q Queue) *pb.Queue {
 		Id: uint64(q.ID), Vhost: []byte(q.VHost), Name: []byte(q.Name), Durable: q.Durable, AutoDelete: q.AutoDelete,
 		Owner: encodeOwner(q.Owner), Arguments: encodeArguments(q.Arguments), Founders: numbers[uint64](q.Founders),
 		Replicas: each(q.Replicas, encodeReplica), Configured: uint64(q.Configured),
-		Epoch: uint64(q.Epoch), Losses: each(q.Losses, encodeAcceptance),
+		Epoch: uint64(q.Epoch), Origin: encodeOrigin(q.Origin), Losses: each(q.Losses, encodeAcceptance),
 	}
 }
 
@@ -51,11 +51,23 @@ func (d *decoder) queue(m *pb.Queue) Queue {
 		Durable: m.GetDurable(), AutoDelete: m.GetAutoDelete(), Owner: decodeOwner(m.GetOwner()),
 		Arguments: d.arguments(m.GetArguments()), Founders: numbers[ids.Node](m.GetFounders()),
 		Replicas: each(m.GetReplicas(), decodeReplica), Configured: ids.Version(m.GetConfigured()),
-		Epoch: ids.Version(m.GetEpoch()), Losses: each(m.GetLosses(), decodeAcceptance), Format: d.format,
+		Epoch: ids.Version(m.GetEpoch()), Origin: decodeOrigin(m.GetOrigin()),
+		Losses: each(m.GetLosses(), decodeAcceptance), Format: d.format,
 	}
 	behaviour, err := q.DeriveBehaviour()
 	q.Behaviour, d.err = behaviour, cmp.Or(d.err, err)
 	return q
+}
+
+func encodeOrigin(o Origin) *pb.Origin {
+	if o == (Origin{}) {
+		return nil
+	}
+	return &pb.Origin{Node: uint64(o.Node), Index: o.Index, Term: o.Term, Whole: o.Whole}
+}
+
+func decodeOrigin(m *pb.Origin) Origin {
+	return Origin{Node: ids.Node(m.GetNode()), Index: m.GetIndex(), Term: m.GetTerm(), Whole: m.GetWhole()}
 }
 
 func encodeAcceptance(a Acceptance) *pb.Acceptance {

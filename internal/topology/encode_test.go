@@ -32,7 +32,7 @@ func TestChangesSurviveEncoding(t *testing.T) {
 		RemoveMember{Node: 1},
 		ColdStart{},
 		RaiseFormat{Level: 2},
-		RestartQueue{ID: 7, Was: []Replica{{1, 2}}, Nodes: []ids.Node{3, 1}},
+		RestartQueue{ID: 7, Was: []Replica{{1, 2}}, Nodes: []ids.Node{3, 1}, Origin: Origin{3, 4, 5, true}},
 		RestartQueue{ID: 7, Nodes: []ids.Node{3}, Loss: Acceptance{"u\xff", 9}},
 		PutVHost{VHost{"v\xff", "about", []string{"a", "b"}, "quorum", Limits{MaxQueues: 0}, 3}},
 		DeleteVHost{"v"},

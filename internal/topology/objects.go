@@ -27,7 +27,8 @@ type Queue struct {
 	// Replicas is the configuration that the group's leader works towards. The first should lead.
 	Replicas []Replica
 	// Epoch is the version of the latest RestartQueue, or zero. Replicas from before it never speak again.
-	Epoch ids.Version
+	Epoch  ids.Version
+	Origin Origin
 	// Losses are the latest MaxLosses decisions to go on without confirmed messages, oldest first.
 	Losses []Acceptance
 
@@ -38,6 +39,14 @@ type Queue struct {
 	// Behaviour is derived from the fields above. It last changed at version Configured.
 	Behaviour  Behaviour
 	Configured ids.Version
+}
+
+// Origin is the copy from which an epoch of a queue begins: the log on Node, up to an entry.
+type Origin struct {
+	Node        ids.Node
+	Index, Term uint64
+	// Whole means that it is known to hold every confirmed message.
+	Whole bool
 }
 
 // MaxLosses bounds the accepted losses that a queue remembers. A further one replaces the oldest.

@@ -46,7 +46,12 @@ type Envelope struct {
 	//	*Envelope_Positions
 	//	*Envelope_Fetch
 	//	*Envelope_Install
-	Body          isEnvelope_Body `protobuf_oneof:"body"`
+	//	*Envelope_Testimony
+	//	*Envelope_Examine
+	Body isEnvelope_Body `protobuf_oneof:"body"`
+	// The run of the sending node, and how far that has synced its log.
+	Run           uint64 `protobuf:"fixed64,20,opt,name=run,proto3" json:"run,omitempty"`
+	Position      uint64 `protobuf:"varint,21,opt,name=position,proto3" json:"position,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -217,6 +222,38 @@ func (x *Envelope) GetInstall() *Install {
 	return nil
 }
 
+func (x *Envelope) GetTestimony() *Testimony {
+	if x != nil {
+		if x, ok := x.Body.(*Envelope_Testimony); ok {
+			return x.Testimony
+		}
+	}
+	return nil
+}
+
+func (x *Envelope) GetExamine() *Examine {
+	if x != nil {
+		if x, ok := x.Body.(*Envelope_Examine); ok {
+			return x.Examine
+		}
+	}
+	return nil
+}
+
+func (x *Envelope) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *Envelope) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
 type isEnvelope_Body interface {
 	isEnvelope_Body()
 }
@@ -269,6 +306,14 @@ type Envelope_Install struct {
 	Install *Install `protobuf:"bytes,15,opt,name=install,proto3,oneof"`
 }
 
+type Envelope_Testimony struct {
+	Testimony *Testimony `protobuf:"bytes,16,opt,name=testimony,proto3,oneof"`
+}
+
+type Envelope_Examine struct {
+	Examine *Examine `protobuf:"bytes,17,opt,name=examine,proto3,oneof"`
+}
+
 func (*Envelope_Reply) isEnvelope_Body() {}
 
 func (*Envelope_Append) isEnvelope_Body() {}
@@ -293,6 +338,10 @@ func (*Envelope_Fetch) isEnvelope_Body() {}
 
 func (*Envelope_Install) isEnvelope_Body() {}
 
+func (*Envelope_Testimony) isEnvelope_Body() {}
+
+func (*Envelope_Examine) isEnvelope_Body() {}
+
 // Reply answers any request.
 type Reply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -302,6 +351,7 @@ type Reply struct {
 	Term          uint64    `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
 	LastIndex     uint64    `protobuf:"varint,4,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
 	Standing      *Standing `protobuf:"bytes,5,opt,name=standing,proto3" json:"standing,omitempty"`
+	Remains       *Remains  `protobuf:"bytes,6,opt,name=remains,proto3" json:"remains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -367,6 +417,13 @@ func (x *Reply) GetLastIndex() uint64 {
 func (x *Reply) GetStanding() *Standing {
 	if x != nil {
 		return x.Standing
+	}
+	return nil
+}
+
+func (x *Reply) GetRemains() *Remains {
+	if x != nil {
+		return x.Remains
 	}
 	return nil
 }
@@ -731,7 +788,7 @@ func (x *Replica) GetSince() uint64 {
 type Campaign struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Term  uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
-	// A majority of the voters is gone for good: start the group again from this copy alone.
+	// Format 1 asks with this for a new group from this copy alone, whatever that loses. It is refused.
 	Refound       bool `protobuf:"varint,2,opt,name=refound,proto3" json:"refound,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -851,6 +908,7 @@ type Commands struct {
 	EventsSeen uint64 `protobuf:"varint,3,opt,name=events_seen,json=eventsSeen,proto3" json:"events_seen,omitempty"`
 	// The level that the sender knows the cluster to have. The leader may not have heard of it yet.
 	Format        uint32 `protobuf:"varint,4,opt,name=format,proto3" json:"format,omitempty"`
+	Epoch         uint64 `protobuf:"varint,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -913,6 +971,13 @@ func (x *Commands) GetFormat() uint32 {
 	return 0
 }
 
+func (x *Commands) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
 // Events tells a session how far its batches are applied. The one blob holds the events after
 // the number `after`.
 type Events struct {
@@ -922,6 +987,7 @@ type Events struct {
 	Applied       uint64                 `protobuf:"varint,3,opt,name=applied,proto3" json:"applied,omitempty"`
 	After         uint64                 `protobuf:"varint,4,opt,name=after,proto3" json:"after,omitempty"`
 	Last          uint64                 `protobuf:"varint,5,opt,name=last,proto3" json:"last,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -987,6 +1053,13 @@ func (x *Events) GetAfter() uint64 {
 func (x *Events) GetLast() uint64 {
 	if x != nil {
 		return x.Last
+	}
+	return 0
+}
+
+func (x *Events) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
 	}
 	return 0
 }
@@ -1084,10 +1157,12 @@ func (x *Positions) GetLastIndexes() []uint64 {
 // Fetch asks for runs of message records that were committed by this term. The reply has a blob
 // for each, empty if the replica lacks it, and is ok if the replica's log has reached the term.
 type Fetch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Term          uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
-	Starts        []uint64               `protobuf:"varint,2,rep,packed,name=starts,proto3" json:"starts,omitempty"`
-	Lengths       []uint32               `protobuf:"varint,3,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Term    uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
+	Starts  []uint64               `protobuf:"varint,2,rep,packed,name=starts,proto3" json:"starts,omitempty"`
+	Lengths []uint32               `protobuf:"varint,3,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
+	// Asks also for what an earlier replica left on the node. The reply is then always ok.
+	Remnant       bool `protobuf:"varint,4,opt,name=remnant,proto3" json:"remnant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1141,6 +1216,13 @@ func (x *Fetch) GetLengths() []uint32 {
 		return x.Lengths
 	}
 	return nil
+}
+
+func (x *Fetch) GetRemnant() bool {
+	if x != nil {
+		return x.Remnant
+	}
+	return false
 }
 
 // Install offers a snapshot, whose state is the one blob. The follower fetches the bodies it lacks.
@@ -1243,6 +1325,7 @@ type Note struct {
 	Configured uint64 `protobuf:"varint,7,opt,name=configured,proto3" json:"configured,omitempty"`
 	// Set if the next cold start after this one would drop messages.
 	TransientSince *uint64 `protobuf:"varint,8,opt,name=transient_since,json=transientSince,proto3,oneof" json:"transient_since,omitempty"`
+	Epoch          uint64  `protobuf:"varint,9,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -1333,6 +1416,13 @@ func (x *Note) GetTransientSince() uint64 {
 	return 0
 }
 
+func (x *Note) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
 type Sender struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint64                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1392,7 +1482,9 @@ type Trust struct {
 	// Replicas placed before this version are suspect.
 	TrustedFrom uint64 `protobuf:"varint,1,opt,name=trusted_from,json=trustedFrom,proto3" json:"trusted_from,omitempty"`
 	// By queue: replicas placed up to this version are suspect.
-	Damaged       map[uint64]uint64 `protobuf:"bytes,2,rep,name=damaged,proto3" json:"damaged,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Damaged map[uint64]uint64 `protobuf:"bytes,2,rep,name=damaged,proto3" json:"damaged,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// By queue: how far a suspect copy had reached, where that is known.
+	Ends          map[uint64]*End `protobuf:"bytes,3,rep,name=ends,proto3" json:"ends,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1441,11 +1533,505 @@ func (x *Trust) GetDamaged() map[uint64]uint64 {
 	return nil
 }
 
+func (x *Trust) GetEnds() map[uint64]*End {
+	if x != nil {
+		return x.Ends
+	}
+	return nil
+}
+
+// End is the last entry of one replica's log.
+type End struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Since uint64                 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	Epoch uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Index uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
+	Term  uint64                 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
+	// The replica spoke from an older copy of its log, so its group may have forgotten committed entries.
+	Diverged      bool `protobuf:"varint,5,opt,name=diverged,proto3" json:"diverged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *End) Reset() {
+	*x = End{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *End) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*End) ProtoMessage() {}
+
+func (x *End) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use End.ProtoReflect.Descriptor instead.
+func (*End) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *End) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *End) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *End) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *End) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *End) GetDiverged() bool {
+	if x != nil {
+		return x.Diverged
+	}
+	return false
+}
+
+// Examine asks a node for its Remains of a queue that has lost a majority of its voters.
+type Examine struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Examine) Reset() {
+	*x = Examine{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Examine) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Examine) ProtoMessage() {}
+
+func (x *Examine) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Examine.ProtoReflect.Descriptor instead.
+func (*Examine) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{19}
+}
+
+type Remains struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How far its copy can be read without a gap. Unset if it has none.
+	Sound *End `protobuf:"bytes,1,opt,name=sound,proto3" json:"sound,omitempty"`
+	// Raft's encoding of the group's configuration at that point.
+	Configuration []byte `protobuf:"bytes,2,opt,name=configuration,proto3" json:"configuration,omitempty"`
+	// How far its copy had reached before any damage. Unset if that is unknown.
+	End *End `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
+	// The since of its present replica, unless that is on its way out.
+	Stays         uint64 `protobuf:"varint,4,opt,name=stays,proto3" json:"stays,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Remains) Reset() {
+	*x = Remains{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Remains) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Remains) ProtoMessage() {}
+
+func (x *Remains) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Remains.ProtoReflect.Descriptor instead.
+func (*Remains) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Remains) GetSound() *End {
+	if x != nil {
+		return x.Sound
+	}
+	return nil
+}
+
+func (x *Remains) GetConfiguration() []byte {
+	if x != nil {
+		return x.Configuration
+	}
+	return nil
+}
+
+func (x *Remains) GetEnd() *End {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *Remains) GetStays() uint64 {
+	if x != nil {
+		return x.Stays
+	}
+	return 0
+}
+
+// Witness is stored once in each node's log. It has the log's own history, and what the node has
+// seen of its peers' logs.
+type Witness struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the log until it is found to be an older copy.
+	Lineage       uint64                `protobuf:"fixed64,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Former        []uint64              `protobuf:"fixed64,2,rep,packed,name=former,proto3" json:"former,omitempty"`
+	Runs          []*Run                `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
+	Peers         map[uint64]*Sightings `protobuf:"bytes,4,rep,name=peers,proto3" json:"peers,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Witness) Reset() {
+	*x = Witness{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Witness) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Witness) ProtoMessage() {}
+
+func (x *Witness) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Witness.ProtoReflect.Descriptor instead.
+func (*Witness) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Witness) GetLineage() uint64 {
+	if x != nil {
+		return x.Lineage
+	}
+	return 0
+}
+
+func (x *Witness) GetFormer() []uint64 {
+	if x != nil {
+		return x.Former
+	}
+	return nil
+}
+
+func (x *Witness) GetRuns() []*Run {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *Witness) GetPeers() map[uint64]*Sightings {
+	if x != nil {
+		return x.Peers
+	}
+	return nil
+}
+
+// Run is one process's use of a log.
+type Run struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Number uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Id     uint64                 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
+	// Where the log ended when the process opened it.
+	Start uint64 `protobuf:"varint,3,opt,name=start,proto3" json:"start,omitempty"`
+	// The process's first incarnation, once it speaks for queues.
+	ActiveFrom    uint64 `protobuf:"varint,4,opt,name=active_from,json=activeFrom,proto3" json:"active_from,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Run) Reset() {
+	*x = Run{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Run) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Run) ProtoMessage() {}
+
+func (x *Run) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Run.ProtoReflect.Descriptor instead.
+func (*Run) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Run) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Run) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Run) GetStart() uint64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Run) GetActiveFrom() uint64 {
+	if x != nil {
+		return x.ActiveFrom
+	}
+	return 0
+}
+
+// Sighting says that a run has synced its log up to a position.
+type Sighting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lineage       uint64                 `protobuf:"fixed64,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Run           *Run                   `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	Position      uint64                 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sighting) Reset() {
+	*x = Sighting{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sighting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sighting) ProtoMessage() {}
+
+func (x *Sighting) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
+func (*Sighting) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Sighting) GetLineage() uint64 {
+	if x != nil {
+		return x.Lineage
+	}
+	return 0
+}
+
+func (x *Sighting) GetRun() *Run {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *Sighting) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+type Sightings struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Runs          []*Sighting            `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sightings) Reset() {
+	*x = Sightings{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sightings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sightings) ProtoMessage() {}
+
+func (x *Sightings) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sightings.ProtoReflect.Descriptor instead.
+func (*Sightings) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Sightings) GetRuns() []*Sighting {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+// Testimony is sent when a link comes up, and again when the sender begins to speak for queues.
+type Testimony struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Mine          *Sighting              `protobuf:"bytes,1,opt,name=mine,proto3" json:"mine,omitempty"`
+	Yours         []*Sighting            `protobuf:"bytes,2,rep,name=yours,proto3" json:"yours,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Testimony) Reset() {
+	*x = Testimony{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Testimony) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Testimony) ProtoMessage() {}
+
+func (x *Testimony) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Testimony.ProtoReflect.Descriptor instead.
+func (*Testimony) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Testimony) GetMine() *Sighting {
+	if x != nil {
+		return x.Mine
+	}
+	return nil
+}
+
+func (x *Testimony) GetYours() []*Sighting {
+	if x != nil {
+		return x.Yours
+	}
+	return nil
+}
+
 var File_trefoil_queue_v1_queue_proto protoreflect.FileDescriptor
 
 const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\n" +
-	"\x1ctrefoil/queue/v1/queue.proto\x12\x10trefoil.queue.v1\"\xce\x05\n" +
+	"\x1ctrefoil/queue/v1/queue.proto\x12\x10trefoil.queue.v1\"\xf0\x06\n" +
 	"\bEnvelope\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x04R\x05since\x12\x12\n" +
@@ -1462,15 +2048,20 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\bredirect\x18\f \x01(\v2\x1a.trefoil.queue.v1.RedirectH\x00R\bredirect\x12;\n" +
 	"\tpositions\x18\r \x01(\v2\x1b.trefoil.queue.v1.PositionsH\x00R\tpositions\x12/\n" +
 	"\x05fetch\x18\x0e \x01(\v2\x17.trefoil.queue.v1.FetchH\x00R\x05fetch\x125\n" +
-	"\ainstall\x18\x0f \x01(\v2\x19.trefoil.queue.v1.InstallH\x00R\ainstallB\x06\n" +
-	"\x04body\"\x9c\x01\n" +
+	"\ainstall\x18\x0f \x01(\v2\x19.trefoil.queue.v1.InstallH\x00R\ainstall\x12;\n" +
+	"\ttestimony\x18\x10 \x01(\v2\x1b.trefoil.queue.v1.TestimonyH\x00R\ttestimony\x125\n" +
+	"\aexamine\x18\x11 \x01(\v2\x19.trefoil.queue.v1.ExamineH\x00R\aexamine\x12\x10\n" +
+	"\x03run\x18\x14 \x01(\x06R\x03run\x12\x1a\n" +
+	"\bposition\x18\x15 \x01(\x04R\bpositionB\x06\n" +
+	"\x04body\"\xd1\x01\n" +
 	"\x05Reply\x12\x18\n" +
 	"\afailure\x18\x01 \x01(\tR\afailure\x12\x0e\n" +
 	"\x02ok\x18\x02 \x01(\bR\x02ok\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x04 \x01(\x04R\tlastIndex\x126\n" +
-	"\bstanding\x18\x05 \x01(\v2\x1a.trefoil.queue.v1.StandingR\bstanding\"\xf0\x01\n" +
+	"\bstanding\x18\x05 \x01(\v2\x1a.trefoil.queue.v1.StandingR\bstanding\x123\n" +
+	"\aremains\x18\x06 \x01(\v2\x19.trefoil.queue.v1.RemainsR\aremains\"\xf0\x01\n" +
 	"\x06Append\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12!\n" +
 	"\fleader_since\x18\x02 \x01(\x04R\vleaderSince\x12%\n" +
@@ -1508,28 +2099,31 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12!\n" +
 	"\fleader_since\x18\x02 \x01(\x04R\vleaderSince\x12\x1d\n" +
 	"\n" +
-	"last_index\x18\x03 \x01(\x04R\tlastIndex\"}\n" +
+	"last_index\x18\x03 \x01(\x04R\tlastIndex\"\x93\x01\n" +
 	"\bCommands\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x16\n" +
 	"\x06resume\x18\x02 \x01(\bR\x06resume\x12\x1f\n" +
 	"\vevents_seen\x18\x03 \x01(\x04R\n" +
 	"eventsSeen\x12\x16\n" +
-	"\x06format\x18\x04 \x01(\rR\x06format\"\x82\x01\n" +
+	"\x06format\x18\x04 \x01(\rR\x06format\x12\x14\n" +
+	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\"\x98\x01\n" +
 	"\x06Events\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x18\n" +
 	"\aapplied\x18\x03 \x01(\x04R\aapplied\x12\x14\n" +
 	"\x05after\x18\x04 \x01(\x04R\x05after\x12\x12\n" +
-	"\x04last\x18\x05 \x01(\x04R\x04last\"\n" +
+	"\x04last\x18\x05 \x01(\x04R\x04last\x12\x14\n" +
+	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"\n" +
 	"\n" +
 	"\bRedirect\"F\n" +
 	"\tPositions\x12\x16\n" +
 	"\x06queues\x18\x01 \x03(\x04R\x06queues\x12!\n" +
-	"\flast_indexes\x18\x02 \x03(\x04R\vlastIndexes\"M\n" +
+	"\flast_indexes\x18\x02 \x03(\x04R\vlastIndexes\"g\n" +
 	"\x05Fetch\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06starts\x18\x02 \x03(\x04R\x06starts\x12\x18\n" +
-	"\alengths\x18\x03 \x03(\rR\alengths\"\xd3\x01\n" +
+	"\alengths\x18\x03 \x03(\rR\alengths\x12\x18\n" +
+	"\aremnant\x18\x04 \x01(\bR\aremnant\"\xd3\x01\n" +
 	"\aInstall\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12!\n" +
 	"\fleader_since\x18\x02 \x01(\x04R\vleaderSince\x12\x1d\n" +
@@ -1537,7 +2131,7 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"last_index\x18\x03 \x01(\x04R\tlastIndex\x12\x1b\n" +
 	"\tlast_term\x18\x04 \x01(\x04R\blastTerm\x12$\n" +
 	"\rconfiguration\x18\x05 \x01(\fR\rconfiguration\x12/\n" +
-	"\x13configuration_index\x18\x06 \x01(\x04R\x12configurationIndex\"\xe5\x02\n" +
+	"\x13configuration_index\x18\x06 \x01(\x04R\x12configurationIndex\"\xfb\x02\n" +
 	"\x04Note\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x04R\x05since\x12$\n" +
 	"\rconfiguration\x18\x02 \x01(\fR\rconfiguration\x12/\n" +
@@ -1548,18 +2142,59 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\n" +
 	"configured\x18\a \x01(\x04R\n" +
 	"configured\x12,\n" +
-	"\x0ftransient_since\x18\b \x01(\x04H\x01R\x0etransientSince\x88\x01\x01B\x13\n" +
+	"\x0ftransient_since\x18\b \x01(\x04H\x01R\x0etransientSince\x88\x01\x01\x12\x14\n" +
+	"\x05epoch\x18\t \x01(\x04R\x05epochB\x13\n" +
 	"\x11_deadline_unix_msB\x12\n" +
 	"\x10_transient_since\">\n" +
 	"\x06Sender\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x04R\x04node\x12 \n" +
-	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\"\xa6\x01\n" +
+	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\"\xad\x02\n" +
 	"\x05Trust\x12!\n" +
 	"\ftrusted_from\x18\x01 \x01(\x04R\vtrustedFrom\x12>\n" +
-	"\adamaged\x18\x02 \x03(\v2$.trefoil.queue.v1.Trust.DamagedEntryR\adamaged\x1a:\n" +
+	"\adamaged\x18\x02 \x03(\v2$.trefoil.queue.v1.Trust.DamagedEntryR\adamaged\x125\n" +
+	"\x04ends\x18\x03 \x03(\v2!.trefoil.queue.v1.Trust.EndsEntryR\x04ends\x1a:\n" +
 	"\fDamagedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B3Z1github.com/trefoil-mq/trefoil/internal/pb/queuepbb\x06proto3"
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1aN\n" +
+	"\tEndsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.trefoil.queue.v1.EndR\x05value:\x028\x01\"w\n" +
+	"\x03End\x12\x14\n" +
+	"\x05since\x18\x01 \x01(\x04R\x05since\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
+	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x12\n" +
+	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x1a\n" +
+	"\bdiverged\x18\x05 \x01(\bR\bdiverged\"\t\n" +
+	"\aExamine\"\x9b\x01\n" +
+	"\aRemains\x12+\n" +
+	"\x05sound\x18\x01 \x01(\v2\x15.trefoil.queue.v1.EndR\x05sound\x12$\n" +
+	"\rconfiguration\x18\x02 \x01(\fR\rconfiguration\x12'\n" +
+	"\x03end\x18\x03 \x01(\v2\x15.trefoil.queue.v1.EndR\x03end\x12\x14\n" +
+	"\x05stays\x18\x04 \x01(\x04R\x05stays\"\xf9\x01\n" +
+	"\aWitness\x12\x18\n" +
+	"\alineage\x18\x01 \x01(\x06R\alineage\x12\x16\n" +
+	"\x06former\x18\x02 \x03(\x06R\x06former\x12)\n" +
+	"\x04runs\x18\x03 \x03(\v2\x15.trefoil.queue.v1.RunR\x04runs\x12:\n" +
+	"\x05peers\x18\x04 \x03(\v2$.trefoil.queue.v1.Witness.PeersEntryR\x05peers\x1aU\n" +
+	"\n" +
+	"PeersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x121\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.trefoil.queue.v1.SightingsR\x05value:\x028\x01\"d\n" +
+	"\x03Run\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
+	"\x05start\x18\x03 \x01(\x04R\x05start\x12\x1f\n" +
+	"\vactive_from\x18\x04 \x01(\x04R\n" +
+	"activeFrom\"i\n" +
+	"\bSighting\x12\x18\n" +
+	"\alineage\x18\x01 \x01(\x06R\alineage\x12'\n" +
+	"\x03run\x18\x02 \x01(\v2\x15.trefoil.queue.v1.RunR\x03run\x12\x1a\n" +
+	"\bposition\x18\x03 \x01(\x04R\bposition\";\n" +
+	"\tSightings\x12.\n" +
+	"\x04runs\x18\x01 \x03(\v2\x1a.trefoil.queue.v1.SightingR\x04runs\"m\n" +
+	"\tTestimony\x12.\n" +
+	"\x04mine\x18\x01 \x01(\v2\x1a.trefoil.queue.v1.SightingR\x04mine\x120\n" +
+	"\x05yours\x18\x02 \x03(\v2\x1a.trefoil.queue.v1.SightingR\x05yoursB3Z1github.com/trefoil-mq/trefoil/internal/pb/queuepbb\x06proto3"
 
 var (
 	file_trefoil_queue_v1_queue_proto_rawDescOnce sync.Once
@@ -1573,7 +2208,7 @@ func file_trefoil_queue_v1_queue_proto_rawDescGZIP() []byte {
 	return file_trefoil_queue_v1_queue_proto_rawDescData
 }
 
-var file_trefoil_queue_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_trefoil_queue_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_trefoil_queue_v1_queue_proto_goTypes = []any{
 	(*Envelope)(nil),  // 0: trefoil.queue.v1.Envelope
 	(*Reply)(nil),     // 1: trefoil.queue.v1.Reply
@@ -1593,7 +2228,17 @@ var file_trefoil_queue_v1_queue_proto_goTypes = []any{
 	(*Note)(nil),      // 15: trefoil.queue.v1.Note
 	(*Sender)(nil),    // 16: trefoil.queue.v1.Sender
 	(*Trust)(nil),     // 17: trefoil.queue.v1.Trust
-	nil,               // 18: trefoil.queue.v1.Trust.DamagedEntry
+	(*End)(nil),       // 18: trefoil.queue.v1.End
+	(*Examine)(nil),   // 19: trefoil.queue.v1.Examine
+	(*Remains)(nil),   // 20: trefoil.queue.v1.Remains
+	(*Witness)(nil),   // 21: trefoil.queue.v1.Witness
+	(*Run)(nil),       // 22: trefoil.queue.v1.Run
+	(*Sighting)(nil),  // 23: trefoil.queue.v1.Sighting
+	(*Sightings)(nil), // 24: trefoil.queue.v1.Sightings
+	(*Testimony)(nil), // 25: trefoil.queue.v1.Testimony
+	nil,               // 26: trefoil.queue.v1.Trust.DamagedEntry
+	nil,               // 27: trefoil.queue.v1.Trust.EndsEntry
+	nil,               // 28: trefoil.queue.v1.Witness.PeersEntry
 }
 var file_trefoil_queue_v1_queue_proto_depIdxs = []int32{
 	1,  // 0: trefoil.queue.v1.Envelope.reply:type_name -> trefoil.queue.v1.Reply
@@ -1608,15 +2253,29 @@ var file_trefoil_queue_v1_queue_proto_depIdxs = []int32{
 	12, // 9: trefoil.queue.v1.Envelope.positions:type_name -> trefoil.queue.v1.Positions
 	13, // 10: trefoil.queue.v1.Envelope.fetch:type_name -> trefoil.queue.v1.Fetch
 	14, // 11: trefoil.queue.v1.Envelope.install:type_name -> trefoil.queue.v1.Install
-	5,  // 12: trefoil.queue.v1.Reply.standing:type_name -> trefoil.queue.v1.Standing
-	6,  // 13: trefoil.queue.v1.Standing.voters:type_name -> trefoil.queue.v1.Replica
-	16, // 14: trefoil.queue.v1.Note.engaged:type_name -> trefoil.queue.v1.Sender
-	18, // 15: trefoil.queue.v1.Trust.damaged:type_name -> trefoil.queue.v1.Trust.DamagedEntry
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	25, // 12: trefoil.queue.v1.Envelope.testimony:type_name -> trefoil.queue.v1.Testimony
+	19, // 13: trefoil.queue.v1.Envelope.examine:type_name -> trefoil.queue.v1.Examine
+	5,  // 14: trefoil.queue.v1.Reply.standing:type_name -> trefoil.queue.v1.Standing
+	20, // 15: trefoil.queue.v1.Reply.remains:type_name -> trefoil.queue.v1.Remains
+	6,  // 16: trefoil.queue.v1.Standing.voters:type_name -> trefoil.queue.v1.Replica
+	16, // 17: trefoil.queue.v1.Note.engaged:type_name -> trefoil.queue.v1.Sender
+	26, // 18: trefoil.queue.v1.Trust.damaged:type_name -> trefoil.queue.v1.Trust.DamagedEntry
+	27, // 19: trefoil.queue.v1.Trust.ends:type_name -> trefoil.queue.v1.Trust.EndsEntry
+	18, // 20: trefoil.queue.v1.Remains.sound:type_name -> trefoil.queue.v1.End
+	18, // 21: trefoil.queue.v1.Remains.end:type_name -> trefoil.queue.v1.End
+	22, // 22: trefoil.queue.v1.Witness.runs:type_name -> trefoil.queue.v1.Run
+	28, // 23: trefoil.queue.v1.Witness.peers:type_name -> trefoil.queue.v1.Witness.PeersEntry
+	22, // 24: trefoil.queue.v1.Sighting.run:type_name -> trefoil.queue.v1.Run
+	23, // 25: trefoil.queue.v1.Sightings.runs:type_name -> trefoil.queue.v1.Sighting
+	23, // 26: trefoil.queue.v1.Testimony.mine:type_name -> trefoil.queue.v1.Sighting
+	23, // 27: trefoil.queue.v1.Testimony.yours:type_name -> trefoil.queue.v1.Sighting
+	18, // 28: trefoil.queue.v1.Trust.EndsEntry.value:type_name -> trefoil.queue.v1.End
+	24, // 29: trefoil.queue.v1.Witness.PeersEntry.value:type_name -> trefoil.queue.v1.Sightings
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_queue_v1_queue_proto_init() }
@@ -1637,6 +2296,8 @@ func file_trefoil_queue_v1_queue_proto_init() {
 		(*Envelope_Positions)(nil),
 		(*Envelope_Fetch)(nil),
 		(*Envelope_Install)(nil),
+		(*Envelope_Testimony)(nil),
+		(*Envelope_Examine)(nil),
 	}
 	file_trefoil_queue_v1_queue_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
@@ -1645,7 +2306,7 @@ func file_trefoil_queue_v1_queue_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_queue_v1_queue_proto_rawDesc), len(file_trefoil_queue_v1_queue_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

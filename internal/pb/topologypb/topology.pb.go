@@ -1190,6 +1190,7 @@ type RestartQueue struct {
 	Was           []*Replica             `protobuf:"bytes,2,rep,name=was,proto3" json:"was,omitempty"`
 	Nodes         []uint64               `protobuf:"fixed64,3,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
 	Loss          *Acceptance            `protobuf:"bytes,4,opt,name=loss,proto3" json:"loss,omitempty"`
+	Origin        *Origin                `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1252,6 +1253,81 @@ func (x *RestartQueue) GetLoss() *Acceptance {
 	return nil
 }
 
+func (x *RestartQueue) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+type Origin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
+	Index         uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	Term          uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
+	Whole         bool                   `protobuf:"varint,4,opt,name=whole,proto3" json:"whole,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Origin) Reset() {
+	*x = Origin{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Origin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Origin) ProtoMessage() {}
+
+func (x *Origin) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Origin.ProtoReflect.Descriptor instead.
+func (*Origin) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Origin) GetNode() uint64 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *Origin) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Origin) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Origin) GetWhole() bool {
+	if x != nil {
+		return x.Whole
+	}
+	return false
+}
+
 type Acceptance struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	User          []byte                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
@@ -1262,7 +1338,7 @@ type Acceptance struct {
 
 func (x *Acceptance) Reset() {
 	*x = Acceptance{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1350,7 @@ func (x *Acceptance) String() string {
 func (*Acceptance) ProtoMessage() {}
 
 func (x *Acceptance) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1363,7 @@ func (x *Acceptance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acceptance.ProtoReflect.Descriptor instead.
 func (*Acceptance) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Acceptance) GetUser() []byte {
@@ -1313,7 +1389,7 @@ type Name struct {
 
 func (x *Name) Reset() {
 	*x = Name{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1401,7 @@ func (x *Name) String() string {
 func (*Name) ProtoMessage() {}
 
 func (x *Name) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1414,7 @@ func (x *Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Name.ProtoReflect.Descriptor instead.
 func (*Name) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Name) GetName() []byte {
@@ -1358,7 +1434,7 @@ type PutUser struct {
 
 func (x *PutUser) Reset() {
 	*x = PutUser{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1446,7 @@ func (x *PutUser) String() string {
 func (*PutUser) ProtoMessage() {}
 
 func (x *PutUser) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1459,7 @@ func (x *PutUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutUser.ProtoReflect.Descriptor instead.
 func (*PutUser) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PutUser) GetUser() *User {
@@ -1412,7 +1488,7 @@ type ClearTopicPermissions struct {
 
 func (x *ClearTopicPermissions) Reset() {
 	*x = ClearTopicPermissions{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1500,7 @@ func (x *ClearTopicPermissions) String() string {
 func (*ClearTopicPermissions) ProtoMessage() {}
 
 func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1513,7 @@ func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearTopicPermissions.ProtoReflect.Descriptor instead.
 func (*ClearTopicPermissions) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ClearTopicPermissions) GetUser() []byte {
@@ -1478,7 +1554,7 @@ type SetLimit struct {
 
 func (x *SetLimit) Reset() {
 	*x = SetLimit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1490,7 +1566,7 @@ func (x *SetLimit) String() string {
 func (*SetLimit) ProtoMessage() {}
 
 func (x *SetLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1503,7 +1579,7 @@ func (x *SetLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLimit.ProtoReflect.Descriptor instead.
 func (*SetLimit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SetLimit) GetOwner() []byte {
@@ -1529,7 +1605,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1541,7 +1617,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1554,7 +1630,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Batch) GetChanges() []*Change {
@@ -1587,7 +1663,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1599,7 +1675,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1612,7 +1688,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Snapshot) GetVersion() uint64 {
@@ -1734,13 +1810,14 @@ type Queue struct {
 	Configured    uint64                 `protobuf:"varint,10,opt,name=configured,proto3" json:"configured,omitempty"`
 	Epoch         uint64                 `protobuf:"varint,11,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Losses        []*Acceptance          `protobuf:"bytes,12,rep,name=losses,proto3" json:"losses,omitempty"`
+	Origin        *Origin                `protobuf:"bytes,13,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1752,7 +1829,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1765,7 +1842,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Queue) GetId() uint64 {
@@ -1852,6 +1929,13 @@ func (x *Queue) GetLosses() []*Acceptance {
 	return nil
 }
 
+func (x *Queue) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
 type Exchange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
@@ -1867,7 +1951,7 @@ type Exchange struct {
 
 func (x *Exchange) Reset() {
 	*x = Exchange{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1879,7 +1963,7 @@ func (x *Exchange) String() string {
 func (*Exchange) ProtoMessage() {}
 
 func (x *Exchange) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1892,7 +1976,7 @@ func (x *Exchange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exchange.ProtoReflect.Descriptor instead.
 func (*Exchange) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Exchange) GetVhost() []byte {
@@ -1958,7 +2042,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +2054,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +2067,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Binding) GetVhost() []byte {
@@ -2042,7 +2126,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2054,7 +2138,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2067,7 +2151,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Member) GetId() uint64 {
@@ -2125,7 +2209,7 @@ type Tombstone struct {
 
 func (x *Tombstone) Reset() {
 	*x = Tombstone{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2137,7 +2221,7 @@ func (x *Tombstone) String() string {
 func (*Tombstone) ProtoMessage() {}
 
 func (x *Tombstone) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2150,7 +2234,7 @@ func (x *Tombstone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
 func (*Tombstone) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Tombstone) GetQueue() uint64 {
@@ -2198,7 +2282,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2210,7 +2294,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2223,7 +2307,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Replica) GetNode() uint64 {
@@ -2250,7 +2334,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2262,7 +2346,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2275,7 +2359,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Sender) GetNode() uint64 {
@@ -2302,7 +2386,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2314,7 +2398,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2327,7 +2411,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Owner) GetSender() *Sender {
@@ -2358,7 +2442,7 @@ type VHost struct {
 
 func (x *VHost) Reset() {
 	*x = VHost{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2370,7 +2454,7 @@ func (x *VHost) String() string {
 func (*VHost) ProtoMessage() {}
 
 func (x *VHost) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2383,7 +2467,7 @@ func (x *VHost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VHost.ProtoReflect.Descriptor instead.
 func (*VHost) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *VHost) GetName() []byte {
@@ -2442,7 +2526,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2454,7 +2538,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2467,7 +2551,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *User) GetName() []byte {
@@ -2522,7 +2606,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2534,7 +2618,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2547,7 +2631,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Limit) GetName() []byte {
@@ -2577,7 +2661,7 @@ type Permission struct {
 
 func (x *Permission) Reset() {
 	*x = Permission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2589,7 +2673,7 @@ func (x *Permission) String() string {
 func (*Permission) ProtoMessage() {}
 
 func (x *Permission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2602,7 +2686,7 @@ func (x *Permission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permission.ProtoReflect.Descriptor instead.
 func (*Permission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Permission) GetUser() []byte {
@@ -2653,7 +2737,7 @@ type TopicPermission struct {
 
 func (x *TopicPermission) Reset() {
 	*x = TopicPermission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2665,7 +2749,7 @@ func (x *TopicPermission) String() string {
 func (*TopicPermission) ProtoMessage() {}
 
 func (x *TopicPermission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2678,7 +2762,7 @@ func (x *TopicPermission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicPermission.ProtoReflect.Descriptor instead.
 func (*TopicPermission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{32}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *TopicPermission) GetUser() []byte {
@@ -2731,7 +2815,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2743,7 +2827,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2756,7 +2840,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{33}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Policy) GetVhost() []byte {
@@ -2818,7 +2902,7 @@ type GlobalParameter struct {
 
 func (x *GlobalParameter) Reset() {
 	*x = GlobalParameter{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2830,7 +2914,7 @@ func (x *GlobalParameter) String() string {
 func (*GlobalParameter) ProtoMessage() {}
 
 func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2843,7 +2927,7 @@ func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GlobalParameter.ProtoReflect.Descriptor instead.
 func (*GlobalParameter) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{34}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GlobalParameter) GetName() []byte {
@@ -2946,12 +3030,18 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\"\v\n" +
 	"\tColdStart\"#\n" +
 	"\vRaiseFormat\x12\x14\n" +
-	"\x05level\x18\x01 \x01(\rR\x05level\"\x99\x01\n" +
+	"\x05level\x18\x01 \x01(\rR\x05level\"\xce\x01\n" +
 	"\fRestartQueue\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\x03was\x18\x02 \x03(\v2\x1c.trefoil.topology.v1.ReplicaR\x03was\x12\x14\n" +
 	"\x05nodes\x18\x03 \x03(\x06R\x05nodes\x123\n" +
-	"\x04loss\x18\x04 \x01(\v2\x1f.trefoil.topology.v1.AcceptanceR\x04loss\"9\n" +
+	"\x04loss\x18\x04 \x01(\v2\x1f.trefoil.topology.v1.AcceptanceR\x04loss\x123\n" +
+	"\x06origin\x18\x05 \x01(\v2\x1b.trefoil.topology.v1.OriginR\x06origin\"\\\n" +
+	"\x06Origin\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +
+	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x14\n" +
+	"\x05whole\x18\x04 \x01(\bR\x05whole\"9\n" +
 	"\n" +
 	"Acceptance\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\fR\x04user\x12\x17\n" +
@@ -2990,7 +3080,7 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x11topic_permissions\x18\f \x03(\v2$.trefoil.topology.v1.TopicPermissionR\x10topicPermissions\x127\n" +
 	"\bpolicies\x18\r \x03(\v2\x1b.trefoil.topology.v1.PolicyR\bpolicies\x12Q\n" +
 	"\x11global_parameters\x18\x0e \x03(\v2$.trefoil.topology.v1.GlobalParameterR\x10globalParameters\x126\n" +
-	"\x17had_first_administrator\x18\x0f \x01(\bR\x15hadFirstAdministrator\"\x91\x03\n" +
+	"\x17had_first_administrator\x18\x0f \x01(\bR\x15hadFirstAdministrator\"\xc6\x03\n" +
 	"\x05Queue\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x12\n" +
@@ -3007,7 +3097,8 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	" \x01(\x04R\n" +
 	"configured\x12\x14\n" +
 	"\x05epoch\x18\v \x01(\x04R\x05epoch\x127\n" +
-	"\x06losses\x18\f \x03(\v2\x1f.trefoil.topology.v1.AcceptanceR\x06losses\"\xbd\x01\n" +
+	"\x06losses\x18\f \x03(\v2\x1f.trefoil.topology.v1.AcceptanceR\x06losses\x123\n" +
+	"\x06origin\x18\r \x01(\v2\x1b.trefoil.topology.v1.OriginR\x06origin\"\xbd\x01\n" +
 	"\bExchange\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x12\n" +
@@ -3105,7 +3196,7 @@ func file_trefoil_topology_v1_topology_proto_rawDescGZIP() []byte {
 	return file_trefoil_topology_v1_topology_proto_rawDescData
 }
 
-var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*Change)(nil),                // 0: trefoil.topology.v1.Change
 	(*DeclareQueue)(nil),          // 1: trefoil.topology.v1.DeclareQueue
@@ -3120,94 +3211,97 @@ var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*ColdStart)(nil),             // 10: trefoil.topology.v1.ColdStart
 	(*RaiseFormat)(nil),           // 11: trefoil.topology.v1.RaiseFormat
 	(*RestartQueue)(nil),          // 12: trefoil.topology.v1.RestartQueue
-	(*Acceptance)(nil),            // 13: trefoil.topology.v1.Acceptance
-	(*Name)(nil),                  // 14: trefoil.topology.v1.Name
-	(*PutUser)(nil),               // 15: trefoil.topology.v1.PutUser
-	(*ClearTopicPermissions)(nil), // 16: trefoil.topology.v1.ClearTopicPermissions
-	(*SetLimit)(nil),              // 17: trefoil.topology.v1.SetLimit
-	(*Batch)(nil),                 // 18: trefoil.topology.v1.Batch
-	(*Snapshot)(nil),              // 19: trefoil.topology.v1.Snapshot
-	(*Queue)(nil),                 // 20: trefoil.topology.v1.Queue
-	(*Exchange)(nil),              // 21: trefoil.topology.v1.Exchange
-	(*Binding)(nil),               // 22: trefoil.topology.v1.Binding
-	(*Member)(nil),                // 23: trefoil.topology.v1.Member
-	(*Tombstone)(nil),             // 24: trefoil.topology.v1.Tombstone
-	(*Replica)(nil),               // 25: trefoil.topology.v1.Replica
-	(*Sender)(nil),                // 26: trefoil.topology.v1.Sender
-	(*Owner)(nil),                 // 27: trefoil.topology.v1.Owner
-	(*VHost)(nil),                 // 28: trefoil.topology.v1.VHost
-	(*User)(nil),                  // 29: trefoil.topology.v1.User
-	(*Limit)(nil),                 // 30: trefoil.topology.v1.Limit
-	(*Permission)(nil),            // 31: trefoil.topology.v1.Permission
-	(*TopicPermission)(nil),       // 32: trefoil.topology.v1.TopicPermission
-	(*Policy)(nil),                // 33: trefoil.topology.v1.Policy
-	(*GlobalParameter)(nil),       // 34: trefoil.topology.v1.GlobalParameter
+	(*Origin)(nil),                // 13: trefoil.topology.v1.Origin
+	(*Acceptance)(nil),            // 14: trefoil.topology.v1.Acceptance
+	(*Name)(nil),                  // 15: trefoil.topology.v1.Name
+	(*PutUser)(nil),               // 16: trefoil.topology.v1.PutUser
+	(*ClearTopicPermissions)(nil), // 17: trefoil.topology.v1.ClearTopicPermissions
+	(*SetLimit)(nil),              // 18: trefoil.topology.v1.SetLimit
+	(*Batch)(nil),                 // 19: trefoil.topology.v1.Batch
+	(*Snapshot)(nil),              // 20: trefoil.topology.v1.Snapshot
+	(*Queue)(nil),                 // 21: trefoil.topology.v1.Queue
+	(*Exchange)(nil),              // 22: trefoil.topology.v1.Exchange
+	(*Binding)(nil),               // 23: trefoil.topology.v1.Binding
+	(*Member)(nil),                // 24: trefoil.topology.v1.Member
+	(*Tombstone)(nil),             // 25: trefoil.topology.v1.Tombstone
+	(*Replica)(nil),               // 26: trefoil.topology.v1.Replica
+	(*Sender)(nil),                // 27: trefoil.topology.v1.Sender
+	(*Owner)(nil),                 // 28: trefoil.topology.v1.Owner
+	(*VHost)(nil),                 // 29: trefoil.topology.v1.VHost
+	(*User)(nil),                  // 30: trefoil.topology.v1.User
+	(*Limit)(nil),                 // 31: trefoil.topology.v1.Limit
+	(*Permission)(nil),            // 32: trefoil.topology.v1.Permission
+	(*TopicPermission)(nil),       // 33: trefoil.topology.v1.TopicPermission
+	(*Policy)(nil),                // 34: trefoil.topology.v1.Policy
+	(*GlobalParameter)(nil),       // 35: trefoil.topology.v1.GlobalParameter
 }
 var file_trefoil_topology_v1_topology_proto_depIdxs = []int32{
 	1,  // 0: trefoil.topology.v1.Change.declare_queue:type_name -> trefoil.topology.v1.DeclareQueue
 	2,  // 1: trefoil.topology.v1.Change.delete_queue:type_name -> trefoil.topology.v1.DeleteQueue
 	3,  // 2: trefoil.topology.v1.Change.place_queue:type_name -> trefoil.topology.v1.PlaceQueue
 	4,  // 3: trefoil.topology.v1.Change.clear_tombstones:type_name -> trefoil.topology.v1.ClearTombstones
-	21, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
+	22, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
 	5,  // 5: trefoil.topology.v1.Change.delete_exchange:type_name -> trefoil.topology.v1.DeleteExchange
 	6,  // 6: trefoil.topology.v1.Change.bind:type_name -> trefoil.topology.v1.BindingChange
 	6,  // 7: trefoil.topology.v1.Change.unbind:type_name -> trefoil.topology.v1.BindingChange
 	7,  // 8: trefoil.topology.v1.Change.begin_incarnation:type_name -> trefoil.topology.v1.BeginIncarnation
-	26, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
+	27, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
 	8,  // 10: trefoil.topology.v1.Change.set_member_state:type_name -> trefoil.topology.v1.SetMemberState
 	9,  // 11: trefoil.topology.v1.Change.remove_member:type_name -> trefoil.topology.v1.RemoveMember
 	10, // 12: trefoil.topology.v1.Change.cold_start:type_name -> trefoil.topology.v1.ColdStart
 	11, // 13: trefoil.topology.v1.Change.raise_format:type_name -> trefoil.topology.v1.RaiseFormat
 	12, // 14: trefoil.topology.v1.Change.restart_queue:type_name -> trefoil.topology.v1.RestartQueue
-	28, // 15: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
-	14, // 16: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
-	15, // 17: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
-	14, // 18: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
-	29, // 19: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
-	31, // 20: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
-	31, // 21: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
-	32, // 22: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
-	16, // 23: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
-	17, // 24: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
-	17, // 25: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
-	33, // 26: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
-	33, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
-	34, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
-	14, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
-	18, // 30: trefoil.topology.v1.Change.batch:type_name -> trefoil.topology.v1.Batch
-	27, // 31: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
-	27, // 32: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
-	25, // 33: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
-	25, // 34: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
-	22, // 35: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
-	27, // 36: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
-	25, // 37: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
-	13, // 38: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
-	29, // 39: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
-	30, // 40: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
-	0,  // 41: trefoil.topology.v1.Batch.changes:type_name -> trefoil.topology.v1.Change
-	23, // 42: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
-	21, // 43: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
-	20, // 44: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
-	22, // 45: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
-	24, // 46: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
-	28, // 47: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
-	29, // 48: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
-	31, // 49: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
-	32, // 50: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
-	33, // 51: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
-	34, // 52: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
-	27, // 53: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
-	25, // 54: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
-	13, // 55: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
-	26, // 56: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
-	30, // 57: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
-	30, // 58: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	29, // 15: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
+	15, // 16: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
+	16, // 17: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
+	15, // 18: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
+	30, // 19: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
+	32, // 20: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
+	32, // 21: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
+	33, // 22: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
+	17, // 23: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
+	18, // 24: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
+	18, // 25: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
+	34, // 26: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
+	34, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
+	35, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
+	15, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
+	19, // 30: trefoil.topology.v1.Change.batch:type_name -> trefoil.topology.v1.Batch
+	28, // 31: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
+	28, // 32: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
+	26, // 33: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
+	26, // 34: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
+	23, // 35: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
+	28, // 36: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
+	26, // 37: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
+	14, // 38: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
+	13, // 39: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
+	30, // 40: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
+	31, // 41: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
+	0,  // 42: trefoil.topology.v1.Batch.changes:type_name -> trefoil.topology.v1.Change
+	24, // 43: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
+	22, // 44: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
+	21, // 45: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
+	23, // 46: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
+	25, // 47: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
+	29, // 48: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
+	30, // 49: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
+	32, // 50: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
+	33, // 51: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
+	34, // 52: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
+	35, // 53: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
+	28, // 54: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
+	26, // 55: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
+	14, // 56: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
+	13, // 57: trefoil.topology.v1.Queue.origin:type_name -> trefoil.topology.v1.Origin
+	27, // 58: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
+	31, // 59: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
+	31, // 60: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
+	61, // [61:61] is the sub-list for method output_type
+	61, // [61:61] is the sub-list for method input_type
+	61, // [61:61] is the sub-list for extension type_name
+	61, // [61:61] is the sub-list for extension extendee
+	0,  // [0:61] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_topology_v1_topology_proto_init() }
@@ -3254,7 +3348,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_topology_v1_topology_proto_rawDesc), len(file_trefoil_topology_v1_topology_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

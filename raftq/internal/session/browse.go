@@ -18,7 +18,7 @@ func (s *Session) Browse(after queue.MessageID, states queue.State, limit int, d
 
 // Peek implements queue.Session.
 func (s *Session) Peek(ctx context.Context, deliveries []queue.Delivery) ([][]byte, error) {
-	return s.pool.link.Peek(ctx, s.queue, s.sender, deliveries)
+	return s.pool.link.Peek(ctx, s.id, deliveries)
 }
 
 // Remove implements queue.Session.

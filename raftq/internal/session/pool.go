@@ -12,16 +12,18 @@ import (
 
 // Link is what sessions need from their node.
 type Link interface {
-	// Ended says why a sender can no longer speak to a queue: queue.ErrGone,
-	// queue.ErrIncarnationEnded, or nil while it can.
-	Ended(q ids.Queue, sender ids.Sender) error
+	// Epoch is the queue's present one.
+	Epoch(q ids.Queue) ids.Version
+	// Ended says why a session can no longer speak to its queue: queue.ErrGone,
+	// queue.ErrIncarnationEnded, a queue.ErrInterrupted, or nil while it can.
+	Ended(id ID) error
 	// Send must not block. It reports whether the leader's node is in reach.
-	Send(q ids.Queue, leader ids.Node, commands Commands) bool
+	Send(id ID, leader ids.Node, commands Commands) bool
 	// Locate looks for the queue's leader in the background, and tells Session.LeaderFound.
 	Locate(q ids.Queue)
-	Load(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery) ([][]byte, error)
-	Peek(ctx context.Context, q ids.Queue, sender ids.Sender, deliveries []queue.Delivery) ([][]byte, error)
-	DeadLetters(q ids.Queue, as ids.Incarnation, letters []queue.DeadLetter)
+	Load(ctx context.Context, id ID, deliveries []queue.Delivery) ([][]byte, error)
+	Peek(ctx context.Context, id ID, deliveries []queue.Delivery) ([][]byte, error)
+	DeadLetters(s *Session, letters []queue.DeadLetter)
 }
 
 // Pool holds a node's sessions and sends for all of them.
@@ -52,8 +54,8 @@ func (p *Pool) Session(q ids.Queue, sender ids.Sender) *Session {
 	if s := p.Existing(q, sender.Incarnation); s != nil {
 		return s
 	}
-	s := &Session{pool: p, queue: q, sender: sender}
-	if s.failure = p.link.Ended(q, sender); s.failure != nil {
+	s := &Session{pool: p, id: ID{q, sender, p.link.Epoch(q)}}
+	if s.failure = p.link.Ended(s.id); s.failure != nil {
 		return s
 	}
 	stored, _ := p.sessions.LoadOrStore(key{q, sender.Incarnation}, s)
@@ -77,11 +79,11 @@ func (p *Pool) All() iter.Seq[*Session] {
 	}
 }
 
-// Review fails and forgets the session if its queue or its incarnation has ended.
+// Review fails and forgets the session if its queue, its epoch or its incarnation has ended.
 func (p *Pool) Review(s *Session) {
-	if cause := p.link.Ended(s.queue, s.sender); cause != nil {
+	if cause := p.link.Ended(s.id); cause != nil {
 		s.fail(cause)
-		p.sessions.Delete(key{s.queue, s.sender.Incarnation})
+		p.sessions.CompareAndDelete(key{s.id.Queue, s.id.Sender.Incarnation}, s)
 	}
 }
 

@@ -24,7 +24,7 @@ type Events struct {
 	Encoded     []byte
 }
 
-// ErrHistoryLost means that a queue was started again from a copy that lacks what this session saw.
+// ErrHistoryLost means that a queue has gone on, in the same epoch, from a copy that lacks what this session saw.
 var ErrHistoryLost = errors.New("the queue has lost commands that it once applied")
 
 // Receive runs the callbacks for the events that are new, and then for the batches that are.
@@ -63,7 +63,7 @@ func (s *Session) advance(events Events) (seen uint64, applied []*batch, err err
 	if s.failure != nil {
 		return events.Last, nil, nil
 	}
-	seen = s.eventsSeen
+	seen, s.spoke = s.eventsSeen, true
 	if events.Term > s.term {
 		if events.Applied < s.applied || events.Last < seen {
 			return seen, nil, ErrHistoryLost
@@ -146,7 +146,7 @@ func (a *answerer) flush(s *Session) {
 		s.mu.Lock()
 		s.credit.held += len(a.deadLetters)
 		s.mu.Unlock()
-		s.pool.link.DeadLetters(s.queue, s.sender.Incarnation, a.deadLetters)
+		s.pool.link.DeadLetters(s, a.deadLetters)
 		a.deadLetters = a.deadLetters[:0]
 	}
 }
@@ -185,6 +185,8 @@ func (s *Session) failWaiting() {
 	outcome := queue.Unknown
 	if errors.Is(cause, queue.ErrGone) {
 		outcome = queue.Unroutable
+	} else if errors.Is(cause, queue.ErrInterrupted) {
+		outcome = queue.Interrupted
 	}
 	a := answerers.Get().(*answerer)
 	defer answerers.Put(a)

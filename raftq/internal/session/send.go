@@ -28,7 +28,6 @@ type batch struct {
 
 // Commands is one sending to a queue's leader.
 type Commands struct {
-	Sender  ids.Sender
 	Batches [][]byte
 	// Resume asks for the events after EventsSeen again.
 	Resume     bool
@@ -62,7 +61,7 @@ func (s *Session) seal() {
 	s.urgent = false
 	s.credit.sealed()
 	s.eventsReported, s.reportDue = s.eventsSeen, false
-	bytes := s.open.Seal(machine.BatchHeader{Sender: s.sender, Sequence: s.sequence, EventsSeen: s.eventsSeen})
+	bytes := s.open.Seal(machine.BatchHeader{Sender: s.id.Sender, Sequence: s.sequence, EventsSeen: s.eventsSeen})
 	s.unapplied = append(s.unapplied, &batch{sequence: s.sequence, bytes: bytes, publishes: s.openPublishes})
 	if n := len(s.openPublishes); n > 0 {
 		s.sizeHint = min(len(bytes)+len(bytes)/8, MaxBatchBytes+MaxBatchBytes/16)
@@ -85,22 +84,22 @@ func (s *Session) pump() {
 	leader, waiting := s.leader, len(s.unapplied) > 0
 	var commands Commands
 	if leader != 0 {
-		commands = s.takeDue()
+		commands, s.spoke = s.takeDue(), true
 	}
 	s.mu.Unlock()
 
 	switch {
 	case leader == 0 && waiting:
-		s.pool.link.Locate(s.queue)
+		s.pool.link.Locate(s.id.Queue)
 	case commands.Resume || len(commands.Batches) > 0:
-		if !s.pool.link.Send(s.queue, leader, commands) {
+		if !s.pool.link.Send(s.id, leader, commands) {
 			s.LeaderLost(leader)
 		}
 	}
 }
 
 func (s *Session) takeDue() Commands {
-	commands := Commands{Sender: s.sender, Resume: s.resume, EventsSeen: s.eventsSeen}
+	commands := Commands{Resume: s.resume, EventsSeen: s.eventsSeen}
 	if s.resume {
 		s.resume, s.sent = false, 0
 	}

@@ -14,11 +14,17 @@ import (
 // maxSettled bounds the messages in one settle command, so that a batch ends close to its limit.
 const maxSettled = 4096
 
+// ID names a session. In each epoch a queue begins anew with every sender.
+type ID struct {
+	Queue  ids.Queue
+	Sender ids.Sender
+	Epoch  ids.Version
+}
+
 // Session implements queue.Session.
 type Session struct {
-	pool   *Pool
-	queue  ids.Queue
-	sender ids.Sender
+	pool *Pool
+	id   ID
 
 	// answering keeps callbacks in order. It is taken before mu.
 	answering sync.Mutex
@@ -43,6 +49,7 @@ type Session struct {
 	eventsReported uint64 // as of the last sealed batch
 	reportDue      bool
 
+	spoke      bool     // something has been sent or received
 	leader     ids.Node // zero while unknown
 	term       uint64
 	resume     bool      // the next send starts again from the oldest batch and event
@@ -58,6 +65,23 @@ type publish struct {
 	to      queue.Publisher
 	token   uint64
 	outcome queue.Outcome
+}
+
+// ID names the session.
+func (s *Session) ID() ID { return s.id }
+
+// Spoke reports whether the queue may know of the session.
+func (s *Session) Spoke() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.spoke
+}
+
+// Waits reports whether any command awaits a leader's answer.
+func (s *Session) Waits() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failure == nil && len(s.unapplied) > 0
 }
 
 // Publish implements queue.Session.
@@ -173,7 +197,7 @@ func (s *Session) Wake() {
 
 // Load implements queue.Session.
 func (s *Session) Load(ctx context.Context, deliveries []queue.Delivery) ([][]byte, error) {
-	payloads, err := s.pool.link.Load(ctx, s.queue, s.sender, deliveries)
+	payloads, err := s.pool.link.Load(ctx, s.id, deliveries)
 	for i, payload := range payloads {
 		if payload == nil {
 			s.Settle(queue.DiscardDamaged, []queue.MessageID{deliveries[i].ID})

@@ -42,9 +42,11 @@ func newBench(t *testing.T) *bench {
 	return b
 }
 
-func (b *bench) Ended(ids.Queue, ids.Sender) error { return b.ended }
+func (b *bench) Ended(ID) error { return b.ended }
 
-func (b *bench) Send(_ ids.Queue, _ ids.Node, commands Commands) bool {
+func (b *bench) Epoch(ids.Queue) ids.Version { return 0 }
+
+func (b *bench) Send(_ ID, _ ids.Node, commands Commands) bool {
 	b.commands = append(b.commands, commands)
 	return true
 }

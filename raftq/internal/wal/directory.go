@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/trefoil-mq/trefoil/internal/vfs"
+	"github.com/trefoil-mq/trefoil/raftq/internal/latch"
 )
 
 const (
@@ -39,7 +39,7 @@ type directory struct {
 	reach atomic.Uint32 // the last segment for which there is a file or a spare
 
 	// mu is held across I/O, and from reading the segment table until the manifest has it.
-	mu         sync.Mutex
+	mu         latch.Latch
 	closed     bool
 	generation uint64
 	manifests  [2]vfs.File

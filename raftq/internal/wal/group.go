@@ -40,6 +40,7 @@ type Group struct {
 	state
 	holds   holds
 	dropped bool
+	ending  *ending // set by Open if the group is damaged, until its entries are replaced
 	// Records of this id may lie in the segments from born on. If it was dropped, they end in died, and the
 	// drop must be remembered for as long as Open would replay any of them.
 	born, died uint32

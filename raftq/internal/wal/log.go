@@ -60,9 +60,10 @@ type Ticket uint64
 
 // Log is a node's log. All its methods, and those of its groups, are safe for concurrent use.
 type Log struct {
-	opts  Options
-	dir   *directory
-	fresh bool
+	opts   Options
+	dir    *directory
+	fresh  bool
+	opened Ticket
 
 	synced    atomic.Uint64 // the position below which everything is durable
 	work      chan struct{} // wakes the flusher

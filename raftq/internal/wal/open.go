@@ -37,6 +37,7 @@ func Open(opts Options) (*Log, error) {
 		l.closeFiles()
 		return nil, fmt.Errorf("open the queue log in %s: %w", opts.Dir, err)
 	}
+	l.opened = l.Synced()
 	l.dir.newest = position(l.synced.Load()).segment()
 	l.dir.recount()
 	l.running.Go(r.flusher.run)
@@ -46,11 +47,12 @@ func Open(opts Options) (*Log, error) {
 
 // recovery is the work of Open.
 type recovery struct {
-	log      *Log
-	flusher  *flusher
-	lengths  map[uint32]int64 // of the segments' files, as found; 0 for one that was wiped
-	journals map[ids.Queue]*journal
-	holes    []position // where records of unknown groups are lost
+	log       *Log
+	flusher   *flusher
+	lengths   map[uint32]int64 // of the segments' files, as found; 0 for one that was wiped
+	journals  map[ids.Queue]*journal
+	inherited []Damage   // what an earlier Open found
+	holes     []position // where records of unknown groups are lost
 }
 
 func (r *recovery) run() error {
@@ -110,7 +112,7 @@ func (r *recovery) openSegments(names []string) error {
 		m = r.guessManifest(names)
 	}
 	l.dir.generation, l.dir.salt = m.generation, m.salt
-	l.damage = append(m.damage, l.damage...)
+	r.inherited, l.damage = slices.Clone(m.damage), append(m.damage, l.damage...)
 	for _, info := range m.segments {
 		s := &segment{segmentInfo: info, listed: true}
 		l.segments[s.number] = s

@@ -72,25 +72,31 @@ func (r *recovery) replayGroups() (hurt []*Group) {
 // replay rebuilds one group.
 type replay struct {
 	*recovery
-	g    *Group
-	hurt bool
+	g      *Group
+	hurt   bool
+	ending ending
 	// doubtful is set while lost records may have replaced the entries that we have.
 	doubtful bool
 }
 
 func (p *replay) run(j *journal) {
 	g := p.g
-	var before position
+	var before, defined position // of the previous record, and of the last that told where the log ends
+	p.ending.known = true
 	for _, rec := range slices.Backward(j.records) {
 		if i, _ := slices.BinarySearch(p.holes, before); i < len(p.holes) && p.holes[i] < rec.at {
 			p.doubtful = true
 		}
 		before = rec.at
-		p.apply(&rec)
+		p.follow(&rec, p.apply(&rec))
+		if rec.typ != recordVote && rec.typ != recordSpan {
+			defined = rec.at
+		}
 	}
 	p.verifySnapshot()
 	p.verifyPresence()
 	p.verifyEntries()
+	p.keepEnding(defined)
 
 	g.born, g.died, g.holds = j.born, j.died, g.referred()
 	for _, rec := range slices.Backward(j.records) {
@@ -106,10 +112,11 @@ func (p *replay) run(j *journal) {
 	}
 }
 
-func (p *replay) apply(rec *record) {
+// apply reports false for a checkpoint that cannot be read.
+func (p *replay) apply(rec *record) bool {
 	switch rec.typ {
 	case recordCheckpoint:
-		p.applyCheckpoint(rec)
+		return p.applyCheckpoint(rec)
 	case recordEntry:
 		p.applyEntry(rec)
 	case recordTruncate:
@@ -119,9 +126,10 @@ func (p *replay) apply(rec *record) {
 	case recordSpan:
 		p.g.fetched.overlay(extent{Span{rec.index, uint32(rec.term), rec.length}, rec.payload().at})
 	}
+	return true
 }
 
-func (p *replay) applyCheckpoint(rec *record) {
+func (p *replay) applyCheckpoint(rec *record) bool {
 	payload, err := p.load(rec.payload())
 	if err == nil {
 		p.g.state, err = decodeState(payload)
@@ -130,6 +138,7 @@ func (p *replay) applyCheckpoint(rec *record) {
 		p.g.state = state{vote: Vote{Term: rec.term}}
 		p.blame(rec.at, "checkpoint: %v", err)
 	}
+	return err == nil
 }
 
 func (p *replay) applyEntry(rec *record) {
@@ -158,12 +167,15 @@ func (p *replay) applyVote(rec *record) {
 	p.g.vote = Vote{Term: rec.term, VotedTerm: rec.index, VotedFor: string(candidate)}
 }
 
-// verifySnapshot gives up a snapshot whose state is lost, and the entries that need it. The bodies stay, for
-// the snapshot that a leader will send.
+// verifySnapshot gives up a snapshot whose state is missing, and the entries that need it. The bodies stay,
+// as does everything if the state is merely corrupt, because they may mend another node's copy.
 func (p *replay) verifySnapshot() {
 	g := p.g
-	if _, err := p.load(g.snapshot.state); err != nil {
+	if state, err := p.load(g.snapshot.state); err != nil {
 		p.blame(g.snapshot.state.at, "state of the snapshot at %d: %v", g.snapshot.index, err)
+		if state != nil {
+			return
+		}
 		g.snapshot = snapshotRef{}
 		if g.first != 1 {
 			g.entries = nil
@@ -196,10 +208,12 @@ func (p *replay) verifyPresence() {
 	}
 }
 
-// verifyEntries cuts the entries above the snapshot off at the first bad one.
+// verifyEntries cuts the entries above the snapshot off at the first that is missing. Corrupt ones stay,
+// since another node's copy may mend them.
 func (p *replay) verifyEntries() {
 	g := p.g
 	var pieces []piece
+	blamed := false
 	for index := g.snapshot.index + 1; len(g.entriesFrom(index)) > 0; index += uint64(len(pieces)) {
 		refs, bytes := g.entriesFrom(index), int64(0)
 		for pieces = pieces[:0]; len(pieces) < len(refs) && bytes < verifyBytes; {
@@ -210,11 +224,18 @@ func (p *replay) verifyEntries() {
 		p.log.locate(pieces, false)
 		p.log.fetch(pieces)
 		for i := range pieces {
-			if err := pieces[i].verify(refs[i].sum); err != nil && !p.patched(index+uint64(i), refs[i]) {
-				last, _ := g.last()
+			err := pieces[i].verify(refs[i].sum)
+			if err == nil || p.patched(index+uint64(i), refs[i]) {
+				continue
+			}
+			if last, _ := g.last(); pieces[i].err != nil {
 				p.blame(refs[i].at, "entry %d, and so those up to %d: %v", index+uint64(i), last, err)
 				g.truncate(index + uint64(i))
 				return
+			}
+			if !blamed {
+				blamed = true
+				p.blame(refs[i].at, "entry %d: %v", index+uint64(i), err)
 			}
 		}
 	}

@@ -22,13 +22,10 @@ type Snapshot struct {
 }
 
 // SaveSnapshot stores a snapshot atomically. Its Index is at least that of the one before. If it is the same
-// and both State and Live are nil, those two stay as they are.
+// and both State and Live are nil, those two stay as they are. It never waits: a snapshot is what frees space.
 func (g *Group) SaveSnapshot(s Snapshot) (Ticket, error) {
 	if err := s.check(); err != nil {
 		return 0, fmt.Errorf("group %d: %w", g.id, err)
-	}
-	if err := g.log.keepPace(); err != nil { // Never bulk: a snapshot is what frees space.
-		return 0, err
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -59,6 +56,9 @@ func (g *Group) SaveSnapshot(s Snapshot) (Ticket, error) {
 	e, held := g.entry(s.Index)
 	if s.DiscardEntries || s.Index > g.snapshot.index && (!held || e.term != s.Term) {
 		next.entries = nil
+	}
+	if s.DiscardEntries {
+		g.ending = nil
 	}
 	next.keepFrom(s.KeepFrom)
 	return g.checkpoint(next)

@@ -1,0 +1,217 @@
+package raftq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/format"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// A group whose majority is gone for good can never elect a leader again. The queue then begins a new
+// epoch from the best copy that is left: by itself if that copy is known to hold every confirmed
+// message, and otherwise only when a person has accepted the loss.
+
+// remains is what one node has left of a queue.
+type remains struct {
+	node ids.Node
+	*queuepb.Remains
+}
+
+// lostMajority reports whether no election can succeed, and names the nodes that have not answered.
+// If there are any, one of them may yet prove it wrong.
+func (h *Host) lostMajority(q *topology.Queue, standings []standing) (lost bool, absent []ids.Node) {
+	version := h.table.Version()
+	if h.table.QueueByID(q.ID) != q || len(h.candidates(standings)) > 0 {
+		return false, nil
+	}
+	stays := func(r topology.Replica) bool {
+		return r.Since > version || slices.Contains(q.Replicas, r) && h.isMember(r.Node)
+	}
+	filled := slices.DeleteFunc(slices.Clone(standings), func(s standing) bool { return !s.Filled })
+	voters := []topology.Replica{{Node: q.Origin.Node, Since: q.Epoch}} // who has yet to rebuild the queue, if anyone
+	if len(filled) > 0 {
+		voters = slices.MaxFunc(filled, compareLogs).voters
+	}
+	if majority(voters, stays) {
+		return false, nil
+	}
+	for _, r := range q.Replicas {
+		if h.isMember(r.Node) && !slices.ContainsFunc(standings, func(s standing) bool { return s.Replica == r }) {
+			absent = append(absent, r.Node)
+		}
+	}
+	if len(absent) == 0 {
+		return true, nil
+	}
+	return 2*(len(standings)-len(filled)) >= len(q.Replicas) && !slices.ContainsFunc(absent, h.isLive), absent
+}
+
+// recover does what can be done for a queue that has no candidate. It reports whether the queue now
+// awaits a decision.
+func (h *Host) recover(q *topology.Queue, standings []standing) (undecided bool) {
+	if r := h.existing(q.ID); r != nil && r.mustRebuild() {
+		r.rebuild(q)
+		return false
+	}
+	lost, absent := h.lostMajority(q, standings)
+	if !lost {
+		return false
+	}
+	if len(absent) == 0 && h.table.Format() >= format.Second {
+		restart, err := h.planRestart(h.ctx, q)
+		if err != nil {
+			return false
+		}
+		if restart.Origin.Whole {
+			h.submit(h.ctx, restart)
+			return false
+		}
+	}
+	h.awaitDecision(q)
+	return true
+}
+
+// AcceptLoss lets a queue that awaits a decision go on from the best copy that is left, and reports
+// whether it did await one. A refusal is an *amqp.Error.
+func (h *Host) AcceptLoss(ctx context.Context, id ids.Queue, user string) (accepted bool, err error) {
+	for pause := (backoff{}); ; {
+		q := h.table.QueueByID(id)
+		if q == nil {
+			return false, nil
+		}
+		lost, absent := h.lostMajority(q, h.probeAll(ctx, q))
+		if len(absent) > 0 && lost {
+			return false, amqp.Errorf(amqp.PreconditionFailed,
+				"queue '%s' in vhost '%s' may have a better copy on %s, which is down: start it, or remove it with --force first",
+				q.Name, q.VHost, h.names(absent))
+		}
+		if lost {
+			if accepted, err = h.restartAtLoss(ctx, q, user); accepted || err != nil {
+				return accepted, err
+			}
+		} else if len(absent) == 0 && h.table.QueueByID(id) == q {
+			return false, ctx.Err()
+		}
+		if !pause.wait(ctx, nil) {
+			return false, ctx.Err()
+		}
+	}
+}
+
+// restartAtLoss reports false if something changed meanwhile.
+func (h *Host) restartAtLoss(ctx context.Context, q *topology.Queue, user string) (bool, error) {
+	restart, err := h.planRestart(ctx, q)
+	if err != nil && h.table.Format() >= format.Second {
+		return false, ctx.Err()
+	}
+	if !restart.Origin.Whole {
+		restart.Loss = topology.Acceptance{User: user, UnixMs: h.now().UnixMilli()}
+	}
+	result, err := h.cluster.Submit(ctx, restart)
+	if result.Changed && !restart.Origin.Whole {
+		h.logger.Warn("a person has accepted that a queue may lack confirmed messages", h.describe(q.ID), "user", user)
+	}
+	return result.Changed, err
+}
+
+// planRestart asks every replica's node what it has left.
+func (h *Host) planRestart(ctx context.Context, q *topology.Queue) (topology.RestartQueue, error) {
+	restart := topology.RestartQueue{ID: q.ID, Was: q.Replicas}
+	var all []remains
+	for _, replica := range q.Replicas {
+		if !h.isMember(replica.Node) {
+			continue
+		}
+		reply, _, err := h.requestBulk(ctx, q.ID, replica, &queuepb.Envelope{Body: &queuepb.Envelope_Examine{Examine: &queuepb.Examine{}}})
+		if err != nil {
+			return restart, err
+		}
+		all, restart.Nodes = append(all, remains{replica.Node, reply.Remains}), append(restart.Nodes, replica.Node)
+	}
+	if len(all) == 0 {
+		if restart.Nodes = h.anyNodes(); len(restart.Nodes) == 0 {
+			return restart, errors.New("no node can take the queue")
+		}
+		restart.Origin.Node = restart.Nodes[0]
+		return restart, nil
+	}
+	best := slices.MaxFunc(all, func(a, b remains) int { return compareEnds(a.GetSound(), b.GetSound()) })
+	restart.Origin = topology.Origin{
+		Node: best.node, Index: best.GetSound().GetIndex(), Term: best.GetSound().GetTerm(), Whole: isWhole(best, all),
+	}
+	// The last of four would be dropped, and the first should lead.
+	restart.Nodes = slices.Insert(slices.DeleteFunc(restart.Nodes, func(n ids.Node) bool { return n == best.node }), 0, best.node)
+	return restart, nil
+}
+
+// anyNodes places a queue of which no node has anything. Rebalancing spreads such queues later.
+func (h *Host) anyNodes() (nodes []ids.Node) {
+	for _, m := range h.table.Members() {
+		if m.Live && !m.Leaving && len(nodes) < fullGroup {
+			nodes = append(nodes, m.ID)
+		}
+	}
+	return nodes
+}
+
+// isWhole reports whether the best copy has every committed entry. Each of those was synced on a
+// majority of the voters, so it is enough to know where the logs of any majority ended, and to have
+// a log that is no worse. It is the argument of Raft's elections.
+func isWhole(best remains, all []remains) bool {
+	if best.GetSound() == nil || slices.ContainsFunc(all, func(r remains) bool {
+		return r.GetEnd().GetDiverged() && r.End.Epoch >= best.Sound.Epoch || compareEnds(r.GetEnd(), best.Sound) > 0
+	}) {
+		return false
+	}
+	known := func(r topology.Replica) bool {
+		return slices.ContainsFunc(all, func(c remains) bool { return c.node == r.Node && c.GetEnd().GetSince() == uint64(r.Since) })
+	}
+	configuration := raft.DecodeConfiguration(best.Configuration)
+	voters := votersOf(configuration)
+	if majority(voters, known) {
+		return true
+	}
+	// Of two voters each has everything, unless the other has gone on alone or with a learner.
+	intact := func(r topology.Replica) bool {
+		return slices.ContainsFunc(all, func(c remains) bool { return c.node == r.Node && c.Stays == uint64(r.Since) })
+	}
+	return len(voters) == 2 && slices.ContainsFunc(voters, func(v topology.Replica) bool { return known(v) && intact(v) }) &&
+		!slices.ContainsFunc(configuration.Servers, func(s raft.Server) bool { return s.Suffrage != raft.Voter && !intact(replicaOf(s.ID)) })
+}
+
+func compareEnds(a, b *queuepb.End) int {
+	return cmp.Or(cmp.Compare(a.GetEpoch(), b.GetEpoch()), cmp.Compare(a.GetTerm(), b.GetTerm()), cmp.Compare(a.GetIndex(), b.GetIndex()))
+}
+
+func (h *Host) isMember(node ids.Node) bool {
+	_, ok := h.table.Member(node)
+	return ok
+}
+
+func (h *Host) isLive(node ids.Node) bool {
+	member, _ := h.table.Member(node)
+	return member.Live
+}
+
+// orphaned reports whether all of a queue's replicas were on nodes that have been removed.
+func (h *Host) orphaned(q *topology.Queue) bool {
+	return !slices.ContainsFunc(q.Replicas, func(r topology.Replica) bool { return h.isMember(r.Node) })
+}
+
+func (h *Host) names(nodes []ids.Node) string {
+	var names []string
+	for _, node := range nodes {
+		member, _ := h.table.Member(node)
+		names = append(names, member.Name)
+	}
+	return strings.Join(names, " and ")
+}

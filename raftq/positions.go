@@ -1,0 +1,63 @@
+package raftq
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// comparisons knows the peers whose logs this node has held against its own since their links came up.
+type comparisons struct {
+	byNode sync.Map // ids.Node to *atomic.Bool, which is set when the comparison is done
+}
+
+func (c *comparisons) done(node ids.Node) bool {
+	done, ok := c.byNode.Load(node)
+	return ok && done.(*atomic.Bool).Load()
+}
+
+// sendPositions tells a peer where the logs that we share with it end, since either may have missed
+// entries while they were apart.
+func (h *Host) sendPositions(node ids.Node) {
+	positions := new(queuepb.Positions)
+	for r := range h.allReplicas() {
+		q := h.table.QueueByID(r.id)
+		if q != nil && slices.ContainsFunc(q.Replicas, func(p topology.Replica) bool { return p.Node == node }) {
+			last, _ := r.last()
+			positions.Queues, positions.LastIndexes = append(positions.Queues, uint64(r.id)), append(positions.LastIndexes, last)
+		}
+	}
+	h.send(node, &queuepb.Envelope{Body: &queuepb.Envelope_Positions{Positions: positions}})
+}
+
+func (h *Host) takePositions(from ids.Node, p *queuepb.Positions) {
+	done := new(atomic.Bool)
+	h.compared.byNode.Store(from, done)
+	h.tasks.start(func() {
+		if h.news.await(h.ctx, never, h.active.Load) {
+			h.comparePositions(p)
+			done.Store(true)
+		}
+	})
+}
+
+// comparePositions notes what this node lacks, and wakes the sleeping groups in which the two differ.
+func (h *Host) comparePositions(p *queuepb.Positions) {
+	for i := range min(len(p.Queues), len(p.LastIndexes)) {
+		r := h.place(ids.Queue(p.Queues[i]))
+		if r == nil {
+			continue
+		}
+		last, _ := r.last()
+		if theirs := p.LastIndexes[i]; theirs > max(last, r.owed.Load()) {
+			r.owed.Store(theirs)
+		}
+		if last != p.LastIndexes[i] && r.awake.Load() == nil {
+			h.search(r.id, inBackground)
+		}
+	}
+}
