@@ -37,6 +37,9 @@ const (
 // ErrClosed is the answer to calls on a cluster that has been closed.
 var ErrClosed = errors.New("the node is shutting down")
 
+// ErrRemoved is the failure of a node that an operator has removed. Its text begins the leader's reason.
+var ErrRemoved = errors.New("this node was removed from the cluster")
+
 // Config is what Start needs. Register the mesh's other handlers first: Start opens it to peers.
 type Config struct {
 	Directory *Directory
@@ -58,6 +61,10 @@ type Config struct {
 	Logger *slog.Logger
 	// OnFailure is called once, on a goroutine of its own, when the node cannot go on and should be stopped.
 	OnFailure func(error)
+	// OnPeer is told the name of each peer before a link to it forms. It may be nil.
+	OnPeer func(node ids.Node, name string)
+	// WatchDisk runs each write of the catalog, to time it. It may be nil.
+	WatchDisk func(write func() error) error
 }
 
 // Cluster is a node's membership of a cluster.
@@ -155,10 +162,12 @@ func (c *Cluster) enter() (err error) {
 	})
 	c.catalog, err = catalog.Open(catalog.Config{
 		Dir: c.dir, Network: mesh, Table: catalogTable, OnCommit: c.feed.Offer, Logger: c.config.Logger, OnFailure: c.fail,
+		WatchDisk: c.config.WatchDisk,
 	})
 	if err != nil {
 		return err
 	}
+	c.dir.KeepReserve()
 	identity := c.dir.Identity()
 	c.link = &route.Link{
 		Mesh: mesh, Origin: &clusterpb.Origin{

@@ -121,8 +121,8 @@ type renewal struct {
 
 // renew asks for a lease once.
 func (c *Cluster) renew(ctx context.Context, route *route.Route, sender ids.Sender, urgent bool) renewal {
-	asked := time.Now()
-	ctx, cancel := context.WithDeadline(ctx, asked.Add(lease.Duration)) // Later, it would be worth nothing.
+	asked := c.holder.Now()
+	ctx, cancel := context.WithTimeout(ctx, lease.Duration) // Later, it would be worth nothing.
 	defer cancel()
 	renew := &clusterpb.Renew{Incarnation: uint64(sender.Incarnation), Version: uint64(c.config.Table.Version()), Urgent: urgent}
 	reply, err := c.router.Try(ctx, route, &clusterpb.Request{Origin: c.link.Origin, Kind: &clusterpb.Request_Renew{Renew: renew}})

@@ -24,6 +24,7 @@ func (c *Cluster) trackPeers(ctx context.Context) {
 			c.fail(fmt.Errorf("the cluster was recovered on node %q without this node: "+
 				"empty this node's data directory and start it with --join %s", by.Name, by.GossipAddress))
 		}
+		c.dir.KeepReserve()
 		// A full disk must not stop the node for this: the next round tries again.
 		err := c.remember(c.linkPeers(linked))
 		if err != nil && !warned {
@@ -56,6 +57,9 @@ func (c *Cluster) linkPeers(linked map[ids.Node]string) (peers []*clusterpb.Node
 		}
 		if linked[peer.ID()] != peer.RpcAddress {
 			linked[peer.ID()] = peer.RpcAddress
+			if c.config.OnPeer != nil {
+				c.config.OnPeer(peer.ID(), peer.Name)
+			}
 			c.config.Mesh.SetPeer(peer.ID(), peer.RpcAddress)
 		}
 		peers = append(peers, peer.NodeMeta)

@@ -3,7 +3,9 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
@@ -48,6 +50,9 @@ func (c *Cluster) submit(ctx context.Context, change topology.Change) (topology.
 		if !result.Changed {
 			return result, c.awaitSettled(ctx, result.Version)
 		}
+	}
+	if err := c.checkRoom(change); err != nil {
+		return topology.Result{}, err
 	}
 	result, err := c.propose(ctx, &clusterpb.Proposal{Change: topology.MarshalChange(change)})
 	if err != nil {
@@ -95,6 +100,9 @@ func (c *Cluster) call(ctx context.Context, request *clusterpb.Request) (*cluste
 func (c *Cluster) learn(reply *clusterpb.Reply) error {
 	if reply.Verdict == clusterpb.Verdict_VERDICT_EXPELLED {
 		err := errors.New(reply.Reason)
+		if remedy, removed := strings.CutPrefix(reply.Reason, ErrRemoved.Error()); removed {
+			err = fmt.Errorf("%w%s", ErrRemoved, remedy)
+		}
 		c.fail(err)
 		return err
 	}

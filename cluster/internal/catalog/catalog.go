@@ -46,6 +46,8 @@ type Config struct {
 	OnCommit  func(first ids.Version, changes [][]byte)
 	Logger    *slog.Logger
 	OnFailure func(error)
+	// WatchDisk runs each write to the log, to time it. It may be nil.
+	WatchDisk func(write func() error) error
 }
 
 // Catalog is this node's copy of the catalog.
@@ -65,6 +67,10 @@ func Open(config Config) (*Catalog, error) {
 	files, err := openFiles(config.Dir, config.Logger, config.OnFailure)
 	if err != nil {
 		return nil, err
+	}
+	files.withRoom, files.store.transact = config.Dir.WithRoom, config.Dir.WithRoom
+	if watch := config.WatchDisk; watch != nil {
+		files.store.transact = func(write func() error) error { return watch(func() error { return config.Dir.WithRoom(write) }) }
 	}
 	c := &Catalog{
 		self:  Server{Node: config.Dir.Node(), Generation: config.Dir.Identity().Generation},

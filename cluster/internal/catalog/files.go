@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -19,6 +18,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/vfs"
 )
 
 const (
@@ -35,7 +35,7 @@ func openFiles(dir *datadir.Dir, logger *slog.Logger, onFailure func(error)) (*s
 		found, err := readContents(dir.CatalogPath())
 		switch {
 		case err == nil:
-			return found.rewrite(dir.CatalogPath(), onFailure)
+			return found.rewriteIn(dir, onFailure)
 		case errors.Is(err, datadir.ErrNewer):
 			return nil, fmt.Errorf("%w: run that release or a later one; the catalog was not changed", err)
 		case !errors.Is(err, datadir.ErrDamaged):
@@ -65,7 +65,7 @@ func createFiles(dir *datadir.Dir, onFailure func(error)) (*snapshots, error) {
 	if err != nil {
 		return nil, err
 	}
-	files, err := initial.rewrite(path, onFailure)
+	files, err := initial.rewriteIn(dir, onFailure)
 	if err != nil {
 		return nil, err
 	}
@@ -123,6 +123,15 @@ func foundingContents(founders []*clusterpb.Founder, level format.Level) (*conte
 	}, err
 }
 
+// rewriteIn is rewrite, also on a full disk.
+func (c *contents) rewriteIn(dir *datadir.Dir, onFailure func(error)) (files *snapshots, err error) {
+	err = dir.WithRoom(func() (err error) {
+		files, err = c.rewrite(dir.CatalogPath(), onFailure)
+		return err
+	})
+	return files, err
+}
+
 // rewrite puts the checked contents into a new bolt file, which replaces the old one. Damage in the
 // parts that we cannot check, such as bolt's list of free pages, so never gets to matter.
 func (c *contents) rewrite(dir string, onFailure func(error)) (*snapshots, error) {
@@ -135,7 +144,7 @@ func (c *contents) rewrite(dir string, onFailure func(error)) (*snapshots, error
 		return nil, errors.Join(err, s.bolt.Close())
 	}
 	s.onFailure = onFailure
-	files := &snapshots{path: filepath.Join(dir, snapshotFile), store: s}
+	files := &snapshots{path: filepath.Join(dir, snapshotFile), store: s, withRoom: directly}
 	if c.snapshot != nil {
 		files.latest = describeSnapshot(c.snapshot)
 	}
@@ -153,7 +162,7 @@ func (c *contents) writeBolt(path string) (*store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &store{bolt: bolt, onFailure: func(error) {}}
+	s := &store{bolt: bolt, onFailure: func(error) {}, transact: directly}
 	var first, last uint64
 	if len(c.logs) > 0 {
 		first, last = c.logs[0].Index, c.logs[len(c.logs)-1].Index
@@ -182,7 +191,7 @@ func reserveSpace(path string) error {
 		return err
 	}
 	_, err = file.WriteAt(make([]byte, spareBytes), used)
-	if errors.Is(err, syscall.ENOSPC) {
+	if vfs.IsFull(err) {
 		err = nil // What fitted is reserved.
 	}
 	return errors.Join(err, file.Sync(), file.Close())

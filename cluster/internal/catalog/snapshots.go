@@ -2,23 +2,23 @@ package catalog
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"sync"
-	"syscall"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/vfs"
 )
 
 // snapshots keeps the latest snapshot in one sealed file. Raft's own file store leaves a snapshot's
 // index and configuration without a checksum.
 type snapshots struct {
-	path  string
-	store *store
+	path     string
+	store    *store
+	withRoom func(func() error) error
 
 	mu     sync.Mutex
 	latest *raft.SnapshotMeta // nil if there is none
@@ -64,7 +64,7 @@ func (s *snapshots) save(file *clusterpb.SnapshotFile) error {
 	if s.latest != nil && s.latest.Index >= file.Index {
 		return nil // One from the leader overtook our own, or Raft closed a sink twice.
 	}
-	if err := datadir.WriteFile(s.path, file); errors.Is(err, syscall.ENOSPC) {
+	if err := s.withRoom(func() error { return datadir.WriteFile(s.path, file) }); vfs.IsFull(err) {
 		return err // The old snapshot and the log are whole, and Raft tries again.
 	} else if err != nil {
 		return s.store.failed(err)

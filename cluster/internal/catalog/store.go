@@ -38,6 +38,8 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 type store struct {
 	bolt      *raftboltdb.BoltStore
 	onFailure func(error)
+	// transact runs one transaction of bolt's, and may run it again: one that fails is rolled back.
+	transact func(func() error) error
 
 	// writing is held across a write to bolt, and mu only to read or publish its result.
 	writing     sync.Mutex
@@ -45,6 +47,8 @@ type store struct {
 	first, last uint64 // both 0 if the log is empty
 	stable      map[string][]byte
 }
+
+func directly(write func() error) error { return write() }
 
 func checksum(log *raft.Log) []byte {
 	head := binary.BigEndian.AppendUint64(nil, log.Index)
@@ -86,7 +90,7 @@ func (s *store) write(first, last uint64, logs []*raft.Log) error {
 	for i, log := range records {
 		records[i] = &raft.Log{Index: log.Index, Term: log.Term, Type: log.Type, Data: log.Data, Extensions: checksum(log)}
 	}
-	if err := s.bolt.StoreLogs(records); err != nil {
+	if err := s.transact(func() error { return s.bolt.StoreLogs(records) }); err != nil {
 		return s.failed(err)
 	}
 	s.mu.Lock()
@@ -159,7 +163,7 @@ func (s *store) DeleteRange(from, to uint64) error {
 	if err := s.write(first, last, nil); err != nil {
 		return err
 	}
-	return s.failed(s.bolt.DeleteRange(from, to))
+	return s.failed(s.transact(func() error { return s.bolt.DeleteRange(from, to) }))
 }
 
 func (s *store) Get(key []byte) ([]byte, error) {
@@ -193,7 +197,7 @@ func (s *store) Set(key, value []byte) error {
 func (s *store) writeStable(values map[string][]byte) error {
 	record, err := datadir.Seal(&clusterpb.StableState{Values: values})
 	if err == nil {
-		err = s.bolt.Set([]byte(stableKey), record)
+		err = s.transact(func() error { return s.bolt.Set([]byte(stableKey), record) })
 	}
 	if err != nil {
 		return s.failed(err)

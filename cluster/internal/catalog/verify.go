@@ -16,11 +16,12 @@ import (
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/vfs"
 )
 
 const (
 	logFile      = "raft.db"
-	snapshotFile = "snapshot"
+	snapshotFile = datadir.SnapshotFile
 	// pageBytes is fixed so that a directory can move between machines and we know where bolt's headers are.
 	pageBytes = 4096
 )
@@ -41,6 +42,10 @@ func readContents(dir string) (*contents, error) {
 		return nil, err
 	}
 	path := filepath.Join(dir, logFile)
+	// What a failed sync left in the page cache is not the catalog. The checks below name what cannot be opened.
+	if file, err := vfs.OS.Open(path, vfs.Reread); err == nil {
+		file.Close()
+	}
 	used, err := checkHeaders(path)
 	if err == nil {
 		err = found.readBolt(path, used)

@@ -43,6 +43,8 @@ type Dir struct {
 	// updating is held across the syncs of an update, for which readers need not wait.
 	updating sync.Mutex
 	identity atomic.Pointer[clusterpb.Identity]
+
+	reserve reserve
 }
 
 // Open creates or checks the directory and locks it. An empty name stands for the stored one, or for
@@ -146,7 +148,7 @@ func (d *Dir) Update(change func(*clusterpb.Identity)) error {
 	next := proto.CloneOf(d.Identity())
 	change(next)
 	for _, file := range []string{identityFile, copyFile} {
-		if err := WriteFile(filepath.Join(d.path, file), next); err != nil {
+		if err := d.WithRoom(func() error { return WriteFile(filepath.Join(d.path, file), next) }); err != nil {
 			return fmt.Errorf("cannot write the node's identity: %w: check the disk, its free space and the permissions", err)
 		}
 	}

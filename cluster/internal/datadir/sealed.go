@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 	"path/filepath"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/trefoil-mq/trefoil/internal/format"
+	"github.com/trefoil-mq/trefoil/internal/vfs"
 )
 
 const (
@@ -66,7 +68,12 @@ func Unseal(data []byte, into proto.Message) error {
 
 // ReadFile reads a file that WriteFile wrote.
 func ReadFile(path string, into proto.Message) error {
-	data, err := os.ReadFile(path)
+	file, err := vfs.OpenFile(path, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(file)
 	if err != nil {
 		return err
 	}
@@ -82,7 +89,7 @@ func WriteFile(path string, message proto.Message) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := vfs.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
 	}
@@ -107,7 +114,7 @@ func Rename(from, to string) error {
 
 // SyncDirectory makes the names in a directory durable.
 func SyncDirectory(path string) error {
-	directory, err := os.Open(path)
+	directory, err := vfs.OpenFile(path, os.O_RDONLY)
 	if err != nil {
 		return err
 	}

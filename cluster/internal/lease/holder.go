@@ -18,9 +18,9 @@ const (
 // Holder is a process's incarnation and its lease.
 type Holder struct {
 	node        ids.Node
-	epoch       time.Time
+	clock       *clock
 	incarnation atomic.Uint64
-	until       atomic.Int64 // nanoseconds after epoch
+	until       atomic.Int64 // an Instant, or 0
 
 	// mu orders changes and is held while watchers run, so that they see each one.
 	mu       sync.Mutex
@@ -36,7 +36,7 @@ type state struct {
 
 // NewHolder returns a holder without an incarnation.
 func NewHolder(node ids.Node) *Holder {
-	h := &Holder{node: node, epoch: time.Now(), told: state{sender: ids.Sender{Node: node}}}
+	h := &Holder{node: node, clock: newClock(), told: state{sender: ids.Sender{Node: node}}}
 	h.expiry = time.AfterFunc(Duration, func() { h.change(func() {}) })
 	h.expiry.Stop()
 	return h
@@ -50,8 +50,11 @@ func (h *Holder) Sender() ids.Sender {
 // Leased says whether the lease is valid now.
 func (h *Holder) Leased() bool {
 	until := h.until.Load()
-	return int64(time.Since(h.epoch)) < until
+	return until != 0 && int64(h.Now()) < until
 }
+
+// Now reads the clock that the lease runs on.
+func (h *Holder) Now() Instant { return h.clock.now() }
 
 // Watch registers a function that is called after Sender or Leased has changed.
 func (h *Holder) Watch(watcher func()) {
@@ -77,12 +80,12 @@ func (h *Holder) End(incarnation ids.Incarnation) {
 }
 
 // Extend records a lease that was asked for at a given time. Answers may overtake each other.
-func (h *Holder) Extend(incarnation ids.Incarnation, asked time.Time) {
+func (h *Holder) Extend(incarnation ids.Incarnation, asked Instant) {
 	h.change(func() {}) // An expiry whose timer is late must not go untold.
 	h.change(func() {
-		if until := int64(asked.Sub(h.epoch) + Duration); h.Sender().Incarnation == incarnation && until > h.until.Load() {
+		if until := int64(asked) + int64(Duration); h.Sender().Incarnation == incarnation && until > h.until.Load() {
 			h.until.Store(until)
-			h.expiry.Reset(time.Until(asked.Add(Duration)))
+			h.expiry.Reset(time.Duration(until - int64(h.Now())))
 		}
 	})
 }

@@ -1,0 +1,19 @@
+package cluster
+
+import (
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// checkRoom refuses what clients can add without end, once the catalog has spent its share of the
+// reserve. The rest keeps the node running, so that its queues can be drained and deleted.
+func (c *Cluster) checkRoom(change topology.Change) error {
+	switch change.(type) {
+	case topology.DeclareQueue, topology.DeclareExchange, topology.Bind, topology.Batch:
+		if c.dir.ShortOfRoom() {
+			return amqp.Errorf(amqp.PreconditionFailed,
+				"the disk of node '%s' is full, so it adds no queues, exchanges or bindings: free some space", c.dir.Identity().Name)
+		}
+	}
+	return nil
+}
