@@ -21,9 +21,7 @@ type connection struct {
 	ctx    context.Context // ends every wait for the cluster
 	cancel context.CancelFunc
 
-	// Only serve's goroutine touches these.
-	reader    *frame.Reader
-	assembler frame.Assembler
+	reader *frame.Reader // for serve's goroutine only
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -32,6 +30,7 @@ type connection struct {
 	dead    bool // the socket is closed
 	paused  bool // the reader waits for us, not for the client
 
+	assembler frame.Assembler
 	login
 	introduction introduction
 	client       *broker.Client
@@ -48,6 +47,7 @@ type connection struct {
 
 	output
 	holding
+	memory
 	pumping
 	counting
 	publication broker.Publication
@@ -86,11 +86,11 @@ const (
 func newConnection(s *Server, socket net.Conn) *connection {
 	c := &connection{
 		server: s, broker: s.config.Broker, socket: socket,
-		assembler: frame.Assembler{MaxBody: s.config.MaxMessageSize, MaxPartial: s.bufferLimit()},
+		assembler: frame.Assembler{MaxBody: s.config.MaxMessageSize, MaxPartial: 2 * s.bufferLimit()},
 		channels:  map[uint16]*channel{},
 		deadline:  handshakeTimeout, sweepAt: never,
 	}
-	c.input.Conn = socket
+	c.input.Conn, c.account = socket, c.broker.Budget().Open()
 	c.reader = frame.NewReader(&c.input, handshakeFrameMax)
 	c.changed.L = &c.mu
 	c.ctx, c.cancel = context.WithCancel(context.Background())
@@ -142,11 +142,13 @@ func (c *connection) read() {
 
 // handleNext handles one frame, and reports whether to try another.
 func (c *connection) handleNext() bool {
+	c.updateAccount()
 	if c.mustPause() {
 		c.paused = true
 		_ = c.wait(c.ctx, func() bool { return !c.mustPause() }) // It fails only when the connection ends.
 		c.paused = false
 	}
+	c.reserve()
 	if c.dead || c.leaving || c.state == ended {
 		return false
 	}
@@ -263,7 +265,7 @@ func (c *connection) hangUp() {
 // finish undoes the connection, however it ended. A client that asked to close is answered last,
 // so that whatever it does next finds its deliveries requeued and its exclusive queues gone.
 func (c *connection) finish() {
-	c.leaving = true
+	c.leaving, c.assembler = true, frame.Assembler{}
 	if c.state == running {
 		c.drain()
 	}
@@ -328,6 +330,7 @@ func (c *connection) unlock() {
 }
 
 func (c *connection) emit() {
+	c.updateAccount()
 	c.sendSettlements()
 	c.startWriter()
 	c.changed.Broadcast()

@@ -30,13 +30,13 @@ const (
 	commandOverhead = 128
 )
 
-func (h *holding) hasCredit() bool {
-	return h.awaiting < maxAwaiting && h.awaitingBytes < maxAwaitingBytes
+func (c *connection) hasCredit() bool {
+	return c.awaiting < maxAwaiting && c.within(c.awaitingBytes, maxAwaitingBytes)
 }
 
 // mustPause lets the reader past a single parked message of any size, to see what follows it.
 func (c *connection) mustPause() bool {
-	full := c.parked > 1 && c.parkedBytes > maxParkedBytes || c.runningBytes > maxRunningBytes
+	full := c.parked > 1 && !c.within(c.parkedBytes, maxParkedBytes) || c.runningBytes > maxRunningBytes
 	return (full || !c.hasCredit() || c.repliesPiledUp()) && c.state == running
 }
 

@@ -77,6 +77,7 @@ func (c *connection) upkeep(elapsed time.Duration, status nodeStatus) {
 		c.keepAlive(elapsed)
 		c.replaceStuckPump()
 		c.sweep()
+		c.closeIfStalled(elapsed)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/trefoil-mq/trefoil/internal/auth"
+	"github.com/trefoil-mq/trefoil/internal/budget"
 	"github.com/trefoil-mq/trefoil/internal/discard"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
@@ -25,6 +26,7 @@ type Broker struct {
 	logger  *slog.Logger
 	gate    *auth.Gate
 	usage   usage
+	budget  budget.Budget
 
 	clients   atomic.Uint64 // numbers the connections
 	discards  *discard.Ledger
@@ -129,6 +131,9 @@ func (b *Broker) Leased() bool { return b.cluster.Leased() }
 
 // AwaitLease returns nil once Leased has been true, or an error when ctx ends.
 func (b *Broker) AwaitLease(ctx context.Context) error { return b.cluster.AwaitLease(ctx) }
+
+// Budget bounds the publishes in flight on this node, in every protocol.
+func (b *Broker) Budget() *budget.Budget { return &b.budget }
 
 // Alarm returns why publishers must be held back, or "".
 func (b *Broker) Alarm() string { return b.alarms.Reason() }

@@ -14,6 +14,9 @@ import (
 // MaxBytes bounds a document. It has room for some 100,000 queues with a binding each.
 const MaxBytes = 64 << 20
 
+// maxValues bounds a document's JSON values, at more than MaxBytes of queues and bindings have.
+const maxValues = 5_000_000
+
 // parallelDeclarations is how many queues or bindings are submitted at once, so that they share the catalog's commits.
 const parallelDeclarations = 128
 
@@ -50,7 +53,7 @@ func Import(ctx context.Context, target Target, data []byte, vhost string) (Repo
 	if len(data) > MaxBytes {
 		return Report{}, &Error{Problem: fmt.Sprintf("the document has more than %d MiB: split it by vhost", MaxBytes>>20)}
 	}
-	document, err := jsondoc.Parse(data)
+	document, err := jsondoc.Parse(data, maxValues)
 	if err != nil {
 		return Report{}, &Error{Problem: err.Error()}
 	}

@@ -90,7 +90,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 { // Even the body of a refused request is read, to reuse the connection.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferTimeout)) // Every server of ours supports it.
 	}
-	call := &request{Request: r, writer: w}
+	call := &request{Request: r, writer: w, account: a.config.Broker.Budget().Open()}
 	call.startWork()
 	defer func() { call.cancel() }()
 	answer, err := a.dispatch(call)
@@ -101,6 +101,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *API) dispatch(r *request) (answer, error) {
+	defer r.account.Hold(0, 0)
 	// A browser adds a login that it remembers to a form of any site.
 	if err := a.origins.Check(r.Request); err != nil {
 		return answer{}, &refusal{http.StatusForbidden, "forbidden", err.Error()}

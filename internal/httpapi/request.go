@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/budget"
 	"github.com/trefoil-mq/trefoil/internal/httpapi/internal/listing"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -27,11 +28,21 @@ type request struct {
 	names  map[string]string
 	user   *topology.User // nil on a route that needs no login
 	query  listing.Query
+
+	account *budget.Account // of the body
 }
 
-// maxBodyBytes bounds a body that is neither a message nor definitions. It is many times the largest
-// object that can be stored. More gets 413.
-const maxBodyBytes = 1 << 20
+const (
+	// maxBodyBytes bounds a body that is neither a message nor definitions. It is many times the largest
+	// object that can be stored. More gets 413.
+	maxBodyBytes = 1 << 20
+	// maxBodyValues bounds the JSON values of a body other than definitions. More gets 400.
+	maxBodyValues = 32 << 10
+	// decodingCopies is how many times over a body is in memory while it is decoded.
+	decodingCopies = 4
+)
+
+var errNoRoom = unavailable("this node has too many large messages in flight to read the body, so nothing was changed: try again")
 
 // startWork gives the request its time afresh.
 func (r *request) startWork() {
@@ -52,24 +63,54 @@ func tooLarge(limit int64) error {
 }
 
 func unreadable(err error) error {
+	if err == nil {
+		return nil
+	}
 	if exceeded, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return tooLarge(exceeded.Limit)
 	}
 	return badRequest("cannot read the body: %v", err)
 }
 
-// read returns the body, of at most limit bytes.
+// read returns the body, of at most limit bytes. It counts against the node's budget until the request ends.
 func (r *request) read(limit int64) ([]byte, error) {
 	if r.ContentLength > limit {
 		return nil, tooLarge(limit)
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(r.writer, r.Body, limit))
+	body, err := r.receive(limit)
 	if err != nil {
-		return nil, unreadable(err)
+		return nil, err
 	}
+	r.account.Hold(0, decodingCopies*len(body))
 	_ = http.NewResponseController(r.writer).SetReadDeadline(time.Time{}) // Left to pass, it would cancel the request.
 	r.startWork()
 	return body, nil
+}
+
+func (r *request) receive(limit int64) ([]byte, error) {
+	if r.ContentLength < 0 {
+		return r.receiveChunks(limit)
+	}
+	if r.account.Reserve(r.ctx, int(r.ContentLength)) != nil {
+		return nil, errNoRoom
+	}
+	body := make([]byte, r.ContentLength)
+	_, err := io.ReadFull(r.Body, body)
+	return body, unreadable(err)
+}
+
+// receiveChunks reads a body of unknown length, which must be taken for the largest once it is not small.
+func (r *request) receiveChunks(limit int64) ([]byte, error) {
+	source := http.MaxBytesReader(r.writer, r.Body, limit)
+	start, err := io.ReadAll(io.LimitReader(source, budget.Unit))
+	if err != nil || len(start) < budget.Unit {
+		return start, unreadable(err)
+	}
+	if r.account.Reserve(r.ctx, int(limit)) != nil {
+		return nil, errNoRoom
+	}
+	body, err := io.ReadAll(io.MultiReader(bytes.NewReader(start), source))
+	return body, unreadable(err)
 }
 
 // decode has a function read the fields of the body, and returns its first mistake. No body is an
@@ -86,7 +127,7 @@ func decodeUpTo[T any](r *request, limit int64, read func(*jsondoc.Object) T) (v
 	if len(bytes.TrimSpace(body)) == 0 {
 		body = []byte("{}")
 	}
-	object, err := jsondoc.Parse(body)
+	object, err := jsondoc.Parse(body, maxBodyValues)
 	if err == nil {
 		value = read(object)
 		err = object.Err()

@@ -15,12 +15,14 @@ import (
 const maxDepth = 32
 
 // Parse reads a document that is one object. It is UTF-8, or UTF-16 with a byte-order mark.
-func Parse(data []byte) (*Object, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, err
+// A value can take a hundred times the bytes of its text, so maxValues bounds their number.
+func Parse(data []byte, maxValues int) (_ *Object, err error) {
+	if len(data) > 0 && data[0] >= utf8.RuneSelf { // Only then can there be a mark, and the transform copies.
+		if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+			return nil, err
+		}
 	}
-	p := parser{data: data, decoder: json.NewDecoder(bytes.NewReader(data)), line: 1}
+	p := parser{data: data, decoder: json.NewDecoder(bytes.NewReader(data)), line: 1, maxValues: maxValues}
 	p.decoder.UseNumber()
 	if err := p.checkText(); err != nil {
 		return nil, err
@@ -42,6 +44,8 @@ type parser struct {
 	decoder *json.Decoder
 	counted int // bytes whose line breaks are in line
 	line    int
+
+	values, maxValues int
 }
 
 // lineAt takes offsets that never fall.
@@ -61,6 +65,9 @@ func (p *parser) checkText() error {
 			return fmt.Errorf("line %d is not UTF-8: save the file in that encoding", p.lineAt(int64(i)))
 		}
 		i += size
+	}
+	if json.Valid(p.data) {
+		return nil
 	}
 	// Unlike the tokens, Unmarshal says where a mistake is.
 	err := json.Unmarshal(p.data, new(json.RawMessage))
@@ -87,9 +94,11 @@ func hint(before []byte, found byte) string {
 
 func (p *parser) value(depth int) (any, error) {
 	token, err := p.decoder.Token()
-	switch {
+	switch p.values++; {
 	case err != nil:
 		return nil, err
+	case p.values > p.maxValues:
+		return nil, fmt.Errorf("the document has more than %d values by line %d", p.maxValues, p.lineAt(p.decoder.InputOffset()))
 	case token != json.Delim('{') && token != json.Delim('['):
 		return token, nil
 	case depth == maxDepth:

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -34,6 +36,22 @@ var greedyClients = map[string]func(f *fixture){
 		}
 		f.publish(x, "", text(strings.Repeat("x", 4<<20)))
 	},
+	"many large messages at once": func(f *fixture) {
+		q, body := f.queue(amqp.Table{"x-max-length": 1}), make([]byte, 8<<20)
+		var confirms [48]*amqp.DeferredConfirmation
+		var channels [len(confirms)]*channel
+		for i := range channels {
+			channels[i] = f.connect().channel().confirming()
+		}
+		var publishers sync.WaitGroup
+		for i, ch := range channels {
+			publishers.Go(func() { confirms[i], _ = ch.PublishWithDeferredConfirm("", q, false, false, amqp.Publishing{Body: body}) })
+		}
+		publishers.Wait()
+		for i, ch := range channels {
+			f.equal("the message is confirmed", confirms[i] != nil && ch.acked(confirms[i]), true)
+		}
+	},
 	"half-sent bodies": func(f *fixture) {
 		r, part := f.raw(), strings.Repeat("x", 100<<10)
 		for channel := uint16(2); channel <= 2047; channel++ {
@@ -60,4 +78,34 @@ func TestTrefoilGreedyClientsCostBoundedMemory(t *testing.T) {
 			f.equal("the peak is under 400 MiB", peak < 400, true)
 		})
 	}
+}
+
+// Eleven bodies of 16 MiB fill the node's budget and its reserve.
+func TestTrefoilStalledPublishersCannotKeepOthersWaiting(t *testing.T) {
+	if shared.size != 1 {
+		t.Skip("concerns a single node")
+	}
+	f, _ := ownCluster(t)
+	q, large := f.queue(nil), amqp.Publishing{Body: make([]byte, 1<<20)}
+	stall := func() *rawClient {
+		r := f.raw()
+		r.write(publishFrame(1, q), headerFrame(1, 16<<20, noProperties), bodyFrame(1, "half"))
+		return r
+	}
+	first := stall()
+	f.publish("", q, large)
+	for range 10 {
+		stall()
+	}
+	f.expectService(f.queue(nil))
+
+	confirm, err := f.connect().channel().confirming().PublishWithDeferredConfirm("", q, false, false, large)
+	f.must(err)
+	select {
+	case <-confirm.Done():
+		f.equal("the message is confirmed", confirm.Acked(), true)
+	case <-time.After(time.Minute):
+		f.Fatal("stalled publishers keep another waiting")
+	}
+	first.expectConnectionClose(amqp.ResourceError)
 }

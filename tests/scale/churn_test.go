@@ -2,11 +2,7 @@ package scale
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"regexp"
-	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -66,19 +62,10 @@ func (r rig) reportFootprint(when string) {
 	time.Sleep(3 * time.Second) // Deleted queues are freed within a second or two.
 	r.ReportMetric(r.sum(residentBytes)/mib, when+"-memory-MiB")
 	r.ReportMetric(r.sum(diskBytes)/mib, when+"-disk-MiB")
-	r.ReportMetric(r.sum(goroutines), when+"-goroutines")
+	r.ReportMetric(r.sum(series("go_goroutines")), when+"-goroutines")
 	r.ReportMetric(r.sum(openFiles), when+"-files")
 }
 
 func openFiles(node *testbed.Node) float64 {
 	return float64(len(get(os.ReadDir(fmt.Sprintf("/proc/%d/fd", node.PID())))))
-}
-
-var goroutineSeries = regexp.MustCompile(`(?m)^go_goroutines (\S+)`)
-
-func goroutines(node *testbed.Node) float64 {
-	response, err := http.Get("http://" + node.Address(testbed.Metrics) + "/metrics")
-	must(err)
-	defer response.Body.Close()
-	return get(strconv.ParseFloat(string(goroutineSeries.FindSubmatch(get(io.ReadAll(response.Body)))[1]), 64))
 }

@@ -3,11 +3,15 @@ package scale
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,7 +41,14 @@ func atSizes(b *testing.B, scenario func(r rig, size int), sizes ...int) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			b.Cleanup(cluster.Close)
+			b.Cleanup(func() {
+				for _, node := range cluster.Nodes() {
+					if log := node.Log(); b.Failed() {
+						fmt.Printf("the log of %s ends:\n%s\n", node.Name(), log[max(0, len(log)-2000):]) // Log would cut it short.
+					}
+				}
+				cluster.Close()
+			})
 			scenario(rig{b, cluster}, size)
 			b.ReportMetric(0, "ns/op")
 		})
@@ -87,11 +98,16 @@ func (c *client) depth(queue string) int {
 
 // roundTrip publishes one message and returns how long its confirm took.
 func (c *client) roundTrip(queue string) time.Duration {
+	return get(c.tryRoundTrip(queue))
+}
+
+func (c *client) tryRoundTrip(queue string) (time.Duration, error) {
 	began := time.Now()
-	if !get(c.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte("m")})).Wait() {
-		panic("a publish was not confirmed")
+	confirm, err := c.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte("m")})
+	if err == nil && !confirm.Wait() {
+		err = errors.New("a publish was not confirmed")
 	}
-	return time.Since(began)
+	return time.Since(began), err
 }
 
 // pour writes ready-made persistent publishes to the socket, far faster than the library can, and
@@ -125,7 +141,11 @@ func (r rig) watch(node int, queue string) (stop func() []time.Duration) {
 		defer c.connection.Close()
 		var times []time.Duration
 		for {
-			times = append(times, c.roundTrip(queue))
+			took, err := c.tryRoundTrip(queue)
+			if times = append(times, took); err != nil {
+				r.Errorf("the publisher to %s: %v", queue, err)
+				<-done
+			}
 			select {
 			case <-done:
 				slices.Sort(times)
@@ -200,6 +220,26 @@ func cpuSeconds(node *testbed.Node) float64 {
 
 func residentBytes(node *testbed.Node) float64 {
 	return get(strconv.ParseFloat(procFields(node, "statm")[1], 64)) * float64(os.Getpagesize())
+}
+
+func peakResidentBytes(node *testbed.Node) float64 {
+	fields := procFields(node, "status")
+	return get(strconv.ParseFloat(fields[slices.Index(fields, "VmHWM:")+1], 64)) * 1024
+}
+
+// series returns the figure that a metric without labels gives.
+func series(name string) func(*testbed.Node) float64 {
+	line := regexp.MustCompile(`(?m)^` + name + ` (\S+)`)
+	return func(node *testbed.Node) float64 {
+		return get(strconv.ParseFloat(string(line.FindSubmatch(fetch(node, testbed.Metrics, "/metrics"))[1]), 64))
+	}
+}
+
+func fetch(node *testbed.Node, listener testbed.Listener, path string) []byte {
+	response, err := http.Get("http://guest:guest@" + node.Address(listener) + path)
+	must(err)
+	defer response.Body.Close()
+	return get(io.ReadAll(response.Body))
 }
 
 func diskBytes(node *testbed.Node) (total float64) {

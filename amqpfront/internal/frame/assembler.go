@@ -15,26 +15,32 @@ type Command struct {
 	Body       []byte
 	// Oversize is the announced size of a body that is over the limit, and was therefore skipped.
 	Oversize uint64
+
+	joined bool // Body was made for this command, and is no view of the read buffer
 }
 
 // Size is the number of bytes that the command refers to.
 func (c *Command) Size() int { return len(c.Arguments) + len(c.Properties) + len(c.Body) }
 
-// Clone returns a command that shares no memory with c.
+// Clone returns a command that outlives the frames of c.
 func (c *Command) Clone() *Command {
 	clone := *c
-	clone.Arguments, clone.Properties, clone.Body = bytes.Clone(c.Arguments), bytes.Clone(c.Properties), bytes.Clone(c.Body)
+	clone.Arguments, clone.Properties, clone.joined = bytes.Clone(c.Arguments), bytes.Clone(c.Properties), false
+	if !c.joined {
+		clone.Body = bytes.Clone(c.Body)
+	}
 	return &clone
 }
 
 // Assembler joins the frames of one connection into commands. Channels may interleave.
 type Assembler struct {
-	// MaxBody bounds one body, and MaxPartial all the unfinished publishes together, in bytes.
+	// MaxBody bounds one body, and MaxPartial all the unfinished publishes together at their
+	// announced sizes, in bytes.
 	MaxBody, MaxPartial int
 
 	current *partial            // of the channel that sent the last frame; reused from publish to publish
 	others  map[uint16]*partial // unfinished publishes of the other channels
-	held    int                 // bytes in unfinished publishes
+	held    int                 // bytes that the unfinished publishes will have
 	command Command
 }
 
@@ -45,6 +51,7 @@ type partial struct {
 	head       []byte // the method's arguments, then the properties
 	arguments  int    // bytes of head
 	body       []byte // used only for a body in several frames
+	size       int    // of the whole body, unless it is discarded
 	missing    uint64 // bytes of the body
 	discarding bool
 }
@@ -54,9 +61,6 @@ const (
 	contentHeaderSize = 12
 	// maxKeptHead is the largest buffer kept for the next publish's method and properties, in bytes.
 	maxKeptHead = 4 << 10
-	// bodyGrowth is how many times its received bytes a body's buffer may hold. An announced size
-	// alone therefore allocates nothing.
-	bodyGrowth = 2
 )
 
 // Add takes a method, header or body frame. It returns the command that the frame completes, if
@@ -75,6 +79,10 @@ func (a *Assembler) Add(f Frame) (*Command, error) {
 
 // Unfinished reports whether the channel is in the middle of a publish.
 func (a *Assembler) Unfinished(channel uint16) bool { return a.switchTo(channel).expects != 0 }
+
+// Announced is the bytes that the unfinished publishes will have. A body's buffer is made once, at its
+// full size, when its first frame is added, so the caller can wait for room after the content header.
+func (a *Assembler) Announced() int { return a.held }
 
 // Drop forgets the channel's unfinished publish.
 func (a *Assembler) Drop(channel uint16) { a.reset(a.switchTo(channel)) }
@@ -135,10 +143,10 @@ func (a *Assembler) addHeader(p *partial, f Frame) (*Command, error) {
 		return &a.command, nil
 	}
 	properties := f.Payload[contentHeaderSize:]
-	if err := a.hold(len(properties)); err != nil {
+	if err := a.hold(len(properties) + int(p.missing)); err != nil {
 		return nil, err
 	}
-	p.head = append(p.head, properties...)
+	p.head, p.size = append(p.head, properties...), int(p.missing)
 	if p.missing == 0 {
 		return a.finish(p, nil), nil
 	}
@@ -163,12 +171,8 @@ func (a *Assembler) addBody(p *partial, f Frame) (*Command, error) {
 	case p.missing == 0 && len(p.body) == 0:
 		return a.finish(p, f.Payload), nil
 	}
-	if err := a.hold(size); err != nil {
-		return nil, err
-	}
-	if received := len(p.body) + size; received > cap(p.body) {
-		room := min(received*bodyGrowth, received+int(p.missing))
-		p.body = append(make([]byte, 0, room), p.body...)
+	if p.body == nil {
+		p.body = make([]byte, 0, p.size)
 	}
 	p.body = append(p.body, f.Payload...)
 	if p.missing == 0 {
@@ -189,14 +193,14 @@ func (a *Assembler) hold(size int) error {
 func (a *Assembler) finish(p *partial, body []byte) *Command {
 	a.command = Command{
 		Channel: p.channel, Method: BasicPublish,
-		Arguments: p.head[:p.arguments], Properties: p.head[p.arguments:], Body: body,
+		Arguments: p.head[:p.arguments], Properties: p.head[p.arguments:], Body: body, joined: len(p.body) > 0,
 	}
 	a.reset(p)
 	return &a.command
 }
 
 func (a *Assembler) reset(p *partial) {
-	a.held -= len(p.head) + len(p.body)
+	a.held -= len(p.head) + p.size
 	head := p.head[:0]
 	if cap(head) > maxKeptHead {
 		head = nil

@@ -91,13 +91,22 @@ func TestDropFreesAnUnfinishedPublish(t *testing.T) {
 	}
 }
 
-func TestAnAnnouncedSizeReservesNoMemory(t *testing.T) {
-	a := &Assembler{MaxBody: 1 << 30, MaxPartial: 1 << 30}
-	if _, err := assemble(a, publishFrame(1)+headerFrame(1, 1<<30)+bodyFrame(1, "abc"), math.MaxInt); err != nil {
-		t.Fatal(err)
+func TestABodyIsAllocatedOnceAndOnlyAfterItsHeader(t *testing.T) {
+	a := newAssembler()
+	add := func(stream string) {
+		if _, err := assemble(a, stream, math.MaxInt); err != nil {
+			t.Fatal(err)
+		}
 	}
-	if size := cap(a.current.body); size > 3*bodyGrowth {
-		t.Fatalf("three bytes took %d", size)
+	add(publishFrame(1) + headerFrame(1, testMaxBody))
+	if a.Announced() < testMaxBody || a.current.body != nil {
+		t.Fatalf("the header announced %d bytes and took %d", a.Announced(), cap(a.current.body))
+	}
+	add(bodyFrame(1, "a"))
+	first := &a.current.body[0]
+	add(strings.Repeat(bodyFrame(1, "b"), testMaxBody-1))
+	if kept := a.command.Clone(); len(kept.Body) != testMaxBody || &kept.Body[0] != first {
+		t.Fatal("the body was copied")
 	}
 }
 

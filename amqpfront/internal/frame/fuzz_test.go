@@ -44,14 +44,14 @@ func FuzzCommands(f *testing.F) {
 	})
 }
 
-// checkHeld compares what the assembler has counted with what it keeps.
+// checkHeld compares what the assembler has counted with what it keeps or is about to.
 func checkHeld(t *testing.T, a *Assembler) {
 	kept := 0
 	if p := a.current; p != nil {
-		kept = len(p.head) + len(p.body)
+		kept = len(p.head) + max(p.size, cap(p.body))
 	}
 	for _, p := range a.others {
-		kept += len(p.head) + len(p.body)
+		kept += len(p.head) + max(p.size, cap(p.body))
 	}
 	if kept != a.held || kept > a.MaxPartial {
 		t.Fatalf("keeps %d bytes and has counted %d", kept, a.held)

@@ -36,7 +36,7 @@ func TestTheBufferGrowsAndShrinksWithoutLosingBytes(t *testing.T) {
 		data: publishing(1, large) + later[:5], chunk: math.MaxInt,
 		endings: []error{os.ErrDeadlineExceeded, os.ErrDeadlineExceeded}, // A busy interval, then a silent one.
 	}
-	r, a := NewReader(socket, MaxSize), &Assembler{MaxBody: MaxSize, MaxPartial: MaxSize}
+	r, a := NewReader(socket, MaxSize), &Assembler{MaxBody: MaxSize, MaxPartial: 2 * MaxSize}
 	var bodies []string
 	keep := func(c *Command) { bodies = append(bodies, string(c.Body)) }
 	if err := pump(r, a, keep); err != nil || len(*r.buffer) != bufferSizes[0] || !socket.deadline.IsZero() {
