@@ -20,6 +20,7 @@ const (
 	Alarms  Topic = 5 // alarm
 	Drain   Topic = 6 // node
 	Usage   Topic = 7 // broker
+	Clock   Topic = 8 // clock
 )
 
 // Message is a small head, by convention a protobuf message, and bulk bytes that travel

@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"internal/node"},
 	{"amqpfront", "internal/httpapi", "internal/metrics"},
 	{"internal/broker"},
-	{"raftq", "cluster", "internal/alarm"},
+	{"raftq", "cluster", "internal/alarm", "internal/clock"},
 	{"routing", "rpc"},
 	{"internal/topology"},
 	{"internal/queue", "internal/amqp", "internal/peer", "internal/vfs"},

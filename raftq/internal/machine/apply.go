@@ -41,7 +41,7 @@ func (m *Machine) begin(index uint64, header Header) {
 		m.clock.wall = header.Now
 	}
 	m.index, m.format = index, max(m.format, header.Format)
-	m.clock.advance(header.Now)
+	m.clock.advance(header.Now, m.format)
 	if header.ColdStart > m.coldStart {
 		m.startCold(header.ColdStart)
 	}

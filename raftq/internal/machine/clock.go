@@ -1,6 +1,10 @@
 package machine
 
-import "math"
+import (
+	"math"
+
+	"github.com/trefoil-mq/trefoil/internal/format"
+)
 
 // instant is a time on a queue's own clock: milliseconds since its first entry.
 type instant uint64
@@ -21,13 +25,24 @@ func (t instant) after(milliseconds uint64) instant { return t + instant(min(mil
 type clock struct {
 	now  instant
 	wall int64 // Unix milliseconds, from the latest entry that was not waited out
+	// behind is how far the wall clock has stepped back and not yet returned, in milliseconds.
+	behind uint64
 }
 
-func (c *clock) advance(wall int64) {
+// advance takes an entry's time. From the second level, a step forward that makes up most of an
+// earlier step back is the clock's return, and only the rest of it is time that has passed.
+func (c *clock) advance(wall int64, level format.Level) {
 	if wall > c.wall {
-		c.now = min(c.now.after(uint64(wall)-uint64(c.wall)), horizon)
-	} else if uint64(c.wall)-uint64(wall) <= maxSkew {
+		step := uint64(wall) - uint64(c.wall)
+		if step > c.behind/2 {
+			returned := min(step, c.behind)
+			step, c.behind = step-returned, c.behind-returned
+		}
+		c.now = min(c.now.after(step), horizon)
+	} else if back := uint64(c.wall) - uint64(wall); back <= maxSkew {
 		return
+	} else if level >= format.Second {
+		c.behind = min(c.behind+min(back, horizon), horizon)
 	}
 	c.wall = wall
 }

@@ -48,6 +48,10 @@ func (r *restorer) scalars() {
 	m.index, m.clock.now, m.clock.wall = r.unsigned(), instant(r.unsigned()), int64(r.unsigned())
 	r.require(m.clock.now <= horizon)
 	m.coldStart, m.configured = ids.Version(r.unsigned()), ids.Version(r.unsigned())
+	if m.format >= format.Second {
+		m.clock.behind = r.unsigned()
+		r.require(m.clock.behind <= horizon)
+	}
 	valid := false
 	if settings := r.bytes(); len(settings) == settingsSize {
 		m.settings, valid = decodeSettings(settings)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -60,6 +61,7 @@ var (
 
 // player turns the lines of a script into entries, and events into lines.
 type player struct {
+	level        format.Level
 	t            *testing.T
 	m            *Machine
 	out          strings.Builder
@@ -173,6 +175,9 @@ func (p *player) act() {
 	case "wait":
 		p.wall += p.integer(p.names[0])
 		p.apply()
+	case "level":
+		p.level = format.Level(p.integer(p.names[0]))
+		p.apply()
 	case "leader":
 		p.leader = ids.Node(p.integer(p.names[0]))
 		p.apply()
@@ -282,7 +287,7 @@ func (p *player) consumer() queue.ConsumerID {
 
 func (p *player) apply(items ...testItem) {
 	p.index++
-	entry := testEntry{Header{Now: p.wall, Leader: p.sender(p.leader), ColdStart: p.coldStart}, items}.encode(p.index)
+	entry := testEntry{Header{Format: p.level, Now: p.wall, Leader: p.sender(p.leader), ColdStart: p.coldStart}, items}.encode(p.index)
 	if p.verb == "publish" {
 		for i, c := range items[0].commands {
 			p.messages[c.id] = p.names[i]

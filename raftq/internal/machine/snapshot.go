@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/format"
 )
 
 // Who holds a message. The values are stored.
@@ -20,11 +22,12 @@ const snapshotOverhead = 48
 // bytes, whether or not they were restored on the way. Chunks are copied as they stand, so the cost
 // follows their bytes and not their messages.
 //
-//	snapshot: | format 1 | index | now | wall | cold start | configured | settings | life | totals | turns |
-//	          | senders | chunks of the backlog | chunks of the delays | deduplication window | dead letters |
+//	snapshot: | format 1 | index | now | wall | cold start | configured | behind* | settings | life | totals |
+//	          | turns | senders | chunks of the backlog | chunks of the delays | deduplication window | dead letters |
 //	life:     | last used | had a consumer 1 | closed 1 | by request 1 |
 //
 // Numbers are varints unless a width is given. A list or a byte string begins with its length.
+// A star marks what the second level added.
 func (m *Machine) Snapshot() []byte {
 	ready := slices.SortedFunc(slices.Values(m.ready.order.items), deliveryOrder)
 	delayed := slices.SortedFunc(slices.Values(m.delayed.chunks.items), func(a, b *chunk) int {
@@ -36,6 +39,9 @@ func (m *Machine) Snapshot() []byte {
 	}
 	b := append(make([]byte, 0, size), byte(m.format))
 	b = appendUnsigned(b, m.index, uint64(m.clock.now), uint64(m.clock.wall), uint64(m.coldStart), uint64(m.configured))
+	if m.format >= format.Second {
+		b = appendUnsigned(b, m.clock.behind)
+	}
 	b = appendBytes(b, appendSettings(nil, m.settings))
 	b = appendUnsigned(b, uint64(m.life.lastUsed))
 	b = append(b, flagIf(m.life.hadConsumer, 1), flagIf(m.life.closed, 1), flagIf(m.life.byRequest, 1))
