@@ -42,7 +42,9 @@ type Config struct {
 	Remembered []*clusterpb.NodeMeta
 	// Linked says whether the mesh reaches a node. It must not block.
 	Linked func(ids.Node) bool
-	Logger *slog.Logger
+	// Resolver is the machine's if it is nil.
+	Resolver Resolver
+	Logger   *slog.Logger
 }
 
 // Receiver takes the packets of peers, and supplies the one exchanged in push/pull.
@@ -56,6 +58,7 @@ type Gossip struct {
 	list     *memberlist.Memberlist
 	logger   *slog.Logger
 	linked   func(ids.Node) bool
+	resolver Resolver
 	self     atomic.Pointer[clusterpb.NodeMeta]
 	receiver atomic.Pointer[Receiver]
 	changed  wake.Signal // what Peers, Unanswered or Superseded return has changed
@@ -75,7 +78,11 @@ type Gossip struct {
 
 // Start listens and begins to look for peers.
 func Start(config Config) (*Gossip, error) {
+	if config.Resolver == nil {
+		config.Resolver = net.DefaultResolver
+	}
 	g := &Gossip{
+		resolver:  config.Resolver,
 		logger:    config.Logger,
 		linked:    config.Linked,
 		peers:     map[ids.Node]Peer{},
@@ -110,7 +117,7 @@ func (g *Gossip) listen(config Config) error {
 	}
 	g.self.Store(self)
 	settings.Name = processName(self)
-	settings.Transport = transport
+	settings.Transport = timedTransport{transport}
 	settings.SecretKey = config.Key
 	settings.TCPTimeout = streamTimeout
 	settings.EnableCompression = false // It costs more than sending the few bytes it saves.
@@ -145,12 +152,10 @@ func bind(address string, settings *memberlist.Config) (*memberlist.NetTransport
 func describe(config Config, transport *memberlist.NetTransport, settings *memberlist.Config) (*clusterpb.NodeMeta, error) {
 	advertised := ""
 	if config.Advertise != "" {
-		resolved, err := net.ResolveIPAddr("ip", config.Advertise)
-		if err != nil {
-			return nil, fmt.Errorf("cannot resolve --advertise %q: %w: give a host name or IP address without a port",
-				config.Advertise, err)
+		var err error
+		if advertised, err = advertisedIP(config.Resolver, config.Advertise, settings.BindAddr); err != nil {
+			return nil, err
 		}
-		advertised = resolved.IP.String()
 	}
 	ip, port, err := transport.FinalAdvertiseAddr(advertised, transport.GetAutoBindPort())
 	if err != nil {
@@ -204,7 +209,7 @@ func (g *Gossip) Send(to ids.Node, packet []byte) error {
 	return g.list.SendBestEffort(node, packet)
 }
 
-// SendReliable sends a packet over a connection of its own. It may block for some seconds.
+// SendReliable sends a packet over a connection of its own. The dial and the write each get streamTimeout.
 func (g *Gossip) SendReliable(to ids.Node, packet []byte) error {
 	node, err := g.address(to)
 	if err != nil {

@@ -99,7 +99,10 @@ func (g *Gossip) dueTargets() map[string]*target {
 }
 
 func (g *Gossip) join(address string, t *target) {
-	_, err := g.list.Join([]string{address})
+	resolved, err := g.resolve(address)
+	if err == nil {
+		_, err = g.list.Join(resolved)
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	t.busy = false
