@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
@@ -19,6 +20,9 @@ import (
 
 // operationTime bounds one request about a member. It is several leases long, which a removal waits out.
 const operationTime = 15 * time.Second
+
+// namedQueues is how many queues a refusal names.
+const namedQueues = 10
 
 // An operation takes a member one step towards a state, and says what is still to happen, or "".
 // Asking again is harmless, so a client repeats its request until nothing is pending.
@@ -62,21 +66,81 @@ func (n *Node) findMember(ctx context.Context, name string) (topology.Member, er
 	return topology.Member{}, amqp.Errorf(amqp.NotFound, "no node %q: the members are %q", name, names)
 }
 
+// drain is done once stopping the member would pause nobody else.
 func (n *Node) drain(r *http.Request, member topology.Member) (pending string, err error) {
 	if !n.hasSuccessor(member) {
 		return "", amqp.Errorf(amqp.PreconditionFailed, "no other node can take over from %q: start or resume one first", member.Name)
+	}
+	careful := !r.URL.Query().Has("force") && n.mesh.Reachable(member.ID)
+	if careful {
+		if err := n.checkOthersRun(member); err != nil {
+			return "", err
+		}
 	}
 	if _, err := n.cluster.Submit(r.Context(), topology.SetMemberState{Node: member.ID, Draining: true, Leaving: member.Leaving}); err != nil {
 		return "", err
 	}
 	leads, err := n.askLeading(r.Context(), member.ID)
-	if errors.Is(err, peer.ErrUnreachable) {
+	if errors.Is(err, peer.ErrUnreachable) && !member.Live {
 		return "", nil // A node that is down leads nothing.
-	}
-	if leads = max(leads, n.assignedTo(member.ID)); err != nil || leads == 0 {
+	} else if errors.Is(err, peer.ErrUnreachable) {
+		return "it does not answer, but still has its lease", nil
+	} else if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("queues that it still leads: %d", leads), nil
+	if leads = max(leads, n.assignedTo(member.ID)); leads > 0 {
+		return fmt.Sprintf("queues that it still leads: %d", leads), nil
+	}
+	if !careful {
+		return "", nil
+	}
+	if waiting := n.queuesThatNeed(member.ID); len(waiting) > 0 {
+		return "queues that have no majority without it until their other replicas are filled: " + nameQueues(waiting), nil
+	}
+	if !n.cluster.SparesVote(r.Context(), member.ID) {
+		return "the catalog has no majority without it until another node has copied it", nil
+	}
+	return "", nil
+}
+
+// checkOthersRun refuses to drain a member if no amount of waiting would let the others do without it.
+func (n *Node) checkOthersRun(member topology.Member) error {
+	var stranded []*topology.Queue
+	var down []string
+	running := 0
+	for _, other := range n.table.Members() {
+		if !n.mesh.Reachable(other.ID) {
+			down = append(down, other.Name)
+		} else if other.ID != member.ID {
+			running++
+		}
+	}
+	// Queues and the catalog gain replicas by themselves while there are nodes to put them on.
+	tooFew := running < 2
+	for queue := range n.table.Queues() {
+		affected, lost := false, 0
+		for _, replica := range queue.Replicas {
+			affected = affected || replica.Node == member.ID
+			if _, stays := n.table.Member(replica.Node); stays && !n.mesh.Reachable(replica.Node) {
+				lost++
+			}
+		}
+		if affected && !queue.Exclusive() && (tooFew || lost > 0 && len(queue.Replicas)-lost-1 <= len(queue.Replicas)/2) {
+			stranded = append(stranded, queue)
+		}
+	}
+	remedy := "add a third node"
+	if slices.Sort(down); len(down) > 0 {
+		remedy = fmt.Sprintf("start or remove %q", down)
+	}
+	switch {
+	case len(stranded) > 0:
+		return amqp.Errorf(amqp.PreconditionFailed, "queues that have no majority without node %q: %s: first %s, or use --force",
+			member.Name, nameQueues(stranded), remedy)
+	case tooFew:
+		return amqp.Errorf(amqp.PreconditionFailed, "the catalog has no majority without node %q: first %s, or use --force", member.Name, remedy)
+	}
+	return nil
 }
 
 func (n *Node) resume(r *http.Request, member topology.Member) (pending string, err error) {
@@ -97,9 +161,12 @@ func (n *Node) remove(r *http.Request, member topology.Member) (pending string, 
 		replicas, _ := n.table.Load(member.ID)
 		return fmt.Sprintf("replicas that it still holds: %d", replicas), nil
 	}
-	if stranded := n.strandedWithout(member.ID); len(stranded) > 0 && !r.URL.Query().Has("force") {
-		return "", amqp.Errorf(amqp.PreconditionFailed, "queues that have no majority without node %q: %d, such as %q: "+
-			"start the nodes that are down, or use --force", member.Name, len(stranded), stranded[0].Name)
+	if !r.URL.Query().Has("force") {
+		if stranded := n.queuesThatNeed(member.ID); len(stranded) > 0 {
+			return "", amqp.Errorf(amqp.PreconditionFailed, "queues that have no majority of filled copies without node %q, "+
+				"so that confirmed messages may be lost with it: %s: start the nodes that are down and wait for "+
+				"`trefoil ready --replicas`, or use --force", member.Name, nameQueues(stranded))
+		}
 	}
 	_, err = n.cluster.Submit(r.Context(), topology.RemoveMember{Node: member.ID})
 	return "", err
@@ -121,21 +188,24 @@ func (n *Node) assignedTo(node ids.Node) (count uint64) {
 	return count
 }
 
-// strandedWithout lists the queues that could not replace their replica on a node that is down.
-func (n *Node) strandedWithout(down ids.Node) (stranded []*topology.Queue) {
-	for queue := range n.table.Queues() {
-		affected, running := false, 0
-		for _, replica := range queue.Replicas {
-			affected = affected || replica.Node == down
-			if n.mesh.Reachable(replica.Node) {
-				running++
-			}
-		}
-		if affected && running <= len(queue.Replicas)/2 && !queue.Exclusive() {
-			stranded = append(stranded, queue)
-		}
+// queuesThatNeed lists the queues that have no majority without a node. It goes by what the other nodes
+// say they hold, since a replica on a running node may be empty.
+func (n *Node) queuesThatNeed(node ids.Node) (queues []*topology.Queue) {
+	all := slices.Collect(n.table.Queues()) // First, so that the answers are at least as new.
+	copies := n.stats.Copies()
+	return slices.DeleteFunc(all, func(queue *topology.Queue) bool { return !copies.Needs(queue, node) })
+}
+
+// nameQueues counts the queues and names the first few.
+func nameQueues(queues []*topology.Queue) string {
+	var names []string
+	for _, queue := range queues {
+		names = append(names, fmt.Sprintf("%q in vhost %q", queue.Name, queue.VHost))
 	}
-	return stranded
+	if slices.Sort(names); len(names) > namedQueues {
+		names = append(names[:namedQueues], "and more")
+	}
+	return fmt.Sprintf("%d (%s)", len(queues), strings.Join(names, ", "))
 }
 
 // askLeading asks a node how many groups it leads. The answer is one unsigned varint.

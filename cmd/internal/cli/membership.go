@@ -16,17 +16,22 @@ type member struct {
 	remote
 }
 
-type drainCommand struct{ member }
+type drainCommand struct {
+	member
+	Force bool `help:"Drain the node even if stopping it would leave some queues without a majority."`
+}
 
 func (drainCommand) Help() string {
-	return `The node keeps its replicas and its clients, but leads nothing and answers /ready with 503, even after a restart, until it is resumed. The command returns once the node can be stopped without a pause for anyone else.
+	return `The node keeps its replicas and its clients, but leads nothing and answers /ready with 503, even after a restart, until it is resumed. The command returns once the node can be stopped without a pause for anyone else. It waits for replicas that are still being filled, and refuses if the nodes that would have to go on are down.
 
 Example:
 
 	trefoil drain node2 && ssh node2 systemctl restart trefoil && trefoil resume node2`
 }
 
-func (c *drainCommand) Run(ctx context.Context) error { return c.operate(ctx, "drain", "", "drained") }
+func (c *drainCommand) Run(ctx context.Context) error {
+	return c.operate(ctx, "drain", c.Force, "drained")
+}
 
 type resumeCommand struct{ member }
 
@@ -35,12 +40,12 @@ func (resumeCommand) Help() string {
 }
 
 func (c *resumeCommand) Run(ctx context.Context) error {
-	return c.operate(ctx, "resume", "", "resumed")
+	return c.operate(ctx, "resume", false, "resumed")
 }
 
 type removeCommand struct {
 	member
-	Force bool `help:"Remove a node that is down even if some queues have no majority without it."`
+	Force bool `help:"Remove a node that is down even if it may have the only copy of confirmed messages."`
 }
 
 func (removeCommand) Help() string {
@@ -52,17 +57,17 @@ Example:
 }
 
 func (c *removeCommand) Run(ctx context.Context) error {
-	query := ""
-	if c.Force {
-		query = "?force"
-	}
-	return c.operate(ctx, "remove", query, "removed")
+	return c.operate(ctx, "remove", c.Force, "removed")
 }
 
 // operate repeats a request until nothing is pending, and shows each change in what is.
-func (m *member) operate(ctx context.Context, verb, query, outcome string) error {
+func (m *member) operate(ctx context.Context, verb string, force bool, outcome string) error {
+	path := apiPath("nodes", m.Name, verb)
+	if force {
+		path += "?force"
+	}
 	for shown := ""; ; {
-		pending, err := m.step(ctx, apiPath("nodes", m.Name, verb)+query)
+		pending, err := m.step(ctx, path)
 		if verb == "remove" && shown != "" && isNotFound(err) {
 			break
 		}
