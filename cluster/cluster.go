@@ -83,6 +83,7 @@ type Cluster struct {
 
 	reign         atomic.Pointer[leader.Reign]
 	lastGrant     atomic.Pointer[clusterpb.Reply]
+	claimant      atomic.Pointer[Claim]
 	settled       atomic.Uint64 // every lease holder has this version
 	leaseChanged  wake.Signal
 	votersChanged chan struct{}
@@ -138,7 +139,7 @@ func (c *Cluster) startGossip() (err error) {
 	identity := c.dir.Identity()
 	self := &clusterpb.NodeMeta{
 		Node: identity.Node, Boot: identity.Boot, Name: identity.Name,
-		Cluster: identity.Cluster, Supersedes: identity.Supersedes, Expect: uint32(c.config.Expect),
+		Cluster: identity.Cluster, RecoveredFrom: identity.Supersedes, Expect: uint32(c.config.Expect),
 		Release: c.config.Release[:min(len(c.config.Release), maxReleaseBytes)], HighestFormat: uint32(format.Highest), HoldsFormat: c.config.HoldFormat,
 	}
 	if len(c.config.Join) == 0 {
@@ -186,7 +187,7 @@ func (c *Cluster) enter() (err error) {
 		c.catalog.LinksChanged()
 	})
 	mesh.SetCluster(id)
-	for _, worker := range []func(context.Context){c.trackPeers, c.feed.Run, c.router.Run, c.lead, c.report, c.explainWaiting, c.recordFormat} {
+	for _, worker := range []func(context.Context){c.trackPeers, c.watchStrangers, c.feed.Run, c.router.Run, c.lead, c.report, c.explainWaiting, c.recordFormat} {
 		c.workers.Go(func() { worker(c.running) })
 	}
 	c.life.Go(func() { c.live(c.living) })

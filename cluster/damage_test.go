@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"io/fs"
 	"os"
@@ -172,7 +173,7 @@ func TestRecoverMakesTheSurvivorACluster(t *testing.T) {
 	recovery, err := recoverFrom(t, survivor.path)
 	check(t, err)
 	equal(t, "removed", recovery.Removed, slices.Sorted(slices.Values([]string{b.name, c.name})))
-	equal(t, "kept and lost", []int{len(recovery.Kept), len(recovery.Lost)}, []int{1, 0})
+	equal(t, "kept and waiting", []int{len(recovery.Kept), len(recovery.Waiting)}, []int{1, 0})
 
 	survivor.start().must(durable("new"))
 	equal(t, "replicas", holders(survivor.queue("kept")), []ids.Node{survivor.id()})
@@ -203,7 +204,7 @@ func TestRecoverRefusesANodeWithoutACatalog(t *testing.T) {
 	}
 }
 
-func TestRecoverNamesWhatIsLostAndMayBeRepeated(t *testing.T) {
+func TestRecoverKeepsWhatAnotherSurvivorHoldsAndMayBeRepeated(t *testing.T) {
 	t.Parallel()
 	survivor, b, c := trio(t)
 	survivor.must(durable("kept"))
@@ -211,6 +212,7 @@ func TestRecoverNamesWhatIsLostAndMayBeRepeated(t *testing.T) {
 	queue := survivor.queue("elsewhere")
 	others := slices.DeleteFunc(slices.Clone(queue.Replicas), func(r topology.Replica) bool { return r.Node == survivor.id() })
 	d := joined(t, "d", survivor)
+	eventually(t, "it knows that it has no vote", func() bool { return d.dir.Identity().Unseated })
 	eventually(t, "the queue is placed elsewhere", func() bool {
 		place := topology.PlaceQueue{ID: queue.ID, Was: survivor.queue("elsewhere").Replicas}
 		place.Replicas = append(slices.Clone(others), topology.Replica{Node: d.id()})
@@ -226,9 +228,74 @@ func TestRecoverNamesWhatIsLostAndMayBeRepeated(t *testing.T) {
 	check(t, err)
 
 	id := survivor.start().must(durable("new")).Queue
-	survivor.has("kept")
-	equal(t, "the lost queue", survivor.queue("elsewhere"), nil)
+	d.start().failure(ErrChangesCluster.Error())
+	d.stop()
+	awaitLeases(t, d.start())
+	d.has("kept", "elsewhere", "new")
+	equal(t, "it still holds its replica", slices.Contains(holders(d.queue("elsewhere")), d.id()), true)
 	equal(t, "ids are beyond any that the others may have given out", ids.Version(id) > seen+ceilingStep/2, true)
+}
+
+func TestRestoreDrillDisturbsNobody(t *testing.T) {
+	t.Parallel()
+	a, b, c := trio(t)
+	drill := newNode(t, a.name, b, c)
+	a.stop()
+	check(t, os.CopyFS(drill.path, os.DirFS(a.path)))
+	awaitLeases(t, a.start(), b, c)
+	lives := senders(a, b, c)
+	_, err := recoverFrom(t, drill.path)
+	check(t, err)
+
+	drill.start().failure("running with a majority")
+	a.must(durable("after"))
+	equal(t, "failures", len(a.failures)+len(b.failures)+len(c.failures), 0)
+	equal(t, "incarnations", senders(a, b, c), lives)
+}
+
+// The copy has forgotten a declaration that only it and the leader had.
+func TestOlderCopyOfAVoterElectsNobody(t *testing.T) {
+	t.Parallel()
+	leader, restored, behind := trio(t)
+	backup := filepath.Join(t.TempDir(), "backup")
+	restored.stop()
+	check(t, os.CopyFS(backup, os.DirFS(restored.path)))
+	awaitLeases(t, restored.start())
+	for i := range 10 {
+		behind.must(durable(fmt.Sprint("seen", i)))
+	}
+	behind.kill()
+	leader.must(durable("unseen"))
+	leader.kill(restored)
+	restored.wipe()
+	check(t, os.CopyFS(restored.path, os.DirFS(backup)))
+
+	restored.start()
+	behind.start().awaitLog("is an older copy")
+	equal(t, "a lease", restored.Leased() || behind.Leased(), false)
+	awaitLeases(t, leader.start(), restored, behind)
+	behind.has("unseen")
+}
+
+func TestClusterRestoredFromCopiesOfDifferentAgesStarts(t *testing.T) {
+	t.Parallel()
+	a, b, c := trio(t)
+	backups := t.TempDir()
+	for _, n := range []*node{b, c} {
+		n.stop()
+		check(t, os.CopyFS(filepath.Join(backups, n.name), os.DirFS(n.path)))
+		awaitLeases(t, n.start())
+	}
+	for i := range 10 {
+		a.must(durable(fmt.Sprint("q", i)))
+	}
+	a.kill(b, c)
+	for _, n := range []*node{b, c} {
+		n.wipe()
+		check(t, os.CopyFS(n.path, os.DirFS(filepath.Join(backups, n.name))))
+	}
+	awaitLeases(t, a.start(), b.start(), c.start())
+	c.has("q9")
 }
 
 func recoverFrom(t *testing.T, path string) (Recovery, error) {

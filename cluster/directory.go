@@ -24,5 +24,14 @@ func (d *Directory) Node() ids.Node { return d.dir.Node() }
 // Name is that node's name.
 func (d *Directory) Name() string { return d.dir.Identity().Name }
 
+// GiveIn drops the cluster that the node founded by mistake, with its queues. At its next start the node
+// joins the one that claimed it. Call it after the Close of the cluster and of the queues' log.
+func (d *Directory) GiveIn(claim *Claim) error {
+	if err := d.dir.RemoveLog(); err != nil {
+		return err
+	}
+	return d.dir.ChangeCluster(claim.by)
+}
+
 // Close releases the directory. Call it after the cluster's Close.
 func (d *Directory) Close() error { return d.dir.Close() }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -20,10 +19,6 @@ func (c *Cluster) trackPeers(ctx context.Context) {
 	linked, warned := map[ids.Node]string{}, false
 	for {
 		changed := c.gossip.Changed()
-		if by := c.gossip.Superseded(); by != nil {
-			c.fail(fmt.Errorf("the cluster was recovered on node %q without this node: "+
-				"empty this node's data directory and start it with --join %s", by.Name, by.GossipAddress))
-		}
 		c.dir.KeepReserve()
 		// A full disk must not stop the node for this: the next round tries again.
 		err := c.remember(c.linkPeers(linked))

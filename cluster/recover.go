@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -18,32 +20,38 @@ import (
 // rememberedClusters bounds the former ids that a node gossips. Nodes of older ones are still refused.
 const rememberedClusters = 4
 
+// recoveryUser stands in the ledger for whoever ran the recovery.
+const recoveryUser = "trefoil recover"
+
 // Recovery says what Recover did.
 type Recovery struct {
-	// Removed names the former members.
-	Removed []string
-	// Kept are the queues that now have this node's replica as their only one. Each may lack messages
-	// that were confirmed without this node, and may repeat some that were acknowledged.
+	// Removed names the other voters, which are taken for lost. Awaited names the members that had no vote.
+	Removed, Awaited []string
+	// Kept are the queues that go on from this node's replica, since no other can be left. Each may lack
+	// messages that were confirmed without this node, and may repeat some that were acknowledged.
 	Kept []*topology.Queue
-	// Lost are the queues that had no replica here. They have been deleted.
-	Lost []*topology.Queue
+	// Waiting are the queues that have a replica on an awaited member, or none left.
+	Waiting []*topology.Queue
 }
 
 // String is the report for an operator.
 func (r Recovery) String() string {
 	var report strings.Builder
-	fmt.Fprintf(&report, "This node is now the only member. Removed: %s.\n", cmp.Or(strings.Join(r.Removed, ", "), "none"))
+	fmt.Fprintf(&report, "This node is now the only voter. Removed: %s.\n", cmp.Or(strings.Join(r.Removed, ", "), "none"))
 	fmt.Fprintf(&report, "Queues kept: %d. Declarations and messages that had not reached this node are missing, "+
 		"and acknowledged messages may be delivered again.\n", len(r.Kept))
-	for _, queue := range r.Lost {
-		fmt.Fprintf(&report, "Lost, since this node had no replica: queue %q in vhost %q.\n", queue.Name, queue.VHost)
+	for _, queue := range r.Waiting {
+		fmt.Fprintf(&report, "Waits for its other replicas, or for `trefoil accept-loss`: queue %q in vhost %q.\n", queue.Name, queue.VHost)
 	}
-	report.WriteString("Start this node, then start the others with empty data directories and --join.")
+	report.WriteString("Start this node, then start the removed ones with empty data directories and --join.")
+	if len(r.Awaited) > 0 {
+		fmt.Fprintf(&report, "\nStart these with their data, and `trefoil remove --force` any that is lost too: %s.", strings.Join(r.Awaited, ", "))
+	}
 	return report.String()
 }
 
-// Recover makes a stopped voter the only member of its cluster, after a majority has been lost for good.
-// The cluster gets a new id, so former members that return are refused, and stop when they meet this node.
+// Recover makes a stopped voter the only one of its cluster, after the others have been lost for good.
+// The cluster gets a new id, so those are refused if they return. Members without a vote change to it.
 // If it is interrupted, run it again.
 func Recover(directory *Directory) (Recovery, error) {
 	dir := directory.dir
@@ -57,7 +65,7 @@ func Recover(directory *Directory) (Recovery, error) {
 	if _, ok := offline.Table().Member(dir.Node()); !ok || dir.Identity().Unseated {
 		return Recovery{}, errors.New("this node has no current copy of the catalog: recover from a node that was one of its voters")
 	}
-	recovery, err := keepOnly(offline, dir.Node(), ids.Version(dir.Identity().VersionCeiling))
+	recovery, err := abandonVoters(offline, dir.Node(), ids.Version(dir.Identity().VersionCeiling))
 	if err != nil {
 		return Recovery{}, fmt.Errorf("cannot recover the catalog: %w", err)
 	}
@@ -75,7 +83,7 @@ func Recover(directory *Directory) (Recovery, error) {
 	return recovery, offline.Save(catalog.Server{Node: dir.Node(), Generation: dir.Identity().Generation})
 }
 
-func keepOnly(offline *catalog.Offline, self ids.Node, ceiling ids.Version) (recovery Recovery, err error) {
+func abandonVoters(offline *catalog.Offline, self ids.Node, ceiling ids.Version) (recovery Recovery, err error) {
 	table := offline.Table()
 	// The queue log may hold ids and incarnations from versions that this catalog never got. The table
 	// counts only real changes, so it is taken past them by real changes that come to nothing.
@@ -84,33 +92,41 @@ func keepOnly(offline *catalog.Offline, self ids.Node, ceiling ids.Version) (rec
 			return Recovery{}, err
 		}
 	}
-	changes := []topology.Change{topology.SetMemberState{Node: self}}
-	for _, queue := range slices.SortedFunc(table.Queues(), func(a, b *topology.Queue) int { return cmp.Compare(a.ID, b.ID) }) {
-		i := slices.IndexFunc(queue.Replicas, func(replica topology.Replica) bool { return replica.Node == self })
-		switch {
-		case queue.Exclusive(): // It ends with its owner's incarnation.
-		case i < 0:
-			recovery.Lost = append(recovery.Lost, queue)
-			changes = append(changes, topology.DeleteQueue{ID: queue.ID})
-		default:
-			recovery.Kept = append(recovery.Kept, queue)
-			changes = append(changes, topology.PlaceQueue{ID: queue.ID, Was: queue.Replicas, Replicas: queue.Replicas[i : i+1]})
-		}
-	}
+	// No node of an earlier release reads this catalog again.
+	changes := []topology.Change{topology.SetMemberState{Node: self}, topology.RaiseFormat{Level: format.Highest}}
+	awaited := map[ids.Node]bool{}
 	for _, member := range table.Members() {
-		if member.ID != self {
+		switch {
+		case member.ID == self:
+		case slices.Contains(offline.Voters(), member.ID):
 			recovery.Removed = append(recovery.Removed, member.Name)
 			changes = append(changes, topology.RemoveMember{Node: member.ID})
+		default:
+			recovery.Awaited, awaited[member.ID] = append(recovery.Awaited, member.Name), true
 		}
 	}
 	slices.Sort(recovery.Removed)
+	slices.Sort(recovery.Awaited)
+	for _, queue := range slices.SortedFunc(table.Queues(), func(a, b *topology.Queue) int { return cmp.Compare(a.ID, b.ID) }) {
+		here := slices.ContainsFunc(queue.Replicas, func(r topology.Replica) bool { return r.Node == self })
+		switch {
+		case queue.Exclusive(): // It ends with its owner's incarnation.
+		case !here || slices.ContainsFunc(queue.Replicas, func(r topology.Replica) bool { return awaited[r.Node] }):
+			recovery.Waiting = append(recovery.Waiting, queue)
+		default:
+			recovery.Kept = append(recovery.Kept, queue)
+			if len(queue.Replicas) > 1 {
+				changes = append(changes, topology.RestartQueue{
+					ID: queue.ID, Was: queue.Replicas, Nodes: []ids.Node{self}, Origin: topology.Origin{Node: self},
+					Loss: topology.Acceptance{User: recoveryUser, UnixMs: time.Now().UnixMilli()},
+				})
+			}
+		}
+	}
 	for _, change := range changes {
 		if err := offline.Apply(change); err != nil {
 			return Recovery{}, err
 		}
-	}
-	for i, queue := range recovery.Kept {
-		recovery.Kept[i] = table.QueueByID(queue.ID)
 	}
 	return recovery, nil
 }

@@ -138,7 +138,7 @@ func (r *reign) ring() {
 // longestAlarm bounds a timer, so that one far ahead neither overflows nor outlasts its owner for long.
 const longestAlarm = time.Minute
 
-// until is the wait for a deadline on the wall clock.
+// until is the wait for a deadline in queue time.
 func (h *Host) until(unixMs int64) time.Duration {
-	return time.Duration(min(max(unixMs-h.now().UnixMilli(), 1), longestAlarm.Milliseconds())) * time.Millisecond
+	return time.Duration(min(max(unixMs-h.now(), 1), longestAlarm.Milliseconds())) * time.Millisecond
 }

@@ -24,12 +24,11 @@ import (
 type Config struct {
 	Self ids.Node
 	// FS holds the log in Dir. Nil is the operating system's.
-	FS    vfs.FS
-	Dir   string
-	Table *routing.Table
-	Mesh  Mesh
-	// Now is the wall clock. Nil is time.Now.
-	Now    func() time.Time
+	FS     vfs.FS
+	Dir    string
+	Table  *routing.Table
+	Mesh   Mesh
+	Clock  Clock
 	Logger *slog.Logger
 	// OnFailure is called once when a write or sync has failed. The node must stop.
 	OnFailure func(error)
@@ -55,6 +54,13 @@ type Mesh interface {
 	Disk(ids.Node) peer.Disk
 }
 
+// Clock is the time that the cluster's queues go by. Package clock documents the methods.
+type Clock interface {
+	Now() time.Time
+	Correction() time.Duration
+	Await(context.Context) error
+}
+
 // Cluster is what queues need from the node's membership.
 type Cluster interface {
 	Sender() ids.Sender
@@ -70,8 +76,9 @@ type Host struct {
 	self          ids.Node
 	table         *routing.Table
 	mesh          Mesh
-	now           func() time.Time
+	clock         Clock
 	logger        *slog.Logger
+	fail          func(error)
 	log           *wal.Log
 	cluster       Cluster
 	opened        moment
@@ -105,10 +112,7 @@ type Host struct {
 
 // Open opens the node's log and registers with the mesh. Call it before the mesh is open to peers.
 func Open(config Config) (*Host, error) {
-	h := &Host{self: config.Self, table: config.Table, mesh: config.Mesh, now: config.Now, logger: config.Logger}
-	if h.now == nil {
-		h.now = time.Now
-	}
+	h := &Host{self: config.Self, table: config.Table, mesh: config.Mesh, clock: config.Clock, logger: config.Logger, fail: config.OnFailure}
 	if h.logger == nil {
 		h.logger = slog.New(slog.DiscardHandler)
 	}
@@ -216,6 +220,17 @@ func (h *Host) submit(ctx context.Context, change topology.Change) {
 	if _, err := h.cluster.Submit(ctx, change); err != nil && ctx.Err() == nil {
 		h.logger.Debug("a change to the table will be tried again", "change", fmt.Sprintf("%T", change), "error", err)
 	}
+}
+
+// now is queue time, in Unix milliseconds.
+func (h *Host) now() int64 { return h.clock.Now().UnixMilli() }
+
+// dateOf turns queue time into the date that people see. Zero, for none, stays.
+func (h *Host) dateOf(unixMs int64) int64 {
+	if unixMs == 0 {
+		return 0
+	}
+	return unixMs + h.clock.Correction().Milliseconds()
 }
 
 // describe names a queue for the log.

@@ -54,6 +54,9 @@ func (l link) Peek(ctx context.Context, id session.ID, deliveries []queue.Delive
 }
 
 func (l link) DeadLetters(s *session.Session, letters []queue.DeadLetter) {
+	for i := range letters {
+		letters[i].DiedAt = l.host.dateOf(letters[i].DiedAt)
+	}
 	if forward := l.host.deadLetters.Load(); forward != nil {
 		(*forward)(s.ID().Queue, s.ID().Sender.Incarnation, s, letters)
 	}

@@ -114,7 +114,7 @@ func (h *Host) restartAtLoss(ctx context.Context, q *topology.Queue, user string
 		return false, ctx.Err()
 	}
 	if !restart.Origin.Whole {
-		restart.Loss = topology.Acceptance{User: user, UnixMs: h.now().UnixMilli()}
+		restart.Loss = topology.Acceptance{User: user, UnixMs: h.dateOf(h.now())}
 	}
 	result, err := h.cluster.Submit(ctx, restart)
 	if result.Changed && !restart.Origin.Whole {

@@ -140,7 +140,7 @@ func (r *replica) rebuild(q *topology.Queue) {
 	}
 	last, lastTerm := log.Last()
 	index, term := max(last, foundingIndex)+1, max(log.Vote().Term, lastTerm)+restartTerms
-	s.machine.Restart(index, machine.Header{Format: h.table.Format(), Now: h.now().UnixMilli()}, !q.Origin.Whole)
+	s.machine.Restart(index, machine.Header{Format: h.table.Format(), Now: h.now()}, !q.Origin.Whole)
 	live := liveSpans(s.machine)
 	if r.mendBodies(q, live) != nil {
 		return

@@ -188,7 +188,7 @@ func (r *reign) nextEntry() []byte {
 		size += len(r.items[n])
 		r.itemBytes -= len(r.items[n])
 	}
-	header := machine.Header{Format: max(r.format, h.table.Format()), Now: h.now().UnixMilli(), ColdStart: h.table.ColdStart()}
+	header := machine.Header{Format: max(r.format, h.table.Format()), Now: h.now(), ColdStart: h.table.ColdStart()}
 	if sender := h.cluster.Sender(); sender.Incarnation != 0 {
 		header.Leader = sender
 	}

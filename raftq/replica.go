@@ -126,7 +126,7 @@ func (h *Host) place(id ids.Queue) *replica {
 	}
 	r := &replica{host: h, id: id, since: since, declared: q, volatile: q.Exclusive()}
 	r.ctx, r.cancel = context.WithCancel(h.ctx)
-	r.stoppedAt.Store(h.now().UnixMilli())
+	r.stoppedAt.Store(h.now())
 	r.stored.Store(h.log.Group(id))
 	if note := storedNote(r.log()); note.GetSince() == uint64(since) {
 		r.note.Store(note)
@@ -266,7 +266,7 @@ func (r *replica) stop(asleep bool) {
 	}
 	r.machine.Trim()
 	r.mu.Unlock()
-	r.stoppedAt.Store(r.host.now().UnixMilli())
+	r.stoppedAt.Store(r.host.now())
 	r.awake.Store(nil)
 	r.host.agenda.setAwake(r, false)
 }

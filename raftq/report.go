@@ -78,7 +78,7 @@ func (h *Host) isUndecided(id ids.Queue) bool {
 
 func (r *replica) report() queue.Report {
 	report := queue.Report{Queue: r.id, Asleep: r.awake.Load() == nil, Leader: ids.Node(r.leader.Load())}
-	report.AsleepSince, report.Undecided = r.stoppedAt.Load(), r.host.isUndecided(r.id)
+	report.AsleepSince, report.Undecided = r.host.dateOf(r.stoppedAt.Load()), r.host.isUndecided(r.id)
 	if cause := r.halted.Load(); cause != nil {
 		report.Halted = *cause
 	}
@@ -92,6 +92,8 @@ func (r *replica) report() queue.Report {
 	defer r.mu.Unlock()
 	if report.Filled = r.filled() && r.loadMachine() == nil; report.Filled {
 		report.Applied, report.Counts, report.Active = r.applied.Load(), r.machine.Counts(), r.machine.Active()
+		report.Counts.OldestReadyAt = r.host.dateOf(report.Counts.OldestReadyAt)
+		report.Learner = !slices.Contains(votersOf(r.configuration), r.self())
 	}
 	return report
 }

@@ -102,7 +102,7 @@ func (r *replica) mustWake(q *topology.Queue) bool {
 	// A queue that has never woken is empty, so only its expiry cannot wait for a client.
 	reconfigured := ids.Version(note.Configured) < q.Configured && (note.Configured != 0 || q.Behaviour.Settings.Expires.Set)
 	startedCold := note.TransientSince != nil && ids.Version(*note.TransientSince) < h.table.ColdStart() && !q.Behaviour.Settings.KeepTransient
-	due := note.DeadlineUnixMs != nil && *note.DeadlineUnixMs <= h.now().UnixMilli()
+	due := note.DeadlineUnixMs != nil && *note.DeadlineUnixMs <= h.now()
 	return reconfigured || startedCold || due || slices.ContainsFunc(note.Engaged, func(s *queuepb.Sender) bool {
 		return h.table.Ended(ids.Sender{Node: ids.Node(s.Node), Incarnation: ids.Incarnation(s.Incarnation)})
 	})

@@ -13,7 +13,7 @@ import (
 const (
 	// reviewEvery is how often awake replicas are reviewed.
 	reviewEvery = time.Second
-	// fullReviewEvery is how often all are. It catches a wall clock that has jumped, and retries what failed.
+	// fullReviewEvery is how often all are. It catches a clock that was stepped, and retries what failed.
 	fullReviewEvery = 10 * time.Second
 )
 
@@ -98,7 +98,7 @@ func (h *Host) supervise() {
 		first = h.cluster.Sender().Incarnation
 		return first != 0
 	})
-	if first == 0 || h.loadTrust(ids.Version(first)) != nil {
+	if first == 0 || h.clock.Await(h.ctx) != nil || h.loadTrust(ids.Version(first)) != nil {
 		return // The host is closing, or the log has failed and is stopping the node.
 	}
 	h.countVanished()

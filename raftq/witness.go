@@ -1,6 +1,7 @@
 package raftq
 
 import (
+	"errors"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -148,6 +149,14 @@ func (w *witness) hear(node ids.Node, t *queuepb.Testimony) {
 	w.record.Peers[uint64(node)], w.changed = &queuepb.Sightings{Runs: appendBounded(others, t.Mine, keptSightings)}, true
 }
 
+var errRewound = errors.New("other nodes have seen this process further on, so its machine was reset to a snapshot: " +
+	"start it again, and its copies will be renewed")
+
+// rewound reports whether a peer has seen this very run beyond where it is.
+func (w *witness) rewound(t *queuepb.Testimony) bool {
+	return slices.ContainsFunc(t.Yours, func(s *queuepb.Sighting) bool { return s.Run.GetId() == w.run && s.Position > uint64(w.log.Synced()) })
+}
+
 func (w *witness) hasHeard(node ids.Node) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -201,6 +210,9 @@ func (h *Host) testify(node ids.Node) {
 }
 
 func (h *Host) takeTestimony(from ids.Node, t *queuepb.Testimony) {
+	if h.witness.rewound(t) && h.fail != nil {
+		h.fail(errRewound)
+	}
 	h.witness.hear(from, t)
 	h.news.fire()
 	h.agenda.add(nil, false)

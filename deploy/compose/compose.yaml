@@ -11,6 +11,10 @@ x-image: &image
 x-node: &node
   <<: *image
   restart: unless-stopped
+  # Without a limit each node would count on 60% of the host's memory, and Docker's default log never rotates.
+  mem_limit: ${NODE_MEMORY:-2g}
+  logging:
+    driver: local
   depends_on:
     secret:
       condition: service_completed_successfully

@@ -9,11 +9,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/vfs"
 	"github.com/trefoil-mq/trefoil/rpc"
 )
 
@@ -55,7 +57,7 @@ func awaitReason(t *testing.T, want string, monitors ...*Monitor) {
 func TestMemoryAlarmFollowsLiveMemory(t *testing.T) {
 	var host machine
 	var log bytes.Buffer
-	w := newMemoryWatermark(Config{MemoryLimit: 1000, Logger: logTo(&log)}, host.probes())
+	w := newMemoryWatermark(Config{MemoryLimit: Limit{Bytes: 1000}, Logger: logTo(&log)}, host.probes())
 	now := time.Now()
 	for _, step := range []struct {
 		story         string
@@ -93,7 +95,7 @@ func TestDiskAlarmHasHysteresisAndLooksCloserWhenNear(t *testing.T) {
 		raised, near bool
 	}{{9000, false, false}, {512, false, true}, {511, true, true}, {560, true, true}, {570, false, true}, {520, false, true}} {
 		host.free.Store(step.freeMiB << 20)
-		if near := w.check(); near != step.near || w.raised != step.raised {
+		if near := w.check(time.Now()); near != step.near || w.raised != step.raised {
 			t.Fatalf("with %d MiB free, raised is %v and near is %v", step.freeMiB, w.raised, near)
 		}
 	}
@@ -104,9 +106,9 @@ func TestDiskAlarmHasHysteresisAndLooksCloserWhenNear(t *testing.T) {
 
 func TestUnmeasurableDiskWarnsOnce(t *testing.T) {
 	var log bytes.Buffer
-	w := newDiskWatermark(Config{Dir: filepath.Join(t.TempDir(), "missing"), Logger: logTo(&log)}, probes{diskFree: diskFree})
-	w.check()
-	w.check()
+	w := newDiskWatermark(Config{Dir: filepath.Join(t.TempDir(), "missing"), Logger: logTo(&log)}, probes{diskFree: vfs.FreeBytes})
+	w.check(time.Now())
+	w.check(time.Now())
 	if w.raised || strings.Count(log.String(), "cannot measure") != 1 {
 		t.Fatalf("raised is %v, with the log:\n%s", w.raised, &log)
 	}
@@ -114,26 +116,57 @@ func TestUnmeasurableDiskWarnsOnce(t *testing.T) {
 
 func TestRealDiskRaisesTheAlarmBeforeStartReturns(t *testing.T) {
 	for limit, want := range map[uint64]string{1: "", math.MaxUint64: "low on disk"} {
-		m := Start(Config{Dir: t.TempDir(), DiskFreeLimit: limit})
+		m := Start(Config{Dir: t.TempDir(), DiskFreeLimit: Limit{Bytes: limit}})
 		m.Close()
 		if m.Reason() != want {
 			t.Errorf("with a limit of %d the reason is %q", limit, m.Reason())
 		}
-		if m.memory.limit < 1<<20 || m.memory.limit > 1<<50 {
-			t.Errorf("the default memory limit is %d", m.memory.limit)
+		if memory := m.Usage().MemoryLimit; memory < 1<<20 || memory > 1<<50 {
+			t.Errorf("the default memory limit is %d", memory)
 		}
 	}
 }
 
 func TestRealMemoryAlarmClearsByItself(t *testing.T) {
 	collect()
-	m := Start(Config{Dir: t.TempDir(), MemoryLimit: memoryInUse() + 64<<20, DiskFreeLimit: 1})
+	m := Start(Config{Dir: t.TempDir(), MemoryLimit: Limit{Bytes: memoryInUse() + 64<<20}, DiskFreeLimit: Limit{Bytes: 1}})
 	defer m.Close()
 	awaitReason(t, "", m)
 	ballast := make([]byte, 128<<20)
 	awaitReason(t, "low on memory", m)
 	runtime.KeepAlive(ballast)
 	awaitReason(t, "", m)
+}
+
+func TestSharesFollowTheMemoryThatIsAvailable(t *testing.T) {
+	var host machine
+	available, p, log := uint64(1000), host.probes(), logTo(new(bytes.Buffer))
+	p.memoryAvailable = func() uint64 { return available }
+	memory, disk := newMemoryWatermark(Config{Logger: log}, p), newDiskWatermark(Config{DiskFreeLimit: Limit{Share: 1.5}, Logger: log}, p)
+	host.live.Store(500)
+	host.free.Store(1400)
+	now := time.Now()
+	for _, shrunk := range []bool{false, true} {
+		if memory.check(now); memory.raised != shrunk {
+			t.Errorf("with 500 bytes of %d in use, raised is %t", available, memory.raised)
+		}
+		if disk.check(now); disk.raised == shrunk {
+			t.Errorf("with 1400 bytes free and %d of memory, raised is %t", available, disk.raised)
+		}
+		available, now = 800, now.Add(rereadEvery)
+	}
+}
+
+func TestTheLowestThrottleOfTheCgroupsCounts(t *testing.T) {
+	root := fstest.MapFS{
+		"proc/self/cgroup":                     {Data: []byte("1:name=systemd:/other\n0::/slice/unit\n")},
+		"sys/fs/cgroup/other/memory.high":      {Data: []byte("1\n")},
+		"sys/fs/cgroup/slice/memory.high":      {Data: []byte("4096\n")},
+		"sys/fs/cgroup/slice/unit/memory.high": {Data: []byte("max\n")},
+	}
+	if got, none := throttledAbove(root), throttledAbove(fstest.MapFS{}); got != 4096 || none != math.MaxUint64 {
+		t.Errorf("got %d, and %d without cgroups", got, none)
+	}
 }
 
 type node struct {
@@ -150,7 +183,7 @@ func startNode(t *testing.T, id ids.Node, peers ...*node) *node {
 	}
 	n := &node{id: id}
 	n.free.Store(1000)
-	n.Monitor = start(Config{MemoryLimit: 100, DiskFreeLimit: 100, Mesh: mesh}, n.probes())
+	n.Monitor = start(Config{MemoryLimit: Limit{Bytes: 100}, DiskFreeLimit: Limit{Bytes: 100}, Mesh: mesh}, n.probes())
 	t.Cleanup(func() {
 		n.Close()
 		_ = mesh.Close()

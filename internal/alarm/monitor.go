@@ -9,6 +9,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/vfs"
 	"github.com/trefoil-mq/trefoil/rpc"
 )
 
@@ -27,30 +28,35 @@ type alarms uint8
 const (
 	memoryAlarm alarms = 1 << iota
 	diskAlarm
+	// wrongCluster is never reported, since its node is alone in its cluster.
+	wrongCluster
 
 	reportFormat = 1
 )
 
 // Config describes what to watch.
 type Config struct {
-	Dir           string       // The data directory, whose file system is watched.
-	MemoryLimit   uint64       // Bytes in use. Zero is 60% of RAM or of the cgroup's limit, whichever is lower.
-	DiskFreeLimit uint64       // Bytes that must stay free. Zero is 512 MiB.
-	Mesh          *rpc.Mesh    // Nil keeps alarms to this node.
-	Logger        *slog.Logger // Nil discards.
+	Dir           string // The data directory, whose file system is watched.
+	MemoryLimit   Limit  // On the memory in use. Zero is 60% of what is available.
+	DiskFreeLimit Limit  // On the space that must stay free. Zero is 512 MiB.
+	// LogFull says that the log found no room, whatever the file system claims to have. It may be nil.
+	LogFull func() bool
+	Mesh    *rpc.Mesh    // Nil keeps alarms to this node.
+	Logger  *slog.Logger // Nil discards.
 }
 
 // Monitor follows the alarms of the cluster. It is safe for concurrent use.
 type Monitor struct {
 	mesh   *rpc.Mesh
 	logger *slog.Logger
-	memory memoryWatermark
-	disk   diskWatermark
+	memory *memoryWatermark
+	disk   *diskWatermark
 	wake   chan struct{}
 	stop   context.CancelFunc
 	done   chan struct{}
 
-	combined atomic.Uint32 // The union of raised, written under mu.
+	misplaced atomic.Bool
+	combined  atomic.Uint32 // The union of raised, written under mu.
 
 	mu       sync.Mutex
 	raised   map[ids.Node]alarms // This node is thisNode.
@@ -61,7 +67,7 @@ const thisNode ids.Node = 0
 
 // Start measures once before it returns, and then keeps measuring until Close.
 func Start(config Config) *Monitor {
-	return start(config, probes{memoryInUse: memoryInUse, collect: collect, diskFree: diskFree})
+	return start(config, probes{memoryInUse: memoryInUse, memoryAvailable: memoryAvailable, collect: collect, diskFree: vfs.FreeBytes})
 }
 
 func start(config Config, p probes) *Monitor {
@@ -111,6 +117,8 @@ func (a alarms) reason() string {
 		return "low on memory"
 	case a&diskAlarm != 0:
 		return "low on disk"
+	case a&wrongCluster != 0:
+		return "this node belongs to another cluster"
 	}
 	return ""
 }
@@ -130,8 +138,11 @@ func (m *Monitor) run(ctx context.Context, pause time.Duration) {
 
 // check measures this node and gives the pause before the next time.
 func (m *Monitor) check() time.Duration {
-	nearMemory, nearDisk := m.memory.check(time.Now()), m.disk.check()
+	nearMemory, nearDisk := m.memory.check(time.Now()), m.disk.check(time.Now())
 	var own alarms
+	if m.misplaced.Load() {
+		own |= wrongCluster
+	}
 	if m.memory.raised {
 		own |= memoryAlarm
 	}
@@ -156,10 +167,21 @@ func (m *Monitor) peerChanged(node ids.Node, up bool) {
 		m.recordPeer(node, 0)
 		return
 	}
+	m.Check()
+}
+
+// Check measures again at once. It does not wait for that.
+func (m *Monitor) Check() {
 	select {
 	case m.wake <- struct{}{}:
 	default:
 	}
+}
+
+// RaiseWrongCluster blocks publishers for good, on a node that has founded a cluster by mistake.
+func (m *Monitor) RaiseWrongCluster() {
+	m.misplaced.Store(true)
+	m.Check()
 }
 
 func (m *Monitor) receive(from ids.Node, message peer.Message) {
@@ -173,9 +195,9 @@ func (m *Monitor) recordPeer(node ids.Node, now alarms) {
 	case !m.record(node, now):
 	case now != 0:
 		m.logger.Warn("a peer has an alarm, so publishers are blocked here too: see its log",
-			"peer", node.String(), "reason", now.reason())
+			"peer", node, "reason", now.reason())
 	default:
-		m.logger.Info("a peer's alarm no longer applies", "peer", node.String())
+		m.logger.Info("a peer's alarm no longer applies", "peer", node)
 	}
 }
 

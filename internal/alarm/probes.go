@@ -1,31 +1,52 @@
 package alarm
 
 import (
+	"io/fs"
 	"math"
+	"os"
+	"path"
 	"runtime/debug"
 	"runtime/metrics"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
-	"golang.org/x/sys/unix"
 )
 
 // probes is how the watermarks see the machine.
 type probes struct {
-	memoryInUse func() uint64
-	collect     func() time.Duration
-	diskFree    func(dir string) (uint64, error)
+	memoryInUse     func() uint64
+	memoryAvailable func() uint64
+	collect         func() time.Duration
+	diskFree        func(dir string) (uint64, error)
 }
 
-// memoryAvailable is the lower of RAM and the cgroup's limit, of those that can be read.
+// memoryAvailable is the lowest of RAM and the cgroup's limits, of those that can be read.
 func memoryAvailable() uint64 {
-	available := uint64(math.MaxUint64)
+	available := throttledAbove(os.DirFS("/"))
 	for _, source := range []memlimit.Provider{memlimit.FromSystem, memlimit.FromCgroup} {
 		if limit, err := source(); err == nil {
 			available = min(available, limit)
 		}
 	}
 	return available
+}
+
+// throttledAbove is the lowest memory.high of the process's cgroup and its parents, which memlimit does not read.
+func throttledAbove(root fs.FS) uint64 {
+	lowest := uint64(math.MaxUint64)
+	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
+	for line := range strings.Lines(string(groups)) {
+		group, unified := strings.CutPrefix(strings.TrimSpace(line), "0::")
+		for ; unified; group, unified = path.Dir(group), group != path.Dir(group) {
+			text, _ := fs.ReadFile(root, path.Join("sys/fs/cgroup", group, "memory.high"))
+			if high, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
+				lowest = min(lowest, high)
+			}
+		}
+	}
+	return lowest
 }
 
 // memoryInUse is what the Go runtime has taken from the system and not given back. Unlike the
@@ -41,13 +62,4 @@ func collect() time.Duration {
 	began := time.Now()
 	debug.FreeOSMemory()
 	return time.Since(began)
-}
-
-// diskFree leaves out the blocks that are reserved for root.
-func diskFree(dir string) (uint64, error) {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(dir, &stat); err != nil {
-		return 0, err
-	}
-	return stat.Bavail * uint64(stat.Bsize), nil
 }

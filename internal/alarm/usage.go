@@ -14,8 +14,8 @@ func (m *Monitor) Usage() Usage {
 	m.mu.Unlock()
 	free, _ := m.disk.diskFree(m.disk.dir)
 	return Usage{
-		MemoryUsed: m.memory.memoryInUse(), MemoryLimit: m.memory.limit,
-		DiskFree: free, DiskFreeLimit: m.disk.limit,
+		MemoryUsed: m.memory.memoryInUse(), MemoryLimit: m.memory.limit.bytes(),
+		DiskFree: free, DiskFreeLimit: m.disk.limit.bytes(),
 		MemoryAlarm: own&memoryAlarm != 0, DiskAlarm: own&diskAlarm != 0,
 	}
 }

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// defaultMemoryPercent leaves the rest for the page cache and for what is already on its way.
-	defaultMemoryPercent = 60
+	// defaultMemoryShare leaves the rest for the page cache and for what is already on its way.
+	defaultMemoryShare = 0.6
 
 	// defaultDiskFreeBytes leaves the log room for acknowledgements and compaction, which free space.
 	defaultDiskFreeBytes = 512 << 20
@@ -29,25 +29,23 @@ const (
 type memoryWatermark struct {
 	probes
 	logger      *slog.Logger
-	limit       uint64
+	limit       *followedLimit
 	raised      bool
 	nextCollect time.Time
 }
 
-func newMemoryWatermark(config Config, p probes) memoryWatermark {
-	limit := config.MemoryLimit
-	if limit == 0 {
-		limit = memoryAvailable() / 100 * defaultMemoryPercent
-	}
-	return memoryWatermark{probes: p, logger: config.Logger, limit: limit}
+func newMemoryWatermark(config Config, p probes) *memoryWatermark {
+	limit := follow(cmp.Or(config.MemoryLimit, Limit{Share: defaultMemoryShare}), p)
+	return &memoryWatermark{probes: p, logger: config.Logger, limit: limit}
 }
 
 // check reports whether the limit is near. Garbage must neither raise the alarm nor keep it up,
 // and a node whose publishers are blocked allocates too little to start a collection by itself.
 func (w *memoryWatermark) check(now time.Time) (near bool) {
-	threshold := w.limit
+	limit := w.limit.update(now)
+	threshold := limit
 	if w.raised {
-		threshold -= w.limit / hysteresisDivisor
+		threshold -= limit / hysteresisDivisor
 	}
 	used := w.memoryInUse()
 	if used > threshold && (!w.raised || !now.Before(w.nextCollect)) {
@@ -57,12 +55,12 @@ func (w *memoryWatermark) check(now time.Time) (near bool) {
 	switch over := used > threshold; {
 	case over && !w.raised:
 		w.logger.Warn("low on memory, so publishers are blocked: drain queues or give this node more memory",
-			"used_bytes", used, "limit_bytes", w.limit)
+			"used_bytes", used, "limit_bytes", limit)
 	case !over && w.raised:
-		w.logger.Info("the memory alarm has cleared", "used_bytes", used, "limit_bytes", w.limit)
+		w.logger.Info("the memory alarm has cleared", "used_bytes", used, "limit_bytes", limit)
 	}
 	w.raised = used > threshold
-	return w.raised || w.limit-used < nearBytes
+	return w.raised || limit-used < nearBytes
 }
 
 // diskWatermark belongs to the monitor's goroutine.
@@ -70,18 +68,20 @@ type diskWatermark struct {
 	probes
 	logger  *slog.Logger
 	dir     string
-	limit   uint64
+	limit   *followedLimit
+	logFull func() bool
 	raised  bool
 	failing bool
 }
 
-func newDiskWatermark(config Config, p probes) diskWatermark {
-	limit := cmp.Or(config.DiskFreeLimit, defaultDiskFreeBytes)
-	return diskWatermark{probes: p, logger: config.Logger, dir: config.Dir, limit: limit}
+func newDiskWatermark(config Config, p probes) *diskWatermark {
+	limit := follow(cmp.Or(config.DiskFreeLimit, Limit{Bytes: defaultDiskFreeBytes}), p)
+	return &diskWatermark{probes: p, logger: config.Logger, dir: config.Dir, limit: limit, logFull: config.LogFull}
 }
 
 // check reports whether the limit is near. If it cannot measure, the alarm stays as it was.
-func (w *diskWatermark) check() (near bool) {
+func (w *diskWatermark) check(now time.Time) (near bool) {
+	limit := w.limit.update(now)
 	free, err := w.diskFree(w.dir)
 	if err != nil && !w.failing {
 		w.logger.Warn("cannot measure free disk space: check the data directory", "directory", w.dir, "error", err)
@@ -89,14 +89,14 @@ func (w *diskWatermark) check() (near bool) {
 	if w.failing = err != nil; w.failing {
 		return false
 	}
-	low := free < w.limit || w.raised && free-w.limit < w.limit/hysteresisDivisor
+	low := free < limit || w.raised && free-limit < limit/hysteresisDivisor || w.logFull != nil && w.logFull()
 	switch {
 	case low && !w.raised:
 		w.logger.Warn("low on disk, so publishers are blocked: drain queues or free some space",
-			"directory", w.dir, "free_bytes", free, "limit_bytes", w.limit)
+			"directory", w.dir, "free_bytes", free, "limit_bytes", limit)
 	case !low && w.raised:
-		w.logger.Info("the disk alarm has cleared", "free_bytes", free, "limit_bytes", w.limit)
+		w.logger.Info("the disk alarm has cleared", "free_bytes", free, "limit_bytes", limit)
 	}
 	w.raised = low
-	return low || free-w.limit < nearBytes
+	return low || free-limit < nearBytes
 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/auth"
 	"github.com/trefoil-mq/trefoil/internal/budget"
@@ -18,15 +19,17 @@ import (
 
 // Broker is one node's share of the operations. It is safe for concurrent use.
 type Broker struct {
-	table   *routing.Table
-	cluster Cluster
-	queues  Queues
-	mesh    Mesh
-	alarms  Alarms
-	logger  *slog.Logger
-	gate    *auth.Gate
-	usage   usage
-	budget  budget.Budget
+	table    *routing.Table
+	cluster  Cluster
+	queues   Queues
+	mesh     Mesh
+	alarms   Alarms
+	clock    Clock
+	removals chan struct{} // holds a token for each exclusive queue that is being deleted
+	logger   *slog.Logger
+	gate     *auth.Gate
+	usage    usage
+	budget   budget.Budget
 
 	clients   atomic.Uint64 // numbers the connections
 	discards  *discard.Ledger
@@ -47,6 +50,7 @@ type Config struct {
 	Queues  Queues
 	Mesh    Mesh
 	Alarms  Alarms
+	Clock   Clock
 	Logger  *slog.Logger
 }
 
@@ -81,12 +85,18 @@ type Alarms interface {
 	Watch(func())
 }
 
+// Clock is the time that queues go by, and how far the date is ahead of that.
+type Clock interface {
+	Now() time.Time
+	Correction() time.Duration
+}
+
 // New returns a broker. It registers with the mesh and the queues, so call it before they carry traffic.
 func New(config Config) *Broker {
 	b := &Broker{
 		table: config.Table, cluster: config.Cluster, queues: config.Queues, mesh: config.Mesh,
 		alarms: config.Alarms, logger: config.Logger, couriers: map[courierKey]*courier{},
-		discards: discard.NewLedger(config.Table),
+		discards: discard.NewLedger(config.Table), clock: config.Clock, removals: make(chan struct{}, parallelRemovals),
 	}
 	if b.logger == nil {
 		b.logger = slog.New(slog.DiscardHandler)

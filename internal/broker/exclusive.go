@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// parallelRemovals is how many of a client's exclusive queues are deleted at once, so that
-	// they share the catalog's commits.
+	// parallelRemovals is how many exclusive queues a node deletes at once: enough to share the
+	// catalog's commits, and few enough to leave it time for its lease.
 	parallelRemovals = 64
 	// removalRetryPause separates attempts to reach the catalog.
 	removalRetryPause = 250 * time.Millisecond
@@ -57,7 +57,7 @@ func (c *Client) Close(ctx context.Context) {
 
 func (c *Client) removeExclusive() {
 	var removals sync.WaitGroup
-	slots := make(chan struct{}, parallelRemovals)
+	slots := c.broker.removals
 	remove := func(q ids.Queue) {
 		if c.broker.table.QueueByID(q) == nil {
 			return

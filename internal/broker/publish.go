@@ -107,7 +107,7 @@ func (c *Client) Route(p *Publication, replies *Mailbox) error {
 	if !mayAskForDelay(p.properties.Headers) {
 		return nil
 	}
-	if err := p.readDeliveryTime(p.properties.Headers); err != nil {
+	if err := p.readDeliveryTime(p.properties.Headers, c.broker.clock); err != nil {
 		return err
 	}
 	return c.broker.readExchangeDelay(&p.treatment, c.vhost, &p.routable, p.queues)

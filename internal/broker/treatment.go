@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -30,6 +29,7 @@ var delayMark = []byte("-del")
 // know it again.
 type treatment struct {
 	meta queue.Meta
+	now  int64 // queue time, if the message names a time
 	// exchangeDelay applies only to the queues behind a delayed exchange, which are in order of id.
 	exchangeDelay uint64
 	behindDelay   []*topology.Queue
@@ -39,16 +39,16 @@ func (t *treatment) metaFor(q *topology.Queue) queue.Meta {
 	meta := t.meta
 	_, behind := slices.BinarySearchFunc(t.behindDelay, q.ID, func(q *topology.Queue, id ids.Queue) int { return cmp.Compare(q.ID, id) })
 	if behind {
-		delayAtLeast(&meta, t.exchangeDelay)
+		t.delayAtLeast(&meta, t.exchangeDelay)
 	}
 	return meta
 }
 
 // delayAtLeast lets the later of two delays count.
-func delayAtLeast(meta *queue.Meta, milliseconds uint64) {
+func (t *treatment) delayAtLeast(meta *queue.Meta, milliseconds uint64) {
 	asked := int64(meta.Delay)
 	if meta.DelayIsTime {
-		asked -= time.Now().UnixMilli()
+		asked -= t.now
 	}
 	if milliseconds > 0 && int64(milliseconds) > asked {
 		meta.Delay, meta.DelayIsTime = milliseconds, false
@@ -56,15 +56,18 @@ func delayAtLeast(meta *queue.Meta, milliseconds uint64) {
 }
 
 // readDeliveryTime acts on the two headers that delay a message on any exchange.
-func (t *treatment) readDeliveryTime(headers []byte) error {
-	latest := time.Now().UnixMilli() + maxExpiration
-	at, err := millisecondsHeader(headers, deliveryTimeHeader, 0, latest, "Unix milliseconds, at most ten years from now")
+func (t *treatment) readDeliveryTime(headers []byte, clock Clock) error {
+	t.now = clock.Now().UnixMilli()
+	correction := clock.Correction().Milliseconds()
+	at, err := millisecondsHeader(headers, deliveryTimeHeader, 0, t.now+correction+maxExpiration, "Unix milliseconds, at most ten years from now")
 	if err != nil {
 		return err
 	}
-	t.meta.Delay, t.meta.DelayIsTime = at, at > 0
+	if t.meta.DelayIsTime = at > 0; at > 0 {
+		t.meta.Delay = uint64(max(int64(at)-correction, 1))
+	}
 	delay, err := millisecondsHeader(headers, deliveryDelayHeader, 0, maxExpiration, "milliseconds, from 0 to ten years")
-	delayAtLeast(&t.meta, delay)
+	t.delayAtLeast(&t.meta, delay)
 	return err
 }
 

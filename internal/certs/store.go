@@ -54,6 +54,14 @@ func (s *Store) Config() *tls.Config {
 // NotAfter is when the certificate in use expires.
 func (s *Store) NotAfter() time.Time { return s.current().Certificates[0].Leaf.NotAfter }
 
+// Reread looks at the files now, and not only at the next handshake.
+func (s *Store) Reread() {
+	s.mu.Lock()
+	s.readAt = time.Time{}
+	s.mu.Unlock()
+	s.current()
+}
+
 // current keeps to the old files while the new are bad, as they are halfway through a renewal.
 func (s *Store) current() *tls.Config {
 	s.mu.Lock()

@@ -12,6 +12,8 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/broker"
 	"github.com/trefoil-mq/trefoil/internal/httpapi/internal/listing"
 	"github.com/trefoil-mq/trefoil/internal/httpapi/internal/router"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/stats"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -32,6 +34,10 @@ type Config struct {
 	Cluster Cluster
 	Broker  *broker.Broker
 	Stats   *stats.Collector
+	Losses  Losses
+	// Disk and ClockOffset are the last that is known of a node, also of one that no longer answers.
+	Disk        func(ids.Node) peer.Disk
+	ClockOffset func(ids.Node) time.Duration
 	// Ready says why clients should not be sent to this node, or nil.
 	Ready func() error
 	// CertificateExpiry is when the listeners' certificate ends. It is nil without TLS.

@@ -15,6 +15,7 @@ type discarded struct {
 	ByReason    map[discard.Reason]uint64 `json:"by_reason"`
 	Counts      []discardCount            `json:"counts"`
 	Unroutable  []unroutableKey           `json:"unroutable"`
+	Losses      []acceptedLoss            `json:"accepted_losses"`
 	Unreachable []string                  `json:"unreachable"`
 }
 
@@ -37,11 +38,12 @@ type unroutableKey struct {
 
 func (a *API) getDiscarded(r *request) (answer, error) {
 	queues, ledgers := a.stats.Queues.Now(), a.stats.Discards.Now()
-	counts, visible := discard.Counts{}, map[string]bool{}
+	counts, visible, losses := discard.Counts{}, map[string]bool{}, []acceptedLoss{}
 	for _, vhost := range a.vhostsOf(r) {
 		visible[vhost.Name] = true
 		for _, q := range a.table.QueuesIn(vhost.Name) {
 			counts.AddQueue(q, new(queues.Of(q).Counts))
+			losses = append(losses, describeLosses(q)...)
 		}
 	}
 	var recent [][]discard.Key
@@ -54,6 +56,7 @@ func (a *API) getDiscarded(r *request) (answer, error) {
 		}
 	}
 	d := describeCounts(counts)
+	d.Losses = losses
 	for _, key := range discard.Merge(recent...) {
 		if visible[key.VHost] && len(d.Unroutable) < discard.MaxRecent {
 			d.Unroutable = append(d.Unroutable, describeUnroutable(key))

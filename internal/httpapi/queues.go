@@ -97,7 +97,7 @@ func (v *queueView) describe(q *topology.Queue) queueInfo {
 	for _, node := range state.Online {
 		info.Online = append(info.Online, v.nodes.of(node))
 	}
-	if state.State != stats.Down {
+	if state.Counted {
 		info.Node, info.queueCounts = v.nodes.of(state.Speaker), v.count(q, &state)
 	}
 	if state.State == stats.Running {
@@ -122,7 +122,7 @@ func (v *queueView) count(q *topology.Queue, state *stats.Queue) *queueCounts {
 
 // before returns the earlier counts. A queue that was down then shows no rate, instead of its whole history as one.
 func (v *queueView) before(q *topology.Queue, now *stats.Queue) *queue.Counts {
-	if before := v.Before.Of(q); before.State != stats.Down {
+	if before := v.Before.Of(q); before.Counted {
 		return &before.Counts
 	}
 	return &now.Counts
@@ -147,7 +147,7 @@ func (v *queueView) addUp(totals *queueTotals, queues []*topology.Queue) {
 	}
 	for _, q := range queues {
 		totals.queues++
-		if state := v.Now.Of(q); state.State != stats.Down {
+		if state := v.Now.Of(q); state.Counted {
 			add(&totals.now, &state.Counts)
 			add(&totals.before, v.before(q, &state))
 		}

@@ -65,6 +65,8 @@ func (a *API) routes() []route {
 		{"GET /api/queues/{vhost}/{queue}/messages", management, a.browseMessages},
 		{"POST /api/queues/{vhost}/{queue}/remove", management, a.removeMessages},
 		{"POST /api/queues/{vhost}/{queue}/replay", management, a.replayMessages},
+		{"PUT /api/queues/{vhost}/{queue}/accept-loss", administrator, a.acceptLossOfQueue},
+		{"PUT /api/accept-loss", administrator, a.acceptAllLosses},
 
 		{"GET /api/discarded", management, a.getDiscarded},
 		{"GET /api/discarded/{vhost}", management, a.getDiscarded},

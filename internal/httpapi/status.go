@@ -4,8 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster"
+	"github.com/trefoil-mq/trefoil/internal/clock"
+	"github.com/trefoil-mq/trefoil/internal/format"
+	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/stats"
 	"github.com/trefoil-mq/trefoil/internal/text"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -17,14 +22,18 @@ type status struct {
 	ClusterName text.Name    `json:"cluster_name"`
 	Node        string       `json:"node"`
 	Version     string       `json:"version"`
-	Nodes       []nodeStatus `json:"nodes"`
-	Totals      statusTotals `json:"totals"`
-	Problems    []problem    `json:"problems"`
+	FormatLevel format.Level `json:"format_level"`
+	// FormatPending is what it takes for the level to rise, if this release has a higher one.
+	FormatPending string       `json:"format_pending,omitempty"`
+	Nodes         []nodeStatus `json:"nodes"`
+	Totals        statusTotals `json:"totals"`
+	Problems      []problem    `json:"problems"`
 }
 
 type nodeStatus struct {
 	Name          string `json:"name"`
 	State         string `json:"state"`
+	Release       string `json:"release"`
 	Voter         bool   `json:"voter"`
 	Leader        bool   `json:"leader"`
 	Replicas      int    `json:"replicas"`
@@ -58,8 +67,8 @@ const (
 	warning  severity = "warning"
 )
 
-func (s *status) report(level severity, kind, remedy, format string, args ...any) {
-	s.Problems = append(s.Problems, problem{level, kind, text.Name(fmt.Sprintf(format, args...)), remedy})
+func (s *status) report(level severity, kind, remedy, summary string, args ...any) {
+	s.Problems = append(s.Problems, problem{level, kind, text.Name(fmt.Sprintf(summary, args...)), remedy})
 }
 
 func (a *API) getStatus(r *request) (answer, error) {
@@ -67,8 +76,12 @@ func (a *API) getStatus(r *request) (answer, error) {
 	s := &status{
 		ClusterName: text.Name(a.table.ClusterName()), Node: a.nodeNames().of(view.Self), Version: a.config.Version, Problems: []problem{},
 	}
+	if s.FormatLevel = view.Format; view.Format < format.Highest {
+		s.FormatPending = view.StepsToFormat(format.Highest)
+	}
 	for _, member := range view.Members {
 		s.addNode(member, running[member.ID], member.ID == view.Leader)
+		s.examineHost(member.Name, a.config.Disk(member.ID), a.config.ClockOffset(member.ID))
 	}
 	a.addQueues(r, s, queues, running)
 	slices.SortStableFunc(s.Problems, func(a, b problem) int { return cmp.Compare(a.Severity, b.Severity) })
@@ -78,19 +91,20 @@ func (a *API) getStatus(r *request) (answer, error) {
 
 func (s *status) addNode(member cluster.MemberStatus, n *stats.Node, leader bool) {
 	row := nodeStatus{Name: member.Name, State: "running", Voter: member.Voter, Leader: leader, Replicas: member.Replicas, Leads: member.Leads}
+	row.Release = member.Release.Name
 	switch {
 	case n == nil:
 		row.State = "down"
-		s.report(warning, "node_down", "start it, or run `trefoil remove` if it is gone for good", "node %s does not answer", member.Name)
+		s.report(warning, "node_down", fmt.Sprintf("start it, or run `trefoil remove %s` if it is gone for good", member.Name), "node %s does not answer", member.Name)
 	case member.Leaving:
 		row.State = "leaving"
 		s.report(warning, "node_leaving", "wait until it has handed over its replicas", "node %s is being removed", member.Name)
 	case member.Draining:
 		row.State = "draining"
-		s.report(warning, "node_drained", "run `trefoil resume` when its maintenance is over", "node %s is drained", member.Name)
+		s.report(warning, "node_drained", fmt.Sprintf("run `trefoil resume %s` when its maintenance is over", member.Name), "node %s is drained", member.Name)
 	}
 	if n != nil {
-		row.Connections, row.Uptime = n.Clients.Connections(), n.Uptime.Milliseconds()
+		row.Release, row.Connections, row.Uptime = n.Version, n.Clients.Connections(), n.Uptime.Milliseconds()
 		row.MemoryUsed, row.MemoryLimit, row.DiskFree, row.DiskFreeLimit = n.Usage.MemoryUsed, n.Usage.MemoryLimit, n.Usage.DiskFree, n.Usage.DiskFreeLimit
 		s.Totals.Connections += row.Connections
 		s.examine(member.Name, n)
@@ -109,20 +123,49 @@ func (s *status) examine(name string, n *stats.Node) {
 	if n.Usage.DiskAlarm {
 		s.report(critical, "disk_alarm", "drain queues, or free some space", "node %s is low on disk, so all publishers are blocked", name)
 	}
+	if by := n.Host.ClaimedBy; by != "" {
+		s.report(critical, "wrong_cluster", "consume or purge its queues, and it joins that cluster by itself",
+			"node %s started empty and founded a cluster, but it belongs to that of node %s, so its publishers are blocked", name, by)
+	}
+	if n.FileLimit > 0 && n.Host.RefusedSockets > 0 && n.OpenFiles > n.FileLimit/2 {
+		s.report(warning, "few_descriptors", "raise its limit on open files, or close connections",
+			"node %s has %d of its %d files open, and has refused clients: %d", name, n.OpenFiles, n.FileLimit, n.Host.RefusedSockets)
+	}
 	if lost := n.Replicas.BodiesLost; lost > 0 {
 		s.report(warning, "messages_lost", "read its log, and check the disks",
 			"messages of which node %s has found no good copy since it started: %d", name, lost)
 	}
 }
 
-// queueGroup counts the queues that have one problem, and names one that the user may see.
+func (s *status) examineHost(name string, disk peer.Disk, ahead time.Duration) {
+	switch {
+	case disk.Withdrawn:
+		s.report(warning, "disk_hung", "check its disk: it returns by itself when that answers", "the disk of node %s hangs, so the others do its work", name)
+	case disk.Hung:
+		s.report(critical, "disk_hung", "check its disk", "the disk of node %s hangs", name)
+	case disk.Slow:
+		s.report(warning, "disk_slow", "check its disk, and what else uses it", "the disk of node %s is very slow", name)
+	}
+	if direction := "ahead of"; ahead.Abs() > clock.Tolerance {
+		if ahead < 0 {
+			direction = "behind"
+		}
+		s.report(warning, "clock_wrong", "check its time service", "the clock of node %s is %v %s the cluster's, which queues go by",
+			name, ahead.Abs().Round(time.Second), direction)
+	}
+}
+
+// namedQueues is how many queues a problem names.
+const namedQueues = 5
+
+// queueGroup counts the queues that have one problem, and names the first that the user may see.
 type queueGroup struct {
-	count   int
-	example string
+	count int
+	names []string
 }
 
 func (a *API) addQueues(r *request, s *status, queues stats.Queues, running stats.Nodes) {
-	var unavailable, copying queueGroup
+	var undecided, unavailable, halted, copying queueGroup
 	for _, vhost := range a.table.VHosts() {
 		for _, q := range a.table.QueuesIn(vhost.Name) {
 			state := queues.Of(q)
@@ -132,25 +175,38 @@ func (a *API) addQueues(r *request, s *status, queues stats.Queues, running stat
 			waitsForCopy := func(replica topology.Replica) bool {
 				return running[replica.Node] != nil && !slices.Contains(state.Online, replica.Node)
 			}
-			if state.State != stats.Running {
-				unavailable.add(q, a.mayEnter(r, q.VHost))
-			} else if slices.ContainsFunc(q.Replicas, waitsForCopy) {
-				copying.add(q, a.mayEnter(r, q.VHost))
+			switch visible := a.mayEnter(r, q.VHost); {
+			case state.State == stats.AwaitingDecision:
+				undecided.add(q, visible)
+			case state.State != stats.Running:
+				unavailable.add(q, visible)
+			case len(state.Stopped) == 0 && slices.ContainsFunc(q.Replicas, waitsForCopy):
+				copying.add(q, visible)
+			}
+			if len(state.Stopped) > 0 {
+				halted.add(q, a.mayEnter(r, q.VHost))
 			}
 		}
 	}
-	if unavailable.count > 0 {
-		s.report(critical, "queues_unavailable", "start the nodes that are down",
-			"queues without a majority of their replicas: %d%s", unavailable.count, unavailable.example)
-	}
-	if copying.count > 0 {
-		s.report(warning, "queues_copying", "wait for it before you stop another node",
-			"queues with a replica that is still being filled: %d%s", copying.count, copying.example)
-	}
+	undecided.report(s, critical, "queues_awaiting_decision",
+		"bring a lost copy back, or run `trefoil accept-loss [QUEUE]` to go on from what is left",
+		"queues that have lost most of their copies, may lack confirmed messages, and nack publishes")
+	unavailable.report(s, critical, "queues_unavailable", "start the nodes that are down", "queues without a majority of their replicas")
+	halted.report(s, warning, "replicas_halted", "run the same release on every node: the log of the node concerned says more",
+		"queues with a replica that has stopped at an entry which it cannot apply")
+	copying.report(s, warning, "queues_copying", "wait for it before you stop another node", "queues with a replica that is still being filled")
 }
 
 func (g *queueGroup) add(q *topology.Queue, visible bool) {
-	if g.count++; g.example == "" && visible {
-		g.example = fmt.Sprintf(", such as '%s' in vhost '%s'", q.Name, q.VHost)
+	if g.count++; len(g.names) < namedQueues && visible {
+		g.names = append(g.names, fmt.Sprintf("'%s' in vhost '%s'", q.Name, q.VHost))
+	}
+}
+
+func (g *queueGroup) report(s *status, level severity, kind, remedy, summary string) {
+	if len(g.names) > 0 {
+		s.report(level, kind, remedy, "%s: %d, such as %s", summary, g.count, strings.Join(g.names, ", "))
+	} else if g.count > 0 {
+		s.report(level, kind, remedy, "%s: %d", summary, g.count)
 	}
 }

@@ -25,6 +25,7 @@ func (s *scrape) identity(endpoint string) {
 func (s *scrape) node() {
 	n := s.Stats.Local()
 	s.resources(n)
+	s.host(&n.Host)
 	s.clients(n)
 	s.traffic(&n.Clients.Traffic)
 	s.sizes(&n.Clients.Sizes)
@@ -39,6 +40,14 @@ func (s *scrape) resources(n *stats.Node) {
 	s.gauge("rabbitmq_disk_space_available_limit_bytes", "Free space below which publishers are blocked.", n.Usage.DiskFreeLimit)
 	s.gauge("rabbitmq_alarms_memory_used_watermark", "1 while this node has a memory alarm.", oneIf(n.Usage.MemoryAlarm))
 	s.gauge("rabbitmq_alarms_free_disk_space_watermark", "1 while this node has a disk alarm.", oneIf(n.Usage.DiskAlarm))
+}
+
+func (s *scrape) host(h *stats.Host) {
+	s.gauge("trefoil_disk_hung", "1 while this node's disk does not answer.", oneIf(h.Disk.Hung))
+	s.gauge("trefoil_disk_slow", "1 while this node's disk is very slow, or hangs.", oneIf(h.Disk.Slow))
+	s.emit(gauge, "trefoil_clock_offset_seconds", "How far this node's clock is ahead of the cluster's.", h.ClockOffset.Seconds())
+	s.counter("trefoil_log_lines_dropped_total", "Lines of the node's own log that nothing read in time.", h.DroppedLogLines)
+	s.counter("trefoil_sockets_refused_total", "Clients turned away for want of file descriptors.", h.RefusedSockets)
 }
 
 func (s *scrape) clients(n *stats.Node) {
@@ -106,6 +115,7 @@ func (s *scrape) membership(n *stats.Node) {
 	s.gauge("trefoil_cluster_members", "Members of the cluster, running or not.", uint64(len(status.Members)))
 	s.gauge("trefoil_catalog_leader", "1 on the node that leads the catalog.", oneIf(status.Leader == status.Self))
 	s.gauge("trefoil_catalog_version", "Changes in this node's routing table.", uint64(status.Version))
+	s.gauge("trefoil_format_level", "The format level that the cluster has agreed on.", uint64(status.Format))
 	s.gauge("trefoil_lease_held", "1 while this node reaches a majority and may confirm publishes.", oneIf(n.Leased))
 	s.counter("trefoil_leases_lost_total", "Times that this node's lease ran out.", s.leasesLost.Load())
 }

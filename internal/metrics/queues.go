@@ -70,16 +70,16 @@ type subject struct {
 	report queue.Report
 }
 
-// spokenFor returns the queues that this node reports, and how many in the cluster cannot work.
-func (s *scrape) spokenFor() (own []subject, unavailable uint64) {
-	all := s.Stats.Queues.Now()
+// spokenFor returns the queues that this node reports, and how many in the cluster are in each state.
+func (s *scrape) spokenFor() (own []subject, states map[stats.State]uint64) {
+	all, states := s.Stats.Queues.Now(), map[stats.State]uint64{}
 	for q := range s.Table.Queues() {
 		state := all.Of(q)
-		if unavailable += oneIf(state.State != stats.Running); state.Speaker == s.Stats.Self() {
+		if states[state.State]++; state.Speaker == s.Stats.Self() {
 			own = append(own, subject{q, state.Report})
 		}
 	}
-	return own, unavailable
+	return own, states
 }
 
 func (s *scrape) replicas() (own []subject) {
@@ -94,21 +94,25 @@ func (s *scrape) replicas() (own []subject) {
 // summary is what /metrics and /metrics/per-object share.
 func (s *scrape) summary() (queues, replicas []subject) {
 	s.node()
-	queues, unavailable := s.spokenFor()
+	queues, states := s.spokenFor()
 	s.discards(queues)
 	s.gauge("rabbitmq_queues", "Queues that this node reports.", uint64(len(queues)))
-	s.gauge("trefoil_queues_unavailable", "Queues in the cluster of which this node reaches no majority.", unavailable)
+	s.gauge("trefoil_queues_unavailable", "Queues in the cluster of which this node reaches no majority.",
+		states[stats.Minority]+states[stats.Down]+states[stats.AwaitingDecision])
+	s.gauge("trefoil_queues_awaiting_decision", "Queues that may lack confirmed messages, and wait for a person.", states[stats.AwaitingDecision])
 
-	var awake, filling, lag uint64
+	var awake, filling, halted, lag uint64
 	var latency float64
 	replicas = s.replicas()
 	for _, r := range replicas {
 		awake, filling = awake+oneIf(!r.report.Asleep), filling+oneIf(!r.report.Filled)
+		halted += oneIf(r.report.Halted != "")
 		lag, latency = max(lag, r.report.Lag), max(latency, r.report.CommitLatency.Seconds())
 	}
 	s.gauge("trefoil_replicas", "Replicas on this node.", uint64(len(replicas)))
 	s.gauge("trefoil_replicas_awake", "Replicas that are not asleep.", awake)
 	s.gauge("trefoil_replicas_filling", "Replicas that still wait for their copy.", filling)
+	s.gauge("trefoil_replicas_halted", "Replicas that have stopped at an entry which they cannot apply.", halted)
 	s.gauge("trefoil_replica_max_lag_entries", "The most entries that a follower of this node lacks.", lag)
 	s.emit(gauge, "rabbitmq_raft_max_commit_latency_seconds", "The highest commit latency of the queues that this node leads.", latency, "ra_system", "quorum_queues")
 	return queues, replicas

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -13,7 +15,8 @@ type Addresses struct{ AMQP, HTTP, Metrics, RPC, Gossip string }
 // listeners are the sockets for clients. They are opened first, so that a taken port changes nothing.
 type listeners struct {
 	amqp, http, metrics net.Listener
-	amqps, https        net.Listener // may be nil
+	amqps, https        net.Listener  // may be nil
+	refused             atomic.Uint64 // sockets, for want of descriptors
 }
 
 func (n *Node) listen() (err error) {
@@ -42,7 +45,7 @@ func (n *Node) open(flag, address string) (net.Listener, error) {
 		_ = listener.Close() // Its server has closed it already, unless the start failed.
 		return nil
 	})
-	return listener, nil
+	return &sparingListener{TCPListener: listener.(*net.TCPListener), forOperators: !strings.HasPrefix(flag, "--amqp"), refused: &n.listeners.refused, logger: n.logger}, nil
 }
 
 // Addresses are where the node listens, with the ports that the system chose.

@@ -10,16 +10,17 @@ import (
 
 // manage mounts the metrics, and returns a handler that puts the management API before the other pages.
 func (n *Node) manage(pages, metricsMux *http.ServeMux) http.Handler {
-	collector := stats.New(stats.Config{
+	n.stats = stats.New(stats.Config{
 		Self: n.directory.Node(), Version: n.config.Version, Listeners: n.describeListeners(),
 		Table: n.table, Mesh: n.mesh, Front: n.front, Replicas: n.queues, Lease: n.cluster, Alarms: n.alarms,
-		Discards: n.broker.Discards(),
+		Discards: n.broker.Discards(), Host: n.describeHost,
 	})
 	n.metrics.Mount(metricsMux, metrics.Sources{
-		Name: n.Name(), Table: n.table, Cluster: n.cluster, Stats: collector, Replicas: n.queues, Discards: n.broker.Discards(),
+		Name: n.Name(), Table: n.table, Cluster: n.cluster, Stats: n.stats, Replicas: n.queues, Discards: n.broker.Discards(),
 	})
 	config := httpapi.Config{
-		Table: n.table, Cluster: n.cluster, Broker: n.broker, Stats: collector, Ready: n.Ready,
+		Table: n.table, Cluster: n.cluster, Broker: n.broker, Stats: n.stats, Ready: n.Ready, Losses: n.queues,
+		Disk: n.mesh.Disk, ClockOffset: n.clock.Offset,
 		MaxMessageSize: n.front.MaxMessageSize(), Version: n.config.Version, Logger: n.logger,
 	}
 	if n.certificates != nil {
@@ -34,6 +35,18 @@ func (n *Node) manage(pages, metricsMux *http.ServeMux) http.Handler {
 			pages.ServeHTTP(w, r)
 		}
 	})
+}
+
+func (n *Node) describeHost() stats.Host {
+	self := n.directory.Node()
+	host := stats.Host{Disk: n.mesh.Disk(self), ClockOffset: n.clock.Offset(self), RefusedSockets: n.listeners.refused.Load()}
+	if n.config.DroppedLogLines != nil {
+		host.DroppedLogLines = n.config.DroppedLogLines()
+	}
+	if claim := n.cluster.Claim(); claim != nil {
+		host.ClaimedBy = claim.Claimant()
+	}
+	return host
 }
 
 func (n *Node) describeListeners() []stats.Listener {

@@ -97,10 +97,23 @@ func (n *Node) drain(r *http.Request, member topology.Member) (pending string, e
 	if waiting := n.queuesThatNeed(member.ID); len(waiting) > 0 {
 		return "queues that have no majority without it until their other replicas are filled: " + nameQueues(waiting), nil
 	}
-	if !n.cluster.SparesVote(r.Context(), member.ID) {
+	if !n.catalogSpares(member.ID) {
 		return "the catalog has no majority without it until another node has copied it", nil
 	}
 	return "", nil
+}
+
+// catalogSpares reports whether the other running voters are a majority.
+func (n *Node) catalogSpares(node ids.Node) bool {
+	voters, others := 0, 0
+	for _, member := range n.cluster.Status().Members {
+		if member.Voter {
+			if voters++; member.ID != node && member.Live && member.Reachable {
+				others++
+			}
+		}
+	}
+	return others > voters/2
 }
 
 // checkOthersRun refuses to drain a member if no amount of waiting would let the others do without it.

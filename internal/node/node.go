@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -15,8 +16,13 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/alarm"
 	"github.com/trefoil-mq/trefoil/internal/broker"
 	"github.com/trefoil-mq/trefoil/internal/certs"
+	"github.com/trefoil-mq/trefoil/internal/clock"
+	"github.com/trefoil-mq/trefoil/internal/diskwatch"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/logging"
 	"github.com/trefoil-mq/trefoil/internal/metrics"
 	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/stats"
 	"github.com/trefoil-mq/trefoil/internal/vfs"
 	"github.com/trefoil-mq/trefoil/raftq"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -43,13 +49,15 @@ type Config struct {
 
 	// Zero selects the default of each size, and switches ConsumerTimeout off.
 	MaxMessageSize             int
-	MemoryLimit, DiskFreeLimit uint64
+	MemoryLimit, DiskFreeLimit alarm.Limit
 	ConsumerTimeout            time.Duration
 
 	Version string
 	Logger  *slog.Logger     // Nil discards.
 	LogFS   vfs.FS           // Holds the queues' log. Nil is the operating system's.
-	Now     func() time.Time // The queues' wall clock. Nil is time.Now.
+	Now     func() time.Time // The wall clock. Nil is time.Now.
+	// DroppedLogLines counts what Logger could not write. It may be nil.
+	DroppedLogLines func() uint64
 }
 
 // Node is a running broker.
@@ -66,12 +74,18 @@ type Node struct {
 	broker    *broker.Broker
 	front     *amqpfront.Server
 	metrics   *metrics.Metrics
+	stats     *stats.Collector
+	clock     *clock.Clock
+	watchdog  *diskwatch.Watchdog
+	names     logging.Names
+	logFull   atomic.Bool
 
 	certificates *certs.Store // nil without TLS
 	provisioned  chan struct{}
 
 	failures  chan error
 	stopping  atomic.Bool
+	givesIn   atomic.Bool    // to the cluster that has claimed it
 	closers   []func() error // run last to first
 	closeOnce sync.Once
 	closeErr  error
@@ -83,7 +97,8 @@ func Start(config Config) (*Node, error) {
 	if n.logger == nil {
 		n.logger = slog.New(slog.DiscardHandler)
 	}
-	for _, step := range []func() error{n.listen, n.listenWithTLS, n.openData, n.join, n.provision, n.serveAMQP, n.serveHTTP} {
+	n.logger = n.names.Logger(n.logger)
+	for _, step := range []func() error{n.listen, n.listenWithTLS, n.openData, n.join, n.provision, n.serveAMQP, n.serveHTTP, n.watchClaim} {
 		if err := step(); err != nil {
 			_ = n.release() // The cause is the one line worth reading.
 			return nil, err
@@ -99,6 +114,7 @@ func (n *Node) openData() (err error) {
 		return err
 	}
 	n.atClose(n.directory.Close)
+	n.atClose(n.giveIn)
 
 	n.mesh, err = rpc.Listen(rpc.Config{Self: n.directory.Node(), Address: config.Listen.RPC, Secret: config.Secret, Logger: n.logger})
 	if err != nil {
@@ -106,21 +122,37 @@ func (n *Node) openData() (err error) {
 	}
 	n.atClose(n.mesh.Close)
 
+	n.alarms = alarm.Start(alarm.Config{
+		Dir: config.Data, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, LogFull: n.logFull.Load,
+		Mesh: n.mesh, Logger: n.logger,
+	})
+	n.atClose(func() error { n.alarms.Close(); return nil })
+	n.watchdog = diskwatch.Start(diskwatch.Config{Dir: config.Data, Mesh: n.mesh, Others: n.otherMembers, Logger: n.logger})
+	n.atClose(func() error { n.watchdog.Close(); return nil })
+	if err := n.openClock(); err != nil {
+		return err
+	}
+
 	n.queues, err = raftq.Open(raftq.Config{
-		Self: n.directory.Node(), FS: config.LogFS, Dir: filepath.Join(config.Data, "log"),
-		Table: n.table, Mesh: n.mesh, Now: config.Now, Logger: n.logger, OnFailure: n.fail, OnSync: n.metrics.ObserveSync,
+		Self: n.directory.Node(), FS: n.watchdog.FS(cmp.Or(config.LogFS, vfs.OS)), Dir: filepath.Join(config.Data, "log"),
+		Table: n.table, Mesh: n.mesh, Clock: n.clock, Logger: n.logger, OnFailure: n.fail, OnSync: n.metrics.ObserveSync,
+		OnFull: func(full bool) { n.logFull.Store(full); n.alarms.Check() },
 	})
 	if err != nil {
 		return err
 	}
 	n.atClose(n.queues.Close)
 	n.mesh.Respond(peer.Drain, n.answerLeading)
-
-	n.alarms = alarm.Start(alarm.Config{
-		Dir: config.Data, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, Mesh: n.mesh, Logger: n.logger,
-	})
-	n.atClose(func() error { n.alarms.Close(); return nil })
 	return nil
+}
+
+func (n *Node) otherMembers() (others []ids.Node) {
+	for _, member := range n.table.Members() {
+		if member.ID != n.directory.Node() {
+			others = append(others, member.ID)
+		}
+	}
+	return others
 }
 
 func (n *Node) join() (err error) {
@@ -128,16 +160,17 @@ func (n *Node) join() (err error) {
 	n.cluster, err = cluster.Start(cluster.Config{
 		Directory: n.directory, GossipAddress: config.Listen.Gossip, Advertise: config.Advertise,
 		Join: config.Join, Expect: config.Expect, Secret: config.Secret, Release: config.Version, HoldFormat: config.HoldFormat,
-		Mesh: n.mesh, Table: n.table, Logger: n.logger, OnFailure: n.fail,
+		Mesh: n.mesh, Table: n.table, Logger: n.logger, OnFailure: n.fail, OnPeer: n.names.Learn, WatchDisk: n.watchdog.Watch,
 	})
 	if err != nil {
 		return err
 	}
 	n.atClose(n.cluster.Close)
+	n.clock.Start(n.clockRole)
 	n.atClose(n.handOver)
 
 	n.broker = broker.New(broker.Config{
-		Table: n.table, Cluster: n.cluster, Queues: n.queues, Mesh: n.mesh, Alarms: n.alarms, Logger: n.logger,
+		Table: n.table, Cluster: n.cluster, Queues: n.queues, Mesh: n.mesh, Alarms: n.alarms, Clock: n.clock, Logger: n.logger,
 	})
 	n.atClose(func() error { n.broker.Close(); return nil })
 	n.queues.Start(n.cluster)

@@ -14,6 +14,7 @@ import (
 	client "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/goleak"
 
+	"github.com/trefoil-mq/trefoil/internal/alarm"
 	"github.com/trefoil-mq/trefoil/internal/vfs/crashfs"
 )
 
@@ -34,7 +35,7 @@ func must(t *testing.T, err error) {
 
 func onAnyPorts(t *testing.T) Config {
 	const anyPort = "127.0.0.1:0"
-	return Config{Data: t.TempDir(), DiskFreeLimit: 1, Listen: Addresses{AMQP: anyPort, HTTP: anyPort, Metrics: anyPort, RPC: anyPort, Gossip: anyPort}}
+	return Config{Data: t.TempDir(), DiskFreeLimit: alarm.Limit{Bytes: 1}, Listen: Addresses{AMQP: anyPort, HTTP: anyPort, Metrics: anyPort, RPC: anyPort, Gossip: anyPort}}
 }
 
 func start(t *testing.T, config Config) *Node {

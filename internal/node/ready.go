@@ -23,6 +23,10 @@ func (n *Node) Ready() error {
 	switch {
 	case n.stopping.Load():
 		return errors.New("the node is stopping")
+	case n.mesh.Disk(n.directory.Node()).Hung:
+		return errors.New("the node's disk hangs")
+	case n.cluster.Claim() != nil:
+		return n.claimed()
 	case !n.cluster.Leased():
 		return errors.New("the node has not reached a majority of its cluster: its log says what it waits for")
 	case !n.isProvisioned():

@@ -52,6 +52,13 @@ func (n *Node) listenWithTLS() (err error) {
 	return err
 }
 
+// RereadCertificates takes up renewed TLS files at once.
+func (n *Node) RereadCertificates() {
+	if n.certificates != nil {
+		n.certificates.Reread()
+	}
+}
+
 // openWithTLS returns nil for an empty address.
 func (n *Node) openWithTLS(flag, address string) (net.Listener, error) {
 	if address == "" {

@@ -12,7 +12,9 @@ type Report struct {
 	Queue ids.Queue
 	// Filled is false for a replica that is still waiting for its copy.
 	Filled bool
-	Asleep bool
+	// Learner is true for a filled replica that has no vote yet, and so may lack anything.
+	Learner bool
+	Asleep  bool
 	// Undecided means that the queue may lack confirmed messages, and waits for a person to accept that.
 	Undecided bool
 	// Halted is why the replica has stopped at an entry that it cannot apply, if it has.

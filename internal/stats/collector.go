@@ -44,6 +44,7 @@ type Config struct {
 	Discards  *discard.Ledger
 	Lease     interface{ Leased() bool }
 	Alarms    interface{ Usage() alarm.Usage }
+	Host      func() Host
 }
 
 // Mesh reaches the other nodes.

@@ -31,7 +31,7 @@ func (c Copies) Needs(q *topology.Queue, node ids.Node) bool {
 	}
 	others := 0
 	for _, replica := range q.Replicas {
-		if report := c[replica.Node][q.ID]; replica.Node != node && report.Filled {
+		if report := c[replica.Node][q.ID]; replica.Node != node && report.Filled && !report.Learner && report.Halted == "" {
 			others++
 		}
 	}

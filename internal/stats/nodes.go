@@ -10,6 +10,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/alarm"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -27,10 +28,21 @@ type Node struct {
 	Listeners            []Listener
 	Leased               bool
 	Usage                alarm.Usage
+	Host                 Host
 	Clients              activity.Totals
 	Replicas             queue.Totals
 	// Each queue counts on one of its nodes, so these add up over the cluster.
 	QueuesCreated, QueuesDeleted uint64
+}
+
+// Host is how a node's surroundings treat it.
+type Host struct {
+	Disk peer.Disk
+	// ClockOffset is how far its wall clock is ahead of the cluster's.
+	ClockOffset                     time.Duration
+	DroppedLogLines, RefusedSockets uint64
+	// ClaimedBy names a node of another cluster, which takes this one for a member that has come back empty.
+	ClaimedBy string
 }
 
 // Listener is an address that a node serves.
@@ -45,7 +57,7 @@ func (c *Collector) Local() *Node {
 	n := &Node{
 		Version: c.config.Version, Started: c.started, Uptime: time.Since(c.started),
 		PID: os.Getpid(), Processors: runtime.GOMAXPROCS(0), Listeners: c.config.Listeners,
-		Leased: c.config.Lease.Leased(), Usage: c.config.Alarms.Usage(),
+		Leased: c.config.Lease.Leased(), Usage: c.config.Alarms.Usage(), Host: c.config.Host(),
 		Clients: c.config.Front.Totals(), Replicas: c.config.Replicas.Totals(),
 		QueuesCreated: c.queuesCreated.Load(), QueuesDeleted: c.queuesDeleted.Load(),
 	}

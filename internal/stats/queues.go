@@ -17,30 +17,38 @@ type Queues struct {
 }
 
 type reported struct {
-	freshest *queue.Report
-	filled   []ids.Node // in order
-	filling  []ids.Node
+	freshest  *queue.Report
+	filled    []ids.Node // in order
+	filling   []ids.Node
+	halted    []ids.Node
+	undecided bool
 }
 
 // Queue is the state of one queue.
 type Queue struct {
 	// Report is the freshest. It is zero for a queue that is too new to have one, or is Down.
 	queue.Report
+	// Counted is false if no replica has said what the queue holds.
+	Counted bool
 	// Online are its replicas on reachable nodes, less those that still wait for their copy.
 	Online []ids.Node
 	// Speaker is the one node whose metrics include the queue: its leader, if that is online.
 	Speaker ids.Node
+	// Stopped are its replicas that have met an entry which they cannot apply.
+	Stopped []ids.Node
 	State   State
 }
 
 // State says whether a queue can work.
 type State string
 
-// The states, in RabbitMQ's words.
+// The states. All but the last are RabbitMQ's.
 const (
 	Running  State = "running"
 	Minority State = "minority" // too few replicas are online to confirm or deliver
 	Down     State = "down"     // none answers, so its counts are unknown
+	// AwaitingDecision may lack confirmed messages, and goes on only when a person has accepted that.
+	AwaitingDecision State = "awaiting_decision"
 )
 
 // Queue is Queues.Trend for one queue, at a cost that hardly depends on how many there are.
@@ -81,7 +89,11 @@ func (all Queues) add(node ids.Node, report *queue.Report) {
 		r = new(reported)
 		all.reported[report.Queue] = r
 	}
-	if !report.Filled {
+	r.undecided = r.undecided || report.Undecided
+	if report.Halted != "" {
+		r.halted = append(r.halted, node)
+	}
+	if !report.Filled || report.Halted != "" {
 		r.filling = append(r.filling, node)
 		return
 	}
@@ -112,14 +124,19 @@ func (all Queues) Of(q *topology.Queue) Queue {
 			state.Online, known = append(state.Online, replica.Node), known || !slow
 		}
 	}
+	state.Stopped, state.Counted = r.halted, known
 	switch {
+	case r.undecided:
+		state.State = AwaitingDecision
 	case !known:
 		state.State = Down
-		return state
 	case len(state.Online) > len(q.Replicas)/2:
 		state.State = Running
 	default:
 		state.State = Minority
+	}
+	if !known {
+		return state
 	}
 	if state.Speaker = state.Online[0]; slices.Contains(state.Online, state.Leader) {
 		state.Speaker = state.Leader

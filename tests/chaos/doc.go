@@ -9,8 +9,8 @@
 //	go test ./tests/chaos -run '^$' -bench FalseFailovers -benchtime 20x
 //
 // A seed fixes the faults and their victims but not the timing, so a failed test keeps its
-// history and the nodes' output in a folder that it names. Network faults and the full disk need
-// root on Linux, and the former `ip` and `nft` too; without them those tests skip.
+// history and the nodes' output in a folder that it names. Network faults and the full and
+// hung disks need root on Linux, with `ip`, `nft` and `strace`; without them those tests skip.
 //
 // Below internal/, workload runs the clients, faults and netlab do the harm, history is the
 // record of both, and checker says what the record proves. Its doc.go states what is legal.

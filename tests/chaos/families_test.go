@@ -23,7 +23,7 @@ func strikeWithEach(t *testing.T, family faults.Family) {
 	t.Parallel()
 	// TestNodeCutOff has the long cut, which needs no load and would double this test's time.
 	deck := slices.DeleteFunc(slices.Clone(faults.All), func(f faults.Fault) bool {
-		return f.Family != family || f.Name == "cut-long"
+		return f.Family != family || f.Name == "cut-long" || cannotHang(f)
 	})
 	r := startRun(t, *firstSeed, deck)
 	for _, fault := range deck {

@@ -88,6 +88,7 @@ func recordFixture(t *testing.T, path string) {
 	}
 	node.Kill()
 
+	must(t, os.RemoveAll(filepath.Join(node.DataDir(), "reserve"))) // It holds only space.
 	file, err := os.Create(path)
 	must(t, err)
 	archive := zip.NewWriter(file)
@@ -105,7 +106,10 @@ func expectRecorded(t *testing.T, node *testbed.Node) {
 	reader.expect("later", nil)
 	reader.expect("dead", nil)
 
+	must(t, node.Stop()) // A running node takes a jump of its clock for a mistake.
 	must(t, node.ShiftClock(time.Until(recordedAt.Add(2*recordedDelay))))
+	must(t, errors.Join(node.Start(), node.AwaitReady()))
+	reader = connect(t, node)
 	reader.awaitReady("timed", 0)
 	reader.awaitReady("later", 2)
 	reader.expect("later", span(0, 2))

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -103,4 +104,35 @@ func TestAnotherProgramFillsTheDisk(t *testing.T) {
 	for _, node := range c.Nodes() {
 		must(t, node.Stop())
 	}
+}
+
+// The dead letters need more room than the log keeps in reserve.
+func TestDeadLettersOnAFullDiskLeaveRoomToPurgeAndStop(t *testing.T) {
+	t.Parallel()
+	c := startOnSmallDisks(t, 1, 1)
+	node, user := c.Node(0), connect(t, c.Node(0))
+	user.declare(spread...)
+	for _, queue := range spread {
+		must(t, user.QueueBind(queue, "", "amq.fanout", false, nil))
+	}
+	user.declareWith("source", amqp.Table{"x-dead-letter-exchange": "amq.fanout"})
+	user.bodyBytes = 1 << 20
+	user.publish("", "source", span(0, 60))
+	deliveries, err := user.Consume("source", "", false, false, false, false, nil)
+	must(t, err)
+	var last amqp.Delivery
+	for range 60 {
+		last = receive(t, "a message", deliveries)
+	}
+	if err := os.WriteFile(filepath.Join(node.DataDir(), "ballast"), make([]byte, smallDiskBytes), 0o644); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatal("the disk did not fill up:", err)
+	}
+	must(t, last.Nack(true, false))
+	time.Sleep(2 * time.Second)
+
+	ask(t, node, "purge q1")
+	ask(t, node, "queues delete q2")
+	must(t, node.Stop())
+	c.revive(node)
+	ask(t, node, "queues delete source")
 }

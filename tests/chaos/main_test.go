@@ -3,7 +3,10 @@ package chaos
 import (
 	"errors"
 	"flag"
+	"io"
+	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -140,4 +143,19 @@ func receive[T any](t testing.TB, what string, from <-chan T) T {
 		t.Fatalf("waited %s for %s", patience, what)
 		panic("unreachable")
 	}
+}
+
+// metric returns the value of a series without labels.
+func metric(t testing.TB, node *testbed.Node, name string) float64 {
+	t.Helper()
+	response, err := http.Get("http://" + node.Address(testbed.Metrics) + "/metrics")
+	must(t, err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	must(t, err)
+	_, rest, _ := strings.Cut(string(page), "\n"+name+" ")
+	text, _, _ := strings.Cut(rest, "\n")
+	value, err := strconv.ParseFloat(text, 64)
+	must(t, err)
+	return value
 }

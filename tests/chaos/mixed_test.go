@@ -51,17 +51,20 @@ func chosenFaults(t *testing.T) (deck []faults.Fault) {
 		}
 		return deck
 	}
+	deck = slices.DeleteFunc(slices.Clone(faults.All), cannotHang)
 	lab, err := netlab.New(0)
 	if errors.Is(err, netlab.ErrUnavailable) {
 		t.Run("network", func(t *testing.T) { t.Skip(err) })
-		return slices.DeleteFunc(slices.Clone(faults.All), needsLab)
+		return slices.DeleteFunc(deck, needsLab)
 	}
 	must(t, err)
 	lab.Close()
-	return slices.DeleteFunc(slices.Clone(faults.All), func(f faults.Fault) bool {
+	return slices.DeleteFunc(deck, func(f faults.Fault) bool {
 		return f.Name == "cut-long" && *duration < faults.Forgetting
 	})
 }
+
+func cannotHang(f faults.Fault) bool { return f.Name == "hung-disk" && faults.CanDelaySyncs() != nil }
 
 func needsLab(f faults.Fault) bool { return f.Family == faults.Network }
 

@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/trefoil-mq/trefoil/tests/chaos/internal/faults"
 	"github.com/trefoil-mq/trefoil/tests/chaos/internal/netlab"
 	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
 )
@@ -87,4 +88,16 @@ func (c *client) longestWait(queue string, stop *atomic.Bool) (longest time.Dura
 		longest = max(longest, time.Since(sent))
 	}
 	return longest
+}
+
+func BenchmarkPauseOnHungDisk(b *testing.B) {
+	if err := faults.CanDelaySyncs(); err != nil {
+		b.Skip(err)
+	}
+	var cure func()
+	measurePauses(b, start(b, 3), func(victim *testbed.Node) {
+		var err error
+		cure, err = faults.DelaySyncs(victim, time.Hour)
+		must(b, err)
+	}, func(*testbed.Node) { cure() })
 }

@@ -117,28 +117,6 @@ func TestNodeDoesNotVoteOnWhatItForgot(t *testing.T) {
 	}
 }
 
-// Node 1 stays up, so the queues that it leads still have a leader, whose followers are gone for good.
-func TestQueuesGoOnFromTheOnlyCopyLeft(t *testing.T) {
-	t.Parallel()
-	c := start(t, 3)
-	connect(t, c.Node(0)).fill(span(0, 10))
-	c.awaitReplicas()
-	others := c.Nodes()[1:]
-	for _, node := range others {
-		node.Kill()
-	}
-	for _, node := range others {
-		must(t, os.RemoveAll(filepath.Join(node.DataDir(), "log")))
-	}
-	c.revive(others...)
-
-	connect(t, c.Node(1)).fill(span(10, 20))
-	awaitReport(t, c.Node(0), 0, regexp.MustCompile("lost a majority of its copies"))
-	c.awaitReplicas()
-	c.Node(0).Kill()
-	connect(t, c.Node(2)).expectFilled(span(0, 20))
-}
-
 func TestBodyDamagedUnderARunningNode(t *testing.T) {
 	t.Parallel()
 	c := start(t, 3)

@@ -45,7 +45,9 @@ var greedyClients = map[string]func(f *fixture){
 		}
 		var publishers sync.WaitGroup
 		for i, ch := range channels {
-			publishers.Go(func() { confirms[i], _ = ch.PublishWithDeferredConfirm("", q, false, false, amqp.Publishing{Body: body}) })
+			publishers.Go(func() {
+				confirms[i], _ = ch.PublishWithDeferredConfirm("", q, false, false, amqp.Publishing{Body: body})
+			})
 		}
 		publishers.Wait()
 		for i, ch := range channels {

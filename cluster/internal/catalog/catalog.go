@@ -83,8 +83,9 @@ func Open(config Config) (*Catalog, error) {
 		NetworkTransport: raft.NewNetworkTransportWithLogger(streams, pooledStreams, streamTimeout, settings.Logger),
 		streams:          streams,
 		wanted:           c.replicatesTo,
+		holdings:         &holdings{store: files.store, voters: c.voterIDs, logger: config.Logger},
 	}
-	logs, err := raft.NewLogCache(cachedEntries, files.store)
+	logs, err := raft.NewLogCache(cachedEntries, raftLog{files.store, files})
 	if err == nil {
 		c.raft, err = raft.NewRaft(settings, c.state, logs, haltingStore{files.store, streams.peers.Done()}, files, c.transport)
 	}
@@ -119,6 +120,15 @@ func (c *Catalog) replicatesTo(term uint64, to raft.ServerID) bool {
 		slices.ContainsFunc(c.Seats(), func(seat Seat) bool { return seat.id() == to })
 }
 
+func (c *Catalog) voterIDs() (ids []raft.ServerID) {
+	if c.started.Load() {
+		for _, voter := range c.Voters() {
+			ids = append(ids, voter.id())
+		}
+	}
+	return ids
+}
+
 // Propose wraps a change that the leader makes of its own accord.
 func Propose(change topology.Change) *clusterpb.Proposal {
 	return &clusterpb.Proposal{Change: topology.MarshalChange(change)}
@@ -126,7 +136,8 @@ func Propose(change topology.Change) *clusterpb.Proposal {
 
 // Commit commits and applies one entry. After an error it may or may not have been committed.
 func (c *Catalog) Commit(proposals []*clusterpb.Proposal) (*Commit, error) {
-	data, err := proto.Marshal(&clusterpb.Entry{Format: uint32(c.Table().Format()), Proposals: proposals})
+	c.transport.holdings.note(c.self.id(), c.raft.CommitIndex())
+	data, err := proto.Marshal(&clusterpb.Entry{Format: uint32(c.Table().Format()), Proposals: proposals, Held: c.transport.holdings.all()})
 	if err != nil {
 		return nil, err
 	}

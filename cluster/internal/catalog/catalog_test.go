@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
@@ -262,4 +263,29 @@ func flip(t *testing.T, path string, offset int64, bit byte) {
 	b[0] ^= bit
 	_, err = file.WriteAt(b[:], offset)
 	check(t, err)
+}
+
+// The leader repeats an append whose answer was lost, and that one follows the snapshot itself.
+func TestAppendAfterASnapshotCanBeRepeated(t *testing.T) {
+	t.Parallel()
+	all := found(t, 3)
+	leader, away := all[0], all[2]
+	away.stop()
+	leader.declare("missed", 2*cachedEntries)
+	check(t, leader.raft.Snapshot().Error())
+	away.start(all...)
+	all[1].stop()
+	leader.declare("late", 1)
+
+	list, _ := away.files.List()
+	var entry raft.Log
+	check(t, leader.files.store.GetLog(list[0].Index+1, &entry))
+	var response raft.AppendEntriesResponse
+	check(t, leader.transport.NetworkTransport.AppendEntries(away.self.id(), away.self.address(), &raft.AppendEntriesRequest{
+		RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}, Term: leader.Term(),
+		PrevLogEntry: list[0].Index, PrevLogTerm: list[0].Term, Entries: []*raft.Log{&entry},
+	}, &response))
+	if !response.Success {
+		t.Fatal("the append was refused")
+	}
 }

@@ -19,9 +19,10 @@ import (
 
 // Offline is the catalog of a stopped node, with every entry applied whether or not it was committed.
 type Offline struct {
-	path        string
-	state       *state
-	index, term uint64
+	path          string
+	state         *state
+	index, term   uint64
+	configuration []byte // the latest
 }
 
 // OpenOffline reads a stopped node's catalog and changes nothing.
@@ -33,7 +34,7 @@ func OpenOffline(dir *datadir.Dir) (*Offline, error) {
 	o := &Offline{
 		path:  dir.CatalogPath(),
 		state: newState(routing.NewTable(), func(ids.Version, [][]byte) {}, func(error) {}),
-		index: found.snapshot.GetIndex(),
+		index: found.snapshot.GetIndex(), configuration: found.snapshot.GetConfiguration(),
 	}
 	o.term, _ = binary.Uvarint(found.stable[termKey])
 	if found.snapshot != nil {
@@ -46,7 +47,9 @@ func OpenOffline(dir *datadir.Dir) (*Offline, error) {
 			continue
 		}
 		o.index = log.Index
-		if log.Type == raft.LogCommand {
+		if log.Type == raft.LogConfiguration {
+			o.configuration = log.Data
+		} else if log.Type == raft.LogCommand {
 			if _, err := o.state.applyEntry(log); err != nil {
 				return nil, err
 			}
@@ -57,6 +60,16 @@ func OpenOffline(dir *datadir.Dir) (*Offline, error) {
 
 // Table is the catalog's table, to be read only.
 func (o *Offline) Table() *routing.Table { return o.state.table }
+
+// Voters lists the nodes that had a vote.
+func (o *Offline) Voters() (nodes []ids.Node) {
+	for _, server := range raft.DecodeConfiguration(o.configuration).Servers {
+		if server.Suffrage == raft.Voter {
+			nodes = append(nodes, parseServer(server.Address).Node)
+		}
+	}
+	return nodes
+}
 
 // Apply makes a change in memory.
 func (o *Offline) Apply(change topology.Change) error {

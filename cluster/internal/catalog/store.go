@@ -3,6 +3,7 @@ package catalog
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -206,6 +207,24 @@ func (s *store) writeStable(values map[string][]byte) error {
 	defer s.mu.Unlock()
 	s.stable = values
 	return nil
+}
+
+// raftLog is the log as Raft sees it. A follower looks an append's previous entry up here even if that
+// is the last of its snapshot, and would refuse the append for good without an answer.
+type raftLog struct {
+	*store
+	snapshots *snapshots
+}
+
+func (l raftLog) GetLog(index uint64, into *raft.Log) error {
+	err := l.store.GetLog(index, into)
+	if errors.Is(err, raft.ErrLogNotFound) && l.holds(index+1) {
+		if list, _ := l.snapshots.List(); len(list) > 0 && list[0].Index == index {
+			*into = raft.Log{Index: index, Term: list[0].Term, Type: raft.LogNoop}
+			return nil
+		}
+	}
+	return err
 }
 
 // haltingStore is the stable store as Raft sees it. Raft panics if it cannot save a term, so a failed

@@ -21,8 +21,9 @@ const (
 // transport adapts Raft's network transport to peers that come and go.
 type transport struct {
 	*raft.NetworkTransport
-	streams *streams
-	links   wake.Signal
+	streams  *streams
+	links    wake.Signal
+	holdings *holdings
 	// wanted says whether this node still leads in a term and still replicates to a server.
 	wanted func(term uint64, to raft.ServerID) bool
 }
@@ -43,6 +44,9 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress,
 	for {
 		changed := t.links.Next()
 		err := t.attempt(target, func() error { return t.NetworkTransport.AppendEntries(id, target, request, response) })
+		if err == nil && response.Success {
+			t.holdings.note(id, min(request.LeaderCommitIndex, request.PrevLogEntry+uint64(len(request.Entries))))
+		}
 		if err == nil || !t.wanted(request.Term, id) || !wake.Sleep(t.streams.peers, parkedPause, changed) {
 			return err
 		}
@@ -54,6 +58,9 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress,
 func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress,
 	request *raft.RequestVoteRequest, response *raft.RequestVoteResponse,
 ) error {
+	if err := t.holdings.checkVoter(id, t.lastIndex); err != nil {
+		return err
+	}
 	anonymous := *request
 	anonymous.ID = nil
 	return t.attempt(target, func() error { return t.NetworkTransport.RequestVote(id, target, &anonymous, response) })
@@ -63,6 +70,14 @@ func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress,
 	request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse,
 ) error {
 	return t.attempt(target, func() error { return t.NetworkTransport.RequestPreVote(id, target, request, response) })
+}
+
+// lastIndex asks where a server's log ends. Raft tells that in refusing an append of term 0.
+func (t *transport) lastIndex(id raft.ServerID) (uint64, error) {
+	request, target := &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}, raft.ServerAddress(id)
+	var response raft.AppendEntriesResponse
+	err := t.attempt(target, func() error { return t.NetworkTransport.AppendEntries(id, target, request, &response) })
+	return response.LastLog, err
 }
 
 // attempt gets past pooled streams that died with an earlier link.

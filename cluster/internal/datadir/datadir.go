@@ -156,6 +156,25 @@ func (d *Dir) Update(change func(*clusterpb.Identity)) error {
 	return nil
 }
 
+// ChangeCluster makes the node a member of another node's cluster, from its next start. Its catalog is
+// then set aside, and fetched anew if the node is given a vote.
+func (d *Dir) ChangeCluster(to *clusterpb.NodeMeta) error {
+	return d.Update(func(identity *clusterpb.Identity) {
+		identity.Cluster, identity.Supersedes, identity.Peers = to.Cluster, to.RecoveredFrom, []*clusterpb.NodeMeta{to}
+		identity.CatalogExists, identity.Generation, identity.Founders = false, identity.Boot, nil
+		identity.Unseated, identity.Format = true, 0
+	})
+}
+
+// RemoveLog deletes the queues' log. It is moved away first, so that a crash leaves all of it or none.
+func (d *Dir) RemoveLog() error {
+	log := filepath.Join(d.path, logDir)
+	if err := errors.Join(os.RemoveAll(log+".old"), Rename(log, log+".old")); err != nil {
+		return err
+	}
+	return os.RemoveAll(log + ".old")
+}
+
 // Node is the id of the node that the directory belongs to.
 func (d *Dir) Node() ids.Node { return ids.Node(d.Identity().Node) }
 

@@ -55,25 +55,25 @@ type Receiver interface {
 
 // Gossip is a running memberlist.
 type Gossip struct {
-	list     *memberlist.Memberlist
-	logger   *slog.Logger
-	linked   func(ids.Node) bool
-	resolver Resolver
-	self     atomic.Pointer[clusterpb.NodeMeta]
-	receiver atomic.Pointer[Receiver]
-	changed  wake.Signal // what Peers, Unanswered or Superseded return has changed
-	announce wake.Signal
-	stop     context.CancelFunc
-	joiner   sync.WaitGroup
+	list       *memberlist.Memberlist
+	logger     *slog.Logger
+	linked     func(ids.Node) bool
+	resolver   Resolver
+	publishing sync.Mutex // orders the changes to self
+	self       atomic.Pointer[clusterpb.NodeMeta]
+	receiver   atomic.Pointer[Receiver]
+	changed    wake.Signal // what Peers, Unanswered or Strangers return has changed
+	announce   wake.Signal
+	stop       context.CancelFunc
+	joiner     sync.WaitGroup
 
-	mu         sync.Mutex
-	peers      map[ids.Node]Peer
-	strangers  map[ids.Node]bool // nodes of other clusters that have been reported
-	superseded *clusterpb.NodeMeta
-	seeds      []string
-	targets    map[string]*target
-	news       []byte
-	newsLeft   int
+	mu        sync.Mutex
+	peers     map[ids.Node]Peer
+	strangers map[ids.Node]Stranger // nodes of other clusters that have been reported
+	seeds     []string
+	targets   map[string]*target
+	news      []byte
+	newsLeft  int
 }
 
 // Start listens and begins to look for peers.
@@ -86,7 +86,7 @@ func Start(config Config) (*Gossip, error) {
 		logger:    config.Logger,
 		linked:    config.Linked,
 		peers:     map[ids.Node]Peer{},
-		strangers: map[ids.Node]bool{},
+		strangers: map[ids.Node]Stranger{},
 		seeds:     config.Join,
 		targets:   map[string]*target{},
 	}
@@ -183,8 +183,10 @@ func processName(meta *clusterpb.NodeMeta) string {
 // Self returns this process's description, which the caller must not change.
 func (g *Gossip) Self() *clusterpb.NodeMeta { return g.self.Load() }
 
-// Publish changes this process's description and tells the peers at once. It has one caller at a time.
+// Publish changes this process's description and tells the peers at once.
 func (g *Gossip) Publish(change func(*clusterpb.NodeMeta)) {
+	g.publishing.Lock()
+	defer g.publishing.Unlock()
 	next := proto.CloneOf(g.Self())
 	change(next)
 	g.self.Store(next)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/memberlist"
 	"google.golang.org/protobuf/proto"
@@ -32,7 +33,7 @@ func (g *Gossip) Peers() []Peer {
 	return slices.SortedFunc(maps.Values(g.peers), func(a, b Peer) int { return cmp.Compare(a.Node, b.Node) })
 }
 
-// Changed returns a channel that is closed when Peers, Unanswered or Superseded next change.
+// Changed returns a channel that is closed when Peers, Unanswered or Strangers next change.
 func (g *Gossip) Changed() <-chan struct{} { return g.changed.Next() }
 
 // Forget stops looking for a node. It is known again if it turns up.
@@ -42,11 +43,17 @@ func (g *Gossip) Forget(node ids.Node) {
 	delete(g.peers, node)
 }
 
-// Superseded returns a node that has recovered this node's cluster without it, if one was met.
-func (g *Gossip) Superseded() *clusterpb.NodeMeta {
+// Stranger is a node of another cluster.
+type Stranger struct {
+	*clusterpb.NodeMeta
+	Met time.Time // last
+}
+
+// Strangers lists the nodes of other clusters that were met, in no order.
+func (g *Gossip) Strangers() []Stranger {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.superseded
+	return slices.Collect(maps.Values(g.strangers))
 }
 
 func (g *Gossip) observe(node *memberlist.Node, alive bool) {
@@ -75,11 +82,12 @@ func (g *Gossip) admit(node *memberlist.Node) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if slices.Contains(meta.Supersedes, self.Cluster) {
-		g.superseded = meta
+	known, met := g.strangers[ids.Node(meta.Node)]
+	g.strangers[ids.Node(meta.Node)] = Stranger{meta, time.Now()}
+	if !proto.Equal(known.NodeMeta, meta) {
 		g.changed.Fire()
-	} else if !g.strangers[ids.Node(meta.Node)] {
-		g.strangers[ids.Node(meta.Node)] = true
+	}
+	if !met {
 		g.logger.Error("ignoring a node that belongs to another cluster: correct --join, "+
 			"or empty the data directory of the node that should change clusters and start it with --join",
 			"peer", meta.Name, "address", meta.GossipAddress, "its_cluster", meta.Cluster, "our_cluster", self.Cluster)

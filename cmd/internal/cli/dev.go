@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/trefoil-mq/trefoil/internal/logging"
 	"github.com/trefoil-mq/trefoil/internal/node"
 )
 
@@ -42,7 +43,10 @@ func (c *devCommand) Run(ctx context.Context) error {
 	if highest := math.MaxUint16 - gossipOffset - devNodes + 1; c.BasePort < 1 || c.BasePort > highest {
 		return fmt.Errorf("--base-port is %d: choose between 1 and %d", c.BasePort, highest)
 	}
-	config, err := c.config()
+	outliveTerminal()
+	log := logging.NewQueue(os.Stderr)
+	defer log.Close()
+	config, err := c.config(log)
 	if err != nil {
 		return err
 	}
@@ -50,7 +54,7 @@ func (c *devCommand) Run(ctx context.Context) error {
 	level := new(slog.LevelVar)
 	level.Set(c.LogLevel)
 	defer context.AfterFunc(ctx, func() { level.Set(slog.LevelError) })()
-	config.Logger, config.Expect = newLogger(level), devNodes
+	config.Logger, config.Expect = newLogger(log, level), devNodes
 	for i := range devNodes {
 		config.Join = append(config.Join, c.addresses(i).Gossip)
 	}

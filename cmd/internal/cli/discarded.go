@@ -29,6 +29,10 @@ type discardLedger struct {
 		LastAt          int64      `json:"last_at"`
 		NearMisses      []nearMiss `json:"near_misses"`
 	}
+	Losses []struct {
+		Vhost, Queue, User string
+		At                 int64
+	} `json:"accepted_losses"`
 	Unreachable []string
 }
 
@@ -51,7 +55,15 @@ func (c *discardedCommand) Run(ctx context.Context) error {
 	if c.JSON {
 		return printJSON(answer)
 	}
-	return ledger.print()
+	if err := ledger.print(); err != nil || len(ledger.Losses) == 0 {
+		return err
+	}
+	var losses [][]string
+	for _, loss := range ledger.Losses {
+		losses = append(losses, []string{cell(loss.Vhost), cell(loss.Queue), cell(loss.User), time.UnixMilli(loss.At).Format(time.DateTime)})
+	}
+	fmt.Println()
+	return printTable([]string{"VHOST", "QUEUE", "LOSS ACCEPTED BY", "AT"}, losses)
 }
 
 func (l *discardLedger) print() error {

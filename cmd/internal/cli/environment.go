@@ -21,8 +21,8 @@ const (
 var flaglessVariables = []string{secretVariable, defaultPassVariable}
 
 // foreignVariable matches NAME=VALUE pairs that have our prefix and are not settings: those of the
-// tests, and those that Kubernetes makes for a Service whose name begins with "trefoil".
-var foreignVariable = regexp.MustCompile(`^TREFOIL_(TEST_|(\w+_)?(SERVICE_(HOST|PORT)|PORT_\d+_(TCP|UDP)|PORT=(tcp|udp)://))`)
+// tests, the version that install scripts and images pin, and those that Kubernetes makes for a Service whose name begins with "trefoil".
+var foreignVariable = regexp.MustCompile(`^TREFOIL_(TEST_|VERSION=|(\w+_)?(SERVICE_(HOST|PORT)|PORT_\d+_(TCP|UDP)|PORT=(tcp|udp)://))`)
 
 // checkEnvironment refuses a misspelt variable, which would otherwise leave its default in force.
 // It unsets empty ones, which is how Compose and systemd files say "not given".

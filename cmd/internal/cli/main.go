@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 )
@@ -22,12 +23,16 @@ type commands struct {
 
 	adminCommands
 
-	Ready   readyCommand   `cmd:"" group:"Maintain" help:"Ask whether a node can serve clients."`
-	Drain   drainCommand   `cmd:"" group:"Maintain" help:"Move leadership off a node before maintenance."`
-	Resume  resumeCommand  `cmd:"" group:"Maintain" help:"Put a drained node back to work."`
-	Remove  removeCommand  `cmd:"" group:"Maintain" help:"Take a node out of the cluster for good."`
-	Recover recoverCommand `cmd:"" group:"Maintain" help:"Rebuild the cluster from one node after most are lost for good."`
+	Ready      readyCommand      `cmd:"" group:"Maintain" help:"Ask whether a node can serve clients."`
+	Drain      drainCommand      `cmd:"" group:"Maintain" help:"Move leadership off a node before maintenance."`
+	Resume     resumeCommand     `cmd:"" group:"Maintain" help:"Put a drained node back to work."`
+	Remove     removeCommand     `cmd:"" group:"Maintain" help:"Take a node out of the cluster for good."`
+	AcceptLoss acceptLossCommand `cmd:"" group:"Maintain" help:"Let queues go on that may lack confirmed messages."`
+	Recover    recoverCommand    `cmd:"" group:"Maintain" help:"Rebuild the cluster from one node after most are lost for good."`
 }
+
+// lastWordsTime is how long a failed command waits for a reader of standard error that has stalled.
+const lastWordsTime = 5 * time.Second
 
 // Main runs the command that the process was started with, and exits if it fails.
 func Main() {
@@ -44,7 +49,10 @@ func Main() {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	command.BindTo(ctx, (*context.Context)(nil))
-	parser.FatalIfErrorf(command.Run())
+	if err := command.Run(); err != nil {
+		time.AfterFunc(lastWordsTime, func() { os.Exit(1) })
+		parser.FatalIfErrorf(err)
+	}
 }
 
 func newParser() *kong.Kong {

@@ -12,7 +12,7 @@ type recoverCommand struct {
 }
 
 func (recoverCommand) Help() string {
-	return `The survivor becomes the only member, and the former members can never rejoin with their data. Whatever had not reached the survivor is lost, so use this only when the other nodes cannot be started again. Copy the directory first.
+	return `The survivor becomes the only voter, and the other voters can never rejoin with their data. Members without a vote keep theirs. Whatever had not reached a survivor is lost, so use this only when the other voters cannot be started again. Copy the directory first.
 
 Example:
 

@@ -3,13 +3,17 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/cluster"
+	"github.com/trefoil-mq/trefoil/internal/alarm"
 	"github.com/trefoil-mq/trefoil/internal/heap"
+	"github.com/trefoil-mq/trefoil/internal/logging"
 	"github.com/trefoil-mq/trefoil/internal/node"
 )
 
@@ -40,8 +44,8 @@ type serveCommand struct {
 type nodeOptions struct {
 	MaxMessageSize  size          `group:"Limits" env:"TREFOIL_MAX_MESSAGE_SIZE" default:"16MiB" placeholder:"SIZE" help:"Largest message body (${default})."`
 	ConsumerTimeout time.Duration `group:"Limits" env:"TREFOIL_CONSUMER_TIMEOUT" default:"30m" placeholder:"TIME" help:"Cancel a consumer that holds a delivery for longer; 0 is never (${default})."`
-	MemoryLimit     size          `group:"Limits" env:"TREFOIL_MEMORY_LIMIT" placeholder:"SIZE" help:"Block publishers above this much memory (60% of the machine's or container's)."`
-	DiskFreeLimit   size          `group:"Limits" env:"TREFOIL_DISK_FREE_LIMIT" default:"512MiB" placeholder:"SIZE" help:"Block publishers below this much free disk (${default})."`
+	MemoryLimit     limit         `group:"Limits" env:"TREFOIL_MEMORY_LIMIT" placeholder:"SIZE" help:"Block publishers above this much memory, or this share of the machine's or container's (0.6)."`
+	DiskFreeLimit   limit         `group:"Limits" env:"TREFOIL_DISK_FREE_LIMIT" default:"512MiB" placeholder:"SIZE" help:"Block publishers below this much free disk, or this multiple of the memory (${default})."`
 
 	LogLevel slog.Level `env:"TREFOIL_LOG_LEVEL" default:"${level=info}" placeholder:"LEVEL" help:"One of debug, info, warn and error (${default})."`
 }
@@ -56,29 +60,34 @@ Examples:
 	    --rpc :25672 --gossip :25673 --join a:25673,b:25673,c:25673 --expect 3`
 }
 
-func (o nodeOptions) config() (node.Config, error) {
+func (o nodeOptions) config(log *logging.Queue) (node.Config, error) {
 	switch {
 	case o.MaxMessageSize == 0 || o.MaxMessageSize > largestMessage:
 		return node.Config{}, errors.New("--max-message-size is out of range: choose between 1 byte and 512MiB")
-	case o.DiskFreeLimit == 0:
+	case o.MemoryLimit.Share > 1:
+		return node.Config{}, errors.New("--memory-limit is more than all of the memory: give a share such as 0.6, or a size such as 1.5GB")
+	case o.DiskFreeLimit == limit{}:
 		return node.Config{}, errors.New("--disk-free-limit is 0: leave the log some room, such as 64MiB")
 	case o.ConsumerTimeout < 0:
 		return node.Config{}, errors.New("--consumer-timeout is negative: give a time such as 30m, or 0 for none")
 	}
 	return node.Config{
 		MaxMessageSize: int(o.MaxMessageSize), ConsumerTimeout: o.ConsumerTimeout,
-		MemoryLimit: uint64(o.MemoryLimit), DiskFreeLimit: uint64(o.DiskFreeLimit),
+		MemoryLimit: alarm.Limit(o.MemoryLimit), DiskFreeLimit: alarm.Limit(o.DiskFreeLimit),
 		Version: version(), Now: wallClock(),
-		Logger: newLogger(o.LogLevel),
+		Logger: newLogger(log, o.LogLevel), DroppedLogLines: log.Dropped,
 	}, nil
 }
 
-func newLogger(level slog.Leveler) *slog.Logger {
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+func newLogger(log io.Writer, level slog.Leveler) *slog.Logger {
+	return slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: level}))
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
-	config, err := c.config()
+	outliveTerminal()
+	log := logging.NewQueue(os.Stderr)
+	defer log.Close()
+	config, err := c.config(log)
 	if err != nil {
 		return err
 	}
@@ -92,12 +101,24 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	config.Name, config.Data, config.Advertise, config.Expect = c.Name, c.Data, c.Advertise, c.Expect
 	config.Listen = node.Addresses{AMQP: c.AMQP, HTTP: c.HTTP, Metrics: c.Metrics, RPC: c.RPC, Gossip: c.Gossip}
 	config.Join = strings.Fields(strings.Join(c.Join, " ")) // "a, b" and "a b" are two addresses too.
+	for {
+		switch err := serveOnce(ctx, config); {
+		case errors.Is(err, cluster.ErrRemoved): // That was meant, so a supervisor should not start it again.
+			config.Logger.Warn(err.Error())
+			return nil
+		case !errors.Is(err, cluster.ErrChangesCluster):
+			return err
+		}
+	}
+}
+
+func serveOnce(ctx context.Context, config node.Config) error {
 	n, err := node.Start(config)
 	if err != nil {
 		return err
 	}
 	logger, at := config.Logger, n.Addresses()
-	logger.Info("started", "name", n.Name(), "version", config.Version, "data", c.Data,
+	logger.Info("started", "name", n.Name(), "version", config.Version, "data", config.Data,
 		"amqp", at.AMQP, "http", at.HTTP, "metrics", at.Metrics, "rpc", at.RPC, "gossip", at.Gossip)
 	if err := runUntilStopped(ctx, func() { logger.Info("ready for clients") }, n); err != nil {
 		return err
@@ -113,6 +134,7 @@ func runUntilStopped(ctx context.Context, ready func(), nodes ...*node.Node) err
 	errs := make([]error, len(nodes))
 	var watchers sync.WaitGroup
 	watchers.Go(func() { heap.Tend(ctx) })
+	watchers.Go(func() { rereadOnHangUp(ctx, nodes) })
 	for i, n := range nodes {
 		watchers.Go(func() {
 			select {

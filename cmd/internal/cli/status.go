@@ -25,13 +25,15 @@ type clusterStatus struct {
 	Healthy       bool
 	Cluster       string `json:"cluster_name"`
 	Node, Version string
+	FormatLevel   int    `json:"format_level"`
+	FormatPending string `json:"format_pending"`
 	Nodes         []nodeStatus
 	Totals        struct{ Queues, Messages, Connections, Consumers int64 }
 	Problems      []struct{ Severity, Summary, Remedy string }
 }
 
 type nodeStatus struct {
-	Name, State                  string
+	Name, State, Release         string
 	Voter, Leader                bool
 	Replicas, Leads, Connections int
 	UptimeMilliseconds           int64  `json:"uptime"`
@@ -72,8 +74,14 @@ func (s clusterStatus) print() error {
 	for _, node := range s.Nodes {
 		rows = append(rows, node.row())
 	}
-	if err := printTable([]string{"NODE", "STATE", "CATALOG", "REPLICAS", "LEADS", "CONNECTIONS", "MEMORY", "DISK FREE", "UPTIME"}, rows); err != nil {
+	if err := printTable([]string{"NODE", "STATE", "RELEASE", "CATALOG", "REPLICAS", "LEADS", "CONNECTIONS", "MEMORY", "DISK FREE", "UPTIME"}, rows); err != nil {
 		return err
+	}
+	if s.FormatPending != "" {
+		s.FormatPending = ". To raise it: " + printable(s.FormatPending)
+	}
+	if s.FormatLevel > 0 { // The first release does not say.
+		fmt.Printf("\nFormat level: %d%s", s.FormatLevel, s.FormatPending)
 	}
 	_, err := fmt.Printf("\nQueues: %s  Messages: %s  Connections: %s  Consumers: %s\n", humanize.Comma(s.Totals.Queues),
 		humanize.Comma(s.Totals.Messages), humanize.Comma(s.Totals.Connections), humanize.Comma(s.Totals.Consumers))
@@ -87,7 +95,7 @@ func (n nodeStatus) row() []string {
 	} else if n.Voter {
 		role = "voter"
 	}
-	row := []string{cell(n.Name), cell(n.State), role, fmt.Sprint(n.Replicas), fmt.Sprint(n.Leads)}
+	row := []string{cell(n.Name), cell(n.State), cell(n.Release), role, fmt.Sprint(n.Replicas), fmt.Sprint(n.Leads)}
 	if n.State == "down" {
 		return append(row, "-", "-", "-", "-")
 	}

@@ -25,9 +25,11 @@ const (
 
 // Entry is one commit. Without proposals it only proves that its leader still leads.
 type Entry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
-	Proposals     []*Proposal            `protobuf:"bytes,2,rep,name=proposals,proto3" json:"proposals,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Format    uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Proposals []*Proposal            `protobuf:"bytes,2,rep,name=proposals,proto3" json:"proposals,omitempty"`
+	// By Raft server id, a committed index that each is known to have stored.
+	Held          map[string]uint64 `protobuf:"bytes,3,rep,name=held,proto3" json:"held,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -72,6 +74,13 @@ func (x *Entry) GetFormat() uint32 {
 func (x *Entry) GetProposals() []*Proposal {
 	if x != nil {
 		return x.Proposals
+	}
+	return nil
+}
+
+func (x *Entry) GetHeld() map[string]uint64 {
+	if x != nil {
+		return x.Held
 	}
 	return nil
 }
@@ -507,10 +516,14 @@ var File_trefoil_cluster_v1_catalog_proto protoreflect.FileDescriptor
 
 const file_trefoil_cluster_v1_catalog_proto_rawDesc = "" +
 	"\n" +
-	" trefoil/cluster/v1/catalog.proto\x12\x12trefoil.cluster.v1\"[\n" +
+	" trefoil/cluster/v1/catalog.proto\x12\x12trefoil.cluster.v1\"\xcd\x01\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12:\n" +
-	"\tproposals\x18\x02 \x03(\v2\x1c.trefoil.cluster.v1.ProposalR\tproposals\"\xaa\x01\n" +
+	"\tproposals\x18\x02 \x03(\v2\x1c.trefoil.cluster.v1.ProposalR\tproposals\x127\n" +
+	"\x04held\x18\x03 \x03(\v2#.trefoil.cluster.v1.Entry.HeldEntryR\x04held\x1a7\n" +
+	"\tHeldEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xaa\x01\n" +
 	"\bProposal\x12\x16\n" +
 	"\x06change\x18\x01 \x01(\fR\x06change\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x06R\x04node\x12\x12\n" +
@@ -564,7 +577,7 @@ func file_trefoil_cluster_v1_catalog_proto_rawDescGZIP() []byte {
 	return file_trefoil_cluster_v1_catalog_proto_rawDescData
 }
 
-var file_trefoil_cluster_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_trefoil_cluster_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_trefoil_cluster_v1_catalog_proto_goTypes = []any{
 	(*Entry)(nil),        // 0: trefoil.cluster.v1.Entry
 	(*Proposal)(nil),     // 1: trefoil.cluster.v1.Proposal
@@ -573,22 +586,24 @@ var file_trefoil_cluster_v1_catalog_proto_goTypes = []any{
 	(*CatalogState)(nil), // 4: trefoil.cluster.v1.CatalogState
 	(*SnapshotFile)(nil), // 5: trefoil.cluster.v1.SnapshotFile
 	(*StableState)(nil),  // 6: trefoil.cluster.v1.StableState
-	nil,                  // 7: trefoil.cluster.v1.Session.OutcomesEntry
-	nil,                  // 8: trefoil.cluster.v1.CatalogState.SessionsEntry
-	nil,                  // 9: trefoil.cluster.v1.StableState.ValuesEntry
+	nil,                  // 7: trefoil.cluster.v1.Entry.HeldEntry
+	nil,                  // 8: trefoil.cluster.v1.Session.OutcomesEntry
+	nil,                  // 9: trefoil.cluster.v1.CatalogState.SessionsEntry
+	nil,                  // 10: trefoil.cluster.v1.StableState.ValuesEntry
 }
 var file_trefoil_cluster_v1_catalog_proto_depIdxs = []int32{
-	1, // 0: trefoil.cluster.v1.Entry.proposals:type_name -> trefoil.cluster.v1.Proposal
-	7, // 1: trefoil.cluster.v1.Session.outcomes:type_name -> trefoil.cluster.v1.Session.OutcomesEntry
-	8, // 2: trefoil.cluster.v1.CatalogState.sessions:type_name -> trefoil.cluster.v1.CatalogState.SessionsEntry
-	9, // 3: trefoil.cluster.v1.StableState.values:type_name -> trefoil.cluster.v1.StableState.ValuesEntry
-	2, // 4: trefoil.cluster.v1.Session.OutcomesEntry.value:type_name -> trefoil.cluster.v1.Outcome
-	3, // 5: trefoil.cluster.v1.CatalogState.SessionsEntry.value:type_name -> trefoil.cluster.v1.Session
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	1,  // 0: trefoil.cluster.v1.Entry.proposals:type_name -> trefoil.cluster.v1.Proposal
+	7,  // 1: trefoil.cluster.v1.Entry.held:type_name -> trefoil.cluster.v1.Entry.HeldEntry
+	8,  // 2: trefoil.cluster.v1.Session.outcomes:type_name -> trefoil.cluster.v1.Session.OutcomesEntry
+	9,  // 3: trefoil.cluster.v1.CatalogState.sessions:type_name -> trefoil.cluster.v1.CatalogState.SessionsEntry
+	10, // 4: trefoil.cluster.v1.StableState.values:type_name -> trefoil.cluster.v1.StableState.ValuesEntry
+	2,  // 5: trefoil.cluster.v1.Session.OutcomesEntry.value:type_name -> trefoil.cluster.v1.Outcome
+	3,  // 6: trefoil.cluster.v1.CatalogState.SessionsEntry.value:type_name -> trefoil.cluster.v1.Session
+	7,  // [7:7] is the sub-list for method output_type
+	7,  // [7:7] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_cluster_v1_catalog_proto_init() }
@@ -602,7 +617,7 @@ func file_trefoil_cluster_v1_catalog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_cluster_v1_catalog_proto_rawDesc), len(file_trefoil_cluster_v1_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -226,7 +226,6 @@ type NodeMeta struct {
 	RpcAddress    string                 `protobuf:"bytes,4,opt,name=rpc_address,json=rpcAddress,proto3" json:"rpc_address,omitempty"`
 	GossipAddress string                 `protobuf:"bytes,5,opt,name=gossip_address,json=gossipAddress,proto3" json:"gossip_address,omitempty"`
 	Cluster       string                 `protobuf:"bytes,6,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Supersedes    []string               `protobuf:"bytes,7,rep,name=supersedes,proto3" json:"supersedes,omitempty"`
 	// While there is no cluster: --expect, and the id of the cluster that the node is ready to found.
 	Expect   uint32 `protobuf:"varint,8,opt,name=expect,proto3" json:"expect,omitempty"`
 	Proposal string `protobuf:"bytes,9,opt,name=proposal,proto3" json:"proposal,omitempty"`
@@ -234,6 +233,12 @@ type NodeMeta struct {
 	Release       string `protobuf:"bytes,10,opt,name=release,proto3" json:"release,omitempty"`
 	HighestFormat uint32 `protobuf:"varint,11,opt,name=highest_format,json=highestFormat,proto3" json:"highest_format,omitempty"`
 	HoldsFormat   bool   `protobuf:"varint,12,opt,name=holds_format,json=holdsFormat,proto3" json:"holds_format,omitempty"`
+	// The ids that its cluster had before recoveries.
+	RecoveredFrom []string `protobuf:"bytes,13,rep,name=recovered_from,json=recoveredFrom,proto3" json:"recovered_from,omitempty"`
+	// A cluster that was recovered from this one, though this one has a majority.
+	Refuses string `protobuf:"bytes,14,opt,name=refuses,proto3" json:"refuses,omitempty"`
+	// Nodes that have founded clusters of their own under the names of missing members.
+	Claims        []uint64 `protobuf:"fixed64,15,rep,packed,name=claims,proto3" json:"claims,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -310,13 +315,6 @@ func (x *NodeMeta) GetCluster() string {
 	return ""
 }
 
-func (x *NodeMeta) GetSupersedes() []string {
-	if x != nil {
-		return x.Supersedes
-	}
-	return nil
-}
-
 func (x *NodeMeta) GetExpect() uint32 {
 	if x != nil {
 		return x.Expect
@@ -350,6 +348,27 @@ func (x *NodeMeta) GetHoldsFormat() bool {
 		return x.HoldsFormat
 	}
 	return false
+}
+
+func (x *NodeMeta) GetRecoveredFrom() []string {
+	if x != nil {
+		return x.RecoveredFrom
+	}
+	return nil
+}
+
+func (x *NodeMeta) GetRefuses() string {
+	if x != nil {
+		return x.Refuses
+	}
+	return ""
+}
+
+func (x *NodeMeta) GetClaims() []uint64 {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
 }
 
 // Packet is a message about the table.
@@ -636,7 +655,7 @@ const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"\x06format\x18\f \x01(\rR\x06format\"1\n" +
 	"\aFounder\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xe0\x02\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\x9f\x03\n" +
 	"\bNodeMeta\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04boot\x18\x02 \x01(\x04R\x04boot\x12\x12\n" +
@@ -644,16 +663,16 @@ const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"\vrpc_address\x18\x04 \x01(\tR\n" +
 	"rpcAddress\x12%\n" +
 	"\x0egossip_address\x18\x05 \x01(\tR\rgossipAddress\x12\x18\n" +
-	"\acluster\x18\x06 \x01(\tR\acluster\x12\x1e\n" +
-	"\n" +
-	"supersedes\x18\a \x03(\tR\n" +
-	"supersedes\x12\x16\n" +
+	"\acluster\x18\x06 \x01(\tR\acluster\x12\x16\n" +
 	"\x06expect\x18\b \x01(\rR\x06expect\x12\x1a\n" +
 	"\bproposal\x18\t \x01(\tR\bproposal\x12\x18\n" +
 	"\arelease\x18\n" +
 	" \x01(\tR\arelease\x12%\n" +
 	"\x0ehighest_format\x18\v \x01(\rR\rhighestFormat\x12!\n" +
-	"\fholds_format\x18\f \x01(\bR\vholdsFormat\"\x94\x02\n" +
+	"\fholds_format\x18\f \x01(\bR\vholdsFormat\x12%\n" +
+	"\x0erecovered_from\x18\r \x03(\tR\rrecoveredFrom\x12\x18\n" +
+	"\arefuses\x18\x0e \x01(\tR\arefuses\x12\x16\n" +
+	"\x06claims\x18\x0f \x03(\x06R\x06claimsJ\x04\b\a\x10\b\"\x94\x02\n" +
 	"\x06Packet\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x12\n" +

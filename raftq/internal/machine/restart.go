@@ -10,7 +10,7 @@ func (m *Machine) Restart(index uint64, header Header, incomplete bool) {
 		m.clock.wall = header.Now
 	}
 	m.index, m.format = index, max(m.format, header.Format)
-	m.clock.advance(header.Now)
+	m.clock.advance(header.Now, m.format)
 	m.markUsed() // No client could use the queue while it waited.
 	m.senders = slices.DeleteFunc(m.senders, func(s *sender) bool {
 		live := !s.ended

@@ -1,6 +1,9 @@
 package testbed
 
 import (
+	"archive/zip"
+	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -28,25 +31,73 @@ var binary = sync.OnceValues(func() (string, error) {
 })
 
 func build() (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	dir, err := scratchDir()
+	if err != nil {
+		return "", err
+	}
+	path, err := compile(root, dir)
+	if err != nil {
+		return "", err
+	}
+	return path, touchSources(root)
+}
+
+// ErrNoHistory means that the sources came without the commit of a release, or without git.
+var ErrNoHistory = errors.New("the release cannot be taken from git")
+
+// BuildRelease builds an earlier commit, and returns the path of its binary.
+func BuildRelease(commit string) (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	archive, err := exec.Command("git", "-C", root, "archive", "--format=zip", commit).Output()
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", ErrNoHistory, err)
+	}
+	sources, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+	if err != nil {
+		return "", err
+	}
+	dir, err := scratchDir()
+	if err == nil {
+		err = os.CopyFS(dir, sources)
+	}
+	if err != nil {
+		return "", err
+	}
+	return compile(dir, dir)
+}
+
+func moduleRoot() (string, error) {
 	out, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("find the module: %w", err)
 	}
-	root := filepath.Dir(strings.TrimSpace(string(out)))
+	return filepath.Dir(strings.TrimSpace(string(out))), nil
+}
+
+// scratchDir returns a folder that lasts as long as this process.
+func scratchDir() (string, error) {
 	dir, err := os.MkdirTemp("", "trefoil-binary-")
-	if err != nil {
-		return "", err
+	if err == nil {
+		_, err = afterExit(`rm -rf "$1"`, dir)
 	}
-	if _, err := afterExit(`rm -rf "$1"`, dir); err != nil {
-		return "", err
-	}
-	path := filepath.Join(dir, "trefoil")
+	return dir, err
+}
+
+func compile(sources, into string) (string, error) {
+	path := filepath.Join(into, "trefoil")
 	cmd := exec.Command("go", "build", "-tags", "chaos", "-o", path, "./cmd/node")
-	cmd.Dir = root
+	cmd.Dir = sources
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build ./cmd/node: %w\n%s", err, out)
 	}
-	return path, touchSources(root)
+	return path, nil
 }
 
 // touchSources lets the go command see that a test depends on the product's sources, which it

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -45,6 +47,9 @@ type Node struct {
 	cluster *Cluster
 	index   int
 	process atomic.Pointer[Process]
+	// Binary, if set, is what the node starts in place of the binary under test. Flags are its own.
+	Binary string
+	Flags  []string
 }
 
 // Index returns the node's place in its cluster, from 0.
@@ -80,11 +85,11 @@ func (n *Node) Dial(network, address string) (conn net.Conn, err error) {
 // Command returns the command that Start runs, for a test that changes it.
 func (n *Node) Command() *exec.Cmd {
 	path, _ := Binary() // New has seen it succeed.
-	cmd := exec.Command(path, "serve", "--name", n.Name(), "--data", n.DataDir(),
+	cmd := exec.Command(cmp.Or(n.Binary, path), "serve", "--name", n.Name(), "--data", n.DataDir(),
 		"--amqp", n.Address(AMQP), "--http", n.Address(HTTP), "--metrics", n.Address(Metrics),
 		"--rpc", n.Address(RPC), "--gossip", n.Address(Gossip),
 		"--join", n.cluster.join(), "--expect", strconv.Itoa(n.cluster.config.Nodes))
-	cmd.Args = append(cmd.Args, n.cluster.config.Flags...)
+	cmd.Args = slices.Concat(cmd.Args, n.cluster.config.Flags, n.Flags)
 	cmd.Env = append(os.Environ(), "TREFOIL_SECRET="+Secret, "TREFOIL_TEST_CLOCK_FILE="+n.clockPath())
 	return cmd
 }
@@ -102,6 +107,11 @@ func (n *Node) Run(args ...string) (string, error) {
 		err = fmt.Errorf("trefoil %s: %w: %s", strings.Join(args, " "), err, output)
 	}
 	return output, err
+}
+
+// Ask runs a subcommand that goes to this node's management API.
+func (n *Node) Ask(args ...string) (string, error) {
+	return n.Run(append(args, "--node", n.Address(HTTP))...)
 }
 
 // ShiftClock sets the node's wall clock this far from the true time, within 100 ms.
@@ -128,7 +138,7 @@ func (n *Node) StartCommand(cmd *exec.Cmd) error {
 		return err
 	}
 	defer output.Close()
-	cmd.Stdout, cmd.Stderr = output, output
+	cmd.Stdout, cmd.Stderr = output, cmp.Or[io.Writer](cmd.Stderr, output)
 	return n.cluster.config.Network.Do(n.index, func() error {
 		p, err := Launch(cmd)
 		if err != nil {

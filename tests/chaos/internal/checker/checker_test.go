@@ -128,10 +128,6 @@ func (s *story) replaying() *story {
 	return s.send(1, "other").confirm(1)
 }
 
-func (s *story) skew() *story {
-	return s.add(history.Event{Kind: history.Skewed}).add(history.Event{Kind: history.Corrected})
-}
-
 const tooLong = Patience + time.Second
 
 func TestEachAnomalyIsFound(t *testing.T) {
@@ -162,7 +158,6 @@ func TestEachAnomalyIsFound(t *testing.T) {
 		"overtaken":                                   {Reordered, s().store(1).store(2).take(alice, 2).take(alice, 1)},
 		"overtaken long after another consumer's end": {Reordered, s().consume(bob).crash(bob).wait(tooLong).store(1).store(2).take(alice, 2).take(alice, 1)},
 		"before its delay":                            {Early, s().delay(1, time.Second).take(alice, 1)},
-		"before its delay, long after a skew":         {Early, s().skew().wait(tooLong).delay(1, time.Second).take(alice, 1)},
 		"before its TTL":                              {Early, s().send(1, "timed").confirm(1).take(coroner, 1)},
 		"retried at once":                             {Early, s().retrying().store(1).wait(time.Second).requeue(alice, 1).retake(alice, 1)},
 		"delayed for ever":                            {Lost, s().delay(1, time.Second)},
@@ -215,7 +210,6 @@ func TestLegalHistoriesPass(t *testing.T) {
 		"dead letter resent":              s().store(1).reject(alice, 1).retake(coroner, 1).take(coroner, 1),
 		"expired on time":                 s().send(1, "timed").confirm(1).wait(time.Minute).take(coroner, 1),
 		"delayed behind a later one":      s().delay(1, time.Minute).store(2).take(alice, 2).wait(time.Minute).take(alice, 1),
-		"early by a wrong clock":          s().delay(1, time.Minute).skew().take(alice, 1),
 		"retried after its pause":         s().retrying().store(1).requeue(alice, 1).wait(time.Second).retake(alice, 1),
 		"duplicate discarded":             s().keyed(1).confirm(1).keyed(2).confirm(2).take(alice, 1),
 		"replayed again after a crash":    s().replaying().retake(coroner, 1).crash(publisher).retake(coroner, 1),

@@ -32,7 +32,7 @@ func (r *run) checkTimes() {
 }
 
 func (r *run) checkWait(d *delivery, from, wait time.Duration, what string) {
-	if d.At+rounding < from+wait && !near(r.skews, from, d.At) {
+	if d.At+rounding < from+wait {
 		r.report(Early, d.At, "%v came from %s after %s of its %s of %s", d.Message, d.Queue, d.At-from, what, wait)
 	}
 }

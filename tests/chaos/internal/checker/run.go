@@ -24,7 +24,6 @@ type run struct {
 	deliveries  []*delivery
 	byPlace     map[place][]*delivery
 	exposures   map[int][]interval // By node; they do not overlap.
-	skews       []interval
 	byKey       map[string][]*publish
 
 	anomalies []Anomaly
@@ -113,10 +112,6 @@ func (r *run) index(e history.Event) {
 		r.indexSettlement(e)
 	case history.Exposed, history.Restored:
 		r.indexExposure(e)
-	case history.Skewed:
-		r.skews = append(r.skews, interval{e.At, never})
-	case history.Corrected:
-		r.skews[len(r.skews)-1].to = e.At
 	}
 }
 

@@ -133,14 +133,12 @@ func (k *strike) startAndWait() error {
 	return k.victim.AwaitReady()
 }
 
-// jumpClock exposes nobody: no client should notice.
+// jumpClock exposes nobody: no client should notice, and no message come early.
 func (k *strike) jumpClock() error {
 	offsets := []time.Duration{time.Hour, -time.Hour}
 	if k.random.IntN(2) == 0 {
 		slices.Reverse(offsets)
 	}
-	k.Load.Record(history.Event{Kind: history.Skewed})
-	defer k.Load.Record(history.Event{Kind: history.Corrected})
 	for _, offset := range offsets {
 		k.note("the clock of %s is off by %s", k.victim.Name(), offset)
 		if err := k.victim.ShiftClock(offset); err != nil {

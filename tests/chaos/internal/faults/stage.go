@@ -61,6 +61,8 @@ var All = []Fault{
 	{"cut-long", Network, (*strike).cutLong},
 	{"damage-log", Disk, (*strike).damageLog},
 	{"damage-catalog", Disk, (*strike).damageCatalog},
+	{"old-copy", Disk, (*strike).restoreOldCopy},
+	{"hung-disk", Disk, (*strike).hangDisk},
 	{"wipe", Membership, (*strike).wipe},
 	{"kill-refilling", Membership, (*strike).killRefilling},
 	{"drain", Membership, (*strike).drain},

@@ -87,10 +87,7 @@ const (
 	// connections and their progress. Restored ends it.
 	Exposed  Kind = "exposed"
 	Restored Kind = "restored"
-	// Skewed begins a time in which some node's wall clock is wrong. Corrected ends it.
-	Skewed    Kind = "skewed"
-	Corrected Kind = "corrected"
-	Note      Kind = "note" // Text, for whoever reads the history.
+	Note     Kind = "note" // Text, for whoever reads the history.
 )
 
 // Write writes one line of JSON for the queues and one for each event.
