@@ -59,7 +59,7 @@ func (h *Host) lostMajority(q *topology.Queue, standings []standing) (lost bool,
 // awaits a decision.
 func (h *Host) recover(q *topology.Queue, standings []standing) (undecided bool) {
 	if r := h.existing(q.ID); r != nil && r.mustRebuild() {
-		r.rebuild(q)
+		r.rebuild()
 		return false
 	}
 	lost, absent := h.lostMajority(q, standings)
@@ -184,7 +184,7 @@ func isWhole(best remains, all []remains) bool {
 	intact := func(r topology.Replica) bool {
 		return slices.ContainsFunc(all, func(c remains) bool { return c.node == r.Node && c.Stays == uint64(r.Since) })
 	}
-	return len(voters) == 2 && slices.ContainsFunc(voters, func(v topology.Replica) bool { return known(v) && intact(v) }) &&
+	return best.Committed && len(voters) == 2 && slices.ContainsFunc(voters, func(v topology.Replica) bool { return known(v) && intact(v) }) &&
 		!slices.ContainsFunc(configuration.Servers, func(s raft.Server) bool { return s.Suffrage != raft.Voter && !intact(replicaOf(s.ID)) })
 }
 

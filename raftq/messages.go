@@ -62,7 +62,9 @@ func (h *Host) dispatch(from ids.Node, e *queuepb.Envelope, blobs [][]byte) {
 	case *queuepb.Envelope_Testimony:
 		h.takeTestimony(from, body.Testimony)
 	default:
-		h.tasks.start(func() { h.answer(from, e, blobs) })
+		if body != nil || e.Call != 0 { // An empty envelope is only a sighting.
+			h.tasks.start(func() { h.answer(from, e, blobs) })
+		}
 	}
 }
 

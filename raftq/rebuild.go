@@ -1,6 +1,7 @@
 package raftq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -24,6 +25,7 @@ type salvaged struct {
 	machine       *machine.Machine
 	sound         *queuepb.End // nil if not even the snapshot can be read
 	configuration []byte
+	committed     bool // the configuration is that of the snapshot
 }
 
 func salvage(log *wal.Group) salvaged {
@@ -36,7 +38,7 @@ func salvage(log *wal.Group) salvaged {
 	if err != nil || note == nil {
 		return salvaged{machine: machine.New()}
 	}
-	s := salvaged{machine: m, sound: &queuepb.End{Since: note.Since, Epoch: note.Epoch}, configuration: note.Configuration}
+	s := salvaged{machine: m, sound: &queuepb.End{Since: note.Since, Epoch: note.Epoch}, configuration: note.Configuration, committed: true}
 	s.sound.Index, s.sound.Term, _ = log.SnapshotInfo()
 	for {
 		entry, err := log.ReadEntry(s.sound.Index + 1)
@@ -44,7 +46,7 @@ func salvage(log *wal.Group) salvaged {
 			return s
 		}
 		if raft.LogType(entry.Kind) == raft.LogConfiguration {
-			s.configuration = entry.Data
+			s.configuration, s.committed = entry.Data, false
 		}
 		s.sound.Index, s.sound.Term = entry.Index, entry.Term
 	}
@@ -63,12 +65,12 @@ func (r *replica) serveExamine(ctx context.Context) (*queuepb.Reply, error) {
 		return nil, err
 	}
 	s := salvage(r.log())
-	left := &queuepb.Remains{Sound: s.sound, End: r.host.endOf(q), Configuration: s.configuration}
+	left := &queuepb.Remains{Sound: s.sound, End: r.host.endOf(q), Configuration: s.configuration, Committed: s.committed}
 	if slices.Contains(r.host.kept(q), r.self()) {
 		left.Stays = uint64(r.since)
 	}
 	if left.Sound == nil && left.End.GetIndex() == foundingIndex { // A founder that never woke has written nothing.
-		left.Sound, left.Configuration = left.End, foundingNote(q).Configuration
+		left.Sound, left.Configuration, left.Committed = left.End, foundingNote(q).Configuration, true
 	}
 	return &queuepb.Reply{Remains: left}, nil
 }
@@ -126,13 +128,13 @@ func (r *replica) mustRebuild() bool {
 
 // rebuild makes this replica the only member of a new group, with all that its log holds. The other
 // replicas then join as they would any group. After a failure the next search tries again.
-func (r *replica) rebuild(q *topology.Queue) {
+func (r *replica) rebuild() {
 	r.life.Lock()
 	defer r.life.Unlock()
 	if r.ctx.Err() != nil || r.filled() {
 		return
 	}
-	log, h := r.log(), r.host
+	log, h, q := r.log(), r.host, r.declared
 	s := salvage(log)
 	if q.Origin.Index > foundingIndex && (s.sound.GetIndex() != q.Origin.Index || s.sound.GetTerm() != q.Origin.Term) {
 		r.condemn(errShortOfOrigin)
@@ -142,7 +144,7 @@ func (r *replica) rebuild(q *topology.Queue) {
 	index, term := max(last, foundingIndex)+1, max(log.Vote().Term, lastTerm)+restartTerms
 	s.machine.Restart(index, machine.Header{Format: h.table.Format(), Now: h.now()}, !q.Origin.Whole)
 	live := liveSpans(s.machine)
-	if r.mendBodies(q, live) != nil {
+	if r.mendBodies(cmp.Or(h.table.QueueByID(r.id), q), live) != nil {
 		return
 	}
 	note := r.noteOf(s.machine, raft.Configuration{Servers: []raft.Server{voter(r.self())}}, index)

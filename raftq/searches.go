@@ -2,7 +2,6 @@ package raftq
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -106,7 +105,7 @@ func (s *searches) giveTurns() {
 		switch last := len(s.clients) - 1; {
 		// Every other turn goes to the newest, so one client's burst does not hold up the next client.
 		case last >= 0 && s.newestNext:
-			next, s.clients, s.newestNext = s.clients[last], slices.Delete(s.clients, last, last+1), false
+			next, s.clients, s.newestNext = s.clients[last], s.clients[:last], false
 		case last >= 0:
 			next, s.clients, s.newestNext = s.clients[0], s.clients[1:], true
 		case len(s.background) > 0 && s.unhurried < maxBackgroundSearches:

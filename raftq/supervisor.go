@@ -155,7 +155,9 @@ func (s *supervisor) followAgenda() {
 func (s *supervisor) tick(now time.Time) {
 	s.sessions.Tick(now)
 	_, _ = s.witness.store() // A failure is the log's, which stops the node.
-	s.reviewAwake()
+	if s.reviewAwake() > 0 {
+		s.showPosition()
+	}
 	for _, q := range s.log.Pinning() {
 		if r := s.existing(q); r != nil {
 			if g := r.awake.Load(); g != nil {
@@ -168,10 +170,12 @@ func (s *supervisor) tick(now time.Time) {
 	}
 }
 
-func (s *supervisor) reviewAwake() {
-	for _, r := range s.agenda.allAwake() {
+func (s *supervisor) reviewAwake() (count int) {
+	awake := s.agenda.allAwake()
+	for _, r := range awake {
 		s.review(r.id)
 	}
+	return len(awake)
 }
 
 func (s *supervisor) reviewAll() {

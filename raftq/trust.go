@@ -89,8 +89,6 @@ func (h *Host) distrustAll(next *queuepb.Trust) {
 func (h *Host) noteEnd(next *queuepb.Trust, q *topology.Queue) {
 	if end := h.trustedEnd(q); end != nil {
 		next.Ends[uint64(q.ID)] = end
-	} else if since, placed := h.placed(q); placed && !h.trust.suspects(q.ID, since) && h.log.Exists(q.ID) {
-		delete(next.Ends, uint64(q.ID)) // That of an earlier copy would understate what this node has had.
 	}
 }
 

@@ -223,3 +223,10 @@ func (h *Host) testifyToAll() {
 		h.testify(node)
 	}
 }
+
+// showPosition lets every peer see how far the log has come. Followers say nothing else to each other.
+func (h *Host) showPosition() {
+	for _, node := range h.mesh.Peers() {
+		h.send(node, new(queuepb.Envelope))
+	}
+}

@@ -19,7 +19,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		return append([]string{"serve", "--amqp", node.Address(testbed.AMQP)}, flags...)
 	}
 	o.fails("--dta", serve("--dta", "x")...)
-	o.fails("--memory-limit", serve("--memory-limit", "60%")...)
+	o.fails("--memory-limit", serve("--memory-limit", "1.5")...)
 	o.fails("--max-message-size", serve("--max-message-size", "1GiB")...)
 	o.fails("--log-level", serve("--log-level", "loud")...)
 	o.fails("--secret-file", serve("--secret-file", "nowhere")...)
@@ -115,7 +115,7 @@ func TestDrainResumeAndRemove(t *testing.T) {
 	o.fails("itself", "remove", "node1")
 	o.run("remove", "node3")
 	o.fails(`["node1" "node2"]`, "resume", "node3")
-	if err := o.cluster.Node(2).Wait(); err == nil || !strings.Contains(err.Error(), "removed") {
-		t.Errorf("the removed node ended with %v, want to be told why", err)
+	if err := o.cluster.Node(2).Wait(); err != nil || !strings.Contains(o.cluster.Node(2).Log(), "was removed") {
+		t.Errorf("the removed node ended with %v, want it to say why and not to fail", err)
 	}
 }

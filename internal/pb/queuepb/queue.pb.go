@@ -1664,7 +1664,9 @@ type Remains struct {
 	// How far its copy had reached before any damage. Unset if that is unknown.
 	End *End `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
 	// The since of its present replica, unless that is on its way out.
-	Stays         uint64 `protobuf:"varint,4,opt,name=stays,proto3" json:"stays,omitempty"`
+	Stays uint64 `protobuf:"varint,4,opt,name=stays,proto3" json:"stays,omitempty"`
+	// The configuration is known to be committed.
+	Committed     bool `protobuf:"varint,5,opt,name=committed,proto3" json:"committed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1725,6 +1727,13 @@ func (x *Remains) GetStays() uint64 {
 		return x.Stays
 	}
 	return 0
+}
+
+func (x *Remains) GetCommitted() bool {
+	if x != nil {
+		return x.Committed
+	}
+	return false
 }
 
 // Witness is stored once in each node's log. It has the log's own history, and what the node has
@@ -2165,12 +2174,13 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x1a\n" +
 	"\bdiverged\x18\x05 \x01(\bR\bdiverged\"\t\n" +
-	"\aExamine\"\x9b\x01\n" +
+	"\aExamine\"\xb9\x01\n" +
 	"\aRemains\x12+\n" +
 	"\x05sound\x18\x01 \x01(\v2\x15.trefoil.queue.v1.EndR\x05sound\x12$\n" +
 	"\rconfiguration\x18\x02 \x01(\fR\rconfiguration\x12'\n" +
 	"\x03end\x18\x03 \x01(\v2\x15.trefoil.queue.v1.EndR\x03end\x12\x14\n" +
-	"\x05stays\x18\x04 \x01(\x04R\x05stays\"\xf9\x01\n" +
+	"\x05stays\x18\x04 \x01(\x04R\x05stays\x12\x1c\n" +
+	"\tcommitted\x18\x05 \x01(\bR\tcommitted\"\xf9\x01\n" +
 	"\aWitness\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x06R\alineage\x12\x16\n" +
 	"\x06former\x18\x02 \x03(\x06R\x06former\x12)\n" +

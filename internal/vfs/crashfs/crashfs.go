@@ -40,6 +40,17 @@ func (f *FS) Crash(seed uint64) *FS {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.down = true
+	return f.copy(seed)
+}
+
+// Copy is Crash, except that the machine runs on: it is a snapshot of the disk.
+func (f *FS) Copy(seed uint64) *FS {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.copy(seed)
+}
+
+func (f *FS) copy(seed uint64) *FS {
 	random := rand.New(rand.NewPCG(seed, 0))
 	after := New()
 	after.capacity = f.capacity

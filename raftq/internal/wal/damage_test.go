@@ -39,6 +39,10 @@ func recovers(t *testing.T, disk *crashfs.FS, l *Log) {
 	}
 	for _, cleared := range []bool{false, true} {
 		if cleared {
+			for _, id := range l.Groups() { // As their replicas do, when they are refilled.
+				check(l.Wait(must(l.Group(id).Drop())))
+				ends[id] = add(l.Group(id), 10)
+			}
 			check(l.ClearDamage())
 		}
 		disk = disk.Crash(1)
@@ -189,7 +193,7 @@ func (s *sample) flipAndJudge(t *testing.T, at position) (outcome string) {
 			check(errors.Join(m.sameIndex(g), m.sameBytes(g)))
 		}
 		for last, _ := g.Last(); last >= max(g.First(), 7) && g.First() != 0; last-- {
-			if !bytes.Equal(must(g.ReadEntry(last)).Data, bodyOf(g, last, 8000)) {
+			if entry, err := g.ReadEntry(last); !errors.Is(err, ErrDamaged) && !bytes.Equal(entry.Data, bodyOf(g, last, 8000)) {
 				t.Fatalf("group %d offers a wrong entry %d", g.id, last)
 			}
 		}
@@ -201,14 +205,17 @@ func (s *sample) flipAndJudge(t *testing.T, at position) (outcome string) {
 	return "attributed"
 }
 
-func TestADamagedGroupKeepsItsPrefixAndTheEvidence(t *testing.T) {
+func TestADamagedGroupKeepsItsOtherEntriesAndTheEvidence(t *testing.T) {
 	s := newSample(t)
 	disk, at := s.copy(), placeOf(s.log.Group(1), Span{10, 0, 1})
 	flipAt(disk, at)
 	before := contents(disk)[segmentName(at.segment())]
 	l := openOn(t, disk)
 	wantDamaged(t, l, 1)
-	wantLast(t, l.Group(1), 9)
+	wantLast(t, l.Group(1), 12)
+	if _, err := l.Group(1).ReadEntry(10); !errors.Is(err, ErrDamaged) {
+		t.Fatalf("the damaged entry is read with %v", err)
+	}
 	wantLast(t, l.Group(2), 12)
 	must(l.Group(2).Drop())
 	for range 40 {
