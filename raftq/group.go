@@ -55,18 +55,12 @@ func startGroup(r *replica) (*group, error) {
 		Log: r.host.log, Group: r.log(), Volatile: r.volatile, Stopped: g.ctx.Done(),
 		Alone: g.alone, Snapshot: r.snapshotMeta, Appended: r.progress.fire, Earlier: r.written,
 	})
-	config := &raft.Config{
-		ProtocolVersion: raft.ProtocolVersionMax, LocalID: serverID(r.self()), Logger: quietLogger,
-		HeartbeatTimeout: never, ElectionTimeout: never, LeaderLeaseTimeout: never, CommitTimeout: never, SnapshotInterval: never,
-		MaxAppendEntries: maxAppendEntries, BatchApplyCh: true,
-		NoSnapshotRestoreOnStart: true, NoLegacyTelemetry: true, PreVoteDisabled: true,
-	}
 	if err := g.checkConfigurations(); err != nil {
 		g.cancel()
 		return nil, err
 	}
 	var err error
-	if g.raft, err = raft.NewRaft(config, applier{g}, g.store, g.store, g.store, transport{g}); err != nil {
+	if g.raft, err = raft.NewRaft(raftConfig(serverID(r.self())), applier{g}, g.store, g.store, g.store, transport{g}); err != nil {
 		g.cancel()
 		return nil, fmt.Errorf("starting the queue's group: %w", err)
 	}
@@ -74,6 +68,15 @@ func startGroup(r *replica) (*group, error) {
 	r.awake.Store(g)
 	r.host.agenda.setAwake(r, true)
 	return g, nil
+}
+
+func raftConfig(self raft.ServerID) *raft.Config {
+	return &raft.Config{
+		ProtocolVersion: raft.ProtocolVersionMax, LocalID: self, Logger: quietLogger,
+		HeartbeatTimeout: never, ElectionTimeout: never, LeaderLeaseTimeout: never, CommitTimeout: never, SnapshotInterval: never,
+		MaxAppendEntries: maxAppendEntries, BatchApplyCh: true,
+		NoSnapshotRestoreOnStart: true, NoLegacyTelemetry: true, PreVoteDisabled: true,
+	}
 }
 
 // checkConfigurations reads what NewRaft is about to, which would panic on damage.

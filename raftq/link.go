@@ -46,7 +46,18 @@ func (l link) Send(id session.ID, leader ids.Node, commands session.Commands) bo
 func (l link) Locate(q ids.Queue) { l.host.search(q, forClient) }
 
 func (l link) Load(ctx context.Context, id session.ID, deliveries []queue.Delivery) ([][]byte, error) {
-	return l.host.load(ctx, id, deliveries, true)
+	payloads, err := l.host.load(ctx, id, deliveries, true)
+	if err != nil {
+		return nil, err
+	}
+	// After a stall the cluster may have given this node up, and its messages to other consumers.
+	if h := l.host; !h.news.await(ctx, never, func() bool { return h.cluster.Leased() || l.Ended(id) != nil }) {
+		return nil, ctx.Err()
+	}
+	if id.Sender != l.host.cluster.Sender() {
+		return nil, queue.ErrIncarnationEnded
+	}
+	return payloads, nil
 }
 
 func (l link) Peek(ctx context.Context, id session.ID, deliveries []queue.Delivery) ([][]byte, error) {

@@ -296,7 +296,9 @@ func (p *process) follow() {
 			p.incarnation.Store(uint64(version))
 			p.watcher()
 		}
-		p.leased.Store(true)
+		if !p.leased.Swap(true) {
+			p.watcher()
+		}
 		select {
 		case <-changed:
 		case <-p.ctx.Done():

@@ -48,8 +48,8 @@ type Session interface {
 	// them with Ack or Release. If the incarnation ends first, they return unchanged.
 	Take(messages []MessageID, done func([]Listing, error))
 	// Load returns the verified, read-only payloads of held messages, from this node's log or a
-	// peer's. It waits while no replica is in reach. A payload is nil when no good copy is left;
-	// that message has been reported and settled.
+	// peer's. It waits while no replica is in reach, or the node has no lease. A payload is nil when
+	// no good copy is left; that message has been reported and settled.
 	Load(ctx context.Context, deliveries []Delivery) ([][]byte, error)
 	// Peek is Load for messages that a browse listed. A payload is nil if its message has gone since.
 	Peek(ctx context.Context, deliveries []Delivery) ([][]byte, error)

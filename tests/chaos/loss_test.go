@@ -167,7 +167,7 @@ func TestRemoveDoesNotCountAnEmptyReplica(t *testing.T) {
 	must(t, os.RemoveAll(logDir(c.Node(0))))
 	c.revive(c.Node(0), c.Node(2))
 	refused(t, c.Node(0), "remove node2", "orders", "--force")
-	refused(t, c.Node(0), "accept-loss", "node2", "down")
+	ask(t, c.Node(0), "accept-loss", "nothing was changed")
 	c.revive(c.Node(1))
 	connect(t, c.Node(2)).expect("orders", span(0, 6))
 }

@@ -48,11 +48,13 @@ func (s *Session) Receive(events Events) error {
 			a.answer(s, applied)
 		}
 	}
-	a.flush(s)
+	if a.flush(s); a.unasked {
+		a.unasked, err = false, ErrHistoryLost
+	}
 	for _, b := range applied {
 		a.report(b.publishes)
 	}
-	return nil
+	return err
 }
 
 // advance records a report. It returns the last event seen before it, which is below
@@ -95,6 +97,8 @@ type answerer struct {
 	spare       [][]queue.Delivery
 	deadLetters []queue.DeadLetter
 	tokens      []uint64
+	// unasked is set by an event that answers nothing of this session's, which only another history can send.
+	unasked bool
 }
 
 var answerers = sync.Pool{New: func() any {
@@ -115,7 +119,12 @@ func (a *answerer) answer(s *Session, applied []*batch) {
 		s.listings = append(s.listings, queue.Listing{Delivery: e.Delivery, State: e.State, Age: e.Age, DueIn: e.DueIn})
 	case machine.NotStored:
 		// The event is made in the same step that applies its batch, so they arrive together.
-		applied[e.Sequence-applied[0].sequence].publishes[e.Publish].outcome = e.Outcome
+		i := slices.IndexFunc(applied, func(b *batch) bool { return b.sequence == e.Sequence })
+		if i < 0 || int(e.Publish) >= len(applied[i].publishes) {
+			a.unasked = true
+			return
+		}
+		applied[i].publishes[e.Publish].outcome = e.Outcome
 	case machine.Cancelled:
 		a.flush(s)
 		if to := s.takeConsumer(e.Consumer); to != nil {
@@ -127,7 +136,9 @@ func (a *answerer) answer(s *Session, applied []*batch) {
 		answered := s.requests[e.Request]
 		delete(s.requests, e.Request)
 		s.mu.Unlock()
-		answered(e)
+		if a.unasked = a.unasked || answered == nil; answered != nil {
+			answered(e)
+		}
 	}
 }
 
@@ -138,7 +149,9 @@ func (a *answerer) flush(s *Session) {
 		to := s.consumers[consumer]
 		s.credit.held += len(deliveries)
 		s.mu.Unlock()
-		to.Deliver(deliveries)
+		if a.unasked = a.unasked || to == nil; to != nil {
+			to.Deliver(deliveries)
+		}
 		a.spare = append(a.spare, deliveries[:0])
 	}
 	clear(a.deliveries)

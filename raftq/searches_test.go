@@ -1,0 +1,37 @@
+package raftq
+
+import (
+	"testing"
+	"testing/synctest"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+)
+
+func TestABurstOfSearchesIsBoundedAndLetsTheNextClientIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const burst = 1000
+		var s searches
+		running, finish := make(chan ids.Queue, burst+1), make(chan struct{})
+		begin := func(q ids.Queue) {
+			one := s.begin(q, forClient)
+			go s.inTurn(t.Context(), one, func() { running <- q; <-finish })
+			synctest.Wait()
+		}
+		for q := range ids.Queue(burst) {
+			begin(q)
+		}
+		if len(running) != maxSearches {
+			t.Fatalf("%d searches run at once", len(running))
+		}
+		for range maxSearches {
+			<-running
+		}
+		begin(burst)
+		finish <- struct{}{}
+		finish <- struct{}{}
+		if first, second := <-running, <-running; first != burst && second != burst {
+			t.Errorf("the next turns went to %d and %d", first, second)
+		}
+		close(finish)
+	})
+}
