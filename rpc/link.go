@@ -26,7 +26,7 @@ const setupDoublings = 2
 var (
 	errSetupTimeout = errors.New("the link did not come up in time")
 	errClosed       = errors.New("a connection was closed")
-	errRetired      = errors.New("gRPC retired a connection, as it does after 800 million calls")
+	errRetired      = errors.New("a connection was closed, or retired by gRPC")
 	errReplaced     = errors.New("it began a new link")
 )
 

@@ -3,7 +3,6 @@ package node
 import (
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,8 +15,6 @@ import (
 type site struct {
 	t        *testing.T
 	machines []*machine
-	// ahead is how far every node's wall clock is from the true time.
-	ahead atomic.Int64
 }
 
 type machine struct {
@@ -34,7 +31,6 @@ func startSite(t *testing.T, size int) *site {
 	for i := range size {
 		m := &machine{config: onAnyPorts(t), disk: crashfs.New()}
 		m.config.Name, m.config.Expect = fmt.Sprint("node", i+1), size
-		m.config.Now = func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }
 		s.machines = append(s.machines, m)
 	}
 	s.switchOn(s.machines...)

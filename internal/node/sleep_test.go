@@ -23,18 +23,18 @@ func (s *site) asleep() bool {
 // No client touches the queues, and the node that led some of them is gone by their deadline.
 func TestSleepingQueuesWakeForTheirDeadlines(t *testing.T) {
 	t.Parallel()
-	const hour = int32(time.Hour / time.Millisecond)
+	const wait = 14 * time.Second // A queue sleeps after five, unless its deadline is within another five.
 	s := startSite(t, 3)
 	expiring, delaying, unused := []string{"ttl1", "ttl2", "ttl3"}, []string{"delay1", "delay2", "delay3"}, []string{"unused1", "unused2", "unused3"}
-	s.declare(client.Table{"x-message-ttl": hour, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}, expiring...)
+	s.declare(client.Table{"x-message-ttl": wait.Milliseconds(), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}, expiring...)
 	s.declare(nil, delaying...)
-	s.declare(client.Table{"x-expires": hour}, unused...)
+	s.declare(client.Table{"x-expires": wait.Milliseconds()}, unused...)
 	s.declare(nil, "dead")
 	survivor := s.machines[1]
 	channel := s.channel(survivor)
 	began := time.Now()
 	s.store(channel, "expired", nil, expiring...)
-	s.store(channel, "delayed", client.Table{"x-opt-delivery-delay": hour}, delaying...)
+	s.store(channel, "delayed", client.Table{"x-opt-delivery-delay": wait.Milliseconds()}, delaying...)
 	consumers := map[string]<-chan client.Delivery{}
 	for _, queue := range append(delaying, "dead") {
 		var err error
@@ -43,8 +43,7 @@ func TestSleepingQueuesWakeForTheirDeadlines(t *testing.T) {
 	}
 	eventually(t, "every queue to sleep", s.asleep)
 
-	s.ahead.Store(int64(time.Hour - time.Since(began) - 2*time.Second))
-	due := began.Add(time.Hour - time.Duration(s.ahead.Load()))
+	due := began.Add(wait)
 	s.cutPower(1, s.machines[0])
 	expect := func(queue, body string) {
 		t.Helper()

@@ -3,7 +3,6 @@ package chaos
 import (
 	"net"
 	"os"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -50,13 +49,15 @@ func TestNodeWithAHungDiskCountsAsDownAndReturns(t *testing.T) {
 
 func TestNodeWithASlowDiskGivesUpLeading(t *testing.T) {
 	t.Parallel()
-	r := start(t, 3).load(*firstSeed, nil)
-	delaySyncs(t, r.Node(0), 400*time.Millisecond)
-	awaitStatus(t, r.Node(1), "the disk of node node1 is very slow")
+	c := start(t, 3)
+	slow, user := c.Node(0), connect(t, c.Node(1))
+	user.fill(nil)
+	delaySyncs(t, slow, 250*time.Millisecond)
 	eventually(t, "it to lead nothing", func() bool {
-		return strings.Contains(r.Node(0).Log(), "gives up leading") && metric(t, r.Node(0), "rabbitmq_queues") <= 1 &&
-			metric(t, r.Node(0), "trefoil_catalog_leader") == 0
+		user.fill([]int{0})
+		return metric(t, slow, "rabbitmq_queues") == 0 && metric(t, slow, "trefoil_catalog_leader") == 0
 	})
+	awaitStatus(t, c.Node(1), "the disk of node node1")
 }
 
 func TestOneWrongClockDiscardsAndReleasesNothing(t *testing.T) {

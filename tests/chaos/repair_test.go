@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/trefoil-mq/trefoil/tests/chaos/internal/faults"
 	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
 )
@@ -172,7 +174,11 @@ func TestNoGoodCopyLeft(t *testing.T) {
 
 			reader := connect(t, c.Node(0))
 			reader.expectFilled(span(0, 100))
-			reader.publish("", "unlucky", []int{2000})
+			// Unless a snapshot had come first, the damage cuts the queue's log short.
+			eventually(t, "the queue to go on", func() bool {
+				_, _ = c.Node(0).Ask("accept-loss", "unlucky")
+				return reader.send("", "unlucky", 2000, amqp.Persistent).Wait()
+			})
 			deliveries, err := reader.Consume("unlucky", "", true, false, false, false, nil)
 			must(t, err)
 			for last := 0; last != 2000; {

@@ -18,7 +18,7 @@ var lowestRoles = []struct{ route, role string }{
 	{`^GET /api/(nodes|status)`, "monitoring"},
 	{` /api/(policies|parameters|global-parameters)`, "policymaker"},
 	{` /api/(nodes|vhosts|users|permissions|topic-permissions|operator-policies|vhost-limits|user-limits|definitions)`, "administrator"},
-	{`^PUT /api/cluster-name| /debug/`, "administrator"},
+	{`^PUT /api/cluster-name|/accept-loss$| /debug/`, "administrator"},
 	{``, "management"},
 }
 
