@@ -33,7 +33,7 @@ proto:
 clients:
 	tests/clients/run
 
-# Half an hour of mixed faults. Those of the network need root, ip and nft.
+# Half an hour of mixed faults. Those of the network and the disk need root, ip, nft and strace.
 chaos:
 	go test ./tests/chaos -run Mixed -count 1 -timeout 0 -v -chaos.seeds 20 -chaos.duration 90s
 
@@ -54,7 +54,7 @@ install:
 
 tarball: build
 	rm -rf dist/trefoil && mkdir -p dist/trefoil
-	cp -R bin/trefoil README.md docs deploy/debian/trefoil.service deploy/debian/trefoil.env dist/trefoil/
+	cp -R bin/trefoil README.md CHANGELOG.md docs deploy/debian/trefoil.service deploy/debian/trefoil.env dist/trefoil/
 	tar -C dist -czf dist/trefoil_$(VERSION)_$(GOOS)_$(GOARCH).tar.gz trefoil
 	rm -r dist/trefoil
 

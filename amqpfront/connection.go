@@ -127,8 +127,7 @@ func (c *connection) read() {
 		if c.dead || c.leaving || c.state == ended {
 			return
 		}
-		c.assembler.Forget()
-		c.publication.Reset()
+		c.forgetMessage()
 		c.remind(c.now + tidyAfter)
 		c.unlock()
 		err := c.reader.Fill()
@@ -145,6 +144,7 @@ func (c *connection) handleNext() bool {
 	c.updateAccount()
 	if c.mustPause() {
 		c.paused = true
+		c.forgetMessage()
 		_ = c.wait(c.ctx, func() bool { return !c.mustPause() }) // It fails only when the connection ends.
 		c.paused = false
 	}

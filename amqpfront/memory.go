@@ -39,9 +39,16 @@ func (c *connection) updateAccount() {
 func (c *connection) reserve() {
 	if arriving := c.arriving(); !c.account.Covers(arriving) {
 		c.paused = true
+		c.forgetMessage()
 		c.unlocked(func() { _ = c.account.Reserve(c.ctx, arriving) }) // It fails only when the connection ends.
 		c.paused = false
 	}
+}
+
+// forgetMessage lets go of the last body before the reader waits. The budget counts only the queues' copy.
+func (c *connection) forgetMessage() {
+	c.assembler.Forget()
+	c.publication.Reset()
 }
 
 // within reports whether bytes are below one of the connection's bounds. Those shrink to a unit

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
 	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
 	"github.com/trefoil-mq/trefoil/cluster/internal/feed"
@@ -88,6 +90,7 @@ type Cluster struct {
 	leaseChanged  wake.Signal
 	votersChanged chan struct{}
 	sequences     sequences
+	submitting    *semaphore.Weighted
 
 	// living ends first, with the incarnation; running ends everything else.
 	living, running         context.Context
@@ -117,6 +120,7 @@ func Start(config Config) (*Cluster, error) {
 	if c.dir.Repaired != nil {
 		config.Logger.Warn("one copy of the node's identity was damaged or missing, and is restored from the other", "found", c.dir.Repaired)
 	}
+	c.submitting = semaphore.NewWeighted(maxSubmits)
 	c.holder = lease.NewHolder(c.dir.Node())
 	c.holder.Watch(c.leaseChanged.Fire)
 	if err := c.startGossip(); err != nil {

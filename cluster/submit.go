@@ -15,6 +15,10 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
+// maxSubmits bounds a node's changes that are under way. It is enough to share the catalog's commits,
+// and leaves the node time for its lease when thousands of clients declare at once. More wait in turn.
+const maxSubmits = 128
+
 // Submit makes a change to the routing table, and returns once every node that holds a lease has it.
 // It waits for as long as there is no majority. A refusal is an *amqp.Error, and nothing was changed;
 // after any other error the change may still take effect.
@@ -28,7 +32,12 @@ func (c *Cluster) Submit(ctx context.Context, change topology.Change) (topology.
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.living, cancel)()
-	result, err := c.submit(call, change)
+	var result topology.Result
+	err := c.submitting.Acquire(call, 1)
+	if err == nil {
+		result, err = c.submit(call, change)
+		c.submitting.Release(1)
+	}
 	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
 		err = ErrClosed
 	}

@@ -9,5 +9,6 @@
 // a reign (reign.go). Raft's timers are off: search.go and campaign.go hold the elections.
 //
 // A command passes through link.go, reign.go, transport.go, inbound.go, applier.go and events.go.
-// Read them in that order. supervisor.go starts everything that no client asks for.
+// Read them in that order. supervisor.go starts everything that no client asks for. trust.go,
+// witness.go and loss.go deal with copies that are damaged, out of date or gone.
 package raftq

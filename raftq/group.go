@@ -128,7 +128,7 @@ func (g *group) alone() bool {
 // storedConfiguration is latest for a replica that may be asleep.
 func (r *replica) storedConfiguration() (raft.Configuration, error) {
 	log := r.log()
-	encoded := r.note.Load().Configuration
+	configuration := r.configurationIn(r.note.Load())
 	snapshot, _, _ := log.SnapshotInfo()
 	last, _ := log.Last()
 	for index := snapshot + 1; index <= last; index++ {
@@ -137,10 +137,10 @@ func (r *replica) storedConfiguration() (raft.Configuration, error) {
 			if err != nil {
 				return raft.Configuration{}, err
 			}
-			encoded = entry.Data
+			configuration = raft.DecodeConfiguration(entry.Data)
 		}
 	}
-	return raft.DecodeConfiguration(encoded), nil
+	return configuration, nil
 }
 
 // serverID is a replica's name and address in Raft: its node and its since, in hexadecimal.

@@ -184,3 +184,25 @@ func TestSearchesEndWithTheClientsThatAskedForThem(t *testing.T) {
 		w.await("the search to end", func() bool { return !p.host.searches.underWay(q) })
 	})
 }
+
+func TestRefillOntoASmallerDiskIsDroppedOnceTheQueueIsPurged(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 3, format.Highest, func(w *world) {
+		const backlog, room = 3 * staleSlackBytes, staleSlackBytes
+		q, small := w.declare("q", 0, 1, 2), w.servers[2]
+		small.kill()
+		publisher := w.servers[0].ready().publisher(q)
+		for range backlog / (32 << 10) {
+			publisher.publish(32 << 10)
+		}
+		w.await("the confirms", func() bool { return w.record.count(func(m *message) bool { return !m.confirmed }) == 0 })
+		small.disk = crashfs.New()
+		small.disk.SetCapacity(room)
+		small.start()
+		w.await("the disk to fill", func() bool { return small.disk.Used() > room*9/10 })
+
+		publisher.session.Purge(nil)
+		w.awaitReplicated()
+		w.await("the space to come free", func() bool { return small.disk.Used() < room/2 })
+	})
+}

@@ -49,6 +49,7 @@ type replica struct {
 	// note is that of the latest snapshot, or nil while the replica has no copy of its own. The log
 	// may then hold a remnant: what an earlier replica on this node left behind.
 	note    atomic.Pointer[queuepb.Note]
+	decoded atomic.Pointer[decodedNote]
 	awake   atomic.Pointer[group]
 	leader  atomic.Uint64 // the node that last led, as far as this replica knows
 	applied atomic.Uint64 // written under mu
@@ -246,7 +247,7 @@ func restore(state []byte) (*machine.Machine, error) {
 // adopt makes a machine the replica's state. The caller holds mu.
 func (r *replica) adopt(m *machine.Machine, index, term uint64, note *queuepb.Note) {
 	r.machine, r.appliedTerm, r.unsnapshotted = m, term, 0
-	r.configuration, r.configurationIndex = raft.DecodeConfiguration(note.Configuration), note.ConfigurationIndex
+	r.configuration, r.configurationIndex = r.configurationIn(note), note.ConfigurationIndex
 	r.applied.Store(index)
 }
 

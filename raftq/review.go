@@ -85,7 +85,7 @@ func (r *reign) review(q *topology.Queue) {
 	case !h.settled(g.latest(), q):
 		h.tasks.startOnce(&r.reconciles, r.reconcile)
 	case drowsy && !behind:
-		h.tasks.startOnce(&g.chore, r.sleep)
+		h.tasks.startOnce(&g.chore, r.sleepInTurn)
 	case r.misplaced(q):
 		h.tasks.startOnce(&r.reconciles, func() { r.yield(q) })
 	}

@@ -10,9 +10,9 @@ import (
 const (
 	// maxSearches bounds the searches that probe and campaign at once, so that waking many queues
 	// leaves the node time for its lease and its other clients. Further searches wait for a turn.
-	maxSearches = 96
+	maxSearches = 32
 	// maxBackgroundSearches of those may have no client waiting for them.
-	maxBackgroundSearches = 32
+	maxBackgroundSearches = 16
 )
 
 type urgency bool
@@ -39,6 +39,8 @@ type search struct {
 	turn    chan urgency // the kind of turn that it was given
 }
 
+func newSearch(how urgency) *search { return &search{how: how, turn: make(chan urgency, 1)} }
+
 func (s *searches) underWay(q ids.Queue) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -60,7 +62,7 @@ func (s *searches) begin(q ids.Queue, how urgency) *search {
 	if s.all == nil {
 		s.all = map[ids.Queue]*search{}
 	}
-	s.all[q] = &search{how: how, turn: make(chan urgency, 1)}
+	s.all[q] = newSearch(how)
 	return s.all[q]
 }
 

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -22,6 +20,12 @@ func (r *reign) drowsy() bool {
 	closed, _ := m.Closed()
 	return r.used.age() > idleAfter && !closed && (!hasDeadline || r.host.until(deadline) > idleAfter) &&
 		!slices.ContainsFunc(m.Senders(), func(p machine.Progress) bool { return p.EventsSeen < p.LastEvent })
+}
+
+// sleepInTurn keeps queues that were woken together from costing the node as much again, all at once.
+// Those that clients wait for go first.
+func (r *reign) sleepInTurn() {
+	r.host.searches.inTurn(r.host.ctx, newSearch(inBackground), r.sleep)
 }
 
 // sleep stops the group on every reachable replica, unless a command has just come.
@@ -94,7 +98,7 @@ func (r *replica) mustWake(q *topology.Queue) bool {
 		return true
 	}
 	if r.rest.note != note || r.rest.queue != q || len(h.kept(q)) < len(q.Replicas) {
-		if !h.settled(raft.DecodeConfiguration(note.Configuration), q) {
+		if !h.settled(r.configurationIn(note), q) {
 			return true
 		}
 		r.rest.note, r.rest.queue = note, q

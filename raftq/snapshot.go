@@ -99,6 +99,6 @@ func (r *replica) snapshotMeta() *raft.SnapshotMeta {
 	note := r.note.Load() // Raft reads the configuration only when it starts, and nothing changes then.
 	return &raft.SnapshotMeta{
 		Version: raft.SnapshotVersionMax, Index: index, Term: term,
-		Configuration: raft.DecodeConfiguration(note.Configuration), ConfigurationIndex: note.ConfigurationIndex,
+		Configuration: r.configurationIn(note), ConfigurationIndex: note.ConfigurationIndex,
 	}
 }

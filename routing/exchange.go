@@ -118,14 +118,15 @@ func (s *state) deleteExchange(c topology.DeleteExchange) (plan, error) {
 	return plan{do: func(*topology.Notice) { v.removeBindings(v.detach(x)) }}, nil
 }
 
-// detach takes away an exchange's name, and returns the bindings that must go with it.
+// detach takes away an exchange with its own bindings, and returns those to it, which must go too.
 func (v *vhost) detach(x *exchange) []*binding {
 	v.exchanges.delete(x.Name)
-	bindings := x.inbound.list()
+	// Its own matcher goes whole, so only the far ends of its bindings need to hear.
 	for _, b := range x.outbound {
-		bindings = append(bindings, b)
+		b.siblings().remove(b)
 	}
-	return bindings
+	clear(x.outbound)
+	return x.inbound.list()
 }
 
 func notOnDefaultExchange() error {

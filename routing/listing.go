@@ -66,18 +66,17 @@ func (t *Table) BindingsTo(vhostName, destination string, toExchange bool) []top
 	})
 }
 
-func (t *Table) bindings(vhostName string, collect func(*vhost) []*binding) (bindings []topology.Binding) {
+func (t *Table) bindings(vhostName string, collect func(*vhost) []*binding) []topology.Binding {
 	var found []*binding
 	t.mu.Lock()
 	if v := t.state.Load().vhosts.get(vhostName); v != nil {
 		found = collect(v)
 	}
 	t.mu.Unlock()
-	slices.SortFunc(found, compareBindings)
-	for _, b := range found {
-		bindings = append(bindings, b.describe())
+	if len(found) == 0 {
+		return nil
 	}
-	return bindings
+	return describeInOrder(found)
 }
 
 func (b *binding) describe() topology.Binding {

@@ -1,6 +1,9 @@
 package routing
 
 import (
+	"strings"
+	"sort"
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -21,10 +24,7 @@ func (t *Table) Export(w io.Writer) (ids.Version, error) {
 	slices.SortFunc(snapshot.Queues, func(a, b topology.Queue) int { return cmp.Compare(a.ID, b.ID) })
 	slices.SortFunc(snapshot.Tombstones, func(a, b topology.Tombstone) int { return cmp.Compare(a.Queue, b.Queue) })
 	slices.SortFunc(snapshot.Exchanges, func(a, b topology.Exchange) int { return compareExchanges(&a, &b) })
-	slices.SortFunc(bindings, compareBindings)
-	for _, b := range bindings {
-		snapshot.Bindings = append(snapshot.Bindings, b.describe())
-	}
+	snapshot.Bindings = describeInOrder(bindings)
 	if err := snapshot.Write(w); err != nil {
 		return 0, fmt.Errorf("export the routing table: %w", err)
 	}
@@ -77,11 +77,29 @@ func (t *Table) Clone() *Table {
 	return clone
 }
 
+// Apart is Clone for a reader: the clone has no bindings, which come beside it, in order and by vhost.
+func (t *Table) Apart() (*Table, map[string][]topology.Binding) {
+	t.mu.Lock()
+	snapshot, bindings := t.state.Load().list()
+	t.mu.Unlock()
+	clone, byVHost := &Table{}, map[string][]topology.Binding{}
+	clone.state.Store(mustRestore(snapshot))
+	for rest := describeInOrder(bindings); len(rest) > 0; {
+		n := sort.Search(len(rest), func(i int) bool { return rest[i].VHost != rest[0].VHost })
+		byVHost[rest[0].VHost], rest = rest[:n], rest[n:]
+	}
+	return clone, byVHost
+}
+
 func (s *state) clone() *state {
 	snapshot, bindings := s.list()
 	for _, b := range bindings {
 		snapshot.Bindings = append(snapshot.Bindings, b.describe())
 	}
+	return mustRestore(snapshot)
+}
+
+func mustRestore(snapshot *topology.Snapshot) *state {
 	clone, err := restore(snapshot)
 	if err != nil {
 		panic(err) // Everything in it was accepted before.
@@ -93,6 +111,33 @@ func compareExchanges(a, b *topology.Exchange) int {
 	return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name))
 }
 
+// describeInOrder sorts bindings with the start of each key at hand. In a large table that spares most
+// comparisons a trip to memory.
+func describeInOrder(bindings []*binding) []topology.Binding {
+	type entry struct {
+		*binding
+		source   *exchange
+		toQueue  *queue
+		keyStart [24]byte
+	}
+	entries := make([]entry, len(bindings))
+	for i, b := range bindings {
+		entries[i] = entry{binding: b, source: b.source, toQueue: b.toQueue}
+		copy(entries[i].keyStart[:], b.key)
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		if a.source == b.source && a.toQueue == b.toQueue && a.toQueue != nil && a.keyStart != b.keyStart {
+			return bytes.Compare(a.keyStart[:], b.keyStart[:])
+		}
+		return compareBindings(a.binding, b.binding)
+	})
+	described := make([]topology.Binding, len(entries))
+	for i, e := range entries {
+		described[i] = e.describe()
+	}
+	return described
+}
+
 func compareBindings(a, b *binding) int {
 	switch {
 	case a.source != b.source:
@@ -101,9 +146,12 @@ func compareBindings(a, b *binding) int {
 		return +1
 	case b.isExchange && !a.isExchange:
 		return -1
+	case a.destination != b.destination:
+		return strings.Compare(a.destination, b.destination)
+	case a.key != b.key:
+		return strings.Compare(a.key, b.key)
 	}
-	return cmp.Or(cmp.Compare(a.destination, b.destination), cmp.Compare(a.key, b.key),
-		cmp.Compare(a.fingerprint, b.fingerprint))
+	return strings.Compare(a.fingerprint, b.fingerprint)
 }
 
 // Import replaces the table with an exported one, in one step, and tells the watchers.

@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"slices"
 	"bytes"
 	"encoding/json"
 	"strings"
@@ -77,16 +78,16 @@ type binding struct {
 // Export returns the definitions of one vhost, or of the whole cluster if vhost is empty. Exclusive
 // queues and their bindings are left out. Equal tables give equal bytes.
 func Export(table *routing.Table, vhost string) []byte {
-	table = table.Clone() // So that no binding is listed without its queue.
+	table, bindings := table.Apart() // So that no binding is listed without its queue.
 	d := document{
 		RabbitVersion: formatVersion, RabbitMQVersion: formatVersion, ProductName: "Trefoil", Format: singleVHostFormat,
 		Parameters: []parameter{}, Policies: []Policy{}, Queues: []queue{}, Exchanges: []exchange{}, Bindings: []binding{},
 	}
 	if vhost == "" {
-		d.addCluster(table)
+		d.addCluster(table, bindings)
 	} else if v := table.VHost(vhost); v != nil {
 		d.addPolicies(table, v, "")
-		d.addTopology(table, v.Name, "")
+		d.addTopology(table, bindings[v.Name], v.Name, "")
 	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
@@ -98,7 +99,7 @@ func Export(table *routing.Table, vhost string) []byte {
 	return out.Bytes()
 }
 
-func (d *document) addCluster(table *routing.Table) {
+func (d *document) addCluster(table *routing.Table, bindings map[string][]topology.Binding) {
 	d.Format, d.ClusterName = "cluster", table.ClusterName()
 	d.Users, d.VHosts = each(table.Users(), ShowUser), each(table.VHosts(), ShowVHost)
 	d.Permissions = each(table.Permissions(), ShowPermission)
@@ -106,7 +107,7 @@ func (d *document) addCluster(table *routing.Table) {
 	d.GlobalParameters = each(table.GlobalParameters(), ShowGlobalParameter)
 	for _, v := range table.VHosts() {
 		d.addPolicies(table, v, text.Name(v.Name))
-		d.addTopology(table, v.Name, text.Name(v.Name))
+		d.addTopology(table, bindings[v.Name], v.Name, text.Name(v.Name))
 	}
 }
 
@@ -126,7 +127,7 @@ func (d *document) addPolicies(table *routing.Table, v *topology.VHost, label te
 	}
 }
 
-func (d *document) addTopology(table *routing.Table, vhost string, label text.Name) {
+func (d *document) addTopology(table *routing.Table, bindings []topology.Binding, vhost string, label text.Name) {
 	for _, q := range table.QueuesIn(vhost) {
 		if q.Exclusive() {
 			continue
@@ -143,7 +144,8 @@ func (d *document) addTopology(table *routing.Table, vhost string, label text.Na
 				exchange{text.Name(x.Name), label, x.Type, x.Durable, x.AutoDelete, x.Internal, jsondoc.FromTable(x.Arguments)})
 		}
 	}
-	for _, b := range table.Bindings(vhost) {
+	d.Bindings = slices.Grow(d.Bindings, len(bindings))
+	for _, b := range bindings {
 		if b.ToExchange || !table.Queue(vhost, b.Destination).Exclusive() {
 			d.Bindings = append(d.Bindings,
 				binding{text.Name(b.Source), label, text.Name(b.Destination), kindOf(b.ToExchange), text.Name(b.Key), jsondoc.FromTable(b.Arguments)})

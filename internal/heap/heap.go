@@ -3,6 +3,7 @@
 package heap
 
 import (
+	"runtime"
 	"context"
 	"os"
 	"runtime/debug"
@@ -29,29 +30,45 @@ func Tend(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	t := tender{pause: quietPause}
+	look, collected := time.After(t.pause), nextCollection()
 	for percent := 0; ; {
+		due := false
 		select {
-		case <-time.After(t.pause):
+		case <-look:
+			due = true
+		case <-collected: // What is live may have grown manyfold since the last look.
+			collected = nextCollection()
 		case <-ctx.Done():
 			return
 		}
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
-		if wanted := percentFor(live); wanted != percent {
+		if wanted := percentFor(live, samples[2].Value.Uint64()); wanted != percent {
 			percent = wanted
 			debug.SetGCPercent(percent)
 		}
-		if t.shouldFree(allocated, live) {
-			debug.FreeOSMemory()
+		if due {
+			if t.shouldFree(allocated, live) {
+				debug.FreeOSMemory()
+			}
+			look = time.After(t.pause)
 		}
 	}
 }
 
-// percentFor rounds, because every change stops the world.
-func percentFor(live uint64) int {
-	return int(min(max(100*headroomBytes/max(live, 1)/minPercent*minPercent, minPercent), maxPercent))
+// nextCollection returns a channel that is closed after the collector has next run.
+func nextCollection() <-chan struct{} {
+	collected := make(chan struct{})
+	runtime.AddCleanup(new(*int), func(c chan struct{}) { close(c) }, collected)
+	return collected
+}
+
+// percentFor rounds, because every change stops the world. A collection costs what it has to scan, so
+// thousands of awake queues get more room than a backlog of the same size.
+func percentFor(live, scanned uint64) int {
+	return int(min(max(100*max(headroomBytes, scanned)/max(live, 1)/minPercent*minPercent, minPercent), maxPercent))
 }
 
 type tender struct {

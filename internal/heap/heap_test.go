@@ -9,7 +9,7 @@ const mib = 1 << 20
 
 func TestHeadroomIsAboutConstantBetweenItsBounds(t *testing.T) {
 	for live, want := range map[uint64]int{0: 400, 4 * mib: 400, 32 * mib: 200, 60 * mib: 100, 1024 * mib: 50} {
-		if got := percentFor(live); got != want {
+		if got := percentFor(live, 0); got != want {
 			t.Errorf("%d bytes live: %d%%, want %d%%", live, got, want)
 		}
 	}

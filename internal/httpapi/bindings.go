@@ -25,7 +25,8 @@ type bindingInfo struct {
 	PropertiesKey   string    `json:"properties_key"`
 }
 
-func describeBindings(bindings []topology.Binding) (all []bindingInfo) {
+func describeBindings(bindings []topology.Binding) []bindingInfo {
+	all := make([]bindingInfo, 0, len(bindings))
 	for _, b := range bindings {
 		info := bindingInfo{
 			Source: text.Name(b.Source), VHost: text.Name(b.VHost), Destination: text.Name(b.Destination), DestinationType: "queue",
