@@ -181,13 +181,27 @@ func (g *Group) PutSpansUnless(giveUp <-chan struct{}, spans []Span, data [][]by
 	if len(spans) != len(data) {
 		return 0, fmt.Errorf("group %d: %d spans with %d bodies", g.id, len(spans), len(data))
 	}
-	var bytes int64
 	for i, s := range spans {
 		if data[i] != nil && int(s.Length) != len(data[i]) || s.end() > maxRecordBytes {
 			return 0, fmt.Errorf("group %d: %d bytes do not fit span %+v", g.id, len(data[i]), s)
 		}
-		bytes += int64(len(data[i]))
 	}
+	// Room is promised a segment at a time, so a larger load goes in by parts.
+	for len(spans) > 0 {
+		count, bytes := 1, int64(len(data[0]))
+		for ; count < len(spans) && bytes+int64(len(data[count])) <= g.log.opts.SegmentBytes/2; count++ {
+			bytes += int64(len(data[count]))
+		}
+		last, err := g.putSpans(giveUp, spans[:count], data[:count], bytes)
+		if err != nil {
+			return 0, err
+		}
+		ticket, spans, data = max(ticket, last), spans[count:], data[count:]
+	}
+	return ticket, nil
+}
+
+func (g *Group) putSpans(giveUp <-chan struct{}, spans []Span, data [][]byte, bytes int64) (ticket Ticket, err error) {
 	placed, err := g.log.admit(bytes, giveUp)
 	if err != nil {
 		return 0, err
