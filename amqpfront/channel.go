@@ -9,6 +9,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -25,10 +26,12 @@ type channel struct {
 	afterAnswer []byte           // frames to send when it ends
 	backlog     []*frame.Command // parked behind it, or behind a publish that is held back
 	closeParked bool
+	gaveUp      bool   // a held publish was abandoned, so no later settlement may take effect
 	lastQueue   string // the most recently declared
 	requests    int    // cancels and flushes that queues have yet to answer
 
 	traffic  activity.Traffic
+	oversize oversize
 	confirms confirms
 	tx       *transaction // nil unless selected
 
@@ -93,7 +96,8 @@ func (c *connection) dispatch(command *frame.Command, owned bool) {
 		c.openChannel(command)
 	case ch.state != channelOpen:
 		ch.handleWhileClosing(command)
-	case ch.mustWait(command):
+	case ch.gaveUp && command.Method.Settles():
+	case ch.mustWait():
 		ch.park(command, owned)
 	case publish && !c.mayPublish():
 		ch.holdBack(command, owned)
@@ -132,6 +136,7 @@ func (ch *channel) handle(command *frame.Command) error {
 	if method.Settles() {
 		return ch.acknowledge(method, arguments)
 	}
+	afterAcks := len(ch.conn.settling) > 0
 	ch.conn.sendSettlements() // Whatever follows must see their effect.
 	switch method {
 	case frame.ChannelOpen:
@@ -158,7 +163,7 @@ func (ch *channel) handle(command *frame.Command) error {
 	case frame.BasicConsume:
 		return ch.consume(arguments)
 	case frame.BasicCancel:
-		return ch.cancel(arguments)
+		return ch.cancel(arguments, afterAcks)
 	case frame.BasicGet:
 		return ch.get(arguments)
 	case frame.BasicRecover, frame.BasicRecoverAsync:
@@ -253,6 +258,14 @@ func (ch *channel) close() error {
 	return nil
 }
 
+// loggedChannelErrors is how many errors of one kind are logged in a minute.
+const loggedChannelErrors = 10
+
+type channelError struct {
+	user, vhost string
+	code        amqp.Code
+}
+
 // fail closes the channel from our side, or the connection if the reply code demands it.
 func (ch *channel) fail(err error, blamed frame.Method) {
 	if ch.state != channelOpen {
@@ -262,6 +275,9 @@ func (ch *channel) fail(err error, blamed frame.Method) {
 	if reason.Code.ClosesConnection() {
 		ch.conn.abort(reason, blamed)
 		return
+	}
+	if c := ch.conn; c.server.channelErrors.Allow(channelError{c.client.User(), c.client.VHost(), reason.Code}) {
+		c.log("closing a channel", "channel", ch.number, "reason", reason.Error())
 	}
 	ch.conn.appendConfirms()
 	ch.send(frame.Close(ch.number, reason, blamed))
@@ -304,7 +320,11 @@ func (ch *channel) release() {
 	}
 	for tag, u := range ch.unacked.after(0) {
 		touched[u.source.queue.ID] = u.source
-		ch.retire(tag, u, queue.Requeue)
+		how := queue.Requeue
+		if ch.oversize.reason != nil && u.source.queue.Format >= format.Second {
+			how = queue.ReturnUncounted
+		}
+		ch.retire(tag, u, how)
 	}
 	ch.conn.sendSettlements()
 	ch.lastSettled = nil

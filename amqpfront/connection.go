@@ -97,8 +97,8 @@ func newConnection(s *Server, socket net.Conn) *connection {
 	return c
 }
 
-// serve is the reader's goroutine, and the life of the connection.
-func (c *connection) serve() {
+// serve is the reader's goroutine, and the life of the connection. It reports whether it left the socket open.
+func (c *connection) serve() (lingers bool) {
 	supported, err := false, c.secure()
 	if err == nil {
 		supported, err = c.reader.Greeting()
@@ -113,7 +113,7 @@ func (c *connection) serve() {
 	default:
 		c.send([]byte(frame.ProtocolHeader))
 	}
-	c.finish()
+	return c.finish()
 }
 
 func (c *connection) read() {
@@ -264,7 +264,7 @@ func (c *connection) hangUp() {
 
 // finish undoes the connection, however it ended. A client that asked to close is answered last,
 // so that whatever it does next finds its deliveries requeued and its exclusive queues gone.
-func (c *connection) finish() {
+func (c *connection) finish() (lingers bool) {
 	c.leaving, c.assembler = true, frame.Assembler{}
 	if c.state == running {
 		c.drain()
@@ -286,9 +286,13 @@ func (c *connection) finish() {
 	if c.owesCloseOK {
 		c.send(frame.Reply(0, frame.ConnectionCloseOK))
 	}
-	c.waitAtMost(closeTimeout, func() bool { return c.dead || !c.writing && c.out == nil })
+	written := c.waitAtMost(closeTimeout, func() bool { return c.dead || !c.writing && c.out == nil })
+	if lingers = c.owesCloseOK && written && !c.dead; lingers {
+		c.dead = true
+	}
 	c.hangUp()
 	c.discardOutput()
+	return lingers
 }
 
 // drain lets the commands that arrived before the end take effect, for as long as they advance.
@@ -370,5 +374,9 @@ func (c *connection) waitAtMost(limit time.Duration, done func() bool) bool {
 }
 
 func (c *connection) log(message string, attributes ...any) {
-	c.server.config.Logger.With("client", c.socket.RemoteAddr().String()).Info(message, attributes...)
+	logger := c.server.config.Logger.With("client", c.socket.RemoteAddr().String())
+	if c.client != nil {
+		logger = logger.With("user", c.client.User(), "vhost", c.client.VHost())
+	}
+	logger.Info(message, attributes...)
 }

@@ -90,6 +90,20 @@ func (ch *channel) subscribe(ctx context.Context, q *topology.Queue, m frame.Con
 	if err != nil {
 		return err
 	}
+	c, takeover := ch.conn, ch.conn.client.Takeover()
+	for {
+		err := ch.trySubscribe(ctx, q, m, options)
+		retry := errors.Is(err, queue.ErrExclusiveUse)
+		if retry {
+			c.unlocked(func() { retry = takeover.Retry(ctx) })
+		}
+		if !retry || ch.state != channelOpen {
+			return broker.QueueError(q, err)
+		}
+	}
+}
+
+func (ch *channel) trySubscribe(ctx context.Context, q *topology.Queue, m frame.Consume, options queue.ConsumerOptions) error {
 	c, consumer := ch.conn, ch.addConsumer(m)
 	consumer.source = ch.newSource(q)
 	consumer.source.consumer = consumer
@@ -109,9 +123,9 @@ func (ch *channel) subscribe(ctx context.Context, q *topology.Queue, m frame.Con
 		}
 	})
 	if err := c.wait(ctx, func() bool { return answered }); err != nil {
-		return broker.QueueError(q, err)
+		return err
 	}
-	return broker.QueueError(q, refusal)
+	return refusal
 }
 
 func (ch *channel) consumeReplies(m frame.Consume) error {
@@ -218,17 +232,31 @@ func (consumer *consumer) timeOut() {
 	consumer.announceCancel()
 }
 
-func (ch *channel) cancel(arguments []byte) error {
+func (ch *channel) cancel(arguments []byte, afterAcks bool) error {
 	tag, noWait, err := frame.DecodeCancel(arguments)
 	if err != nil {
 		return err
 	}
-	if consumer := ch.consumers[tag]; consumer != nil {
-		consumer.stop()
-		consumer.releasePending()
-		ch.shareSlots()
+	consumer := ch.consumers[tag]
+	stop := func() {
+		if consumer != nil && !consumer.stopped {
+			consumer.stop()
+			consumer.releasePending()
+			ch.shareSlots()
+		}
+	}
+	// As in RabbitMQ, the slots that earlier acks freed are filled before the cancel takes effect.
+	refills := afterAcks && !noWait && consumer != nil && !consumer.noAck && (consumer.prefetch > 0 || ch.channelPrefetch > 0)
+	if refills {
+		ch.flush(consumer.source)
+	} else {
+		stop()
 	}
 	ch.begin(frame.BasicCancel, func(context.Context) error {
+		if refills {
+			ch.conn.waitAtMost(settleTimeout, func() bool { return ch.requests == 0 && len(consumer.pending) == 0 || !ch.conn.delivering() })
+			stop()
+		}
 		ch.conn.waitAtMost(settleTimeout, func() bool { return ch.requests == 0 })
 		if !noWait {
 			ch.send(frame.Tagged(ch.number, frame.BasicCancelOK, tag))

@@ -55,6 +55,9 @@ func (ch *channel) getFrom(ctx context.Context, s *source, noAck bool) (answered
 	}
 	d := got.Delivery
 	m, found, err := c.loadOne(ctx, s, d)
+	if err == nil && found {
+		err = ch.checkFits(&m, s.queue.Name)
+	}
 	if err != nil || ch.state != channelOpen {
 		c.settle(s, queue.Release, d.ID)
 		return false, err

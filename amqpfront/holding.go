@@ -5,7 +5,7 @@ import (
 )
 
 // holding is how a connection slows its client down. A command that cannot run yet is parked on its
-// channel, and reading goes on within a bound, so that acks, a close or a hang-up are still noticed.
+// channel, and reading goes on within a bound, so that other channels, a close or a hang-up are still noticed.
 type holding struct {
 	parked, parkedBytes     int // commands, on all channels
 	awaiting, awaitingBytes int // copies of publishes that have no outcome yet
@@ -68,11 +68,9 @@ func (c *connection) updateBlocked(alarm string) {
 	}
 }
 
-// mustWait reports whether earlier commands of the channel stand in this one's way. Settlements
-// overtake publishes that are held back, because draining is what ends an alarm.
-func (ch *channel) mustWait(command *frame.Command) bool {
-	return ch.busy() || len(ch.backlog) > 0 && (ch.tx != nil || !command.Method.Settles())
-}
+// mustWait reports whether earlier commands of the channel stand in the next one's way. Not even an
+// ack passes a held publish: that may be the only other copy of the message.
+func (ch *channel) mustWait() bool { return ch.busy() || len(ch.backlog) > 0 }
 
 // givesUp reports whether the client is blocked and has chosen to close rather than wait.
 func (ch *channel) givesUp() bool { return ch.conn.blocked && (ch.closeParked || ch.conn.leaving) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/certs"
 )
 
 // introduction is what a client said of itself. Only listings read it.
@@ -90,7 +91,7 @@ func describeTLS(socket net.Conn) *activity.TLS {
 	state := secure.ConnectionState()
 	d := &activity.TLS{Protocol: tls.VersionName(state.Version), Cipher: tls.CipherSuiteName(state.CipherSuite)}
 	if len(state.PeerCertificates) > 0 {
-		d.Subject, d.Issuer = state.PeerCertificates[0].Subject.String(), state.PeerCertificates[0].Issuer.String()
+		d.Subject, d.Issuer = certs.DistinguishedName(state.PeerCertificates[0].RawSubject), certs.DistinguishedName(state.PeerCertificates[0].RawIssuer)
 	}
 	return d
 }

@@ -59,6 +59,7 @@ func (ch *channel) holdBack(command *frame.Command, owned bool) {
 		return
 	}
 	c.abandon(command)
+	ch.gaveUp = true
 	ch.nack(ch.confirms.next())
 }
 
@@ -83,7 +84,9 @@ func (ch *channel) launch(p *broker.Publication, mandatory bool) {
 	replied := c.client.Send(p, ch, number)
 	if p.Queues() == 0 {
 		if !replied {
+			c.appendConfirms() // As in RabbitMQ, this publish's ack shares no frame, and its return passes no ack.
 			ch.unroutable(&p.Message, mandatory)
+			defer c.appendConfirms()
 		}
 		ch.ack(number)
 		return

@@ -145,6 +145,13 @@ func (consumer *consumer) deliverPending(p *pump) {
 			consumer.lose(err)
 			return
 		}
+		if ch.checkFits(&m, s.queue.Name) != nil {
+			consumer.pending = consumer.pending[i:]
+			consumer.stop()
+			consumer.releasePending()
+			ch.refuseOversize()
+			return
+		}
 		consumer.deliver(ch.track(s, d.ID, consumer.noAck), d.Redelivered, &m)
 	}
 	if n == len(consumer.pending) {
@@ -164,8 +171,9 @@ func (consumer *consumer) deliverReplies() bool {
 			return false
 		}
 		m, err := broker.Open(stored)
-		if err != nil {
+		if err != nil || ch.checkFits(&m, broker.ReplyQueue) != nil {
 			ch.conn.client.CountDiscard(discard.ReplyDropped, nil)
+			ch.conn.remind(ch.conn.now)
 			continue
 		}
 		ch.lastTag++

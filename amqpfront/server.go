@@ -1,9 +1,11 @@
 package amqpfront
 
 import (
+	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net"
@@ -14,6 +16,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/activity"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/internal/logging"
 )
 
 // Server accepts AMQP connections on one address, and optionally with TLS on another.
@@ -21,16 +24,18 @@ type Server struct {
 	config   Config
 	listener net.Listener
 
-	changed   chan struct{}  // the lease, the incarnation or the alarm differs
-	stop      chan struct{}  // ends supervise
-	tasks     sync.WaitGroup // accept, and every goroutine of every connection
-	upkeep    sync.WaitGroup // supervise
-	closeOnce sync.Once
+	changed       chan struct{}  // the lease, the incarnation or the alarm differs
+	stop          chan struct{}  // ends supervise
+	tasks         sync.WaitGroup // accept, and every goroutine of every connection
+	upkeep        sync.WaitGroup // supervise
+	closeOnce     sync.Once
+	closing       context.Context // ends when Close begins
+	beginClosing  context.CancelFunc
+	channelErrors logging.Throttle[channelError]
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
 	departed    activity.Counters // of connections that have ended
-	closed      bool
 }
 
 // Config describes a Server.
@@ -78,6 +83,8 @@ func Serve(config Config) (*Server, error) {
 		config: config, listener: config.Listener, connections: map[*connection]struct{}{},
 		changed: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
+	s.closing, s.beginClosing = context.WithCancel(context.Background())
+	s.channelErrors.Burst, s.channelErrors.Interval = loggedChannelErrors, time.Minute
 	config.Broker.Watch(func() {
 		select {
 		case s.changed <- struct{}{}:
@@ -102,7 +109,7 @@ func (s *Server) MaxMessageSize() int { return s.config.MaxMessageSize }
 func (s *Server) Close() (err error) {
 	s.closeOnce.Do(func() {
 		s.mu.Lock()
-		s.closed = true
+		s.beginClosing()
 		s.mu.Unlock()
 		err = s.listener.Close()
 		if s.config.TLSListener != nil {
@@ -134,20 +141,18 @@ func (s *Server) accept(listener net.Listener) {
 func (s *Server) admit(socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
+	if s.closing.Err() != nil {
 		socket.Close()
 		return
 	}
 	c := newConnection(s, socket)
 	s.connections[c] = struct{}{}
 	s.tasks.Go(func() {
-		c.serve()
-		var final activity.Totals
-		c.addTo(&final)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.departed.Add(&final.Counters)
-		delete(s.connections, c)
+		lingers := c.serve()
+		s.forget(c)
+		if lingers {
+			s.linger(socket)
+		}
 	})
 }
 
@@ -167,4 +172,24 @@ func (s *Server) each(visit func(*connection)) {
 func (s *Server) bufferLimit() int {
 	const largestMessages = 4
 	return largestMessages * max(s.config.MaxMessageSize, defaultMaxMessageSize)
+}
+
+func (s *Server) forget(c *connection) {
+	var final activity.Totals
+	c.addTo(&final)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.departed.Add(&final.Counters)
+	delete(s.connections, c)
+}
+
+// lingerTimeout bounds the wait for a client to hang up once it has our close-ok.
+const lingerTimeout = 10 * time.Second
+
+// linger leaves it to the client to hang up, as RabbitMQ does. Some take our hang-up for a failure.
+func (s *Server) linger(socket net.Conn) {
+	defer socket.Close()
+	_ = socket.SetDeadline(time.Now().Add(lingerTimeout)) // It fails only on a closed socket, and so does the read.
+	defer context.AfterFunc(s.closing, func() { _ = socket.SetDeadline(time.Now()) })()
+	_, _ = io.Copy(io.Discard, socket)
 }

@@ -1,12 +1,14 @@
 package amqpfront
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/broker"
 	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 // transaction holds a channel's publishes and settlements until tx.commit. As in RabbitMQ, a
@@ -17,6 +19,7 @@ type transaction struct {
 	claims      []claim
 	claimedUpTo uint64 // every delivery up to this tag is claimed
 	failed      bool
+	rights      *topology.Rights // at the first publish
 }
 
 type postponed struct {
@@ -58,6 +61,7 @@ func (ch *channel) postpone(p *broker.Publication, mandatory bool) error {
 	if limit := c.server.bufferLimit(); c.txBytes+size > limit {
 		return amqp.Errorf(amqp.PreconditionFailed, "open transactions exceed %d bytes on this connection: commit more often", limit)
 	}
+	ch.tx.rights = cmp.Or(ch.tx.rights, p.RoutedUnder())
 	c.txBytes += size
 	ch.tx.bytes += size
 	ch.tx.publishes = append(ch.tx.publishes, postponed{p.Clone(), mandatory})
@@ -69,6 +73,13 @@ func (ch *channel) postpone(p *broker.Publication, mandatory bool) error {
 func (ch *channel) commit() error {
 	if ch.tx == nil {
 		return errNotTransactional
+	}
+	if client := ch.conn.client; client.Rights() != ch.tx.rights {
+		for _, p := range ch.tx.publishes {
+			if err := client.Recheck(p.publication); err != nil {
+				return err
+			}
+		}
 	}
 	ch.begin(frame.TxCommit, func(ctx context.Context) error {
 		if ch.commitPublishes(ctx) != nil {

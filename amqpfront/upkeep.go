@@ -108,6 +108,7 @@ func (c *connection) sweep() {
 	for _, ch := range c.channels {
 		ch.expireDeliveries()
 		ch.expireTurns()
+		ch.refuseOversize()
 		ch.tidy()
 	}
 }

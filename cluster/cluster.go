@@ -152,7 +152,7 @@ func (c *Cluster) startGossip() (err error) {
 	c.gossip, err = gossip.Start(gossip.Config{
 		Address: c.config.GossipAddress, Advertise: c.config.Advertise, Key: secret.Key(c.config.Secret, "gossip"),
 		Self: self, RPCAddress: c.config.Mesh.Addr().String(), Join: c.config.Join, Remembered: identity.Peers,
-		Linked: c.config.Mesh.Reachable, Logger: c.config.Logger,
+		Linked: c.config.Mesh.Reachable, Logger: c.config.Logger, OwnAccountOnly: c.config.Secret == "",
 	})
 	return err
 }

@@ -8,7 +8,7 @@ import (
 // checkRoom refuses what clients can add without end, once the catalog has spent its share of the
 // reserve. The rest keeps the node running, so that its queues can be drained and deleted.
 func (c *Cluster) checkRoom(change topology.Change) error {
-	switch change.(type) {
+	switch topology.Bare(change).(type) {
 	case topology.DeclareQueue, topology.DeclareExchange, topology.Bind, topology.Batch:
 		if c.dir.ShortOfRoom() {
 			return amqp.Errorf(amqp.PreconditionFailed,

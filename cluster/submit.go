@@ -10,6 +10,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -48,8 +49,15 @@ func (c *Cluster) submit(ctx context.Context, change topology.Change) (topology.
 	if !wake.On(ctx, c.joined) {
 		return topology.Result{}, ctx.Err()
 	}
-	if err := c.RequireFormat(ctx, topology.FormatNeeded(change), "this change"); err != nil {
+	if err := c.RequireFormat(ctx, topology.FormatNeeded(topology.Bare(change)), "this change"); err != nil {
 		return topology.Result{}, err
+	}
+	// Until the catalog knows mandates, this is the last moment at which one can be checked.
+	if mandated, ok := change.(topology.Mandated); ok && c.config.Table.Format() < format.Second {
+		if err := c.config.Table.CheckMandate(&mandated.Mandate); err != nil {
+			return topology.Result{}, err
+		}
+		change = mandated.Change
 	}
 	if c.Leased() { // Without a lease our table may be too old to judge by.
 		result, err := c.config.Table.Check(change)

@@ -3,7 +3,6 @@ package raftq
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -113,7 +112,7 @@ func (r *replica) reportDeletion() {
 }
 
 // Replicated returns nil if every queue has all its replicas placed, and this node's are caught-up
-// voters. It is then safe to stop another node that answers the same.
+// voters. It is then safe to stop another node that answers the same. Anyone may ask, so it names no queue.
 func (h *Host) Replicated() error {
 	if !h.active.Load() {
 		return errors.New("the node has not joined its cluster yet")
@@ -128,9 +127,9 @@ func (h *Host) Replicated() error {
 		switch {
 		case q.Exclusive():
 		case len(q.Replicas) < min(fullGroup, len(members)) || slices.ContainsFunc(q.Replicas, stranger):
-			return fmt.Errorf("queue %q in vhost %q is short of replicas", q.Name, q.VHost)
+			return errors.New("a queue is short of replicas")
 		case placed && !h.upToDate(q):
-			return fmt.Errorf("this node's replica of queue %q in vhost %q is catching up", q.Name, q.VHost)
+			return errors.New("a replica on this node is catching up")
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ type exchange struct {
 	matcher   matcher
 	policy    atomic.Pointer[topology.AppliedPolicy]
 	alternate atomic.Pointer[string] // nil if there is none
+	traffic   traffic
 
 	// For the writer only.
 	outbound map[bindingID]*binding

@@ -30,7 +30,7 @@ func (t *Table) Explain(vhostName string, m *topology.Routable) (topology.Explan
 			search.among(x, t.someBindings(x, maxExamined-search.examined+1))
 		}
 	}
-	return topology.Explanation{Paths: tr.paths(first.Name), NearMisses: search.nearest(), Truncated: search.exhausted()}, true
+	return topology.Explanation{Paths: tr.paths(first.Name), Steps: tr.steps, NearMisses: search.nearest(), Truncated: search.exhausted()}, true
 }
 
 // place is a queue or an exchange.
@@ -40,7 +40,10 @@ type place struct {
 }
 
 // trace remembers the step by which a message first came to each place.
-type trace struct{ arrivals map[place]topology.Step }
+type trace struct {
+	arrivals map[place]topology.Step
+	steps    []topology.Step // up to maxExamined of all that it took
+}
 
 func (tr *trace) reached(p place) bool {
 	_, reached := tr.arrivals[p]
@@ -48,6 +51,9 @@ func (tr *trace) reached(p place) bool {
 }
 
 func (tr *trace) arrive(step topology.Step) {
+	if len(tr.steps) < maxExamined {
+		tr.steps = append(tr.steps, step)
+	}
 	if p := (place{step.Destination, step.ToExchange}); !tr.reached(p) {
 		tr.arrivals[p] = step
 	}

@@ -3,6 +3,7 @@ package routing
 import (
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -95,4 +96,9 @@ func (x *exchange) follow(policies *topology.PolicySet) {
 	} else {
 		x.alternate.Store(nil)
 	}
+}
+
+// Warnings says what will not work as expected, in arguments or a policy's definition of this vhost.
+func (t *Table) Warnings(vhost string, settings amqp.Table) []string {
+	return topology.Warnings(settings, func(name string) bool { return t.Exchange(vhost, name) != nil })
 }

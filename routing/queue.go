@@ -56,7 +56,7 @@ func (t *Table) Load(node ids.Node) (replicas, leads int) {
 	return l.replicas, l.leads
 }
 
-func (s *state) declareQueue(c topology.DeclareQueue) (plan, error) {
+func (s *state) declareQueue(c topology.DeclareQueue, declarer string) (plan, error) {
 	v, err := s.vhost(c.VHost)
 	if err != nil {
 		return plan{}, err
@@ -76,6 +76,7 @@ func (s *state) declareQueue(c topology.DeclareQueue) (plan, error) {
 	if err != nil {
 		return plan{}, err
 	}
+	q.Declarer = declarer
 	if most, limited := v.Load().Limits[topology.MaxQueues]; limited && v.queueCount >= most {
 		return plan{}, amqp.Errorf(amqp.PreconditionFailed,
 			"cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", c.Name, c.VHost, most)

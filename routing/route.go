@@ -2,6 +2,7 @@ package routing
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"sync"
 	"unsafe"
@@ -21,7 +22,9 @@ func (t *Table) Route(vhost string, m *topology.Routable, into []*topology.Queue
 		return queues, nil
 	}
 	if len(m.Exchange) == 0 {
-		return v.routeByName(m, queues), &v.defaultExchange.Exchange
+		queues = v.routeByName(m, queues)
+		v.defaultExchange.traffic.count(m, len(queues))
+		return queues, &v.defaultExchange.Exchange
 	}
 	first := v.exchanges.get(view(m.Exchange))
 	if first == nil {
@@ -32,7 +35,29 @@ func (t *Table) Route(vhost string, m *topology.Routable, into []*topology.Queue
 	queues = append(queues, w.queues...)
 	w.reset()
 	walks.Put(w)
+	first.traffic.count(m, len(queues))
 	return queues, &first.Exchange
+}
+
+// Passes yields the exchanges that a message goes through, unless it begins at the default exchange.
+func (t *Table) Passes(vhost string, m *topology.Routable) iter.Seq[*topology.Exchange] {
+	return func(yield func(*topology.Exchange) bool) {
+		v := t.state.Load().vhosts.get(vhost)
+		if v == nil || len(m.Exchange) == 0 {
+			return
+		}
+		w := walks.Get().(*walk)
+		defer walks.Put(w)
+		defer w.reset()
+		if first := v.exchanges.get(view(m.Exchange)); first != nil {
+			w.run(v, first, m)
+		}
+		for _, x := range w.exchanges.list {
+			if !yield(&x.Exchange) {
+				return
+			}
+		}
+	}
 }
 
 // view lends bytes to a lookup as a string, without the copy that a conversion makes.

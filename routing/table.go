@@ -112,7 +112,7 @@ func (s *state) plan(change topology.Change) (plan, error) {
 	}
 	switch c := change.(type) {
 	case topology.DeclareQueue:
-		return s.declareQueue(c)
+		return s.declareQueue(c, "")
 	case topology.DeleteQueue:
 		return s.deleteQueue(c), nil
 	case topology.PlaceQueue:
@@ -144,7 +144,7 @@ func (s *state) plan(change topology.Change) (plan, error) {
 	case topology.PutVHost:
 		return s.putVHost(c)
 	case topology.DeleteVHost:
-		return s.deleteVHost(c), nil
+		return s.deleteVHost(c)
 	case topology.SetVHostLimit:
 		return s.setVHostLimit(c)
 	case topology.PutUser:
@@ -173,6 +173,8 @@ func (s *state) plan(change topology.Change) (plan, error) {
 		return s.clearGlobalParameter(c), nil
 	case topology.Batch:
 		return s.batch(c)
+	case topology.Mandated:
+		return s.mandated(c)
 	}
 	panic(fmt.Sprintf("routing: no rule for a %T", change))
 }

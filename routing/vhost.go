@@ -140,14 +140,17 @@ func withLimit(limits topology.Limits, name string, value int64, known ...string
 	return altered, nil
 }
 
-func (s *state) deleteVHost(c topology.DeleteVHost) plan {
+func (s *state) deleteVHost(c topology.DeleteVHost) (plan, error) {
 	v := s.vhosts.get(c.Name)
 	if v == nil {
-		return plan{}
+		return plan{}, nil
+	}
+	if v.Load().Protected {
+		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "vhost '%s' is protected from deletion: lift that first", c.Name)
 	}
 	return plan{do: func(notice *topology.Notice) {
 		s.removeQueues(slices.Collect(v.queues.values()), onRequest, notice)
 		s.vhosts.delete(c.Name)
 		notice.Access = true
-	}}
+	}}, nil
 }

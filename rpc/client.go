@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/trefoil-mq/trefoil/internal/account"
 	"github.com/trefoil-mq/trefoil/internal/pb/rpcpb"
 	"github.com/trefoil-mq/trefoil/internal/secret"
 	"github.com/trefoil-mq/trefoil/rpc/internal/secure"
@@ -80,6 +81,12 @@ func (l *link) dial() (rpcpb.MeshServiceClient, *secure.Conn, error) {
 	raw, err := dialer.DialContext(l.ctx, "tcp", l.address)
 	if err != nil {
 		return nil, nil, err
+	}
+	if l.mesh.secret == "" {
+		if err := account.CheckListener(raw.RemoteAddr().String()); err != nil {
+			l.mesh.warn("will not connect to a peer", l.address, "error", err)
+			return nil, nil, errors.Join(err, raw.Close())
+		}
 	}
 	conn, err := l.mesh.identity.Client(l.ctx, raw)
 	if errors.Is(err, secure.ErrWrongSecret) {

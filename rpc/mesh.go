@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/logging"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/secret"
 	"github.com/trefoil-mq/trefoil/rpc/internal/secure"
@@ -35,7 +36,7 @@ type Mesh struct {
 	secret   string
 	identity *secure.Identity
 	logger   *slog.Logger
-	warnings warnings
+	warnings logging.Throttle[warning]
 	server   *grpc.Server
 	tunnels  *tunnelListener
 
@@ -75,6 +76,7 @@ func Listen(config Config) (*Mesh, error) {
 		return nil, fmt.Errorf("RPC address %s: %w: give --rpc a host:port of this machine", config.Address, err)
 	}
 	m := &Mesh{self: config.Self, secret: config.Secret, identity: identity, logger: config.Logger}
+	m.warnings.Burst, m.warnings.Interval = 1, warningInterval
 	if m.logger == nil {
 		m.logger = slog.New(slog.DiscardHandler)
 	}

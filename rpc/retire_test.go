@@ -30,5 +30,5 @@ func TestCallsGoOnAfterAConnectionHasUsedItsStreamIDs(t *testing.T) {
 		}
 		return answered > 3*callsPerConnection
 	})
-	a.awaitLog(t, "gRPC retired a connection")
+	a.awaitLog(t, "retired by gRPC")
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	grpcpeer "google.golang.org/grpc/peer"
 
+	"github.com/trefoil-mq/trefoil/internal/account"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/rpcpb"
 	"github.com/trefoil-mq/trefoil/rpc/internal/secure"
@@ -166,6 +167,12 @@ func linkOf(ctx context.Context) (*link, error) {
 type doorkeeper struct{ mesh *Mesh }
 
 func (d doorkeeper) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	if d.mesh.secret == "" {
+		if err := account.CheckCaller(raw); err != nil {
+			d.mesh.warn("refused a node", callerHost(raw), "error", err)
+			return nil, nil, err
+		}
+	}
 	conn, err := d.mesh.identity.Server(d.mesh.ctx, raw)
 	if errors.Is(err, secure.ErrWrongSecret) {
 		d.mesh.warn(wrongSecretWarning, callerHost(raw))

@@ -1,6 +1,9 @@
 package amqp
 
-import "slices"
+import (
+	"bytes"
+	"slices"
+)
 
 // FindField decodes the first field with this name and no other. It allocates nothing if there is
 // none. Malformed fields count as absent.
@@ -36,4 +39,36 @@ func SetFields(fields []byte, set Table, remove ...string) []byte {
 		fields = rest
 	}
 	return appendFields(result, set)
+}
+
+// Fields is a table that is already encoded, and so keeps its order. Decoding never yields one.
+type Fields []byte
+
+// InOrder encodes the named fields of a table, in that order.
+func InOrder(t Table, names ...string) (fields Fields) {
+	for _, name := range names {
+		if value, present := t[name]; present {
+			fields = appendValue(appendShortString(fields, name), value)
+		}
+	}
+	return fields
+}
+
+// SortFields returns well-formed fields by name, each byte for byte.
+func SortFields(fields []byte) []byte {
+	type field struct{ name, whole []byte }
+	var all []field
+	for len(fields) > 0 {
+		name, _, rest, err := cutField(fields)
+		if err != nil {
+			break
+		}
+		all, fields = append(all, field{name, fields[:len(fields)-len(rest)]}), rest
+	}
+	slices.SortStableFunc(all, func(a, b field) int { return bytes.Compare(a.name, b.name) })
+	var sorted []byte
+	for _, f := range all {
+		sorted = append(sorted, f.whole...)
+	}
+	return sorted
 }

@@ -113,6 +113,8 @@ func appendValue(dst []byte, value any) []byte {
 		return fillLength(dst, start)
 	case Table:
 		return AppendTable(append(dst, 'F'), v)
+	case Fields:
+		return appendLongString(append(dst, 'F'), []byte(v))
 	}
 	panic(fmt.Sprintf("amqp: a field cannot hold a %T", value))
 }

@@ -29,3 +29,12 @@ var impliedBy = map[Role][]Role{
 func Has(user *topology.User, role Role) bool {
 	return user.HasTag(string(role)) || slices.ContainsFunc(impliedBy[role], func(r Role) bool { return user.HasTag(string(r)) })
 }
+
+// Tags returns the tags that give the role, its own first.
+func (role Role) Tags() []string {
+	tags := []string{string(role)}
+	for _, higher := range impliedBy[role] {
+		tags = append(tags, string(higher))
+	}
+	return tags
+}

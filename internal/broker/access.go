@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/auth"
@@ -85,29 +84,25 @@ func (c *Client) stand() *standing {
 	return s
 }
 
-// need is one right to one queue or exchange.
-type need struct {
-	right      topology.Right
-	kind, name string
+func onQueue(right topology.Right, name string) topology.Need {
+	return topology.Need{Right: right, Kind: "queue", Name: name}
 }
 
-func onQueue(right topology.Right, name string) need { return need{right, "queue", name} }
-
-func onExchange(right topology.Right, name string) need {
-	return need{right, "exchange", cmp.Or(name, defaultExchangeName)}
+func onExchange(right topology.Right, name string) topology.Need {
+	return topology.Need{Right: right, Kind: "exchange", Name: cmp.Or(name, defaultExchangeName)}
 }
 
 // forwarding adds what it takes to have the broker pass messages on to the exchange that an
 // argument names. Otherwise a declaration would be a way to read or write without the right.
-func forwarding(declared need, arguments amqp.Table, argument string) []need {
+func forwarding(declared topology.Need, arguments amqp.Table, argument string) []topology.Need {
 	if to, ok := arguments[argument].(string); ok {
-		return []need{declared, {topology.Read, declared.kind, declared.name}, onExchange(topology.Write, to)}
+		return []topology.Need{declared, {Right: topology.Read, Kind: declared.Kind, Name: declared.Name}, onExchange(topology.Write, to)}
 	}
-	return []need{declared}
+	return []topology.Need{declared}
 }
 
 // authorize is check by a table that holds every change that was answered before the call.
-func (c *Client) authorize(ctx context.Context, needs ...need) error {
+func (c *Client) authorize(ctx context.Context, needs ...topology.Need) error {
 	if err := c.awaitLease(ctx); err != nil {
 		return err
 	}
@@ -115,41 +110,60 @@ func (c *Client) authorize(ctx context.Context, needs ...need) error {
 }
 
 // check refuses the first need that the client's rights do not cover.
-func (c *Client) check(needs ...need) error {
+func (c *Client) check(needs ...topology.Need) error {
 	s := c.stand()
 	if s.revoked != nil {
 		return s.revoked
 	}
-	for _, n := range needs {
-		if !s.rights.Allows(n.right, n.name) {
-			return amqp.Errorf(amqp.AccessRefused, "%s access to %s '%s' in vhost '%s' refused for user '%s'",
-				n.right, n.kind, n.name, c.vhost, c.user)
-		}
+	return s.rights.Check(needs...)
+}
+
+// submitWith makes a change that takes these rights, which must still hold when it commits.
+func (c *Client) submitWith(ctx context.Context, change topology.Change, needs ...topology.Need) (topology.Result, error) {
+	if err := c.authorize(ctx, needs...); err != nil {
+		return topology.Result{}, err
 	}
-	return nil
+	mandate := topology.Mandate{User: c.user, Created: c.userCreated, VHost: c.vhost, Needs: needs}
+	return c.submit(ctx, topology.Mandated{Mandate: mandate, Change: change})
 }
 
 // CheckRead refuses a client that may not take messages from the queue.
 func (c *Client) CheckRead(queue string) error { return c.check(onQueue(topology.Read, queue)) }
 
-func (c *Client) authorizeBinding(ctx context.Context, b topology.Binding) error {
-	destination := onQueue(topology.Write, b.Destination)
+// changeBinding binds or unbinds b.
+func (c *Client) changeBinding(ctx context.Context, b topology.Binding, change topology.Change) error {
+	needs := []topology.Need{onQueue(topology.Write, b.Destination), onExchange(topology.Read, b.Source)}
 	if b.ToExchange {
-		destination = onExchange(topology.Write, b.Destination)
+		needs[0] = onExchange(topology.Write, b.Destination)
 	}
-	if err := c.authorize(ctx, destination, onExchange(topology.Read, b.Source)); err != nil {
+	if err := c.authorize(ctx, needs...); err != nil {
 		return err
 	}
-	return c.checkTopics(c.Rights(), topology.Read, c.broker.table.Exchange(c.vhost, b.Source), b.Key)
+	if err := c.Rights().CheckTopics(topology.Read, c.broker.table.Exchange(c.vhost, b.Source), b.Key); err != nil {
+		return err
+	}
+	_, err := c.submitWith(ctx, change, needs...)
+	return err
 }
 
-func (c *Client) checkTopics(rights *topology.Rights, right topology.Right, x *topology.Exchange, keys ...string) error {
-	if x == nil || x.Type != "topic" {
-		return nil
+// checkPath holds a message to the topic permissions of every exchange on its way, or a user's own
+// exchange would lead around them.
+func (b *Broker) checkPath(vhost string, rights *topology.Rights, m *topology.Routable) error {
+	keys := append([]string{string(m.Key)}, m.ExtraKeys...)
+	for x := range b.table.Passes(vhost, m) {
+		if err := rights.CheckTopics(topology.Write, x, keys...); err != nil {
+			return err
+		}
 	}
-	if i := slices.IndexFunc(keys, func(key string) bool { return !rights.AllowsTopic(right, x.Name, key) }); i >= 0 {
-		return amqp.Errorf(amqp.AccessRefused, "%s access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'",
-			right, keys[i], x.Name, c.vhost, c.user)
+	return nil
+}
+
+// checkDeadLetterKey refuses at once a queue none of whose dead letters could be forwarded.
+func (c *Client) checkDeadLetterKey(arguments amqp.Table) error {
+	exchange, _ := arguments["x-dead-letter-exchange"].(string)
+	key, named := arguments["x-dead-letter-routing-key"].(string)
+	if rights := c.Rights(); named && rights.LimitsTopics() {
+		return c.broker.checkPath(c.vhost, rights, &topology.Routable{Exchange: []byte(exchange), Key: []byte(key)})
 	}
 	return nil
 }

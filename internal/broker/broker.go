@@ -11,6 +11,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/budget"
 	"github.com/trefoil-mq/trefoil/internal/discard"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/logging"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -27,6 +28,7 @@ type Broker struct {
 	clock    Clock
 	removals chan struct{} // holds a token for each exclusive queue that is being deleted
 	logger   *slog.Logger
+	warnings logging.Throttle[string]
 	gate     *auth.Gate
 	usage    usage
 	budget   budget.Budget
@@ -98,6 +100,7 @@ func New(config Config) *Broker {
 		alarms: config.Alarms, logger: config.Logger, couriers: map[courierKey]*courier{},
 		discards: discard.NewLedger(config.Table), clock: config.Clock, removals: make(chan struct{}, parallelRemovals),
 	}
+	b.warnings.Burst, b.warnings.Interval = 1, time.Minute
 	if b.logger == nil {
 		b.logger = slog.New(slog.DiscardHandler)
 	}

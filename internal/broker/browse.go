@@ -6,30 +6,21 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
-// Filter picks messages by all of its conditions. With only States it picks every one in them.
-type Filter struct {
-	States     queue.State
-	Contains   []byte  // in the body
-	RoutingKey *string // exactly
-	// Headers gives each header's value as text, or nil to ask only that it be present.
-	Headers map[string]*string
-}
-
 // Cursor is how far a search has come. The zero value is its start.
 type Cursor struct {
-	After queue.MessageID
+	After MessageID
 	// Before, unless zero, leaves out the messages that arrived after the search began.
-	Before queue.MessageID
+	Before MessageID
 }
 
 // Browsed is a message as a browse shows it.
 type Browsed struct {
 	queue.Listing
+	ID       MessageID
 	Message  // with its body cut short
 	BodySize int
 }
@@ -60,7 +51,8 @@ func (c *Client) Browse(ctx context.Context, name string, f Filter, from Cursor,
 	}
 	var found []Browsed
 	var size int
-	s := &search{client: c, queue: q, filter: f, at: from, loads: true}
+	s := c.newSearch(q, f, from)
+	s.loads = true
 	pageSize := limit
 	if f.readsPayload() {
 		pageSize = queue.MaxListed
@@ -68,7 +60,7 @@ func (c *Client) Browse(ctx context.Context, name string, f Filter, from Cursor,
 	for s.more() && len(found) < limit && size < maxBrowsedBytes {
 		err := s.step(ctx, pageSize, func(l queue.Listing, m Message) bool {
 			shown := Message{bytes.Clone(m.Exchange), bytes.Clone(m.Key), bytes.Clone(m.Properties), bytes.Clone(m.Body[:min(len(m.Body), bodyBytes)])}
-			found = append(found, Browsed{Listing: l, Message: shown, BodySize: len(m.Body)})
+			found = append(found, Browsed{Listing: l, ID: s.ids.public(l.ID), Message: shown, BodySize: len(m.Body)})
 			size += len(shown.Properties) + len(shown.Body)
 			return len(found) < limit && size < maxBrowsedBytes
 		})
@@ -86,9 +78,15 @@ type search struct {
 	filter Filter
 	loads  bool // the caller needs the messages, and not only their ids
 
-	at                    Cursor
+	ids                   numbering
+	after, before         queue.MessageID // as in a Cursor
 	ended                 bool
 	scanned, scannedBytes int
+}
+
+func (c *Client) newSearch(q *topology.Queue, f Filter, from Cursor) *search {
+	ids := numberingOf(q)
+	return &search{client: c, queue: q, filter: f, ids: ids, after: ids.place(from.After), before: ids.place(from.Before)}
 }
 
 func (s *search) more() bool {
@@ -99,23 +97,26 @@ func (s *search) next() Cursor {
 	if s.ended {
 		return Cursor{}
 	}
-	return s.at
+	return Cursor{s.ids.public(s.after), s.ids.public(s.before)}
 }
 
 // step lists up to n messages, and shows those that pass the filter to visit until it returns false.
 func (s *search) step(ctx context.Context, n int, visit func(queue.Listing, Message) bool) error {
 	page, err := await(ctx, func(done func(queue.Page, error)) {
-		s.client.Session(s.queue.ID).Browse(s.at.After, s.filter.States, min(n, maxScanned-s.scanned), done)
+		s.client.Session(s.queue.ID).Browse(s.after, s.filter.States, min(n, maxScanned-s.scanned), done)
 	}, nil)
 	if err != nil {
 		return QueueError(s.queue, err)
 	}
+	if err := s.client.CheckRead(s.queue.Name); err != nil { // A search can outlast the right.
+		return err
+	}
 	listings, last := page.Listings, page.End == 0
-	if s.at.Before == 0 {
-		if s.at.Before = page.End; last && len(listings) > 0 {
-			s.at.Before = listings[len(listings)-1].ID + 1
+	if s.before == 0 {
+		if s.before = page.End; last && len(listings) > 0 {
+			s.before = listings[len(listings)-1].ID + 1
 		}
-	} else if late := slices.IndexFunc(listings, func(l queue.Listing) bool { return l.ID >= s.at.Before }); late >= 0 {
+	} else if late := slices.IndexFunc(listings, func(l queue.Listing) bool { return l.ID >= s.before }); late >= 0 {
 		listings, last = listings[:late], true
 	}
 	left, wanted := len(listings), true
@@ -125,7 +126,7 @@ func (s *search) step(ctx context.Context, n int, visit func(queue.Listing, Mess
 			return err
 		}
 		for i := 0; i < len(portion) && wanted; i++ {
-			s.at.After, s.scanned, left = portion[i].ID, s.scanned+1, left-1
+			s.after, s.scanned, left = portion[i].ID, s.scanned+1, left-1
 			if m := messages[i]; m != nil && s.filter.passes(m) {
 				wanted = visit(portion[i], *m)
 			}
@@ -184,24 +185,4 @@ func deliveriesOf(listings []queue.Listing) []queue.Delivery {
 		deliveries[i] = l.Delivery
 	}
 	return deliveries
-}
-
-func (f *Filter) readsPayload() bool {
-	return len(f.Contains) > 0 || f.RoutingKey != nil || len(f.Headers) > 0
-}
-
-func (f *Filter) passes(m *Message) bool {
-	if f.RoutingKey != nil && *f.RoutingKey != string(m.Key) || !bytes.Contains(m.Body, f.Contains) {
-		return false
-	}
-	if len(f.Headers) == 0 {
-		return true
-	}
-	properties, _ := amqp.ParseProperties(m.Properties) // They were checked when it was published.
-	for name, want := range f.Headers {
-		if value, present := amqp.FindField(properties.Headers, name); !present || want != nil && *want != amqp.Describe(value) {
-			return false
-		}
-	}
-	return true
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -19,8 +20,9 @@ type courier struct {
 	inbox []queue.DeadLetter // under Broker.mu
 
 	// Only run touches these.
-	letters []*letter
-	careful bool // the last round met a destination that may refuse
+	letters   []*letter
+	careful   bool      // the last round met a destination that may refuse
+	stalledAt time.Time // when the source was last told that its letters are held up
 }
 
 type courierKey struct {
@@ -32,17 +34,20 @@ type courierKey struct {
 // letter is a dead letter and its progress.
 type letter struct {
 	queue.DeadLetter
-	reached []ids.Queue // destinations that have it, and must not get it again
-	retry   bool        // a destination refused it in this round
-	cyclic  bool        // a destination was left out because it would close a cycle
-	settled bool
+	reached  []ids.Queue // destinations that have it, and must not get it again
+	retry    bool        // a destination refused it in this round
+	cyclic   bool        // a destination was left out because it would close a cycle
+	homeless bool        // it is to be parked
+	tries    int
+	settled  bool
 }
 
 // errand is one letter on its way to one destination.
 type errand struct {
-	letter  *letter
-	to      *topology.Queue
-	outcome chan queue.Outcome
+	letter     *letter
+	to         *topology.Queue
+	onlyIfRoom bool
+	outcome    chan queue.Outcome
 }
 
 const (
@@ -51,6 +56,8 @@ const (
 	// A full destination is asked again after a pause that doubles between these bounds.
 	minRetryPause = 20 * time.Millisecond
 	maxRetryPause = time.Second
+	// stallAfter is how long a destination may be silent before it holds the source up. It outlasts an election.
+	stallAfter = 5 * time.Second
 )
 
 // Published implements queue.Publisher.
@@ -121,13 +128,27 @@ func (c *courier) round() error {
 		return err
 	}
 	sent, errands, sendErr := c.sendAll(source, payloads)
+	silence := time.NewTimer(stallAfter)
+	defer silence.Stop()
 	for _, e := range errands {
-		if err := c.await(e); err != nil {
+		if err := c.await(source, e, silence.C); err != nil {
 			return err
 		}
 	}
 	settle(c.session, sent)
+	if at := slices.IndexFunc(sent, func(l *letter) bool { return l.retry }); at >= 0 {
+		c.careful = true
+		c.stall(source, sent[at])
+	}
 	return sendErr
+}
+
+// stall has a bounded source count its dead letters against its limit, until they have all left.
+func (c *courier) stall(source *topology.Queue, l *letter) {
+	if bounded(source) && source.Format >= format.Second && (l.tries == 1 || time.Since(c.stalledAt) > stallAfter) {
+		c.session.Settle(queue.Stall, []queue.MessageID{l.ID})
+		c.stalledAt = time.Now()
+	}
 }
 
 func (c *courier) nextDeliveries() (deliveries []queue.Delivery) {
@@ -163,66 +184,75 @@ func (c *courier) sendAll(source *topology.Queue, payloads [][]byte) (sent []*le
 }
 
 func (c *courier) send(source *topology.Queue, l *letter, stored []byte) (errands []*errand, err error) {
-	l.retry, l.cyclic = false, false
-	if !source.Behaviour.Settings.DeadLetters {
-		return nil, nil
-	}
-	var p payload
-	if err := p.decode(stored); err != nil {
-		return nil, err
-	}
-	revived := p.revived()
-	properties, history, err := p.recordDeath(source, l.DeadLetter)
+	f, err := c.broker.routeDeadLetter(source, l.DeadLetter, stored)
 	if err != nil {
 		return nil, err
 	}
-	meta, err := metaOf(&properties, p.Body)
+	// Before the second level nothing can be parked, so such a letter waits among the others.
+	l.tries, l.cyclic, l.homeless, l.retry = l.tries+1, false, f.homeless, f.homeless && source.Format < format.Second
+	if len(f.destinations) == 0 {
+		if !f.homeless && len(l.reached) == 0 && source.Behaviour.Settings.DeadLetters {
+			c.broker.discards.Sight(source.VHost, f.Exchange, f.Key, f.properties.Headers)
+		}
+		return nil, nil
+	}
+	meta, err := metaOf(&f.properties, f.Body)
 	if err != nil {
 		return nil, err
 	}
 	meta.Redelivered = l.Redelivered
-	head, routable := p.appendHead(nil), p.routable(&properties)
-	destinations, _ := c.broker.table.Route(source.VHost, &routable, nil)
+	head, routable := f.appendHead(nil), f.routable(&f.properties)
 	t := treatment{meta: meta}
-	t.readKey(&properties, destinations)
-	if c.broker.readExchangeDelay(&t, source.VHost, &routable, destinations) != nil {
+	t.readKey(&f.properties, f.destinations)
+	if c.broker.readExchangeDelay(&t, source.VHost, &routable, f.destinations) != nil {
 		t.behindDelay = nil // Nobody is left to refuse, so a malformed delay is none.
 	}
-	for _, q := range destinations {
-		if history.closesCycle(q.Name) {
+	for _, q := range f.destinations {
+		if f.history.closesCycle(q.Name) {
 			l.cyclic = true
 		} else if !slices.Contains(l.reached, q.ID) {
 			e := &errand{letter: l, to: q, outcome: make(chan queue.Outcome, 1)}
 			meta := t.metaFor(q)
-			if revived || history.diedIn(q.Name) {
+			if f.wasRevived || f.history.diedIn(q.Name) {
 				meta.Key = queue.Key{} // It is coming back from another try, or for one, and is no duplicate.
 			}
-			c.broker.queues.Session(q.ID, c.as).Publish(meta, head, p.Body, e, 0)
+			// Congested queues in a ring would wait for each other for ever. Their clients are refused all the same.
+			meta.OnlyIfRoom = l.tries > 1 && c.broker.leadsBack(q, source, routable)
+			e.onlyIfRoom = meta.OnlyIfRoom
+			c.broker.queues.Session(q.ID, c.as).Publish(meta, head, f.Body, e, 0)
 			errands = append(errands, e)
 		}
 	}
 	return errands, nil
 }
 
-func (c *courier) await(e *errand) error {
-	select {
-	case <-c.broker.ctx.Done():
-		return c.broker.ctx.Err()
-	case outcome := <-e.outcome:
-		switch {
-		case outcome == queue.Unknown:
-			return queue.ErrIncarnationEnded
-		case outcome == queue.Interrupted, outcome == queue.Refused && !keepsRefused(e.to):
-			e.letter.retry = true
-		case outcome != queue.Unroutable:
-			e.letter.reached = append(e.letter.reached, e.to.ID)
+func (c *courier) await(source *topology.Queue, e *errand, silence <-chan time.Time) error {
+	for {
+		select {
+		case <-c.broker.ctx.Done():
+			return c.broker.ctx.Err()
+		case <-silence:
+			c.stall(source, e.letter)
+		case outcome := <-e.outcome:
+			return e.conclude(outcome)
 		}
-		return nil
 	}
 }
 
+func (e *errand) conclude(outcome queue.Outcome) error {
+	switch {
+	case outcome == queue.Unknown:
+		return queue.ErrIncarnationEnded
+	case outcome == queue.Interrupted, outcome == queue.Congested, outcome == queue.Refused && (e.onlyIfRoom || !keepsRefused(e.to)):
+		e.letter.retry = true
+	case outcome != queue.Unroutable:
+		e.letter.reached = append(e.letter.reached, e.to.ID)
+	}
+	return nil
+}
+
 func settle(source queue.Session, letters []*letter) {
-	var messages [queue.DiscardCycle + 1][]queue.MessageID
+	var messages [queue.Settlements][]queue.MessageID
 	for _, l := range letters {
 		how := queue.DiscardUnroutable
 		switch {
@@ -230,6 +260,8 @@ func settle(source queue.Session, letters []*letter) {
 			continue
 		case len(l.reached) > 0:
 			how = queue.Ack
+		case l.homeless:
+			how = queue.Park
 		case l.cyclic:
 			how = queue.DiscardCycle
 		}
@@ -242,10 +274,13 @@ func settle(source queue.Session, letters []*letter) {
 	}
 }
 
-// mayRefuse reports whether a letter for q may have to be sent again.
+func bounded(q *topology.Queue) bool {
+	return q.Behaviour.Settings.MaxLength.Set || q.Behaviour.Settings.MaxLengthBytes.Set
+}
+
+// mayRefuse reports whether a letter for q is likely to have to be sent again.
 func mayRefuse(q *topology.Queue) bool {
-	s := &q.Behaviour.Settings
-	return s.Overflow != queue.DropHead && (s.MaxLength.Set || s.MaxLengthBytes.Set) && !keepsRefused(q)
+	return q.Behaviour.Settings.Overflow != queue.DropHead && bounded(q) && !keepsRefused(q)
 }
 
 // keepsRefused reports whether q dead-letters what it refuses, so that a retry would duplicate it.

@@ -57,7 +57,7 @@ func (p *payload) recordDeath(source *topology.Queue, letter queue.DeadLetter) (
 	headers["x-death"] = history.field()
 
 	properties.Flags = properties.Flags&^amqp.FlagExpiration | amqp.FlagHeaders
-	properties.Expiration, properties.Headers = nil, amqp.SetFields(properties.Headers, headers)
+	properties.Expiration, properties.Headers = nil, amqp.SortFields(amqp.SetFields(properties.Headers, headers))
 	p.died, p.Properties, p.Exchange = true, properties.Append(nil), []byte(source.Behaviour.DeadLetterExchange)
 	if source.Behaviour.HasDeadLetterKey {
 		p.Key, p.cc, p.bcc = []byte(source.Behaviour.DeadLetterKey), nil, nil
@@ -88,10 +88,11 @@ func (d deaths) add(death amqp.Table) deaths {
 	return slices.Insert(d, 0, death)
 }
 
+// field keeps RabbitMQ's order of keys, which shows in languages whose maps have one.
 func (d deaths) field() []any {
 	list := make([]any, len(d))
 	for i, death := range d {
-		list[i] = death
+		list[i] = amqp.InOrder(death, "original-expiration", "count", "reason", "queue", "time", "exchange", "routing-keys")
 	}
 	return list
 }
@@ -112,6 +113,13 @@ func (d deaths) closesCycle(queueName string) bool {
 
 func (d deaths) diedIn(queueName string) bool {
 	return slices.ContainsFunc(d, func(death amqp.Table) bool { return amqp.Equal(death["queue"], queueName) })
+}
+
+func (d deaths) hadKey(key string) bool {
+	return slices.ContainsFunc(d, func(death amqp.Table) bool {
+		keys, _ := death["routing-keys"].([]any)
+		return slices.ContainsFunc(keys, func(had any) bool { return amqp.Equal(had, key) })
+	})
 }
 
 // revived reports whether the message was a dead letter once, and has been replayed or published again.

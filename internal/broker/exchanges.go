@@ -14,10 +14,8 @@ var withoutLineBreaks = strings.NewReplacer("\n", "", "\r", "").Replace
 // DeclareExchange creates an exchange in the client's vhost, or checks that the existing one is equivalent.
 func (c *Client) DeclareExchange(ctx context.Context, x topology.Exchange) error {
 	x.VHost, x.Name = c.vhost, withoutLineBreaks(x.Name)
-	if err := c.authorize(ctx, forwarding(onExchange(topology.Configure, x.Name), x.Arguments, topology.AlternateExchangeArgument)...); err != nil {
-		return err
-	}
-	_, err := c.submit(ctx, topology.DeclareExchange{Exchange: x})
+	needs := forwarding(onExchange(topology.Configure, x.Name), x.Arguments, topology.AlternateExchangeArgument)
+	_, err := c.submitWith(ctx, topology.DeclareExchange{Exchange: x}, needs...)
 	return err
 }
 
@@ -38,31 +36,20 @@ func (c *Client) InspectExchange(ctx context.Context, name string) error {
 // DeleteExchange removes an exchange and its bindings. A missing exchange is no error.
 func (c *Client) DeleteExchange(ctx context.Context, name string, ifUnused bool) error {
 	name = withoutLineBreaks(name)
-	if err := c.authorize(ctx, onExchange(topology.Configure, name)); err != nil {
-		return err
-	}
-	_, err := c.submit(ctx, topology.DeleteExchange{VHost: c.vhost, Name: name, IfUnused: ifUnused})
+	_, err := c.submitWith(ctx, topology.DeleteExchange{VHost: c.vhost, Name: name, IfUnused: ifUnused}, onExchange(topology.Configure, name))
 	return err
 }
 
 // Bind adds a binding in the client's vhost.
 func (c *Client) Bind(ctx context.Context, binding topology.Binding) error {
 	binding = c.place(binding)
-	if err := c.authorizeBinding(ctx, binding); err != nil {
-		return err
-	}
-	_, err := c.submit(ctx, topology.Bind{Binding: binding, Connection: c.owner})
-	return err
+	return c.changeBinding(ctx, binding, topology.Bind{Binding: binding, Connection: c.owner})
 }
 
 // Unbind removes a binding in the client's vhost.
 func (c *Client) Unbind(ctx context.Context, binding topology.Binding) error {
 	binding = c.place(binding)
-	if err := c.authorizeBinding(ctx, binding); err != nil {
-		return err
-	}
-	_, err := c.submit(ctx, topology.Unbind{Binding: binding, Connection: c.owner})
-	return err
+	return c.changeBinding(ctx, binding, topology.Unbind{Binding: binding, Connection: c.owner})
 }
 
 func (c *Client) place(b topology.Binding) topology.Binding {

@@ -19,20 +19,24 @@ type Message struct {
 
 // payload is a message as queues store it. Every length and count is a uvarint.
 //
-//	| version 1 | flags 1 | exchange | key | CC keys | BCC keys | properties | body, to the end |
+//	| version 1 | flags 1 | exchange | key | CC keys | BCC keys | author | properties | body, to the end |
 //
-//	exchange, key, properties:  | length | bytes |
+//	exchange, key, author, properties:  | length | bytes |
 //	CC keys, BCC keys:          | count | length | bytes | length | bytes | ...
 //	flags:                      bit 0: the x-death header is the broker's own
+//	                            bit 1, from the second level: there is an author
 type payload struct {
 	Message
 	cc, bcc []string // further keys that it was routed by, and that a dead letter is routed by again
 	died    bool
+	// author is the user who chose the keys, if topic permissions limit that choice.
+	author string
 }
 
 const (
 	payloadVersion = 1
 	flagDied       = 1 << 0
+	flagAuthor     = 1 << 1
 	// maxName is the longest exchange name or routing key that the protocol can deliver, in bytes.
 	maxName = 255
 )
@@ -45,9 +49,15 @@ func (p *payload) appendHead(dst []byte) []byte {
 	if p.died {
 		flags = flagDied
 	}
+	if p.author != "" {
+		flags |= flagAuthor
+	}
 	dst = append(dst, payloadVersion, flags)
 	dst = appendSized(appendSized(dst, p.Exchange), p.Key)
 	dst = appendKeys(appendKeys(dst, p.cc), p.bcc)
+	if p.author != "" {
+		dst = appendSized(dst, p.author)
+	}
 	return appendSized(dst, p.Properties)
 }
 
@@ -74,6 +84,9 @@ func (p *payload) decode(stored []byte) error {
 	p.died = stored[1]&flagDied != 0
 	p.Exchange, p.Key = r.sized(), r.sized()
 	p.cc, p.bcc = r.keys(), r.keys()
+	if stored[1]&flagAuthor != 0 {
+		p.author = string(r.sized())
+	}
 	p.Properties = r.sized()
 	p.Body = r.rest
 	if r.failed || len(p.Exchange) > maxName || len(p.Key) > maxName {

@@ -2,9 +2,11 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -35,6 +37,9 @@ const (
 
 // Queues is the number of queues that the message was routed to. Each will report one outcome.
 func (p *Publication) Queues() int { return len(p.queues) }
+
+// RoutedUnder is the rights by which the message was accepted.
+func (p *Publication) RoutedUnder() *topology.Rights { return p.writable.rights }
 
 // Size is the number of bytes that each queue receives.
 func (p *Publication) Size() int { return len(p.head) + len(p.Body) }
@@ -87,21 +92,28 @@ func (c *Client) Route(p *Publication, replies *Mailbox) error {
 	if err := stored.adapt(&p.properties, replies); err != nil {
 		return err
 	}
+	if len(stored.Properties) > MaxProperties {
+		return amqp.Errorf(amqp.PreconditionFailed, "the properties take %d bytes, expected at most %d", len(stored.Properties), MaxProperties)
+	}
+	p.routable = stored.routable(&p.properties)
+	if standing.rights.LimitsTopics() {
+		if err := c.broker.checkPath(c.vhost, standing.rights, &p.routable); err != nil {
+			return err
+		}
+		if c.broker.table.Format() >= format.Second {
+			stored.author = c.user
+		}
+	}
 	p.head = stored.appendHead(p.head[:0])
 
 	var x *topology.Exchange
-	p.routable = stored.routable(&p.properties)
+	p.routable.Published = true
 	p.queues, x = c.broker.table.Route(c.vhost, &p.routable, p.queues[:0])
 	switch {
 	case x == nil:
 		return topology.NoExchange(c.vhost, string(p.Exchange))
 	case x.Internal:
 		return amqp.Errorf(amqp.AccessRefused, "cannot publish to internal exchange '%s' in vhost '%s'", x.Name, c.vhost)
-	case standing.rights.LimitsTopics(x.Name):
-		keys := append([]string{string(p.Key)}, p.routable.ExtraKeys...)
-		if err := c.checkTopics(standing.rights, topology.Write, x, keys...); err != nil {
-			return err
-		}
 	}
 	p.readKey(&p.properties, p.queues)
 	if !mayAskForDelay(p.properties.Headers) {
@@ -111,6 +123,16 @@ func (c *Client) Route(p *Publication, replies *Mailbox) error {
 		return err
 	}
 	return c.broker.readExchangeDelay(&p.treatment, c.vhost, &p.routable, p.queues)
+}
+
+// Recheck refuses a publication that was routed earlier, if the client has lost the right to it since.
+func (c *Client) Recheck(p *Publication) error {
+	var stored payload
+	if err := cmp.Or(c.check(onExchange(topology.Write, string(p.Exchange))), stored.decode(p.head)); err != nil {
+		return err
+	}
+	properties, _ := amqp.ParseProperties(stored.Properties) // Route has checked them.
+	return c.broker.checkPath(c.vhost, c.Rights(), new(stored.routable(&properties)))
 }
 
 // Send hands a routed message to its queues, each of which reports to the publisher under the

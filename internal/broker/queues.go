@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
@@ -54,9 +55,11 @@ func (c *Client) DeclareQueue(ctx context.Context, d QueueDeclaration) (QueueSta
 	case strings.HasPrefix(name, "amq."):
 		return QueueStatus{}, amqp.Errorf(amqp.AccessRefused, "queue name '%s' contains reserved prefix 'amq.*'", name)
 	}
-	if err := c.authorize(ctx, forwarding(onQueue(topology.Configure, name), d.Arguments, "x-dead-letter-exchange")...); err != nil {
+	needs := forwarding(onQueue(topology.Configure, name), d.Arguments, "x-dead-letter-exchange")
+	if err := cmp.Or(c.authorize(ctx, needs...), c.checkDeadLetterKey(d.Arguments)); err != nil {
 		return QueueStatus{}, err
 	}
+	c.outlastOwner(ctx, name)
 	change := topology.DeclareQueue{
 		VHost: c.vhost, Name: name, Durable: d.Durable, AutoDelete: d.AutoDelete,
 		Arguments: d.Arguments, Connection: c.owner,
@@ -65,7 +68,7 @@ func (c *Client) DeclareQueue(ctx context.Context, d QueueDeclaration) (QueueSta
 		change.Owner = c.owner
 	}
 	for {
-		status, closed, err := c.declareOnce(ctx, change)
+		status, closed, err := c.declareOnce(ctx, change, needs)
 		if closed == 0 {
 			return status, err
 		}
@@ -76,8 +79,8 @@ func (c *Client) DeclareQueue(ctx context.Context, d QueueDeclaration) (QueueSta
 }
 
 // declareOnce returns the id of a closed queue if one still occupies the name.
-func (c *Client) declareOnce(ctx context.Context, change topology.DeclareQueue) (QueueStatus, ids.Queue, error) {
-	result, err := c.submit(ctx, change)
+func (c *Client) declareOnce(ctx context.Context, change topology.DeclareQueue, needs []topology.Need) (QueueStatus, ids.Queue, error) {
+	result, err := c.submitWith(ctx, change, needs...)
 	if change.Owner == c.owner {
 		c.noteExclusive(change, result.Queue, err)
 	}
@@ -88,6 +91,11 @@ func (c *Client) declareOnce(ctx context.Context, change topology.DeclareQueue) 
 		return QueueStatus{}, 0, err
 	}
 	if result.Changed {
+		for _, warning := range c.broker.table.Warnings(c.vhost, change.Arguments) {
+			if c.broker.warnings.Allow(warning) {
+				c.broker.logger.Warn("declared a queue that will not work as asked", "vhost", c.vhost, "queue", change.Name, "warning", warning)
+			}
+		}
 		return QueueStatus{Name: change.Name}, 0, nil
 	}
 	q := c.broker.table.QueueByID(result.Queue)
@@ -141,7 +149,7 @@ func (c *Client) inspect(ctx context.Context, q *topology.Queue) (QueueStatus, e
 	}, nil)
 }
 
-// PurgeQueue removes the ready and delayed messages and returns their number.
+// PurgeQueue removes the ready, delayed and parked messages and returns their number.
 func (c *Client) PurgeQueue(ctx context.Context, name string) (uint64, error) {
 	q, err := c.find(ctx, name, topology.Read)
 	if err != nil {
@@ -192,6 +200,9 @@ func (c *Client) Get(ctx context.Context, q *topology.Queue) (queue.Got, error) 
 		return queue.Got{}, amqp.Errorf(amqp.ResourceLocked, "cannot obtain access to locked %s. "+
 			`basic.get operations are not supported by <<"quorum">> queues with single active consumer`, describe(q))
 	}
+	if err := c.CheckRead(q.Name); err != nil {
+		return queue.Got{}, err
+	}
 	session := c.Session(q.ID)
 	got, err := await(ctx, session.Get, func(late queue.Got) {
 		if late.Found {
@@ -222,13 +233,14 @@ func ConsumerOptions(q *topology.Queue, exclusive bool, arguments amqp.Table) (q
 }
 
 func (c *Client) find(ctx context.Context, name string, rights ...topology.Right) (*topology.Queue, error) {
-	var needs []need
+	var needs []topology.Need
 	for _, right := range rights {
 		needs = append(needs, onQueue(right, name))
 	}
 	if err := c.authorize(ctx, needs...); err != nil {
 		return nil, err
 	}
+	c.outlastOwner(ctx, name)
 	q := c.broker.table.Queue(c.vhost, name)
 	if q == nil {
 		return nil, topology.NoQueue(c.vhost, name)

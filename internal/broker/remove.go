@@ -11,7 +11,7 @@ import (
 // Selection names messages by their ids or, if Filter is set, by one step of a search.
 // Unacknowledged ones belong to their consumers, and are never selected.
 type Selection struct {
-	IDs    []queue.MessageID
+	IDs    []MessageID
 	Filter *Filter
 	From   Cursor
 }
@@ -31,17 +31,38 @@ func (c *Client) Remove(ctx context.Context, name string, selection Selection) (
 	return removed, next, err
 }
 
+// Count says how many messages a search selects in one step. With the cursor that it calls whole,
+// Remove and Replay go through the same search, and leave out all that arrived since.
+func (c *Client) Count(ctx context.Context, name string, selection Selection) (count uint64, next, whole Cursor, err error) {
+	q, err := c.Source(ctx, name)
+	if err != nil {
+		return 0, next, whole, err
+	}
+	next, err = c.eachSelected(ctx, q, selection, func(messages []queue.MessageID) error {
+		count, whole.Before = count+uint64(len(messages)), numberingOf(q).public(messages[len(messages)-1]+1)
+		return nil
+	})
+	return count, next, whole, err
+}
+
 // eachSelected calls act with up to queue.MaxListed ids at a time, in rising order.
 func (c *Client) eachSelected(ctx context.Context, q *topology.Queue, selection Selection, act func([]queue.MessageID) error) (Cursor, error) {
 	if selection.Filter == nil {
-		for messages := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(selection.IDs))), queue.MaxListed) {
+		ids, places := numberingOf(q), make([]queue.MessageID, len(selection.IDs))
+		for i, id := range slices.Sorted(slices.Values(selection.IDs)) {
+			places[i] = queue.MessageID(id - MessageID(ids)) // One from below the start wraps around, far beyond any message.
+		}
+		for messages := range slices.Chunk(slices.Compact(places), queue.MaxListed) {
+			if err := c.CheckRead(q.Name); err != nil {
+				return Cursor{}, err
+			}
 			if err := act(messages); err != nil {
 				return Cursor{}, err
 			}
 		}
 		return Cursor{}, nil
 	}
-	s := &search{client: c, queue: q, filter: *selection.Filter, at: selection.From}
+	s := c.newSearch(q, *selection.Filter, selection.From)
 	s.filter.States &^= queue.Unacknowledged
 	for s.more() {
 		var messages []queue.MessageID

@@ -18,12 +18,12 @@ type Replaying struct {
 
 // Skipped is a selected message that was not replayed.
 type Skipped struct {
-	ID     queue.MessageID
+	ID     MessageID
 	Reason string
 }
 
 // Replay moves the selected messages to the queue named to or, if that is empty, each to the queue
-// in which it last died. A message stays in its source until its destination has confirmed it. With
+// in which it last died or is parked. A message stays in its source until its destination has confirmed it. With
 // an error, the result tells what was done before it.
 func (c *Client) Replay(ctx context.Context, name string, selection Selection, to string) (total Replaying, err error) {
 	source, err := c.Source(ctx, name)
@@ -79,7 +79,7 @@ type parcel struct {
 func (p *parcel) Published(_ []uint64, outcome queue.Outcome) { p.outcome <- outcome }
 
 func (r *replay) skip(id queue.MessageID, reason string) {
-	r.Skipped = append(r.Skipped, Skipped{id, reason})
+	r.Skipped = append(r.Skipped, Skipped{MessageID(numberingOf(r.source)) + MessageID(id), reason})
 }
 
 func (r *replay) run(ctx context.Context, messages []queue.MessageID) error {
@@ -125,7 +125,7 @@ func (r *replay) move(ctx context.Context, listings []queue.Listing) (moved []qu
 	var parcels []*parcel
 	for i := 0; i < len(payloads) && failure == nil; i++ {
 		var p *parcel
-		if p, failure = r.send(listings[i].ID, payloads[i]); p != nil {
+		if p, failure = r.send(listings[i].ID, listings[i].State, payloads[i]); p != nil {
 			parcels = append(parcels, p)
 		}
 	}
@@ -153,7 +153,7 @@ func (r *replay) move(ctx context.Context, listings []queue.Listing) (moved []qu
 }
 
 // send returns nil for a message that it skips.
-func (r *replay) send(id queue.MessageID, stored []byte) (*parcel, error) {
+func (r *replay) send(id queue.MessageID, state queue.State, stored []byte) (*parcel, error) {
 	if stored == nil {
 		r.skip(id, "no good copy of it is left")
 		return nil, nil
@@ -167,7 +167,10 @@ func (r *replay) send(id queue.MessageID, stored []byte) (*parcel, error) {
 	meta.Redelivered = true // A replay that a crash cut short may have sent it before.
 	meta.OnlyIfRoom = true
 
-	name := p.revive(&properties)
+	name := r.source.Name
+	if state != queue.Parked {
+		name = p.revive(&properties)
+	}
 	if r.to != "" {
 		name = r.to
 	}

@@ -50,7 +50,7 @@ func readHash(o *jsondoc.Object) topology.Password {
 	return topology.Password{Hash: hash, Algorithm: algorithm}
 }
 
-// ReadVHost reads a description, tags and a default queue type, each from the entry or its metadata.
+// ReadVHost reads a description, tags, a default queue type and protection, each from the entry or its metadata.
 // What is left out stays as in existing, which may be nil.
 func ReadVHost(o *jsondoc.Object, name string, existing *topology.VHost) topology.PutVHost {
 	existing = cmp.Or(existing, &topology.VHost{})
@@ -60,6 +60,7 @@ func ReadVHost(o *jsondoc.Object, name string, existing *topology.VHost) topolog
 		Description:      o.Name("description", metadata.Name("description", existing.Description)),
 		Tags:             o.Tags("tags", metadata.Tags("tags", existing.Tags)),
 		DefaultQueueType: queueType(o.Word("default_queue_type", metadata.Word("default_queue_type", existing.DefaultQueueType))),
+		Protected:        o.Bool("protected_from_deletion", metadata.Bool("protected_from_deletion", existing.Protected)),
 	}
 	if existing.DefaultQueueType == "" && v.DefaultQueueType == classic {
 		v.DefaultQueueType = ""
@@ -70,6 +71,7 @@ func ReadVHost(o *jsondoc.Object, name string, existing *topology.VHost) topolog
 const (
 	typeArgument = "x-queue-type"
 	classic      = "classic"
+	quorum       = "quorum"
 	stream       = "stream"
 )
 

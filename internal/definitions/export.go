@@ -1,9 +1,9 @@
 package definitions
 
 import (
-	"slices"
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
@@ -89,6 +89,10 @@ func Export(table *routing.Table, vhost string) []byte {
 		d.addPolicies(table, v, "")
 		d.addTopology(table, bindings[v.Name], v.Name, "")
 	}
+	return d.encode()
+}
+
+func (d *document) encode() []byte {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)

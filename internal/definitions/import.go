@@ -32,6 +32,8 @@ type Report struct {
 	Changed int `json:"changed"`
 	// Unsupported has a sentence for each entry or field that was left out. It is never nil.
 	Unsupported []string `json:"unsupported"`
+	// Warnings has a sentence for each thing that was imported, but will not work as asked.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Error is a mistake in the document. Nothing was changed.
@@ -68,7 +70,7 @@ func Import(ctx context.Context, target Target, data []byte, vhost string) (Repo
 	if err := target.perform(ctx, r); err != nil {
 		return Report{}, fmt.Errorf("the import stopped part way, and can be repeated: %w", err)
 	}
-	return Report{Changed: len(r.before) + len(r.queues) + len(r.bindings) + len(r.after), Unsupported: r.unsupported}, nil
+	return Report{Changed: len(r.before) + len(r.queues) + len(r.bindings) + len(r.after), Unsupported: r.unsupported, Warnings: r.warnings()}, nil
 }
 
 func (t Target) perform(ctx context.Context, r *rehearsal) error {

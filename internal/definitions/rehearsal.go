@@ -3,6 +3,7 @@ package definitions
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
@@ -16,10 +17,15 @@ const maxListed = 1000
 // An export of one vhost says so in this field.
 const formatField, singleVHostFormat = "rabbitmq_definition_format", "single_virtual_host"
 
+var errOneVHost = &Error{Problem: "this is an export of one vhost, whose entries name none: " +
+	"import it into a vhost, with --vhost or at /api/definitions/{vhost}"}
+
 // rehearsal tries a document out on a copy of the table, and keeps the changes that had an effect.
 type rehearsal struct {
 	table *routing.Table
 	vhost string // that all entries go to, or empty
+	// exported means that a broker wrote the document, and listed no vhosts in it.
+	exported bool
 
 	// Queues and bindings are many, and a batch of them would hold up the catalog and its leases.
 	// So they go one by one, between two runs of batches.
@@ -63,9 +69,9 @@ func newRehearsal(table *routing.Table, vhost string) *rehearsal {
 
 func (r *rehearsal) read(document *jsondoc.Object) error {
 	if r.vhost == "" && document.IsText(formatField) && document.Text(formatField, "") == singleVHostFormat {
-		return &Error{Problem: "this is an export of one vhost, whose entries name none: " +
-			"import it into a vhost, with --vhost or at /api/definitions/{vhost}"}
+		return errOneVHost
 	}
+	r.exported = document.IsText("rabbit_version") && !slices.Contains(document.Fields(), "vhosts")
 	for _, s := range []struct {
 		name        string
 		read        func(entry) error
@@ -93,6 +99,9 @@ func (r *rehearsal) read(document *jsondoc.Object) error {
 		}
 		r.stage = s.stage
 		for i, object := range objects {
+			if r.exported && r.vhost == "" && !s.clusterWide && !slices.Contains(object.Fields(), "vhost") {
+				return errOneVHost // RabbitMQ 3 does not say so.
+			}
 			if err := r.readEntry(entry{object, s.name, i}, s.read); err != nil {
 				return err
 			}
@@ -157,6 +166,37 @@ func (r *rehearsal) try(id identity, change topology.Change) error {
 		*r.stage = append(*r.stage, change)
 	}
 	return nil
+}
+
+// declare is try for a queue or an exchange. One that the cluster has with other settings stays as it is.
+func (r *rehearsal) declare(id identity, exists bool, change topology.Change) error {
+	if _, twice := r.defined[id]; exists && !twice && r.entry.Err() == nil {
+		if _, err := r.table.Check(change); err != nil {
+			r.list(r.refuse(err).Error() + ", so the existing one stays as it is")
+			return nil
+		}
+	}
+	return r.try(id, change)
+}
+
+// warnings looks at what the import changed, once all its exchanges exist.
+func (r *rehearsal) warnings() (all []string) {
+	for _, change := range slices.Concat(r.before, r.queues) {
+		var kind, vhost, name string
+		var settings amqp.Table
+		switch c := change.(type) {
+		case topology.PutPolicy:
+			kind, vhost, name, settings = "policy", c.Policy.VHost, c.Policy.Name, c.Policy.Definition
+		case topology.DeclareExchange:
+			kind, vhost, name, settings = "exchange", c.Exchange.VHost, c.Exchange.Name, c.Exchange.Arguments
+		case topology.DeclareQueue:
+			kind, vhost, name, settings = "queue", c.VHost, c.Name, c.Arguments
+		}
+		for _, warning := range r.table.Warnings(vhost, settings) {
+			all = append(all, fmt.Sprintf("%s %+q in vhost %+q: %s", kind, name, vhost, warning))
+		}
+	}
+	return all[:min(len(all), maxListed)]
 }
 
 func (r *rehearsal) refuse(err error) error {

@@ -65,8 +65,14 @@ func (r *rehearsal) readVHostLimits(vhost string, limits *jsondoc.Object) error 
 
 func (r *rehearsal) readUser(e entry) error {
 	name := required(e, "name")
-	err := r.try(identity{kind: "user", name: name}, ReadUser(e.Object, name, r.table.User(name)))
-	limits := e.Object.Object("limits")
+	old, limits := r.table.User(name), e.Object.Object("limits")
+	change := ReadUser(e.Object, name, old)
+	if name == topology.GuestName && change.User.Password.Matches(name) && (old == nil || !old.Password.Matches(name)) {
+		r.leaveOut("everybody knows the password of guest, and this cluster has shut that login out")
+		r.skipped[identity{kind: "user", name: name}] = true
+		return nil
+	}
+	err := r.try(identity{kind: "user", name: name}, change)
 	for _, limit := range limits.Fields() {
 		if err == nil {
 			err = r.try(identity{"user limit", "", name, limit}, topology.SetUserLimit{User: name, Name: limit, Value: limits.Int(limit, -1)})
@@ -77,13 +83,21 @@ func (r *rehearsal) readUser(e entry) error {
 
 func (r *rehearsal) readPermission(e entry) error {
 	user, vhost := required(e, "user"), r.vhostOf(e)
-	return r.try(identity{"permission", vhost, user, ""}, ReadPermission(e.Object, user, vhost))
+	return r.grant(identity{"permission", vhost, user, ""}, ReadPermission(e.Object, user, vhost))
 }
 
 func (r *rehearsal) readTopicPermission(e entry) error {
 	user, vhost := required(e, "user"), r.vhostOf(e)
 	change := ReadTopicPermission(e.Object, user, vhost)
-	return r.try(identity{"topic permission", vhost, user, change.Permission.Exchange}, change)
+	return r.grant(identity{"topic permission", vhost, user, change.Permission.Exchange}, change)
+}
+
+func (r *rehearsal) grant(id identity, change topology.Change) error {
+	if r.skipped[identity{kind: "user", name: id.name}] {
+		r.leaveOut("its user is not imported")
+		return nil
+	}
+	return r.try(id, change)
 }
 
 func (r *rehearsal) readGlobalParameter(e entry) error {
@@ -134,7 +148,7 @@ func (r *rehearsal) readExchange(e entry) error {
 	case strings.HasPrefix(x.Type, "x-") && !slices.Contains(routing.ExchangeTypes(), x.Type):
 		r.skip(x.VHost, x.Name, true, "the exchange type %.64q is not supported", x.Type)
 	default:
-		return r.try(identity{}, change)
+		return r.declare(identity{kindOf(true), x.VHost, x.Name, ""}, r.table.Exchange(x.VHost, x.Name) != nil, change)
 	}
 	return nil
 }
@@ -147,8 +161,10 @@ func (r *rehearsal) readQueue(e entry) error {
 		r.skip(q.VHost, q.Name, false, "an exclusive queue belongs to a connection")
 	case strings.HasPrefix(q.Name, "amq.") && !strings.HasPrefix(q.Name, "amq.gen-"):
 		r.skip(q.VHost, q.Name, false, "the name is reserved")
+	case cmp.Or(r.table.Queue(q.VHost, q.Name), &topology.Queue{}).Exclusive():
+		r.skip(q.VHost, q.Name, false, "a connection has an exclusive queue of this name")
 	default:
-		return r.try(identity{}, q)
+		return r.declare(identity{kindOf(false), q.VHost, q.Name, ""}, r.table.Queue(q.VHost, q.Name) != nil, q)
 	}
 	return nil
 }

@@ -42,11 +42,12 @@ type VHostMetadata struct {
 	Description      text.Name   `json:"description"`
 	Tags             []text.Name `json:"tags"`
 	DefaultQueueType string      `json:"default_queue_type"`
+	Protected        bool        `json:"protected_from_deletion,omitempty"`
 }
 
 // ShowVHost converts a vhost.
 func ShowVHost(v *topology.VHost) VHost {
-	metadata := VHostMetadata{text.Name(v.Description), names(v.Tags), cmp.Or(v.DefaultQueueType, classic)}
+	metadata := VHostMetadata{text.Name(v.Description), names(v.Tags), cmp.Or(v.DefaultQueueType, classic), v.Protected}
 	return VHost{text.Name(v.Name), metadata.Description, metadata.Tags, metadata}
 }
 

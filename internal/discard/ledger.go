@@ -77,7 +77,7 @@ func (l *Ledger) add(line Line, n uint64) {
 
 // QueueDeleted takes over the counts of a queue. Whatever was still in it counts as deleted.
 func (l *Ledger) QueueDeleted(q *topology.Queue, last queue.Counts) {
-	last.Discarded[queue.Deleted] += last.Ready + last.Delayed + last.Unacknowledged + last.DeadLetters
+	last.Discarded[queue.Deleted] += last.Ready + last.Delayed + last.Unacknowledged + last.DeadLetters + last.Parked
 	counts := Counts{}
 	counts.AddQueue(q, &last)
 	l.mu.Lock()

@@ -29,6 +29,7 @@ type Key struct {
 	VHost, Exchange, RoutingKey string
 	Count                       uint64 // since it entered the list
 	LastAt                      time.Time
+	Headers                     []byte // of the latest message, as encoded fields
 	NearMisses                  []NearMiss
 }
 
@@ -52,11 +53,22 @@ type sighting struct {
 
 // Unroutable counts a message that no queue took. It keeps none of the slices.
 func (l *Ledger) Unroutable(vhost string, exchange, key, headers []byte) {
-	now := time.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := l.sight(vhost, exchange, key)
+	s := l.promote(vhost, exchange, key)
 	l.add(Line{vhost, Exchange, s.Exchange, Unroutable}, 1)
+	l.note(s, headers)
+}
+
+// Sight lists the key of a dead letter that no queue took. Its own queue counts the discard.
+func (l *Ledger) Sight(vhost string, exchange, key, headers []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.note(l.promote(vhost, exchange, key), headers)
+}
+
+func (l *Ledger) note(s *sighting, headers []byte) {
+	now := time.Now()
 	s.Count, s.LastAt, s.headers = s.Count+1, now, s.headers[:0]
 	if len(headers) <= maxHeaderBytes {
 		s.headers = append(s.headers, headers...)
@@ -70,8 +82,8 @@ func (l *Ledger) Unroutable(vhost string, exchange, key, headers []byte) {
 	}
 }
 
-// sight puts a key first in the list.
-func (l *Ledger) sight(vhost string, exchange, key []byte) *sighting {
+// promote puts a key first in the list.
+func (l *Ledger) promote(vhost string, exchange, key []byte) *sighting {
 	if known := l.byKey[address{vhost, string(exchange), string(key)}]; known != nil {
 		l.recent.MoveToFront(known)
 		return known.Value.(*sighting)
@@ -105,7 +117,7 @@ func (l *Ledger) explain(ctx context.Context, s *sighting) Key {
 	l.mu.Lock()
 	key, headers, current := s.Key, slices.Clone(s.headers), s.LastAt.Sub(s.explained) < nearMissLife
 	l.mu.Unlock()
-	if current || ctx.Err() != nil {
+	if key.Headers = headers; current || ctx.Err() != nil {
 		return key
 	}
 	explanation, _ := l.routes.Explain(key.VHost, &topology.Routable{

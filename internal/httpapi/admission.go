@@ -5,15 +5,16 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
+	"slices"
+	"strings"
 
 	"github.com/trefoil-mq/trefoil/internal/auth"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 var (
-	errNoLogin    = &refusal{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
-	errNoMajority = unavailable("this node cannot reach a majority of the cluster, so nothing was changed: ask another node")
-	errOthers     = notAuthorised("User not authorised to access object")
+	errNoLogin = &refusal{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
+	errOthers  = notAuthorised("User not authorised to access object")
 )
 
 // anyone is the role of a route that needs no login.
@@ -34,10 +35,10 @@ func (a *API) admit(r *request, role auth.Role) (err error) {
 	if !present {
 		return errNoLogin
 	}
-	from, _ := netip.ParseAddrPort(r.RemoteAddr) // Without an address it is not loopback.
-	switch r.user, err = a.config.Broker.Gate().Login(r.ctx, name, password, from.Addr()); {
+	name, password = a.splitLogin(name, password)
+	switch r.user, err = a.config.Broker.Gate().Login(r.ctx, name, password, r.from()); {
 	case errors.Is(err, auth.ErrStarting):
-		return unavailable(err.Error())
+		return unavailable(err.Error() + a.awaited())
 	case err != nil:
 		return errNoLogin
 	case !r.has(role):
@@ -53,20 +54,78 @@ func (a *API) admit(r *request, role auth.Role) (err error) {
 	return nil
 }
 
-// admitWithLease admits a change anew once the table is current, since its user may have been deleted.
-func (a *API) admitWithLease(r *request, role auth.Role) error {
+// splitLogin finds a user whose name has a colon, at which HTTP has cut it.
+func (a *API) splitLogin(name, password string) (string, string) {
+	login := name + ":" + password
+	for at := min(len(login)-1, topology.MaxNameBytes); at > len(name); at-- {
+		if login[at] == ':' && a.table.User(login[:at]) != nil {
+			return login[:at], login[at+1:]
+		}
+	}
+	return name, password
+}
+
+// from is the client's address. Behind a proxy on this host it is unknown, and so not loopback.
+func (r *request) from() netip.Addr {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr) // Without an address it is not loopback.
+	for name := range r.Header {
+		forwards := strings.HasPrefix(name, "X-Forwarded-") || slices.Contains(forwardingHeaders, name)
+		if forwards && from.Addr().Unmap().IsLoopback() {
+			return netip.IPv4Unspecified()
+		}
+	}
+	return from.Addr()
+}
+
+var forwardingHeaders = []string{"Forwarded", "Via", "X-Real-Ip", "X-Client-Ip", "True-Client-Ip", "Cf-Connecting-Ip", "X-Original-Forwarded-For"}
+
+// admitNow is admit by a table that is current. A node without a lease may not know that the user
+// is deleted, so it serves only its health and its own state.
+func (a *API) admitNow(r *request) error {
+	leased := a.config.Cluster.Leased()
+	if err := a.admit(r, r.route.role); err != nil || leased || r.route.needsNoLease() {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(r.ctx, leaseTimeout)
 	defer cancel()
 	if a.config.Cluster.AwaitLease(ctx) != nil {
-		return errNoMajority
+		return unavailable("this node cannot reach a majority of the cluster" + a.awaited() + ", so it shows only its own state, and nothing was changed: ask another node")
 	}
-	return a.admit(r, role)
+	return a.admit(r, r.route.role)
+}
+
+// checkOrigin refuses another site's form, to which a browser would add a login that it remembers.
+// Behind a proxy the Host is not the page's. A header of the request's own making then vouches for
+// it, since another site could add one only with a consent that we never give.
+func (a *API) checkOrigin(r *request) error {
+	_, originHost, _ := strings.Cut(r.Header.Get("Origin"), "://")
+	vouched := r.Header.Get("X-Trefoil-Console") != "" || originHost == r.Header.Get("X-Forwarded-Host") && originHost != ""
+	if err := a.origins.Check(r.Request); err != nil && (!vouched || r.Header.Get("Sec-Fetch-Site") != "") {
+		return &refusal{http.StatusForbidden, "forbidden", err.Error()}
+	}
+	return nil
+}
+
+// mandate is what the request was admitted by.
+func (r *request) mandate() topology.Mandate {
+	m := topology.Mandate{User: r.user.Name, Created: r.user.Created, Tags: r.route.role.Tags()}
+	if r.has(auth.Administrator) {
+		m.Tags = auth.Administrator.Tags() // The handler may have relied on that.
+	} else {
+		m.VHost = r.name("vhost")
+	}
+	return m
 }
 
 func (r *request) has(role auth.Role) bool { return auth.Has(r.user, role) }
 
 func (a *API) mayEnter(r *request, vhost string) bool {
 	return r.has(auth.Administrator) || a.table.Permission(r.user.Name, vhost) != nil
+}
+
+// mayName is mayEnter for a route that answers without a lease too.
+func (a *API) mayName(r *request, vhost string) bool {
+	return a.config.Cluster.Leased() && a.mayEnter(r, vhost)
 }
 
 // vhostsOf returns the vhosts that a list covers: the one in the path, or all that the user may enter.

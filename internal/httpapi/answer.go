@@ -81,7 +81,7 @@ func (a *API) write(w http.ResponseWriter, reply answer) {
 		w.Header().Set("Content-Type", "application/json")
 	}
 	if reply.status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Basic realm="Trefoil"`)
+		w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
 	}
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout)) // Every server of ours supports it.
 	w.WriteHeader(reply.status)

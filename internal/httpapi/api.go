@@ -15,6 +15,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/stats"
+	"github.com/trefoil-mq/trefoil/internal/text"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/routing"
 )
@@ -56,12 +57,14 @@ type Cluster interface {
 }
 
 const (
-	// leaseTimeout is how long a change waits for a majority before it is refused. It outlasts an election.
+	// leaseTimeout is how long a request waits for a majority before it is refused. It outlasts an election.
 	leaseTimeout = 5 * time.Second
 	// operationTimeout bounds the work of one request. It then gets 503.
 	operationTimeout = 30 * time.Second
 	// transferTimeout bounds the reading of a body, and separately the writing of an answer.
 	transferTimeout = 2 * time.Minute
+	// maxWarnings keeps the headers of an answer within what proxies pass. Further ones are left out.
+	maxWarnings = 3
 )
 
 // New returns the API.
@@ -108,9 +111,8 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (a *API) dispatch(r *request) (answer, error) {
 	defer r.account.Hold(0, 0)
-	// A browser adds a login that it remembers to a form of any site.
-	if err := a.origins.Check(r.Request); err != nil {
-		return answer{}, &refusal{http.StatusForbidden, "forbidden", err.Error()}
+	if err := a.checkOrigin(r); err != nil {
+		return answer{}, err
 	}
 	method := r.Method
 	if method == http.MethodHead {
@@ -124,11 +126,9 @@ func (a *API) dispatch(r *request) (answer, error) {
 		r.writer.Header().Set("Allow", strings.Join(allowed, ", "))
 		return answer{}, &refusal{http.StatusMethodNotAllowed, "method_not_allowed", "this path takes " + strings.Join(allowed, ", ")}
 	}
-	r.names = match.Names
-	err := a.admit(r, match.Value.role)
-	if err == nil && method != http.MethodGet && !a.config.Cluster.Leased() {
-		err = a.admitWithLease(r, match.Value.role)
-	}
+	r.names, r.route, r.readmit = match.Names, match.Value, func() error { return a.admitNow(r) }
+	a.resolveEscapes(r)
+	err := a.admitNow(r)
 	if err == nil {
 		r.query, err = listing.Parse(r.URL.Query())
 	}
@@ -138,13 +138,33 @@ func (a *API) dispatch(r *request) (answer, error) {
 	return match.Value.handle(r)
 }
 
+// resolveEscapes lets a person leave the mark off an escaped name, unless the name exists as it is typed.
+func (a *API) resolveEscapes(r *request) {
+	resolve := func(placeholder string, exists func(name string) bool) {
+		if typed := r.name(placeholder); strings.Contains(typed, `\x`) && !exists(typed) && exists(text.Unescape(typed+text.Mark)) {
+			r.names[placeholder] = text.Unescape(typed + text.Mark)
+		}
+	}
+	resolve("vhost", a.table.HasVHost)
+	resolve("user", func(name string) bool { return a.table.User(name) != nil })
+	resolve("queue", func(name string) bool { return a.table.Queue(r.name("vhost"), name) != nil })
+	resolve("exchange", func(name string) bool { return a.table.Exchange(r.name("vhost"), name) != nil })
+}
+
 // submit has the catalog decide on an operator's change.
 func (a *API) submit(r *request, change topology.Change) error {
-	result, err := a.config.Cluster.Submit(r.ctx, change)
+	result, err := a.config.Cluster.Submit(r.ctx, topology.Mandated{Mandate: r.mandate(), Change: change})
 	if result.Changed {
 		a.config.Logger.Info("changed through the HTTP API", "user", r.user.Name, "method", r.Method, "path", r.URL.EscapedPath())
 	}
 	return err
+}
+
+// warn adds sentences of printable ASCII to an answer whose status and body RabbitMQ has fixed.
+func (r *request) warn(warnings ...string) {
+	for _, warning := range warnings[:min(len(warnings), maxWarnings)] {
+		r.writer.Header().Add("X-Trefoil-Warning", warning)
+	}
 }
 
 // put submits a change that creates or replaces an object.

@@ -22,8 +22,8 @@ const (
 )
 
 var (
-	stateNames       = map[queue.State]string{queue.Ready: "ready", queue.Delayed: "delayed", queue.Unacknowledged: "unacknowledged"}
-	browseParameters = []string{"after", "contains", "header", "id", "limit", "routing_key", "state", "truncate"}
+	stateNames       = map[queue.State]string{queue.Ready: "ready", queue.Delayed: "delayed", queue.Unacknowledged: "unacknowledged", queue.Parked: "parked"}
+	browseParameters = []string{"after", "contains", "correlation_id", "header", "id", "limit", "message_id", "routing_key", "state", "truncate"}
 )
 
 type messagePage struct {
@@ -33,19 +33,20 @@ type messagePage struct {
 }
 
 type browsedMessage struct {
-	ID           queue.MessageID `json:"id,string"`
-	State        string          `json:"state"`
-	Age          uint64          `json:"age"`
-	DueIn        uint64          `json:"due_in"`
-	Returns      uint32          `json:"returns"`
-	Redelivered  bool            `json:"redelivered"`
-	Exchange     text.Name       `json:"exchange"`
-	Key          text.Name       `json:"routing_key"`
-	Properties   table           `json:"properties"`
-	Payload      string          `json:"payload"`
-	Encoding     string          `json:"payload_encoding"`
-	PayloadBytes int             `json:"payload_bytes"`
-	Truncated    bool            `json:"truncated"`
+	ID           broker.MessageID `json:"id,string"`
+	State        string           `json:"state"`
+	ParkedFor    string           `json:"parked_reason,omitempty"`
+	Age          uint64           `json:"age"`
+	DueIn        uint64           `json:"due_in"`
+	Returns      uint32           `json:"returns"`
+	Redelivered  bool             `json:"redelivered"`
+	Exchange     text.Name        `json:"exchange"`
+	Key          text.Name        `json:"routing_key"`
+	Properties   table            `json:"properties"`
+	Payload      string           `json:"payload"`
+	Encoding     string           `json:"payload_encoding"`
+	PayloadBytes int              `json:"payload_bytes"`
+	Truncated    bool             `json:"truncated"`
 }
 
 type browseQuery struct {
@@ -60,9 +61,9 @@ func (a *API) browseMessages(r *request) (answer, error) {
 	}
 	var found broker.Browsing
 	err = a.asClient(r, func(client *broker.Client) (err error) {
-		from := broker.Cursor{After: queue.MessageID(q.after)}
+		from := broker.Cursor{After: broker.MessageID(q.after)}
 		if q.id != 0 {
-			from = broker.Cursor{After: queue.MessageID(q.id - 1), Before: queue.MessageID(q.id + 1)}
+			from = broker.Cursor{After: broker.MessageID(q.id - 1), Before: broker.MessageID(q.id + 1)}
 		}
 		found, err = client.Browse(r.ctx, r.name("queue"), q.filter, from, int(q.limit), int(q.truncate))
 		return err
@@ -113,8 +114,10 @@ func parseBrowseQuery(raw string) (q browseQuery, err error) {
 
 func filterOf(values url.Values) (f broker.Filter, err error) {
 	f.Contains, f.Headers = []byte(values.Get("contains")), map[string]*string{}
-	if values.Has("routing_key") {
-		f.RoutingKey = new(values.Get("routing_key"))
+	for name, into := range exactConditions(&f) {
+		if values.Has(name) {
+			*into = new(text.Unescape(values.Get(name)))
+		}
 	}
 	for _, header := range values["header"] {
 		name, value, hasValue := strings.Cut(header, ":")
@@ -129,6 +132,10 @@ func filterOf(values url.Values) (f broker.Filter, err error) {
 		return f, err
 	}
 	return f, checkFilter(&f)
+}
+
+func exactConditions(f *broker.Filter) map[string]**string {
+	return map[string]**string{"routing_key": &f.RoutingKey, "message_id": &f.MessageID, "correlation_id": &f.CorrelationID}
 }
 
 // A filter beyond these bounds is refused, since it is tried on thousands of messages.
@@ -163,7 +170,7 @@ func parseStates(list string) (states queue.State, err error) {
 			}
 		}
 		if states |= named; named == 0 {
-			return 0, badRequest("state is %q, expected ready, delayed or unacknowledged", name)
+			return 0, badRequest("state is %q, expected ready, delayed, unacknowledged or parked", name)
 		}
 	}
 	return states, nil
@@ -174,6 +181,9 @@ func describeBrowsed(m *broker.Browsed) browsedMessage {
 		ID: m.ID, State: stateNames[m.State], Age: m.Age, DueIn: m.DueIn, Returns: m.Returns, Redelivered: m.Redelivered,
 		Exchange: text.Name(m.Exchange), Key: text.Name(m.Key), Properties: describeProperties(m.Properties),
 		PayloadBytes: m.BodySize, Truncated: len(m.Body) < m.BodySize,
+	}
+	if m.State == queue.Parked {
+		described.ParkedFor = m.Reason.String()
 	}
 	described.Payload, described.Encoding = describeBody(m.Body, described.Truncated)
 	return described

@@ -9,9 +9,11 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/definitions"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 // importTimeout takes the place of operationTimeout for an import, which may declare 100,000 queues.
@@ -29,7 +31,7 @@ func (a *API) importDefinitions(r *request) (answer, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), importTimeout)
 	defer cancel()
-	report, err := definitions.Import(ctx, definitions.Target{Table: a.table, Submit: a.config.Cluster.Submit}, document, r.name("vhost"))
+	report, err := definitions.Import(ctx, definitions.Target{Table: a.table, Submit: a.importAs(r.mandate())}, document, r.name("vhost"))
 	if mistake, ok := errors.AsType[*definitions.Error](err); ok {
 		return answer{}, badRequest("%v", mistake)
 	}
@@ -37,10 +39,26 @@ func (a *API) importDefinitions(r *request) (answer, error) {
 		return answer{}, unavailable(err.Error())
 	}
 	a.config.Logger.Info("imported definitions", "user", r.user.Name, "changed", report.Changed, "unsupported", report.Unsupported)
+	r.warn(report.Warnings...)
 	if r.flag("report") || len(report.Unsupported) > 0 {
 		return one(r, report)
 	}
 	return noContent, nil
+}
+
+// importAs submits under the mandate, which an import that takes its own user's tag away does not end.
+func (a *API) importAs(mandate topology.Mandate) func(context.Context, topology.Change) (topology.Result, error) {
+	altersUser := func(change topology.Change) bool {
+		put, ok := change.(topology.PutUser)
+		return ok && put.User.Name == mandate.User && !put.User.HasTag(topology.AdministratorTag)
+	}
+	return func(ctx context.Context, change topology.Change) (topology.Result, error) {
+		result, err := a.config.Cluster.Submit(ctx, topology.Mandated{Mandate: mandate, Change: change})
+		if batch, ok := change.(topology.Batch); ok && slices.ContainsFunc(batch.Changes, altersUser) {
+			mandate.Tags = nil // No other change is under way beside a batch.
+		}
+		return result, err
+	}
 }
 
 // readDocument returns the body or, of a form, the field named file.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/discard"
+	"github.com/trefoil-mq/trefoil/internal/jsondoc"
 	"github.com/trefoil-mq/trefoil/internal/text"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -15,6 +16,8 @@ type discarded struct {
 	ByReason    map[discard.Reason]uint64 `json:"by_reason"`
 	Counts      []discardCount            `json:"counts"`
 	Unroutable  []unroutableKey           `json:"unroutable"`
+	Hidden      int                       `json:"unroutable_hidden"` // keys that the user may not read
+	Since       int64                     `json:"since"`             // when the node that started last began to count
 	Losses      []acceptedLoss            `json:"accepted_losses"`
 	Unreachable []string                  `json:"unreachable"`
 }
@@ -31,6 +34,7 @@ type unroutableKey struct {
 	VHost      text.Name  `json:"vhost"`
 	Exchange   text.Name  `json:"exchange"`
 	Key        text.Name  `json:"routing_key"`
+	Headers    table      `json:"headers"`
 	Count      uint64     `json:"count"`
 	LastAt     int64      `json:"last_at"`
 	NearMisses []nearMiss `json:"near_misses"`
@@ -47,8 +51,9 @@ func (a *API) getDiscarded(r *request) (answer, error) {
 		}
 	}
 	var recent [][]discard.Key
+	var since int64
 	for _, ledger := range ledgers {
-		recent = append(recent, ledger.Recent)
+		recent, since = append(recent, ledger.Recent), max(since, ledger.Since.UnixMilli())
 		for line, n := range ledger.Counts {
 			if visible[line.VHost] {
 				counts[line] += n
@@ -56,9 +61,13 @@ func (a *API) getDiscarded(r *request) (answer, error) {
 		}
 	}
 	d := describeCounts(counts)
-	d.Losses = losses
+	d.Losses, d.Since = losses, since
 	for _, key := range discard.Merge(recent...) {
-		if visible[key.VHost] && len(d.Unroutable) < discard.MaxRecent {
+		switch {
+		case !visible[key.VHost]:
+		case !a.mayRead(r, &key):
+			d.Hidden++
+		case len(d.Unroutable) < discard.MaxRecent:
 			d.Unroutable = append(d.Unroutable, describeUnroutable(key))
 		}
 	}
@@ -68,6 +77,12 @@ func (a *API) getDiscarded(r *request) (answer, error) {
 		}
 	}
 	return one(r, d)
+}
+
+// mayRead reports whether the user could have bound a queue that got the message. Its key and headers are its content.
+func (a *API) mayRead(r *request, key *discard.Key) bool {
+	rights := a.table.Rights(r.user.Name, key.VHost)
+	return rights.Allows(topology.Read, cmp.Or(key.Exchange, "amq.default")) && rights.AllowsTopic(topology.Read, key.Exchange, key.RoutingKey)
 }
 
 // describeCounts puts the largest first.
@@ -91,7 +106,7 @@ func describeCounts(counts discard.Counts) discarded {
 func describeUnroutable(key discard.Key) unroutableKey {
 	described := unroutableKey{
 		VHost: text.Name(key.VHost), Exchange: text.Name(key.Exchange), Key: text.Name(key.RoutingKey),
-		Count: key.Count, LastAt: key.LastAt.UnixMilli(), NearMisses: []nearMiss{},
+		Headers: jsondoc.FromTable(decodeFields(key.Headers)), Count: key.Count, LastAt: key.LastAt.UnixMilli(), NearMisses: []nearMiss{},
 	}
 	for _, miss := range key.NearMisses {
 		link := describeLink(topology.Binding{

@@ -17,6 +17,7 @@ type explanation struct {
 	Routed     bool        `json:"routed"`
 	Queues     []text.Name `json:"queues"`
 	Paths      []routePath `json:"paths"`
+	Steps      []routeStep `json:"steps"`
 	NearMisses []nearMiss  `json:"near_misses"`
 	Truncated  bool        `json:"truncated"`
 }
@@ -69,13 +70,16 @@ func (a *API) explainRoute(r *request) (answer, error) {
 }
 
 func describeExplanation(found topology.Explanation) explanation {
-	e := explanation{Routed: len(found.Paths) > 0, Queues: []text.Name{}, Paths: []routePath{}, NearMisses: []nearMiss{}, Truncated: found.Truncated}
+	e := explanation{Routed: len(found.Paths) > 0, Queues: []text.Name{}, Paths: []routePath{}, Steps: []routeStep{}, NearMisses: []nearMiss{}, Truncated: found.Truncated}
 	for _, path := range found.Paths {
 		described := routePath{Queue: text.Name(path.Queue)}
 		for _, step := range path.Steps {
 			described.Steps = append(described.Steps, routeStep{describeLink(step.Binding), step.Alternate})
 		}
 		e.Queues, e.Paths = append(e.Queues, described.Queue), append(e.Paths, described)
+	}
+	for _, step := range found.Steps {
+		e.Steps = append(e.Steps, routeStep{describeLink(step.Binding), step.Alternate})
 	}
 	for _, miss := range found.NearMisses {
 		e.NearMisses = append(e.NearMisses, nearMiss{describeLink(miss.Binding), miss.Differences, miss.Detail})

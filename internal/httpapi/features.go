@@ -11,8 +11,30 @@ func unsupported(reason string) handler {
 	return func(*request) (answer, error) { return answer{}, badRequest("%s", reason) }
 }
 
-// listFeatureFlags has nothing to list, because nodes agree on formats by themselves.
-func listFeatureFlags(r *request) (answer, error) { return list(r, []string{}) }
+type featureFlag struct {
+	Name        string `json:"name"`
+	Description string `json:"desc"`
+	State       string `json:"state"`
+	Stability   string `json:"stability"`
+	ProvidedBy  string `json:"provided_by"`
+}
+
+// listFeatureFlags lists those of RabbitMQ's flags whose features work here. None can be turned off.
+func listFeatureFlags(r *request) (answer, error) {
+	flag := func(name, description string) featureFlag {
+		return featureFlag{name, description, "enabled", "required", "trefoil"}
+	}
+	return list(r, []featureFlag{
+		flag("drop_unroutable_metric", "Unroutable messages are counted."),
+		flag("empty_basic_get_metric", "Gets from an empty queue are counted."),
+		flag("implicit_default_bindings", "The default exchange needs no stored bindings."),
+		flag("maintenance_mode_status", "A node can be drained."),
+		flag("quorum_queue", "Queues can be of the type quorum."),
+		flag("quorum_queue_non_voters", "A new replica votes only once it is filled."),
+		flag("user_limits", "A user's connections and channels can be limited."),
+		flag("virtual_host_metadata", "A vhost has a description and tags."),
+	})
+}
 
 type deprecatedFeature struct {
 	Name        string `json:"name"`

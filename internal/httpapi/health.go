@@ -50,6 +50,31 @@ func (a *API) checkLease(*request) (answer, error) {
 	return verdict{}.failIf(!a.config.Cluster.Leased(), "this node cannot reach a majority of the cluster")
 }
 
+func (a *API) checkNode(r *request) (answer, error) {
+	running := a.stats.Nodes.Now()
+	for _, member := range a.table.Members() {
+		if n := running[member.ID]; member.Name == r.name("node") {
+			return verdict{}.failIf(n == nil || !n.Leased, "the node does not answer, or cannot reach a majority of the cluster")
+		}
+	}
+	return answer{}, errNotFound
+}
+
+func (a *API) checkLeaders(r *request) (answer, error) {
+	var v verdict
+	var failed bool
+	queues := a.stats.Queues.Now()
+	for q := range a.table.Queues() {
+		if queues.Of(q).State == stats.Running {
+			continue
+		}
+		if failed = true; a.mayName(r, q.VHost) {
+			v.Queues = append(v.Queues, queueName{text.Name(q.Name), text.Name(q.VHost)})
+		}
+	}
+	return v.failIf(failed, "some queues have no majority of their replicas")
+}
+
 func (a *API) checkAlarms(*request) (answer, error) {
 	return a.judgeAlarms(a.stats.Nodes.Now(), "resource alarm(s) in effect in the cluster")
 }
@@ -92,7 +117,7 @@ func (a *API) checkQuorumCritical(r *request) (answer, error) {
 		if online := queues.Of(q).Online; q.Exclusive() || !slices.Contains(online, view.Self) || len(online)-1 > len(q.Replicas)/2 {
 			continue
 		}
-		if endangered = true; a.mayEnter(r, q.VHost) {
+		if endangered = true; a.mayName(r, q.VHost) {
 			v.Queues = append(v.Queues, queueName{text.Name(q.Name), text.Name(q.VHost)})
 		}
 	}

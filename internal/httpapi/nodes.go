@@ -1,10 +1,12 @@
 package httpapi
 
 import (
+	"math"
 	"slices"
 	"strconv"
 
 	"github.com/trefoil-mq/trefoil/cluster"
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/stats"
 )
@@ -51,6 +53,13 @@ type runningNode struct {
 	DiskFree      uint64 `json:"disk_free"`
 	DiskFreeLimit uint64 `json:"disk_free_limit"`
 	DiskAlarm     bool   `json:"disk_free_alarm"`
+	// Checks divide each use by its total. Sockets are open files, and goroutines have no limit.
+	Sockets         uint64 `json:"sockets_used"`
+	SocketLimit     uint64 `json:"sockets_total"`
+	Goroutines      uint64 `json:"proc_used"`
+	NoLimit         uint64 `json:"proc_total"`
+	Runnable        uint64 `json:"run_queue"`
+	RabbitMQVersion string `json:"rabbitmq_version"`
 }
 
 func describeNode(member cluster.MemberStatus, n *stats.Node) nodeInfo {
@@ -61,6 +70,8 @@ func describeNode(member cluster.MemberStatus, n *stats.Node) nodeInfo {
 			OpenFiles: n.OpenFiles, FileLimit: n.FileLimit,
 			MemoryUsed: n.Usage.MemoryUsed, MemoryLimit: n.Usage.MemoryLimit, MemoryAlarm: n.Usage.MemoryAlarm,
 			DiskFree: n.Usage.DiskFree, DiskFreeLimit: n.Usage.DiskFreeLimit, DiskAlarm: n.Usage.DiskAlarm,
+			Sockets: n.Clients.Connections(), SocketLimit: n.FileLimit, Goroutines: n.Goroutines, NoLimit: math.MaxInt32, Runnable: n.Runnable,
+			RabbitMQVersion: amqp.ImitatedVersion,
 		}
 	}
 	return info
@@ -78,4 +89,24 @@ func (a *API) listNodes(r *request) (answer, error) { return list(r, a.describeN
 
 func (a *API) getNode(r *request) (answer, error) {
 	return first(r, slices.DeleteFunc(a.describeNodes(), func(n nodeInfo) bool { return n.Name != r.name("node") }))
+}
+
+// nodeMemory has one figure under each name that agents look for. RabbitMQ's parts are those of Erlang.
+type nodeMemory struct {
+	Strategy string            `json:"strategy"`
+	Total    map[string]uint64 `json:"total"`
+}
+
+func (a *API) getNodeMemory(r *request) (answer, error) {
+	for _, n := range a.describeNodes() {
+		switch {
+		case n.Name != r.name("node"):
+		case !n.Running:
+			return one(r, map[string]string{"memory": "not_available"})
+		default:
+			total := map[string]uint64{"rss": n.MemoryUsed, "allocated": n.MemoryUsed, "erlang": n.MemoryUsed}
+			return one(r, map[string]nodeMemory{"memory": {"rss", total}})
+		}
+	}
+	return answer{}, errNotFound
 }

@@ -22,12 +22,14 @@ type overview struct {
 	Runtime           string `json:"erlang_version"`
 	FullRuntime       string `json:"erlang_full_version"`
 
-	ClusterName   text.Name      `json:"cluster_name"`
-	Node          string         `json:"node"`
-	RatesMode     string         `json:"rates_mode"`
-	ExchangeTypes []exchangeType `json:"exchange_types"`
-	QueueTotals   depth          `json:"queue_totals"`
-	ObjectTotals  objectTotals   `json:"object_totals"`
+	ClusterName      text.Name      `json:"cluster_name"`
+	Node             string         `json:"node"`
+	RatesMode        string         `json:"rates_mode"`
+	DisableStats     bool           `json:"disable_stats"` // always false
+	DefaultQueueType string         `json:"default_queue_type"`
+	ExchangeTypes    []exchangeType `json:"exchange_types"`
+	QueueTotals      depth          `json:"queue_totals"`
+	ObjectTotals     objectTotals   `json:"object_totals"`
 	// Stats is a trafficStats for a monitoring user, and otherwise the flowStats of the user's vhosts.
 	Stats     any            `json:"message_stats"`
 	Churn     *churnRates    `json:"churn_rates,omitempty"`
@@ -92,7 +94,8 @@ func (a *API) getOverview(r *request) (answer, error) {
 	o := overview{
 		ManagementVersion: amqp.ImitatedVersion, RabbitMQVersion: amqp.ImitatedVersion,
 		ProductName: "Trefoil", ProductVersion: a.config.Version, Runtime: runtime.Version(), FullRuntime: runtime.Version(),
-		ClusterName: text.Name(a.table.ClusterName()), Node: queues.nodes.of(a.stats.Self()), RatesMode: "basic", Listeners: []listenerInfo{},
+		ClusterName: text.Name(a.table.ClusterName()), Node: queues.nodes.of(a.stats.Self()), RatesMode: "basic",
+		DefaultQueueType: "classic", Listeners: []listenerInfo{},
 	}
 	for _, name := range routing.ExchangeTypes() {
 		o.ExchangeTypes = append(o.ExchangeTypes, exchangeType{name, name + " exchange", true})

@@ -47,7 +47,16 @@ func (h policyHandlers) store(r *request, find func(*jsondoc.Object) *jsondoc.Ob
 	if err != nil {
 		return answer{}, err
 	}
-	return h.api.put(r, h.named(r) != nil, change)
+	reply, err := h.api.put(r, h.named(r) != nil, change)
+	if err != nil {
+		return answer{}, err
+	}
+	p := change.Policy
+	for _, warning := range h.api.table.Warnings(p.VHost, p.Definition) {
+		r.warn(warning)
+		h.api.config.Logger.Warn("saved a policy that will not work as asked", "vhost", p.VHost, "policy", p.Name, "warning", warning)
+	}
+	return reply, nil
 }
 
 func (h policyHandlers) delete(r *request) (answer, error) {

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
@@ -57,8 +58,8 @@ func decodeFields(fields []byte) amqp.Table {
 	return decoded
 }
 
-// readProperties undoes describeProperties. A misspelt name is refused, where RabbitMQ would drop it.
-func readProperties(message *jsondoc.Object) []byte {
+// readProperties undoes describeProperties. As in RabbitMQ, a field that is no property is left out.
+func (r *request) readProperties(message *jsondoc.Object) []byte {
 	o := message.Object("properties")
 	var p amqp.Properties
 	has := func(name string, flag uint16) bool {
@@ -86,8 +87,8 @@ func readProperties(message *jsondoc.Object) []byte {
 	p.DeliveryMode = uint8(number("delivery_mode", amqp.FlagDeliveryMode, math.MaxUint8))
 	p.Priority = uint8(number("priority", amqp.FlagPriority, math.MaxUint8))
 	p.Timestamp = uint64(number("timestamp", amqp.FlagTimestamp, math.MaxInt64))
-	for _, name := range o.Unread() {
-		o.Fail(name, "is not a property of AMQP: put your own fields in headers")
+	if stray := o.Unread(); len(stray) > 0 {
+		r.warn(fmt.Sprintf("%+.64q is not a property of AMQP, and was left out: put your own fields in headers", stray[0]))
 	}
 	encoded := p.Append(nil)
 	if len(encoded) > maxPropertiesBytes {

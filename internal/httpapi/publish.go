@@ -14,7 +14,7 @@ import (
 // publish answers once every destination has stored the message, as a confirm would.
 func (a *API) publish(r *request) (answer, error) {
 	// Twice the largest message has room for it in base64, or as text with some escapes.
-	message, err := decodeUpTo(r, 2*int64(a.config.MaxMessageSize)+maxBodyBytes, readMessage)
+	message, err := decodeUpTo(r, 2*int64(a.config.MaxMessageSize)+maxBodyBytes, r.readMessage)
 	if err != nil {
 		return answer{}, err
 	}
@@ -36,7 +36,7 @@ func (a *API) publish(r *request) (answer, error) {
 	return one(r, map[string]bool{"routed": routed})
 }
 
-func readMessage(o *jsondoc.Object) (m broker.Message) {
+func (r *request) readMessage(o *jsondoc.Object) (m broker.Message) {
 	o.Require("routing_key", "payload")
 	if m.Key = []byte(o.Name("routing_key", "")); len(m.Key) > amqp.MaxShortString {
 		o.Fail("routing_key", "has %d bytes, expected at most %d", len(m.Key), amqp.MaxShortString)
@@ -52,7 +52,7 @@ func readMessage(o *jsondoc.Object) (m broker.Message) {
 	default:
 		o.Fail("payload_encoding", "is %.64q, expected string or base64", encoding)
 	}
-	m.Properties = readProperties(o)
+	m.Properties = r.readProperties(o)
 	return m
 }
 
@@ -93,6 +93,7 @@ func (a *API) send(r *request, client *broker.Client, p *broker.Publication) (ro
 
 var publishErrors = map[queue.Outcome]error{
 	queue.Refused:     badRequest("Unable to publish message. Check queue limits."),
+	queue.Congested:   badRequest("Unable to publish message. A queue has as many dead letters or parked messages as its limit allows."),
 	queue.Interrupted: unavailable("a queue has lost a majority of its copies and takes no messages: see trefoil status"),
 	queue.Unknown:     unavailable("a queue did not answer, so the message may or may not be stored: check that most of its replicas run"),
 }

@@ -46,6 +46,8 @@ type queueCounts struct {
 	InMemory            uint64    `json:"messages_ram"` // always zero: bodies are in the log
 	Delayed             uint64    `json:"messages_delayed"`
 	DeadLetters         uint64    `json:"messages_dlx"`
+	Parked              uint64    `json:"messages_parked"`
+	ParkedBytes         uint64    `json:"message_bytes_parked"`
 	Bytes               uint64    `json:"message_bytes"`
 	ReadyBytes          uint64    `json:"message_bytes_ready"`
 	UnacknowledgedBytes uint64    `json:"message_bytes_unacknowledged"`
@@ -112,7 +114,7 @@ func (v *queueView) count(q *topology.Queue, state *stats.Queue) *queueCounts {
 		depth: v.meter.depth(now, before), Stats: v.meter.flow(now, before),
 		Consumers: now.Consumers, Persistent: now.Persistent, DeadLetters: now.DeadLetters,
 		Bytes: now.Bytes(), ReadyBytes: now.ReadyBytes, UnacknowledgedBytes: now.UnacknowledgedBytes,
-		Delayed: now.Delayed, OldestReadyAt: now.OldestReadyAt, Asleep: state.Asleep,
+		Delayed: now.Delayed, Parked: now.Parked, ParkedBytes: now.ParkedBytes, OldestReadyAt: now.OldestReadyAt, Asleep: state.Asleep,
 	}
 	if state.Asleep {
 		c.IdleSince = time.UnixMilli(state.AsleepSince).UTC().Format("2006-01-02T15:04:05.000-07:00")
@@ -211,6 +213,7 @@ func (a *API) putQueue(r *request) (answer, error) {
 		return answer{}, badRequest("the queue's name is empty")
 	}
 	existed := a.namedQueue(r) != nil
+	r.warn(a.table.Warnings(r.name("vhost"), declaration.Arguments)...)
 	return stored(existed), a.asClient(r, func(client *broker.Client) error {
 		_, err := client.DeclareQueue(r.ctx, declaration)
 		if err == nil {

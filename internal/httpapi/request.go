@@ -22,12 +22,14 @@ type table = map[string]any
 // request is an HTTP request that has been matched and admitted.
 type request struct {
 	*http.Request
-	writer http.ResponseWriter
-	ctx    context.Context // ends operationTimeout after the request has arrived
-	cancel context.CancelFunc
-	names  map[string]string
-	user   *topology.User // nil on a route that needs no login
-	query  listing.Query
+	writer  http.ResponseWriter
+	ctx     context.Context // ends operationTimeout after the request has arrived
+	cancel  context.CancelFunc
+	route   route
+	readmit func() error
+	names   map[string]string
+	user    *topology.User // nil on a route that needs no login
+	query   listing.Query
 
 	account *budget.Account // of the body
 }
@@ -84,7 +86,7 @@ func (r *request) read(limit int64) ([]byte, error) {
 	r.account.Hold(0, decodingCopies*len(body))
 	_ = http.NewResponseController(r.writer).SetReadDeadline(time.Time{}) // Left to pass, it would cancel the request.
 	r.startWork()
-	return body, nil
+	return body, r.readmit() // The client chose how long that took, and may have lost its rights meanwhile.
 }
 
 func (r *request) receive(limit int64) ([]byte, error) {

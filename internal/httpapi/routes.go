@@ -2,6 +2,8 @@ package httpapi
 
 import (
 	"net/http/pprof"
+	"slices"
+	"strings"
 
 	"github.com/trefoil-mq/trefoil/internal/auth"
 )
@@ -12,6 +14,14 @@ type route struct {
 	pattern string
 	role    auth.Role
 	handle  handler
+}
+
+// needsNoLease reports whether the route tells of nothing but health and the node's own state.
+func (r route) needsNoLease() bool {
+	return slices.ContainsFunc([]string{
+		"GET /api/health", "GET /api/aliveness-test/", "GET /api/status", "GET /api/pulse", "GET /api/nodes",
+		"GET /api/whoami", "GET /api/version", "GET /debug/pprof/",
+	}, func(prefix string) bool { return strings.HasPrefix(r.pattern, prefix) })
 }
 
 // routes lists the API. The first that matches wins, so fixed words stand before placeholders.
@@ -26,10 +36,12 @@ func (a *API) routes() []route {
 	return []route{
 		{"GET /api/overview", management, a.getOverview},
 		{"GET /api/status", monitoring, a.getStatus},
+		{"GET /api/pulse", management, a.getPulse},
 		{"GET /api/whoami", management, a.whoAmI},
 		{"GET /api/version", management, getVersion},
 		{"GET /api/nodes", monitoring, a.listNodes},
 		{"GET /api/nodes/{node}", monitoring, a.getNode},
+		{"GET /api/nodes/{node}/memory", monitoring, a.getNodeMemory},
 		{"GET /api/cluster-name", management, a.getClusterName},
 		{"PUT /api/cluster-name", administrator, a.putClusterName},
 
@@ -63,6 +75,7 @@ func (a *API) routes() []route {
 		{"DELETE /api/queues/{vhost}/{queue}/contents", management, a.purgeQueue},
 		{"POST /api/queues/{vhost}/{queue}/get", management, a.takeMessages},
 		{"GET /api/queues/{vhost}/{queue}/messages", management, a.browseMessages},
+		{"POST /api/queues/{vhost}/{queue}/count", management, a.countMessages},
 		{"POST /api/queues/{vhost}/{queue}/remove", management, a.removeMessages},
 		{"POST /api/queues/{vhost}/{queue}/replay", management, a.replayMessages},
 		{"PUT /api/queues/{vhost}/{queue}/accept-loss", administrator, a.acceptLossOfQueue},
@@ -82,6 +95,8 @@ func (a *API) routes() []route {
 		{"GET /api/vhosts/{vhost}", administrator, a.getVHost},
 		{"PUT /api/vhosts/{name}", administrator, a.putVHost},
 		{"DELETE /api/vhosts/{vhost}", administrator, a.deleteVHost},
+		{"POST /api/vhosts/{vhost}/deletion/protection", administrator, a.protectVHost},
+		{"DELETE /api/vhosts/{vhost}/deletion/protection", administrator, a.protectVHost},
 		{"GET /api/vhosts/{vhost}/connections", management, a.listConnections},
 		{"GET /api/vhosts/{vhost}/channels", management, a.listChannels},
 		{"GET /api/vhosts/{vhost}/permissions", administrator, a.listPermissions},
@@ -150,6 +165,10 @@ func (a *API) routes() []route {
 		{"GET /api/health/checks/port-listener/{port}", management, a.checkPort},
 		{"GET /api/health/checks/protocol-listener/{protocols}", management, a.checkProtocols},
 		{"GET /api/health/checks/certificate-expiration/{within}/{unit}", management, a.checkCertificate},
+		{"GET /api/health/checks/metadata-store/initialized/*", management, a.checkLease},
+		{"GET /api/health/checks/quorum-queues-without-elected-leaders/all-vhosts", management, a.checkLeaders},
+		{"GET /api/healthchecks/node", management, a.checkReady},
+		{"GET /api/healthchecks/node/{node}", monitoring, a.checkNode},
 		{"GET /api/aliveness-test/{vhost}", management, a.checkLease},
 
 		{"GET /api/feature-flags", management, listFeatureFlags},

@@ -34,8 +34,35 @@ type replayAnswer struct {
 }
 
 type skippedMessage struct {
-	ID     queue.MessageID `json:"id,string"`
-	Reason text.Name       `json:"reason"`
+	ID     broker.MessageID `json:"id,string"`
+	Reason text.Name        `json:"reason"`
+}
+
+type countAnswer struct {
+	Count uint64  `json:"count"`
+	Next  *string `json:"next"`
+	Whole *string `json:"counted"` // an "after" that covers what has been counted, and nothing that came later
+}
+
+func (a *API) countMessages(r *request) (answer, error) {
+	selection, err := decode(r, func(o *jsondoc.Object) broker.Selection {
+		defer refuseUnread(o, "filter or after")
+		o.Require("filter")
+		return readSelection(o)
+	})
+	if err = cmp.Or(err, checkFilter(selection.Filter)); err != nil {
+		return answer{}, err
+	}
+	var reply countAnswer
+	err = a.asClient(r, func(client *broker.Client) error {
+		count, next, whole, err := client.Count(r.ctx, r.name("queue"), selection)
+		reply = countAnswer{count, formatCursor(next), formatCursor(whole)}
+		return err
+	})
+	if err != nil {
+		return answer{}, err
+	}
+	return one(r, reply)
 }
 
 func (a *API) removeMessages(r *request) (answer, error) {
@@ -119,7 +146,7 @@ func refuseUnread(o *jsondoc.Object, expected string) {
 	}
 }
 
-func readIDs(o *jsondoc.Object) (messages []queue.MessageID) {
+func readIDs(o *jsondoc.Object) (messages []broker.MessageID) {
 	var given []json.RawMessage
 	if json.Unmarshal([]byte(o.JSON("ids")), &given) != nil || len(given) > maxSelectedIDs {
 		o.Fail("ids", "must be a list of at most %d ids", maxSelectedIDs)
@@ -129,15 +156,17 @@ func readIDs(o *jsondoc.Object) (messages []queue.MessageID) {
 		if err != nil {
 			o.Fail("ids", "holds %.40s, expected the id of a message as browsing gives it", raw)
 		}
-		messages = append(messages, queue.MessageID(id))
+		messages = append(messages, broker.MessageID(id))
 	}
 	return messages
 }
 
 func readFilter(o *jsondoc.Object) *broker.Filter {
 	f := &broker.Filter{Contains: []byte(o.Text("contains", "")), Headers: map[string]*string{}}
-	if o.Has("routing_key") {
-		f.RoutingKey = new(o.Name("routing_key", ""))
+	for name, into := range exactConditions(f) {
+		if o.Has(name) {
+			*into = new(o.Name(name, ""))
+		}
 	}
 	for name, value := range o.Table("headers") {
 		switch value.(type) {
@@ -150,18 +179,18 @@ func readFilter(o *jsondoc.Object) *broker.Filter {
 		}
 	}
 	var err error
-	state := cmp.Or(strings.Join(o.Tags("state", nil), ","), "ready,delayed")
+	state := cmp.Or(strings.Join(o.Tags("state", nil), ","), "ready,delayed,parked")
 	if f.States, err = parseStates(state); err != nil || f.States&queue.Unacknowledged != 0 {
-		o.Fail("state", "is %.40q, expected ready or delayed: unacknowledged messages belong to their consumers", state)
+		o.Fail("state", "is %.40q, expected ready, delayed or parked: unacknowledged messages belong to their consumers", state)
 	}
-	refuseUnread(o, "contains, routing_key, headers or state")
+	refuseUnread(o, "contains, routing_key, message_id, correlation_id, headers or state")
 	return f
 }
 
 // formatCursor returns nil at the end of a search.
 func formatCursor(c broker.Cursor) *string {
 	switch {
-	case c.After == 0:
+	case c == broker.Cursor{}:
 		return nil
 	case c.Before == 0:
 		return new(fmt.Sprint(c.After))
@@ -171,13 +200,13 @@ func formatCursor(c broker.Cursor) *string {
 
 func readCursor(o *jsondoc.Object) (c broker.Cursor) {
 	cursor := cmp.Or(o.Text("after", ""), "0")
-	ends := []*queue.MessageID{&c.After, &c.Before}
+	ends := []*broker.MessageID{&c.After, &c.Before}
 	for i, part := range strings.SplitN(cursor, "-", len(ends)) {
 		id, err := strconv.ParseUint(part, 10, 64)
 		if err != nil {
 			o.Fail("after", "is %.50q, expected the next of an earlier answer", cursor)
 		}
-		*ends[i] = queue.MessageID(id)
+		*ends[i] = broker.MessageID(id)
 	}
 	return c
 }

@@ -27,8 +27,9 @@ const (
 	settleTimeout = 2 * time.Second
 )
 
+// A get that requeues is a look, which costs a message nothing.
 var ackModes = map[string]queue.Settlement{
-	"ack_requeue_true": queue.Return, "reject_requeue_true": queue.Return,
+	"ack_requeue_true": queue.Release, "reject_requeue_true": queue.Release,
 	"ack_requeue_false": queue.Ack, "reject_requeue_false": queue.Reject,
 }
 

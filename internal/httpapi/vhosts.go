@@ -1,6 +1,10 @@
 package httpapi
 
 import (
+	"errors"
+	"net/http"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/definitions"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -9,6 +13,7 @@ import (
 type vhostInfo struct {
 	definitions.VHost
 	DefaultQueueType string            `json:"default_queue_type"`
+	Protected        bool              `json:"protected_from_deletion"`
 	Tracing          bool              `json:"tracing"`
 	ClusterState     map[string]string `json:"cluster_state"`
 	depth
@@ -27,7 +32,7 @@ func (a *API) describeVHosts(r *request, vhosts []*topology.VHost) (all []vhostI
 		view.addUp(&totals, a.table.QueuesIn(v.Name))
 		shown := definitions.ShowVHost(v)
 		all = append(all, vhostInfo{
-			VHost: shown, DefaultQueueType: shown.Metadata.DefaultQueueType, ClusterState: states,
+			VHost: shown, DefaultQueueType: shown.Metadata.DefaultQueueType, Protected: v.Protected, ClusterState: states,
 			depth: view.meter.depth(&totals.now, &totals.before), Stats: view.meter.flow(&totals.now, &totals.before),
 		})
 	}
@@ -63,5 +68,20 @@ func (a *API) putVHost(r *request) (answer, error) {
 }
 
 func (a *API) deleteVHost(r *request) (answer, error) {
-	return noContent, a.submit(r, topology.DeleteVHost{Name: r.name("vhost")})
+	err := a.submit(r, topology.DeleteVHost{Name: r.name("vhost")})
+	if refused, ok := errors.AsType[*amqp.Error](err); ok && refused.Code == amqp.PreconditionFailed {
+		err = &refusal{http.StatusPreconditionFailed, "precondition_failed", refused.Text}
+	}
+	return noContent, err
+}
+
+// protectVHost turns the protection from deletion on with POST, and off with DELETE.
+func (a *API) protectVHost(r *request) (answer, error) {
+	old := a.table.VHost(r.name("vhost"))
+	if old == nil {
+		return answer{}, errNotFound
+	}
+	change := topology.PutVHost{VHost: *old}
+	change.VHost.Protected = r.Method == http.MethodPost
+	return noContent, a.submit(r, change)
 }

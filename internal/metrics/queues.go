@@ -32,6 +32,7 @@ var (
 	}
 	contentSeries = []series{
 		count(gauge, "queue_messages_delayed", "Messages that are not yet due.", func(c *queue.Counts) uint64 { return c.Delayed }),
+		count(gauge, "queue_messages_parked", "Messages that have nowhere to go, and wait for a person.", func(c *queue.Counts) uint64 { return c.Parked }),
 		count(gauge, "queue_messages_persistent", "Messages published as persistent.", func(c *queue.Counts) uint64 { return c.Persistent }),
 		count(gauge, "queue_messages_bytes", "Bytes in the bodies of all messages.", (*queue.Counts).Bytes),
 		count(gauge, "queue_messages_ready_bytes", "Bytes in the bodies of ready messages.", func(c *queue.Counts) uint64 { return c.ReadyBytes }),

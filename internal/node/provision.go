@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/trefoil-mq/trefoil/internal/definitions"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -13,7 +12,7 @@ import (
 type Provisions struct {
 	// FirstUser takes the place of guest, once in the cluster's life. It may be empty.
 	FirstUser, FirstPassword string
-	// Definitions is the path of a file to import, or empty.
+	// Definitions is the path of a file or a folder to import, or empty.
 	Definitions string
 }
 
@@ -24,10 +23,10 @@ func (n *Node) provision() error {
 		close(n.provisioned)
 		return nil
 	}
-	var document []byte
+	var files []definitions.File
 	if path := n.config.Provisions.Definitions; path != "" {
 		var err error
-		if document, err = os.ReadFile(path); err != nil {
+		if files, err = definitions.ReadFiles(path); err != nil {
 			return fmt.Errorf("--definitions: %w", err)
 		}
 	}
@@ -36,8 +35,8 @@ func (n *Node) provision() error {
 	go func() {
 		defer close(done)
 		err := n.createFirstUser(ctx)
-		if err == nil {
-			err = n.importDefinitions(ctx, document)
+		for i := 0; i < len(files) && err == nil; i++ {
+			err = n.importDefinitions(ctx, files[i].Path, files[i].Data)
 		}
 		if err == nil {
 			close(n.provisioned)
@@ -75,17 +74,16 @@ func (n *Node) createFirstUser(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) importDefinitions(ctx context.Context, document []byte) error {
-	path := n.config.Provisions.Definitions
-	if path == "" {
-		return nil
-	}
+func (n *Node) importDefinitions(ctx context.Context, path string, document []byte) error {
 	report, err := definitions.Import(ctx, definitions.Target{Table: n.table, Submit: n.cluster.Submit}, document, "")
 	if err != nil {
 		return fmt.Errorf("--definitions %q: %w", path, err)
 	}
 	for _, sentence := range report.Unsupported {
 		n.logger.Warn("a definition was not imported", "file", path, "reason", sentence)
+	}
+	for _, warning := range report.Warnings {
+		n.logger.Warn("a definition will not work as asked", "file", path, "warning", warning)
 	}
 	n.logger.Info("imported definitions", "file", path, "changed", report.Changed)
 	return nil

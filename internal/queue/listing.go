@@ -13,6 +13,8 @@ const (
 	Delayed
 	// Unacknowledged is held by a node.
 	Unacknowledged
+	// Parked has nowhere to go, and waits for a person.
+	Parked
 	// AnyState is the set of all states.
 	AnyState State = 1<<iota - 1
 )
@@ -20,9 +22,10 @@ const (
 // Listing describes a message at the moment of a browse or a take.
 type Listing struct {
 	Delivery
-	State State
-	Age   uint64 // milliseconds since it was published
-	DueIn uint64 // milliseconds for which it is still delayed
+	State  State
+	Age    uint64 // milliseconds since it was published
+	DueIn  uint64 // milliseconds for which it is still delayed
+	Reason Reason // for which it is parked
 }
 
 // Page is the answer to a browse.

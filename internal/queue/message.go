@@ -35,7 +35,7 @@ type Meta struct {
 	// Redelivered marks a dead letter that may have been forwarded before.
 	Redelivered bool
 	// OnlyIfRoom marks a message that stays where it came from if the queue is full. Whatever the
-	// queue's overflow, it is then refused, and nothing is discarded.
+	// queue's overflow, it is then refused, and nothing is discarded. It is never Congested.
 	OnlyIfRoom bool
 }
 
@@ -111,7 +111,7 @@ const (
 	Reject
 	// Release returns it to its place unchanged, because no client saw it.
 	Release
-	// DiscardUnroutable drops a dead letter that has no exchange or no route.
+	// DiscardUnroutable drops a dead letter that no binding matches.
 	DiscardUnroutable
 	// DiscardCycle drops a dead letter that would circle for ever.
 	DiscardCycle
@@ -120,6 +120,18 @@ const (
 	// Return is Requeue for a delivery that the client gave back without calling it a failure.
 	// The two differ only in whether the queue pauses before the next delivery.
 	Return
+
+	// The rest need the second format level.
+
+	// ReturnUncounted is Requeue for a delivery that ended through no fault of the message.
+	ReturnUncounted
+	// Park keeps a dead letter that has nowhere to go.
+	Park
+	// Stall leaves a dead letter with this node, and notes that its destination holds it up.
+	Stall
+
+	// Settlements is the number of settlements.
+	Settlements
 )
 
 // Counts describes a queue at one moment.
@@ -127,6 +139,7 @@ type Counts struct {
 	Ready, Unacknowledged, DeadLetters uint64 // DeadLetters are those still to be forwarded
 	ReadyBytes, UnacknowledgedBytes    uint64 // of bodies
 	Delayed, DelayedBytes              uint64
+	Parked, ParkedBytes                uint64
 	Persistent                         uint64 // among the ready, delayed and unacknowledged
 	// OldestReadyAt is when the message that has been ready for longest was published or fell due,
 	// in Unix milliseconds. It is zero if none is ready.

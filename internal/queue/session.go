@@ -28,7 +28,7 @@ type Session interface {
 	Settle(how Settlement, messages []MessageID)
 	// Get takes the next ready message, if there is one.
 	Get(done func(Got, error))
-	// Purge reports how many ready and delayed messages it removed.
+	// Purge reports how many ready, delayed and parked messages it removed.
 	Purge(done func(removed uint64, err error))
 	// Inspect counts as use of the queue.
 	Inspect(done func(ready, consumers uint64, err error))
@@ -42,9 +42,9 @@ type Session interface {
 	// Browse lists up to limit messages in these states whose ids are above after. It changes
 	// nothing and is no use of the queue. The limit is at most MaxListed, as are the next two lists.
 	Browse(after MessageID, states State, limit int, done func(Page, error))
-	// Remove discards those of the messages that are ready or delayed.
+	// Remove discards those of the messages that are ready, delayed or parked.
 	Remove(messages []MessageID, done func(removed uint64, err error))
-	// Take makes this node hold those of the messages that are ready or delayed. The caller settles
+	// Take makes this node hold those of the messages that are ready, delayed or parked. The caller settles
 	// them with Ack or Release. If the incarnation ends first, they return unchanged.
 	Take(messages []MessageID, done func([]Listing, error))
 	// Load returns the verified, read-only payloads of held messages, from this node's log or a
@@ -75,6 +75,8 @@ const (
 	Unknown
 	// Interrupted means that the queue has lost a majority of its copies. The message may be in those left.
 	Interrupted
+	// Congested means that the queue holds as many dead letters or parked messages as its limit allows.
+	Congested
 )
 
 // ConsumerID names a consumer within its session.

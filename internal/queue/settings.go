@@ -16,6 +16,7 @@ type Settings struct {
 	SingleActiveConsumer bool
 	AutoDelete           bool
 	KeepTransient        bool // transient messages survive a cold start
+	ParkOverLimit        bool // nobody chose the delivery limit, so it drops nothing
 
 	// A message waits before its next delivery after a Requeue if RetryFailed, and after a Return if
 	// RetryReturned: RetryMin milliseconds at first, growing by as much or else by RetryMultiplier

@@ -33,6 +33,7 @@ const (
 	aboutClients
 	closeConnections
 	aboutDiscards
+	aboutExchanges
 )
 
 // askTimeout bounds the wait for a node that is linked but slow. The mesh gives up on a frozen one sooner.
@@ -52,6 +53,8 @@ func (c *Collector) answer(ctx context.Context, _ ids.Node, request peer.Message
 		return encode(c.config.Front.Connections())
 	case aboutDiscards:
 		return encode(c.ledger(ctx))
+	case aboutExchanges:
+		return encode(c.config.Table.Traffic())
 	case closeConnections:
 		c.config.Front.CloseConnections(q.Selection, q.Reason)
 		return encode(true)

@@ -18,10 +18,11 @@ import (
 // Collector answers other nodes' questions about this one, and asks them the same. It is safe for
 // concurrent use.
 type Collector struct {
-	Nodes    *Survey[Nodes]
-	Queues   *Survey[Queues]
-	Clients  *Survey[Clients]
-	Discards *Survey[map[ids.Node]Ledger]
+	Nodes     *Survey[Nodes]
+	Queues    *Survey[Queues]
+	Clients   *Survey[Clients]
+	Discards  *Survey[map[ids.Node]Ledger]
+	Exchanges *Survey[map[ids.Node]Exchanges]
 
 	config  Config
 	started time.Time
@@ -31,6 +32,9 @@ type Collector struct {
 	mu    sync.Mutex
 	other activity.Counters // of work that did not come through Front
 }
+
+// Exchanges is what one node's clients have published.
+type Exchanges = map[routing.ExchangeName]routing.Traffic
 
 // Config is where a Collector finds the facts about its own node.
 type Config struct {
@@ -75,6 +79,7 @@ func New(config Config) *Collector {
 	c.Queues = newSurvey(func() Queues { return c.gatherQueues(0) })
 	c.Clients = newSurvey(func() Clients { return mergeClients(askAll[[]activity.Connection](c, question{Subject: aboutClients})) })
 	c.Discards = newSurvey(func() map[ids.Node]Ledger { return askAll[Ledger](c, question{Subject: aboutDiscards}) })
+	c.Exchanges = newSurvey(func() map[ids.Node]Exchanges { return askAll[Exchanges](c, question{Subject: aboutExchanges}) })
 	config.Table.Watch(c.countQueueChurn)
 	config.Mesh.Respond(peer.Admin, c.answer)
 	return c

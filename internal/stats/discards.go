@@ -2,6 +2,7 @@ package stats
 
 import (
 	"context"
+	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/discard"
 )
@@ -10,11 +11,12 @@ import (
 type Ledger struct {
 	Counts discard.Counts
 	Recent []discard.Key
+	Since  time.Time
 }
 
 // ledger spends only a part of the asker's patience on near misses. The next round finds the rest.
 func (c *Collector) ledger(ctx context.Context) Ledger {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout/4)
 	defer cancel()
-	return Ledger{Counts: c.config.Discards.Counts(), Recent: c.config.Discards.Recent(ctx)}
+	return Ledger{Counts: c.config.Discards.Counts(), Recent: c.config.Discards.Recent(ctx), Since: c.started}
 }

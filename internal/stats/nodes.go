@@ -3,6 +3,7 @@ package stats
 import (
 	"os"
 	"runtime"
+	"runtime/metrics"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +25,7 @@ type Node struct {
 	Started              time.Time
 	Uptime               time.Duration
 	PID, Processors      int
+	Goroutines, Runnable uint64
 	OpenFiles, FileLimit uint64
 	Listeners            []Listener
 	Leased               bool
@@ -62,6 +64,9 @@ func (c *Collector) Local() *Node {
 		QueuesCreated: c.queuesCreated.Load(), QueuesDeleted: c.queuesDeleted.Load(),
 	}
 	n.OpenFiles, n.FileLimit = openFiles()
+	samples := []metrics.Sample{{Name: "/sched/goroutines:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"}}
+	metrics.Read(samples)
+	n.Goroutines, n.Runnable = samples[0].Value.Uint64(), samples[1].Value.Uint64()
 	c.Count(func(other *activity.Counters) { n.Clients.Add(other) })
 	return n
 }

@@ -1,7 +1,7 @@
 // Package text carries AMQP's names, which are any bytes, through formats that hold only UTF-8.
 //
-// A byte that is not UTF-8 is written as \xNN. No two names share a spelling, because a backslash
-// that would read as such an escape is written as \x5c. Every other name stays as it is.
+// Such a byte is written as \xNN, and the spelling then ends in Mark. Every other name stays as it is,
+// backslashes and all, unless it ends in Mark itself. So no two names share a spelling.
 package text
 
 import (
@@ -13,15 +13,18 @@ import (
 )
 
 const (
-	escapePattern = `\\x(?:[89a-f][0-9a-f]|5c)`
+	escapePattern = `\\x[0-9a-f]{2}`
 	escapeLength  = len(`\xNN`)
 )
+
+// Mark ends a spelling that has escapes. It is the replacement character, in which no real name ends.
+const Mark = "\uFFFD"
 
 var escapes = regexp.MustCompile(escapePattern)
 
 // Escape returns the UTF-8 spelling of a name.
 func Escape(name string) string {
-	if utf8.ValidString(name) && !strings.Contains(name, `\x`) {
+	if utf8.ValidString(name) && !strings.HasSuffix(name, Mark) {
 		return name
 	}
 	var spelling strings.Builder
@@ -34,12 +37,13 @@ func Escape(name string) string {
 		}
 		name = name[size:]
 	}
-	return spelling.String()
+	return spelling.String() + Mark
 }
 
-// Unescape undoes Escape.
+// Unescape undoes Escape. It takes an escape for any byte, so a client can hide a slash from a proxy.
 func Unescape(spelling string) string {
-	if !strings.Contains(spelling, `\x`) {
+	spelling, marked := strings.CutSuffix(spelling, Mark)
+	if !marked {
 		return spelling
 	}
 	return escapes.ReplaceAllStringFunc(spelling, func(escape string) string {

@@ -25,6 +25,8 @@ type VHost struct {
 	// DefaultQueueType is classic, quorum, or empty, which amounts to classic.
 	DefaultQueueType string
 	Limits           Limits
+	// Protected keeps it from being deleted.
+	Protected bool
 	// Created tells the vhost from an earlier one of the same name.
 	Created ids.Version
 }

@@ -2,7 +2,7 @@ package topology
 
 // The changes that an operator makes. Deleting or clearing what is absent changes nothing, and is no error.
 
-// PutVHost creates a vhost or replaces its description, tags and default queue type.
+// PutVHost creates a vhost or replaces its description, tags, default queue type and protection.
 type PutVHost struct{ VHost VHost }
 
 // DeleteVHost removes a vhost with all that is in it.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -47,6 +48,8 @@ func (q *Queue) DeriveBehaviour() (Behaviour, error) {
 	arguments := q.argumentsUnderPolicy()
 	b.Settings = settings(arguments, b.Quorum)
 	b.Settings.AutoDelete = q.AutoDelete
+	_, choseLimit := arguments["x-delivery-limit"]
+	b.Settings.ParkOverLimit = b.Quorum && !choseLimit && q.Format >= format.Second
 	b.DeadLetterExchange, b.Settings.DeadLetters = arguments["x-dead-letter-exchange"].(string)
 	if b.Settings.DeadLetters {
 		b.DeadLetterKey, b.HasDeadLetterKey = arguments["x-dead-letter-routing-key"].(string)

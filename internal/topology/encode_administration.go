@@ -46,6 +46,8 @@ func encodeAdministration(change Change, m *pb.Change) {
 		m.Kind = &pb.Change_ClearGlobalParameter{ClearGlobalParameter: &pb.Name{Name: []byte(c.Name)}}
 	case Batch:
 		m.Kind = &pb.Change_Batch{Batch: &pb.Batch{Changes: each(c.Changes, encodeChange)}}
+	case Mandated:
+		m.Kind = &pb.Change_Mandated{Mandated: encodeMandated(c)}
 	default:
 		panic(fmt.Sprintf("topology: cannot encode a %T", change))
 	}
@@ -91,6 +93,8 @@ func (d *decoder) administration(m *pb.Change) Change {
 		return ClearGlobalParameter{string(kind.ClearGlobalParameter.GetName())}
 	case *pb.Change_Batch:
 		return Batch{each(kind.Batch.GetChanges(), d.change)}
+	case *pb.Change_Mandated:
+		return d.mandated(kind.Mandated)
 	}
 	d.err = errUnknownChange
 	return nil
@@ -124,6 +128,7 @@ func encodeVHost(v VHost) *pb.VHost {
 	return &pb.VHost{
 		Name: []byte(v.Name), Description: []byte(v.Description), Tags: each(v.Tags, bytesOf),
 		DefaultQueueType: []byte(v.DefaultQueueType), Limits: encodeLimits(v.Limits), Created: uint64(v.Created),
+		Protected: v.Protected,
 	}
 }
 
@@ -131,6 +136,7 @@ func decodeVHost(m *pb.VHost) VHost {
 	return VHost{
 		Name: string(m.GetName()), Description: string(m.GetDescription()), Tags: each(m.GetTags(), stringOf),
 		DefaultQueueType: string(m.GetDefaultQueueType()), Limits: decodeLimits(m.GetLimits()), Created: ids.Version(m.GetCreated()),
+		Protected: m.GetProtected(),
 	}
 }
 
@@ -197,4 +203,27 @@ func encodeGlobalParameter(p GlobalParameter) *pb.GlobalParameter {
 
 func decodeGlobalParameter(m *pb.GlobalParameter) GlobalParameter {
 	return GlobalParameter{Name: string(m.GetName()), Value: string(m.GetValue())}
+}
+
+func encodeMandated(c Mandated) *pb.Mandated {
+	return &pb.Mandated{
+		Change: encodeChange(c.Change), User: []byte(c.User), Created: uint64(c.Created), Tags: each(c.Tags, bytesOf), Vhost: []byte(c.VHost),
+		Needs: each(c.Needs, func(n Need) *pb.Need {
+			return &pb.Need{Right: uint32(n.Right), Kind: []byte(n.Kind), Name: []byte(n.Name)}
+		}),
+	}
+}
+
+func (d *decoder) mandated(m *pb.Mandated) Mandated {
+	return Mandated{Change: d.change(m.GetChange()), Mandate: Mandate{
+		User: string(m.GetUser()), Created: ids.Version(m.GetCreated()), Tags: each(m.GetTags(), stringOf), VHost: string(m.GetVhost()),
+		Needs: each(m.GetNeeds(), d.need),
+	}}
+}
+
+func (d *decoder) need(m *pb.Need) Need {
+	if m.GetRight() > uint32(Read) {
+		d.err = errUnknownChange
+	}
+	return Need{Right(m.GetRight()), string(m.GetKind()), string(m.GetName())}
 }

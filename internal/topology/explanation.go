@@ -3,6 +3,7 @@ package topology
 // Explanation says where a message would go, and where it nearly would.
 type Explanation struct {
 	Paths      []Path     // one for each queue reached, by its name
+	Steps      []Step     // every step that the message takes, also those that lead to no queue
 	NearMisses []NearMiss // the nearest first
 	// Truncated is set if there were too many bindings to look at all of them for near misses.
 	Truncated bool

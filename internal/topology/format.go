@@ -1,6 +1,9 @@
 package topology
 
-import "github.com/trefoil-mq/trefoil/internal/format"
+import (
+	"github.com/trefoil-mq/trefoil/internal/format"
+	"github.com/trefoil-mq/trefoil/internal/pattern"
+)
 
 // RaiseFormat moves the cluster to a higher level. Every member must support it.
 type RaiseFormat struct{ Level format.Level }
@@ -16,12 +19,33 @@ func FormatNeeded(change Change) format.Level {
 		level = c.Level
 	case RestartQueue:
 		level = format.Second
+	case Mandated:
+		level = max(format.Second, FormatNeeded(c.Change))
+	case PutVHost:
+		if c.VHost.Protected {
+			level = format.Second
+		}
+	case PutPolicy:
+		level = formatOfPatterns(c.Policy.Pattern)
+	case SetPermission:
+		level = formatOfPatterns(c.Permission.Configure, c.Permission.Write, c.Permission.Read)
+	case SetTopicPermission:
+		level = formatOfPatterns(c.Permission.expand(c.Permission.Write), c.Permission.expand(c.Permission.Read))
 	case Batch:
 		for _, part := range c.Changes {
 			level = max(level, FormatNeeded(part))
 		}
 	}
 	return level
+}
+
+func formatOfPatterns(texts ...string) format.Level {
+	for _, text := range texts {
+		if compiled, _ := pattern.Compile(text); compiled.Backtracks() { // Every level refuses an invalid one.
+			return format.Second
+		}
+	}
+	return format.First
 }
 
 // AtFormat returns the queue as it behaves at a level.

@@ -22,6 +22,9 @@ type Queue struct {
 	Owner      Owner // zero unless the queue is exclusive
 	Arguments  amqp.Table
 
+	// Declarer is the user who chose the arguments, if a client did at the second level or later.
+	Declarer string
+
 	// Founders are the nodes of the group's first configuration.
 	Founders []ids.Node
 	// Replicas is the configuration that the group's leader works towards. The first should lead.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/pattern"
 )
 
 // Policy gives settings to the queues or exchanges whose names match. Of a vhost's policies the one
@@ -39,7 +40,7 @@ type PolicySet struct {
 
 type compiledPolicy struct {
 	Policy
-	pattern pattern
+	pattern pattern.Pattern
 }
 
 // Get returns a policy, or nil.
@@ -113,12 +114,12 @@ func compilePolicy(p Policy) (*compiledPolicy, error) {
 // Concerns returns a test for what a change to one policy can affect: whatever it applied to, and
 // whatever it matches now. That spares the rest a comparison with every policy.
 func (s *PolicySet) Concerns(policy string, operator bool) func(name string, was AppliedPolicy) bool {
-	var now pattern
+	var now pattern.Pattern
 	if p := s.find(policy, operator); p != nil {
 		now = p.pattern
 	}
 	return func(name string, was AppliedPolicy) bool {
-		return was.Name == policy || was.Operator == policy || now.match(name)
+		return was.Name == policy || was.Operator == policy || now.Match(name)
 	}
 }
 
@@ -153,7 +154,7 @@ func (s *PolicySet) ForExchange(name string) AppliedPolicy {
 // first returns the zero value if no policy matches.
 func (s *PolicySet) first(name string, operator bool, targets ...string) Policy {
 	for _, p := range s.policies {
-		if p.Operator == operator && (p.ApplyTo == "all" || slices.Contains(targets, p.ApplyTo)) && p.pattern.match(name) {
+		if p.Operator == operator && (p.ApplyTo == "all" || slices.Contains(targets, p.ApplyTo)) && p.pattern.Match(name) {
 			return p.Policy
 		}
 	}

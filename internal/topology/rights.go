@@ -6,6 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/pattern"
 )
 
 // Permission opens a vhost to a user. Each regular expression selects names; an empty one selects none.
@@ -19,6 +22,10 @@ type Permission struct {
 type TopicPermission struct {
 	User, VHost, Exchange string
 	Write, Read           string
+}
+
+func (p *TopicPermission) expand(text string) string {
+	return strings.NewReplacer("{username}", regexp.QuoteMeta(p.User), "{vhost}", regexp.QuoteMeta(p.VHost)).Replace(text)
 }
 
 // Right is a kind of access to a queue or an exchange.
@@ -37,13 +44,13 @@ func (r Right) String() string { return [...]string{"configure", "write", "read"
 // has no permission.
 type Rights struct {
 	permission *Permission
-	patterns   [Read + 1]pattern
+	patterns   [Read + 1]pattern.Pattern
 	topics     map[string]topicRights // by exchange
 }
 
 type topicRights struct {
 	permission TopicPermission
-	patterns   [Read + 1]pattern
+	patterns   [Read + 1]pattern.Pattern
 }
 
 // Permission returns the user's permission, or nil if the vhost is closed to the user.
@@ -58,18 +65,40 @@ func (r *Rights) TopicPermissions() (permissions []TopicPermission) {
 }
 
 // Allows reports whether the user has the right to a queue or an exchange of that name.
-func (r *Rights) Allows(right Right, name string) bool { return r.patterns[right].match(name) }
+func (r *Rights) Allows(right Right, name string) bool { return r.patterns[right].Match(name) }
 
-// LimitsTopics reports whether there is a topic permission for the exchange.
-func (r *Rights) LimitsTopics(exchange string) bool {
-	_, limited := r.topics[exchange]
-	return limited
+// Check refuses the first need that the rights do not cover. With needs, there must be a permission.
+func (r *Rights) Check(needs ...Need) error {
+	for _, n := range needs {
+		if !r.Allows(n.Right, n.Name) {
+			return amqp.Errorf(amqp.AccessRefused, "%s access to %s '%s' in vhost '%s' refused for user '%s'",
+				n.Right, n.Kind, n.Name, r.permission.VHost, r.permission.User)
+		}
+	}
+	return nil
+}
+
+// LimitsTopics reports whether there is any topic permission.
+func (r *Rights) LimitsTopics() bool { return len(r.topics) > 0 }
+
+// CheckTopics refuses the first routing key that the user may not use on the exchange.
+func (r *Rights) CheckTopics(right Right, x *Exchange, keys ...string) error {
+	if x == nil || x.Type != "topic" && (x.Type != DelayedExchangeType || x.Arguments[DelayedTypeArgument] != "topic") {
+		return nil
+	}
+	for _, key := range keys {
+		if !r.AllowsTopic(right, x.Name, key) {
+			return amqp.Errorf(amqp.AccessRefused, "%s access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'",
+				right, key, x.Name, x.VHost, r.topics[x.Name].permission.User)
+		}
+	}
+	return nil
 }
 
 // AllowsTopic reports whether the user may use a routing key. Without a topic permission all may be used.
 func (r *Rights) AllowsTopic(right Right, exchange, key string) bool {
 	topic, limited := r.topics[exchange]
-	return !limited || topic.patterns[right].match(key)
+	return !limited || len(key) <= pattern.LongestName && topic.patterns[right].Match(key) // A key in CC can be longer.
 }
 
 // With returns the rights with another permission.
@@ -89,15 +118,14 @@ func (r *Rights) WithoutPermission() *Rights { return &Rights{topics: r.topics} 
 
 // WithTopic returns the rights with a topic permission added or replaced.
 func (r Rights) WithTopic(p TopicPermission) (*Rights, error) {
-	expand := strings.NewReplacer("{username}", regexp.QuoteMeta(p.User), "{vhost}", regexp.QuoteMeta(p.VHost)).Replace
-	write, writeErr := compilePermission(Write, expand(p.Write))
-	read, readErr := compilePermission(Read, expand(p.Read))
+	write, writeErr := compilePermission(Write, p.expand(p.Write))
+	read, readErr := compilePermission(Read, p.expand(p.Read))
 	if err := cmp.Or(checkSize("exchange", p.Exchange, MaxNameBytes), writeErr, readErr); err != nil {
 		return nil, err
 	}
 	topics := map[string]topicRights{}
 	maps.Copy(topics, r.topics)
-	topics[p.Exchange] = topicRights{p, [...]pattern{Write: write, Read: read}}
+	topics[p.Exchange] = topicRights{p, [...]pattern.Pattern{Write: write, Read: read}}
 	r.topics = topics
 	return &r, nil
 }
@@ -116,6 +144,15 @@ func (r *Rights) Equal(other *Rights) bool {
 		maps.EqualFunc(r.topics, other.topics, func(a, b topicRights) bool { return a.permission == b.permission })
 }
 
-func compilePermission(right Right, text string) (pattern, error) {
+func compilePermission(right Right, text string) (pattern.Pattern, error) {
 	return compilePattern(right.String(), cmp.Or(text, "^$"))
+}
+
+// compilePattern names field in its refusal.
+func compilePattern(field, text string) (pattern.Pattern, error) {
+	compiled, err := pattern.Compile(text)
+	if err != nil {
+		return compiled, invalid("%s %v", field, err)
+	}
+	return compiled, nil
 }

@@ -7,4 +7,5 @@ type Routable struct {
 	Exchange, Key []byte
 	ExtraKeys     []string         // from the CC and BCC headers
 	Properties    *amqp.Properties // may be nil
+	Published     bool             // by a client, so the exchange counts it
 }

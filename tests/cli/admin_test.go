@@ -58,7 +58,7 @@ func TestHostileNamesStayText(t *testing.T) {
 	o.run("permissions", "set", "guest", ".*", ".*", ".*", "--vhost", vhost)
 	for name, shown := range map[string]string{
 		"..": "..", "a/b": "a/b", "ünï": "ünï", "-": `"-"`, `"q"`: `"\"q\""`, "nbsp\u00a0": `"nbsp\u00a0"`,
-		"red\x1b[31m\tcell": `"red\x1b[31m\tcell"`, "\u202eright": `"\u202eright"`, "not\xffutf8": `not\xffutf8`,
+		"red\x1b[31m\tcell": `"red\x1b[31m\tcell"`, "\u202eright": `"\u202eright"`, "not\xffutf8": `not\xffutf8` + "\ufffd",
 	} {
 		o.run("queues", "declare", "--vhost", vhost, "--", name)
 		o.run("publish", "--vhost", vhost, "--", name, name)

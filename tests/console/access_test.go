@@ -19,9 +19,9 @@ func TestLogInAndOut(t *testing.T) {
 
 	p.visit("users")
 	p.click("button", "Add a user")
-	p.fill("dialog [name=name]", "guest", kb.Tab, "other", kb.Enter)
+	p.fill("dialog [name=user]", "guest", kb.Tab, "other", kb.Enter)
 	p.sees("dialog .error", "A user of that name exists")
-	p.fill("dialog [name=name]", "märy", kb.Tab, "pä:ss", kb.Tab, "ma", kb.Tab, kb.Tab, kb.Enter)
+	p.fill("dialog [name=user]", "märy", kb.Tab, "pä:ss", kb.Tab, " ", kb.Enter)
 	p.sees("td", "märy management")
 	p.click("tr:nth-child(2) button", "Permissions")
 	p.fill("dialog [name=read]", "^mine$", kb.Enter)

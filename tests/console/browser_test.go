@@ -34,7 +34,8 @@ func TestMain(m *testing.M) {
 	if found >= 0 {
 		allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 			chromedp.ExecPath(browserNames[found]), chromedp.DisableGPU, chromedp.WSURLReadTimeout(patience),
-			chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true))...)
+			chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
+			chromedp.IgnoreCertErrors, chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP mq.test 127.0.0.1"))...)
 		defer stop()
 		var closeBrowser context.CancelFunc
 		browser, closeBrowser = chromedp.NewContext(allocator)
@@ -59,7 +60,8 @@ func open(t *testing.T, nodes int) tab {
 		defer close(watched)
 		for message, err := range messages {
 			// The API's refusals are logged as errors of the network, and the pages handle them.
-			if err == nil && (message.IsException() || message.Type == chromedp.ConsoleError && !strings.Contains(message.URL, "/api/")) {
+			// It also notes that one of our headers has no effect on plain HTTP.
+			if err == nil && !strings.Contains(message.String(), "Cross-Origin-Opener-Policy") && (message.IsException() || message.Type == chromedp.ConsoleError && !strings.Contains(message.URL, "/api/")) {
 				t.Errorf("the browser reported %s (%s:%d)", message, message.URL, message.Line+1)
 			}
 		}

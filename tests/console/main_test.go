@@ -34,13 +34,17 @@ func start(t *testing.T, nodes int) broker {
 	b.cluster, err = testbed.Start(nodes)
 	b.must(err)
 	t.Cleanup(b.cluster.Close)
+	b.connect()
+	return b
+}
+
+func (b *broker) connect() {
 	connection, err := amqp.Dial(b.cluster.Node(0).URL())
 	b.must(err)
-	t.Cleanup(func() { _ = connection.Close() })
+	b.Cleanup(func() { _ = connection.Close() })
 	b.channel, err = connection.Channel()
 	b.must(err)
 	b.must(b.channel.Confirm(false))
-	return b
 }
 
 func (b broker) must(err error) {

@@ -32,7 +32,7 @@ func TestFindAndReplayADeadLetter(t *testing.T) {
 	p.seesOnly(".contents pre", `{ "order": 12345678901234567891 }`)
 
 	p.click(".messages > li > input", "")
-	p.click("button", "Replay 1 selected")
+	p.click("button:enabled", "Replay 1 selected")
 	p.click("dialog button", "Replay")
 	p.sees(".toasts", "Replayed 1 message.")
 	if got := p.take("orders"); string(got.Body) != wanted {
@@ -41,18 +41,18 @@ func TestFindAndReplayADeadLetter(t *testing.T) {
 	p.awaitReady("orders.dead", len(orders))
 
 	// Without a selection, a removal takes what the search matches and nothing else.
-	p.fill("[name=contains]", `"order":2`, kb.Enter)
+	p.fill("[name=body]", `"order":2`, kb.Enter)
 	p.sees("footer", "11 found among 30 messages")
-	p.click("button", "Remove all matches")
+	p.click("button:enabled", "Remove all matches")
 	p.click("dialog button", "Remove")
 	p.sees(".toasts", "Removed 11 messages.")
 	p.awaitReady("orders.dead", 19)
 
 	// A message that never died has nowhere to return to, and the page says so.
 	p.publish("", "orders.dead", bodies("alive")...)
-	p.fill("[name=contains]", "alive", kb.Enter)
+	p.fill("[name=body]", "alive", kb.Enter)
 	p.seesOnly(".messages .preview", "alive")
-	p.click("button", "Replay all matches")
+	p.click("button:enabled", "Replay all matches")
 	p.click("dialog button", "Replay")
 	p.sees(".skipped", "1 message not replayed")
 	p.awaitReady("orders.dead", 20)
@@ -107,9 +107,10 @@ func TestUsersTextStaysText(t *testing.T) {
 	p.queue(".", nil)
 	p.queue("contents", nil)
 	p.publish("", "contents", bodies("kept")...)
+	p.publish("", ".", bodies("purged")...)
 	p.visit("queue?name=.")
 	p.click("button", "Purge")
 	p.click("dialog button", "Purge")
-	p.sees("dialog", "cannot address")
+	p.awaitReady(".", 0)
 	p.awaitReady("contents", 1)
 }

@@ -83,7 +83,7 @@ func TestTheFirstPageSaysWhatIsWrong(t *testing.T) {
 	p.seesOnly(".problems strong", "Node node3 does not answer", "1 queue short of a replica")
 
 	p.cluster.Node(0).Kill()
-	p.sees(".trouble", "This node does not answer")
+	p.sees(".trouble", "Node node1 does not answer")
 }
 
 func TestLongListsAreFilteredSortedAndPagedByTheNode(t *testing.T) {
@@ -101,6 +101,9 @@ func TestLongListsAreFilteredSortedAndPagedByTheNode(t *testing.T) {
 	// The button keeps the focus while the rows change under it.
 	p.click("button", "Next")
 	p.sees("footer", "51–100 of 120")
+	if top := evaluate[float64](p, `() => document.querySelector("tbody tr").getBoundingClientRect().top`); top < 0 {
+		t.Errorf("the next page's first row is %v pixels above the window", -top)
+	}
 	p.press(kb.Enter)
 	p.sees("footer", "101–120 of 120")
 
@@ -115,7 +118,7 @@ func TestLongListsAreFilteredSortedAndPagedByTheNode(t *testing.T) {
 
 	p.visit("policies")
 	p.click("button", "Add a policy")
-	p.fill("dialog [name=name]", "short", kb.Tab, kb.Tab, "^q0")
+	p.fill("dialog [name=policy]", "short", kb.Tab, kb.Tab, "^q0")
 	p.fill("dialog textarea", `{"max-length": "many"}`)
 	p.click("dialog button", "Save")
 	p.sees("dialog .error", "max-length")

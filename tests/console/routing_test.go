@@ -100,7 +100,7 @@ func TestTheMapLightsThePathOfATypedKey(t *testing.T) {
 	p.fill("[name=key]", "order.sent")
 	p.fill("[name=headers]", `{"year": "2026"}`)
 	p.sees(".miss", "header’s type")
-	p.seesOnly(".stop.near a", "money", "ledger")
+	p.seesOnly(".stop.near a", "ledger")
 
 	p.fill("[name=headers]", `{"year": 2026}`)
 	p.seesOnly(".stop.lit a", "events", "money", "ledger")

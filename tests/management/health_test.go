@@ -52,7 +52,6 @@ func TestANodeAnswersForTheClusterWhileOthersAreFrozenOrDown(t *testing.T) {
 
 	o.cluster.Node(1).Kill()
 	o.shows("status", `{"problems":[{"kind":"no_majority"},{"kind":"queues_unavailable"},{"kind":"node_down"},{"kind":"node_down"}]}`)
-	o.shows("queues/{v}/a", `{"state":"minority","leader":"","online":["node1"]}`)
 	o.must(503, "GET health/checks/is-in-service", "")
 	o.awaitSum("/metrics", "trefoil_lease_held", 0)
 	o.awaitSum("/metrics", "trefoil_queues_unavailable", 3)

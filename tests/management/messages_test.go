@@ -21,7 +21,7 @@ func TestMessagesArePublishedAndTaken(t *testing.T) {
 		{"payload":"héllo","payload_encoding":"string","payload_bytes":6,"exchange":"","routing_key":"q",
 		 "redelivered":false,"message_count":1,"properties":`+properties+`},
 		{"payload":"/wA=","payload_encoding":"base64","message_count":0}]`)
-	o.on(2).has(take, `{"count":1,"ackmode":"ack_requeue_false","truncate":1}`, `[{"payload":"h","payload_bytes":6,"redelivered":true}]`)
+	o.on(2).has(take, `{"count":1,"ackmode":"ack_requeue_false","truncate":1}`, `[{"payload":"h","payload_bytes":6,"redelivered":false}]`)
 	o.has(take, `{"count":1,"ackmode":"reject_requeue_false"}`, `[{"payload":"/wA="}]`)
 	o.has(take, `{"count":1,"ackmode":"ack_requeue_true"}`, `[]`)
 	o.shows("queues/{v}", `[{"name":"dead","messages":1},{"name":"q","messages":0}]`)

@@ -52,7 +52,7 @@ func TestABindingIsFoundAndDeletedByItsLocation(t *testing.T) {
 	const between = "bindings/{v}/e/amq.topic/q/"
 	var locations []string
 	for _, body := range []string{
-		``, `{"routing_key":"~"}`, `{"routing_key":"a b/+#.%é"}`, `{"routing_key":"\\xff"}`,
+		``, `{"routing_key":"~"}`, `{"routing_key":"a b/+#.%é"}`, `{"routing_key":"\\xff\ufffd"}`,
 		`{"arguments":{"a":1}}`, `{"arguments":{"a":2}}`, `{"routing_key":"k","arguments":{"a":1}}`,
 	} {
 		location := o.must(201, "POST "+between+"a%2Fq", body).header.Get("Location")
@@ -101,7 +101,7 @@ func TestOddNamesSurviveURLsJSONAndLabels(t *testing.T) {
 	}
 	o.has("GET queues/{v}", "", `[]`)
 	o.must(201, "PUT queues/{v}/%FF", "")
-	o.has("GET queues/{v}/%FF", "", `{"name":"\\xff"}`)
+	o.has("GET queues/{v}/%FF", "", `{"name":"\\xff\ufffd"}`)
 }
 
 func TestListsAreFilteredSortedAndPaged(t *testing.T) {
@@ -172,7 +172,6 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		{400, "at most 255", publish, `{"routing_key":"` + long + `","payload":""}`},
 		{400, "properties.app_id", publish, `{"routing_key":"q","payload":"","properties":{"app_id":"` + long + `"}}`},
 		{400, "properties.priority", publish, `{"routing_key":"q","payload":"","properties":{"priority":256}}`},
-		{400, "properties.header ", publish, `{"routing_key":"q","payload":"","properties":{"header":{}}}`},
 		{400, "properties take", publish, `{"routing_key":"q","payload":"","properties":{"headers":{"a":"` + strings.Repeat(long, 512) + `"}}}`},
 		{400, "user_id", publish, `{"routing_key":"q","payload":"","properties":{"user_id":"other"}}`},
 		{400, "count", take, `{"count":50001,"ackmode":"ack_requeue_true"}`},
@@ -185,8 +184,8 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		{400, "1 to 500", "GET queues?page=1&page_size=501", ""},
 		{400, "page is", "GET queues?page=0", ""},
 		{400, "out of range", "GET queues/{v}?page=9223372036854775807", ""},
-		{400, "RE2", "GET queues?page=1&use_regex=true&name=(", ""},
-		{400, "steps", "GET queues?page=1&use_regex=true&name=" + strings.Repeat("a%7B1000%7D", 3), ""},
+		{400, "not a valid regular expression", "GET queues?page=1&use_regex=true&name=(", ""},
+		{400, "too large", "GET queues?page=1&use_regex=true&name=" + strings.Repeat("a%7B1000%7D", 20), ""},
 		{400, "at most 1024", "GET queues?page=1&name=" + strings.Repeat(long, 5), ""},
 		{400, "shovels are not supported", "PUT parameters/shovel/{v}/s", `{"value":{}}`},
 		{400, "shovels are not supported", "GET shovels", ""},

@@ -15,7 +15,7 @@ var lowestRoles = []struct{ route, role string }{
 	{`^GET /api/health/checks/(is-in-service|ready-to-serve-clients)$`, "anyone"},
 	{`^GET /api/(vhosts|vhosts/.*/(connections|channels))$`, "management"},
 	{`^GET /api/(policies|operator-policies|vhost-limits|user-limits)(/[^/]+)?$`, "management"},
-	{`^GET /api/(nodes|status)`, "monitoring"},
+	{`^GET /api/(nodes|status|healthchecks/node/)`, "monitoring"},
 	{` /api/(policies|parameters|global-parameters)`, "policymaker"},
 	{` /api/(nodes|vhosts|users|permissions|topic-permissions|operator-policies|vhost-limits|user-limits|definitions)`, "administrator"},
 	{`^PUT /api/cluster-name|/accept-loss$| /debug/`, "administrator"},
@@ -78,7 +78,7 @@ func TestEveryRouteRefusesNoLoginAndEachInsufficientRole(t *testing.T) {
 		for tag, user := range users {
 			r := user.call(request, "{}")
 			lacksRole := r.status == 401 && regexp.MustCompile(`"Not \w+ user"`).MatchString(r.body)
-			if lacksRole == slices.Contains(sufficientTags[role], tag) || r.status >= 500 && !strings.Contains(route, "/health/") {
+			if lacksRole == slices.Contains(sufficientTags[role], tag) || r.status >= 500 && !strings.Contains(route, "/health") {
 				t.Errorf("%s needs %s, and gave the tag %q %d %.200s", route, role, tag, r.status, r.body)
 			}
 		}

@@ -60,7 +60,8 @@ func (r *Reader) Greeting() (bool, error) {
 		}
 	}
 	r.start = len(ProtocolHeader)
-	return string((*r.buffer)[:r.start]) == ProtocolHeader, nil
+	header := string((*r.buffer)[:r.start])
+	return header == ProtocolHeader || header == "AMQP\x01\x01\x00\x09", nil // The second is that of 0-9, which old py-amqp sends.
 }
 
 // Fill waits for more bytes. Call it only when Next has no frame.

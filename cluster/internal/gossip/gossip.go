@@ -35,6 +35,8 @@ type Config struct {
 	Address   string
 	Advertise string
 	Key       []byte
+	// OwnAccountOnly shuts out the other users of this machine, for a key that is no secret.
+	OwnAccountOnly bool
 	// Self describes this process. Start fills in the addresses.
 	Self       *clusterpb.NodeMeta
 	RPCAddress string
@@ -118,12 +120,15 @@ func (g *Gossip) listen(config Config) error {
 	g.self.Store(self)
 	settings.Name = processName(self)
 	settings.Transport = timedTransport{transport}
+	if config.OwnAccountOnly {
+		settings.Transport = guard(timedTransport{transport}, config.Logger)
+	}
 	settings.SecretKey = config.Key
 	settings.TCPTimeout = streamTimeout
 	settings.EnableCompression = false // It costs more than sending the few bytes it saves.
 	settings.Delegate, settings.Events, settings.Alive = delegate{g}, delegate{g}, delegate{g}
 	if g.list, err = memberlist.Create(settings); err != nil {
-		_ = transport.Shutdown()
+		_ = settings.Transport.Shutdown()
 		return fmt.Errorf("cannot start gossip: %w", err)
 	}
 	return nil

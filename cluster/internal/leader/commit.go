@@ -30,6 +30,7 @@ type job struct {
 	proposals []*clusterpb.Proposal
 	// declare is the last proposal's change, if that is a queue to be placed.
 	declare *topology.DeclareQueue
+	mandate *topology.Mandate // of that declaration
 	// admits is the process whose incarnation the job begins, if any.
 	admits *clusterpb.Origin
 	// patient jobs can wait for gatherTime.
@@ -162,8 +163,15 @@ func (r *Reign) place(jobs []*job) {
 		} else {
 			j.declare.Nodes = placement.Place(members)
 		}
-		j.proposals[len(j.proposals)-1].Change = topology.MarshalChange(*j.declare)
+		j.proposals[len(j.proposals)-1].Change = topology.MarshalChange(j.placed())
 	}
+}
+
+func (j *job) placed() topology.Change {
+	if j.mandate == nil {
+		return *j.declare
+	}
+	return topology.Mandated{Mandate: *j.mandate, Change: *j.declare}
 }
 
 func (r *Reign) members() (members []*placement.Member) {
@@ -188,7 +196,10 @@ func (r *Reign) propose(ctx context.Context, origin *clusterpb.Origin, received 
 	}
 	j := &job{proposals: []*clusterpb.Proposal{proposal}, committed: answer}
 	var reply *clusterpb.Reply
-	switch change := change.(type) {
+	if mandated, ok := change.(topology.Mandated); ok {
+		j.mandate = &mandated.Mandate
+	}
+	switch change := topology.Bare(change).(type) {
 	case topology.BeginIncarnation:
 		return r.admit(ctx, origin, change, proposal)
 	case topology.RemoveMember:

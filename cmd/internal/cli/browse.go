@@ -19,10 +19,12 @@ const maxBrowsedPage = 1000
 
 // messageFilter is the flags that pick messages of a queue. A message must pass all that are given.
 type messageFilter struct {
-	Contains string   `group:"Filter" placeholder:"TEXT" help:"Only messages whose body has this text."`
-	Key      *string  `group:"Filter" placeholder:"KEY" help:"Only those with this routing key."`
-	Header   []string `group:"Filter" sep:"none" placeholder:"NAME[=TEXT]" help:"Only those with this header. Repeat it for more."`
-	State    []string `group:"Filter" enum:"ready,delayed,unacknowledged" placeholder:"STATE" help:"Only those in these states: ${enum}."`
+	Contains      string   `group:"Filter" placeholder:"TEXT" help:"Only messages whose body has this text."`
+	Key           *string  `group:"Filter" placeholder:"KEY" help:"Only those with this routing key, now or when they died."`
+	MessageID     *string  `group:"Filter" placeholder:"TEXT" help:"Only those with this message_id property."`
+	CorrelationID *string  `group:"Filter" placeholder:"TEXT" help:"Only those with this correlation_id property."`
+	Header        []string `group:"Filter" sep:"none" placeholder:"NAME[=TEXT]" help:"Only those with this header. Repeat it for more."`
+	State         []string `group:"Filter" enum:"ready,delayed,unacknowledged,parked" placeholder:"STATE" help:"Only those in these states: ${enum}."`
 }
 
 // check refuses a header written in the API's way, which would mean one thing to browse and another to replay.
@@ -36,14 +38,25 @@ func (f *messageFilter) check() error {
 }
 
 func (f *messageFilter) given() bool {
-	return f.Contains != "" || f.Key != nil || len(f.Header) > 0 || len(f.State) > 0
+	return f.Contains != "" || len(f.exact()) > 0 || len(f.Header) > 0 || len(f.State) > 0
+}
+
+// exact returns the conditions on whole values, by the API's names.
+func (f *messageFilter) exact() map[string]string {
+	given := map[string]string{}
+	for name, value := range map[string]*string{"routing_key": f.Key, "message_id": f.MessageID, "correlation_id": f.CorrelationID} {
+		if value != nil {
+			given[name] = text.Escape(text.Unescape(*value))
+		}
+	}
+	return given
 }
 
 // query is the filter as browsing takes it.
 func (f *messageFilter) query() url.Values {
 	query := url.Values{"contains": {f.Contains}, "state": f.State}
-	if f.Key != nil {
-		query.Set("routing_key", text.Unescape(*f.Key))
+	for name, value := range f.exact() {
+		query.Set(name, value)
 	}
 	for _, header := range f.Header {
 		query.Add("header", strings.Replace(header, "=", ":", 1))
@@ -72,6 +85,7 @@ Examples:
 
 type browsedMessage struct {
 	ID, State, Payload string
+	ParkedFor          string `json:"parked_reason"`
 	Age                int64
 	DueIn              int64  `json:"due_in"`
 	Key                string `json:"routing_key"`
@@ -150,6 +164,9 @@ func seconds(milliseconds int64) string {
 func (m *browsedMessage) state() string {
 	if m.State == "delayed" {
 		return "due in " + seconds(m.DueIn)
+	}
+	if m.ParkedFor != "" {
+		return "parked: " + cell(m.ParkedFor)
 	}
 	return cell(m.State)
 }

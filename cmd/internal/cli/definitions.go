@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+
+	"github.com/trefoil-mq/trefoil/internal/definitions"
 )
 
 // standardStream in place of a file's name means standard input or output.
@@ -36,6 +38,7 @@ func (s *definitionScope) path() string {
 
 type definitionsExport struct {
 	File string `arg:"" default:"-" help:"File to write (standard output)."`
+	For  string `enum:"trefoil,rabbitmq" default:"trefoil" placeholder:"BROKER" help:"With rabbitmq, what only Trefoil knows is left out and listed."`
 	definitionScope
 }
 
@@ -43,6 +46,15 @@ func (c *definitionsExport) Run(ctx context.Context) error {
 	body, err := c.call(ctx, http.MethodGet, c.path(), nil)
 	if err != nil {
 		return err
+	}
+	if c.For == "rabbitmq" {
+		var leftOut []string
+		if body, leftOut, err = definitions.ForRabbitMQ(body); err != nil {
+			return err
+		}
+		for _, sentence := range leftOut {
+			fmt.Fprintln(os.Stderr, "Left out:", printable(sentence))
+		}
 	}
 	if c.File == standardStream {
 		return printJSON(body)
@@ -55,18 +67,22 @@ func (c *definitionsExport) Run(ctx context.Context) error {
 }
 
 type definitionsImport struct {
-	File string `arg:"" help:"File to read, or - for standard input."`
+	File string `arg:"" help:"File to read, a folder of .json files, or - for standard input."`
 	definitionScope
 }
 
 func (c *definitionsImport) Run(ctx context.Context) error {
-	document, err := c.read(ctx)
-	if err != nil {
-		return err
+	files, err := c.read(ctx)
+	for i := 0; i < len(files) && err == nil; i++ {
+		err = c.importFile(ctx, files[i])
 	}
-	answer, err := c.call(ctx, http.MethodPost, c.path()+"?report=true", document)
+	return err
+}
+
+func (c *definitionsImport) importFile(ctx context.Context, file definitions.File) error {
+	answer, err := c.call(ctx, http.MethodPost, c.path()+"?report=true", file.Data)
 	if err != nil {
-		return about(named("file", c.File), err)
+		return about(named("file", file.Path), err)
 	}
 	outcome, err := decode[struct {
 		Changed     int
@@ -82,9 +98,10 @@ func (c *definitionsImport) Run(ctx context.Context) error {
 	return err
 }
 
-func (c *definitionsImport) read(ctx context.Context) ([]byte, error) {
-	if c.File == standardStream {
-		return readInput(ctx, "the definitions")
+func (c *definitionsImport) read(ctx context.Context) ([]definitions.File, error) {
+	if c.File != standardStream {
+		return definitions.ReadFiles(c.File)
 	}
-	return os.ReadFile(c.File)
+	data, err := readInput(ctx, "the definitions")
+	return []definitions.File{{Path: c.File, Data: data}}, err
 }

@@ -34,6 +34,7 @@ type discardLedger struct {
 		At                 int64
 	} `json:"accepted_losses"`
 	Unreachable []string
+	Hidden      int `json:"unroutable_hidden"`
 }
 
 func (c *discardedCommand) Run(ctx context.Context) error {
@@ -51,6 +52,9 @@ func (c *discardedCommand) Run(ctx context.Context) error {
 	}
 	if len(ledger.Unreachable) > 0 {
 		fmt.Fprintln(os.Stderr, "The counts lack those of nodes that did not answer:", printable(strings.Join(ledger.Unreachable, ", ")))
+	}
+	if ledger.Hidden > 0 {
+		fmt.Fprintln(os.Stderr, "Unroutable keys that are hidden, because this user may not read their exchange:", ledger.Hidden)
 	}
 	if c.JSON {
 		return printJSON(answer)

@@ -91,7 +91,7 @@ type getCommand struct {
 }
 
 func (getCommand) Help() string {
-	return `Without --ack the messages go back to their place, marked as redelivered.
+	return `Without --ack the messages go back to their place, as they were.
 
 Examples:
 

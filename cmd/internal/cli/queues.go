@@ -26,7 +26,7 @@ type queuesList struct{ listing }
 func (c *queuesList) Run(ctx context.Context) error {
 	return c.list(ctx, "queues", vhostColumn, nameColumn, column{"TYPE", "type"}, column{"READY", "messages_ready"},
 		column{"UNACKED", "messages_unacknowledged"}, column{"CONSUMERS", "consumers"}, column{"STATE", "state"},
-		column{"LEADER", "node"}, column{"POLICY", "policy"})
+		column{"LEADER", "node"}, column{"POLICY", "policy"}, column{"DELAYED", "messages_delayed"}, column{"PARKED", "messages_parked"})
 }
 
 type queuesDeclare struct {
@@ -57,7 +57,7 @@ type purgeCommand struct {
 }
 
 func (purgeCommand) Help() string {
-	return "Messages that consumers hold stay.\n\nExample:\n\n\ttrefoil purge orders --vhost shop"
+	return "It discards the ready, delayed and parked messages. Those that consumers hold stay.\n\nExample:\n\n\ttrefoil purge orders --vhost shop"
 }
 
 func (c *purgeCommand) Run(ctx context.Context) error {

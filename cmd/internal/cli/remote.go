@@ -93,6 +93,9 @@ func (e *endpoint) send(ctx context.Context, method, path string, body []byte, l
 	if response.StatusCode >= http.StatusMultipleChoices {
 		return nil, explain(response)
 	}
+	for _, warning := range response.Header.Values("X-Trefoil-Warning") {
+		fmt.Fprintln(os.Stderr, "Warning:", printable(warning))
+	}
 	return io.ReadAll(response.Body)
 }
 

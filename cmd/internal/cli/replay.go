@@ -16,7 +16,7 @@ import (
 type messageSelection struct {
 	Queue string   `arg:"" help:"Name of the queue."`
 	IDs   []string `arg:"" optional:"" name:"id" help:"Ids from trefoil browse."`
-	All   bool     `group:"Filter" help:"Every ready or delayed message."`
+	All   bool     `group:"Filter" help:"Every ready, delayed or parked message."`
 	messageFilter
 	inVhost
 }
@@ -42,8 +42,8 @@ func (s *messageSelection) request() (object, error) {
 		}
 	}
 	filter := object{"contains": s.Contains, "headers": headers, "state": strings.Join(s.State, ",")}
-	if s.Key != nil {
-		filter["routing_key"] = text.Name(text.Unescape(*s.Key))
+	for name, value := range s.exact() {
+		filter[name] = value
 	}
 	return object{"filter": filter}, s.check()
 }
@@ -101,13 +101,13 @@ func (c *removeMessagesCommand) Run(ctx context.Context) error {
 	err = c.repeat(ctx, "remove", request, func(step selectionStep) { removed += step.Removed })
 	announce("Removed", removed, err)
 	if err == nil && removed < len(c.IDs) {
-		return fmt.Errorf("%d of the ids name no ready or delayed message", len(c.IDs)-removed)
+		return fmt.Errorf("%d of the ids name no ready, delayed or parked message", len(c.IDs)-removed)
 	}
 	return err
 }
 
 type replayCommand struct {
-	To string `placeholder:"QUEUE" help:"Queue to move them to (the one in which each died)."`
+	To string `placeholder:"QUEUE" help:"Queue to move them to (the one in which each died or is parked)."`
 	messageSelection
 }
 
@@ -117,6 +117,7 @@ func (replayCommand) Help() string {
 Examples:
 
 	trefoil replay orders.dead --all
+	trefoil replay orders --state parked
 	trefoil replay orders.dead 17 --to orders.manual`
 }
 

@@ -24,6 +24,7 @@ type vhostsAdd struct {
 	Name             string  `arg:"" help:"Name of the virtual host."`
 	Description      *string `placeholder:"TEXT" help:"What it is for."`
 	DefaultQueueType *string `placeholder:"TYPE" help:"For queues declared without a type: classic or quorum."`
+	Protected        *bool   `negatable:"" help:"Refuse to delete it."`
 	remote
 }
 
@@ -34,6 +35,9 @@ func (c *vhostsAdd) Run(ctx context.Context) error {
 	}
 	if c.DefaultQueueType != nil {
 		fields["default_queue_type"] = *c.DefaultQueueType
+	}
+	if c.Protected != nil {
+		fields["protected_from_deletion"] = *c.Protected
 	}
 	return c.put(ctx, named("vhost", c.Name), apiPath("vhosts", c.Name), fields)
 }

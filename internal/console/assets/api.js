@@ -17,23 +17,37 @@ export function keepLogin(user, password) {
   sessionStorage.setItem(stored, btoa(String.fromCharCode(...new TextEncoder().encode(`${user}:${password}`))));
 }
 
+// The API has RabbitMQ's words for these, which say little to a person.
+const plainly = new Map([
+  ['Not Found', 'This does not exist. It may have been deleted.'],
+  ['Not management user', 'This user has no tag that allows the console, such as management.'],
+  ['Not monitor user', 'This needs the tag monitoring, which you do not have.'],
+  ['Not policymaker user', 'This needs the tag policymaker, which you do not have.'],
+  ['Not administrator user', 'This needs the tag administrator, which you do not have.'],
+  ['User not authorised to access virtual host', 'You have no permission in this virtual host.'],
+  ['User not authorised to access object', 'This belongs to another user.'],
+]);
+
 export class Refusal extends Error {
   constructor(status, { error, reason }) {
-    super(reason ?? `The node answered with status ${status}.`);
+    super(plainly.get(reason) ?? reason ?? `The node answered with status ${status}.`);
     this.status = status;
     this.kind = error;
-  }
-
-  // A missing right has the same status, and is spelt with an s.
-  get badLogin() {
-    return this.kind === 'not_authorized';
+    this.badLogin = error === 'not_authorized'; // A missing right has the same status, and is spelt with an s.
+    this.shutOut = this.badLogin || reason === 'Not management user';
+    this.final = status === 401 || status === 404; // What was shown before is no longer so, or no longer ours to see.
+    this.unanswered = status >= 502 && !error; // A proxy speaks for the node.
   }
 }
 
+// A browser resolves dots, and a proxy may decode a slash, so that the request would reach another object.
+// The API takes \xNN for any byte in a name that ends in this mark.
+const mark = '\ufffd';
+const spelt = (text, pattern) => text.replace(pattern, (character) => `\\x${character.charCodeAt(0).toString(16)}`);
+
 function segment(name) {
-  // A browser resolves these even when they are escaped, and the request would reach another object.
-  if (name === '.' || name === '..') throw new Error(`A browser cannot address the name "${name}". Use the trefoil command.`);
-  return encodeURIComponent(name);
+  if (!/[/%?#]|^\.\.?$/.test(name)) return encodeURIComponent(name);
+  return encodeURIComponent(name.endsWith(mark) ? spelt(name, /[/%?#]/g) : spelt(name, /[/%?#.\\]/g) + mark);
 }
 
 // search makes a query string. It leaves out empty values, and repeats a parameter for an array.
@@ -47,26 +61,42 @@ export function search(query) {
 export const keepDigits = (_, value, context) =>
   (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER && context ? JSON.rawJSON(context.source) : value);
 
-// call takes the path below /api as a list of names, and skips those that are undefined.
-export async function call(method, names, { query = {}, body, reviver } = {}) {
-  const url = `api/${names.filter((name) => name !== undefined).map(segment).join('/')}${search(query)}`;
-  const response = await fetch(url, {
+// call takes the path below /api as a list of names, and skips those that are undefined. exact holds
+// parameters that count even when they are empty. warn is given what the node has to say beside its answer.
+export async function call(method, names, { query = {}, exact = [], body, reviver, warn } = {}) {
+  const parameters = new URLSearchParams([...new URLSearchParams(search(query)), ...exact]);
+  const unanswered = () => {
+    const doubt = method === 'GET' ? '' : ', so the request may or may not have taken effect';
+    throw Object.assign(new Error(`This node does not answer${doubt}. Any other node serves the same console.`), { unanswered: true });
+  };
+  const response = await fetch(`api/${names.filter((name) => name !== undefined).map(segment).join('/')}?${parameters}`, {
     method,
     body: body && JSON.stringify(body),
-    headers: { Authorization: `Basic ${sessionStorage.getItem(stored)}`, 'Content-Type': 'application/json' },
+    // Another site cannot add a header, so ours shows where a request comes from, whatever a proxy does to the Host.
+    headers: { Authorization: `Basic ${sessionStorage.getItem(stored)}`, 'Content-Type': 'application/json', 'X-Trefoil-Console': 'true' },
     credentials: 'omit', // Otherwise a 401 opens the browser's own login box.
     signal: AbortSignal.timeout(timeout),
-  }).catch(() => {
-    throw new Error(`This node does not answer${method === 'GET' ? '' : ', so the request may or may not have taken effect'}. Any other node serves the same console.`);
-  });
+  }).catch(unanswered);
   const offset = Date.parse(response.headers.get('Date')) - Date.now();
   skew = Math.abs(offset) > 2000 ? offset : 0; // The header counts whole seconds.
   if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => ({})));
-  return response.headers.has('Content-Type') ? JSON.parse(await response.text(), reviver) : null;
+  if (response.headers.has('X-Trefoil-Warning')) warn?.(response.headers.get('X-Trefoil-Warning'));
+  const text = await response.text().catch(unanswered);
+  return text ? JSON.parse(text, reviver) : null;
 }
 
-export const get = (names, query) => call('GET', names, { query });
+export const get = (names, query) => call('GET', names, { query, reviver: keepDigits });
 export const post = (names, body) => call('POST', names, { body });
-export const put = (names, body) => call('PUT', names, { body });
+export const put = (names, body, warn) => call('PUT', names, { body, warn });
+
+// find is get, with undefined for what does not exist.
+export const find = (names) => get(names).catch((error) => (error.status === 404 ? undefined : Promise.reject(error)));
+
+// unchanged refuses to go on if an object is no longer as a form showed it, since saving would undo another's change.
+export async function unchanged(names, shown, subject) {
+  const present = await find(names);
+  if (JSON.stringify(present) === JSON.stringify(shown)) return;
+  throw new Error(`${subject} has been ${present ? 'changed' : 'deleted'} since you saw it, so nothing was done. Cancel, and look again.`);
+}
 
 export const exchangeInPath = (name) => name || 'amq.default';

@@ -3,8 +3,7 @@
 import { forgetLogin, get, hasLogin } from './api.js';
 import { forgetHistory } from './chart.js';
 import { toasts } from './dialog.js';
-import { fill, h, svg, update } from './dom.js';
-import { sentence } from './format.js';
+import { fill, h, svg } from './dom.js';
 import { Page } from './page.js';
 import connections from './pages/connections.js';
 import discards from './pages/discards.js';
@@ -18,6 +17,7 @@ import routing from './pages/routing.js';
 import users from './pages/users.js';
 import { address, button, empty, heading, labelled, select } from './parts.js';
 import { name } from './text.js';
+import { watch } from './watch.js';
 
 // A page's module takes a Page and returns its content. Those with an icon are in the menu, for users with the tag.
 const pages = new Map(Object.entries({
@@ -35,18 +35,26 @@ const missing = { title: 'Not found', show: () => [heading('Not found'), empty('
 
 const chosenVhost = 'trefoil-vhost';
 
-let session; // {user, vhosts} while someone is logged in
+let session; // {user, vhosts, vhost, pulse, pulseAt, urls} while someone is logged in
 let page;
 
+// learn asks who the user is, and how the cluster stands.
+async function learn(into) {
+  const [user, pulse] = await Promise.all([get(['whoami']), get(['pulse'])]);
+  for (const node of pulse.nodes) if (node.url) into.urls.set(node.name, node.url);
+  return Object.assign(into, { user, pulse, pulseAt: performance.now(), vhosts: pulse.vhosts ?? into.vhosts });
+}
+
 async function enter() {
-  const [user, vhosts] = await Promise.all([get(['whoami']), get(['vhosts'], { columns: 'name' })]);
-  session = { user, vhosts: vhosts.map((vhost) => vhost.name) };
+  session = await learn({ vhosts: [], urls: new Map() });
   visit();
 }
 
+const shutOutReason = (error) => (error.badLogin ? 'Your login is no longer valid.' : error.message);
+
 function leave(reason) {
   page?.close();
-  session = undefined;
+  [page, session] = [];
   forgetLogin();
   forgetHistory();
   sessionStorage.removeItem(chosenVhost);
@@ -59,23 +67,21 @@ function visit() {
   if (!session) return;
   const [, pageName = '', query = ''] = location.hash.match(/^#\/([^?]*)\??(.*)/) ?? [];
   const { title, show, under = pageName } = pages.get(pageName) ?? missing;
-  const trouble = h('p', { class: 'trouble', role: 'alert' });
-  const main = h('main', { tabindex: -1, 'aria-busy': 'true' });
+  const [main, aside] = [h('main', { tabindex: -1, 'aria-busy': 'true' }), h('aside', {})];
   page?.close();
-  page = new Page({
-    ...session,
-    name: pageName,
-    query: Object.fromEntries(new URLSearchParams(query)),
-    vhost: session.vhosts.find((vhost) => vhost === sessionStorage.getItem(chosenVhost)),
-    report(error) {
-      if (error?.badLogin) return leave('Your login is no longer valid.');
-      main.removeAttribute('aria-busy');
-      update(trouble, error && sentence(error.message));
-    },
+  session.vhost = session.vhosts.find((vhost) => vhost === sessionStorage.getItem(chosenVhost));
+  const mine = new Page(pageName, Object.fromEntries(new URLSearchParams(query)), session);
+  const drawn = () => JSON.stringify([mine.user, mine.vhosts]);
+  page = mine;
+  page.live(async () => {
+    const before = drawn();
+    await learn(session).catch((error) => (error.shutOut && page === mine ? leave(shutOutReason(error)) : Promise.reject(error)));
+    if (drawn() !== before && session && page === mine) fill(aside, sidebar(under));
   });
   document.title = `${title} · Trefoil`;
-  fill(main, trouble, show(page));
-  fill(document.body, sidebar(under), main, toasts);
+  fill(aside, sidebar(under));
+  fill(main, watch(page, session, main), show(page));
+  fill(document.body, aside, main, toasts);
   scrollTo(0, 0);
   main.focus({ preventScroll: true });
   page.refresh();
@@ -85,12 +91,14 @@ function sidebar(current) {
   const link = ([pageName, { title, icon, tag }]) => icon && (!tag || page.can(tag)) &&
     h('a', { href: address(pageName), 'aria-current': pageName === current && 'page' },
       svg('svg', { viewBox: '0 0 20 20', 'aria-hidden': 'true' }, svg('path', { d: icon })), title);
-  return h('aside', {},
+  const choices = [...new Set([...session.vhosts, page.vhost ?? []].flat())]; // The chosen one may have been deleted.
+  return [
     h('a', { class: 'brand', href: address('') }, h('img', { src: 'console/logo.svg', alt: '' }), 'Trefoil'),
-    session.vhosts.length > 1 &&
-      labelled('Virtual host', select({ id: 'vhost', onchange: chooseVhost }, [['', 'All'], ...session.vhosts.map((vhost) => [vhost])], page.vhost)),
+    choices.length > 1 &&
+      labelled('Virtual host', select({ id: 'vhost', onchange: chooseVhost }, [['', 'All'], ...choices.map((vhost) => [vhost])], page.vhost)),
     h('nav', { 'aria-label': 'Pages' }, [...pages].map(link)),
-    h('div', { class: 'account' }, name(session.user.name), button('Log out', () => leave())));
+    h('div', { class: 'account' }, name(session.user.name), button('Log out', () => leave())),
+  ];
 }
 
 function chooseVhost({ target }) {
@@ -109,5 +117,5 @@ addEventListener('keydown', (event) => {
   field.focus();
 });
 
-if (hasLogin()) enter().catch((error) => leave(error.badLogin ? 'Your login is no longer valid.' : error.message));
+if (hasLogin()) enter().catch((error) => leave(shutOutReason(error)));
 else leave();

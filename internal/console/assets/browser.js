@@ -1,12 +1,12 @@
-// The message browser: search, replay and remove. Its list does not refresh itself, so a selection stays put.
+// The message browser. Its list does not refresh itself, so a selection stays put, and it says how old it is.
 
-import { call, keepDigits, post } from './api.js';
-import { ask } from './dialog.js';
+import { call, keepDigits } from './api.js';
+import { matching, remove, replay, ticked } from './bulk.js';
 import { fill, h } from './dom.js';
-import { count, plural, sentence } from './format.js';
+import { count, duration, plural, sentence } from './format.js';
 import { messageRow } from './message.js';
-import { button, input, labelled, muted, select } from './parts.js';
-import { name } from './text.js';
+import { afterTyping, button, input, muted, select, ticking } from './parts.js';
+import { filterOf, queryOf } from './search.js';
 
 const pageSize = 25;
 // The node bounds each step of a search. After this many without a full page, we ask whether to go on.
@@ -15,142 +15,125 @@ const maxSteps = 20;
 const firstBytes = 4096;
 const mostBytes = 256 * 1024;
 
-const states = [['', 'Any state'], ['ready', 'Ready'], ['delayed', 'Delayed'], ['unacknowledged', 'Unacknowledged']];
-
-// asFilter turns the search into what remove and replay take.
-function asFilter({ contains, routing_key, header, state }) {
-  const [, headerName, headerValue = null] = header.match(/^([^:]*)(?::(.*))?$/s);
-  const filter = { contains, routing_key, state, headers: header && { [headerName]: headerValue } };
-  return Object.fromEntries(Object.entries(filter).filter(([, wanted]) => wanted));
-}
+const states = [['', 'Any state'], ['ready', 'Ready'], ['delayed', 'Delayed'], ['unacknowledged', 'Unacknowledged'], ['parked', 'Parked']];
 
 export function browser(page, vhost, queue) {
   const path = ['queues', vhost, queue];
-  const browse = (query) => call('GET', [...path, 'messages'], { query, reviver: keepDigits });
+  const browse = (filter, query) => call('GET', [...path, 'messages'], { query, exact: queryOf(filter), reviver: keepDigits });
   const text = (field, placeholder, type) => input({ name: field, type, placeholder, 'aria-label': placeholder, value: page.query[field] });
-  const form = h('form', { class: 'bar search', onsubmit: (event) => { event.preventDefault(); reload(); } },
-    text('contains', 'Body contains', 'search'), text('routing_key', 'Routing key'), text('header', 'Header, or name:value'),
+  const typed = () => Object.fromEntries(new FormData(form));
+  const searchSoon = afterTyping(() => form.isConnected && !current() && reload());
+  const form = h('form', { class: 'bar search', oninput: () => { showTools(); searchSoon(); }, onsubmit: (event) => { event.preventDefault(); reload(); } },
+    text('body', 'Body contains', 'search'), text('routing_key', 'Routing key'), text('header', 'Header, or name: value'),
+    text('message_id', 'Message id'), text('correlation_id', 'Correlation id'),
     select({ name: 'state', 'aria-label': 'State', onchange: reload }, states, page.query.state), h('button', {}, 'Search'));
-  const list = h('ul', { class: 'messages', onchange: showSelection });
+  const list = h('ul', { class: 'messages', onchange: showTools });
   const all = h('input', { type: 'checkbox', onchange: selectAll });
-  const [replayButton, removeButton] = [button('', replay), button('', remove, 'danger')];
+  const [replayButton, removeButton] = [button('', () => begin(replay)), button('', () => begin(remove), 'danger')];
   const tools = h('div', { class: 'bar', hidden: true },
     h('label', { class: 'check' }, all, 'Select all shown'), h('div', { class: 'actions' }, replayButton, removeButton));
   const progress = h('span', { role: 'status' });
   const more = button('Show more', () => load(search));
   const skipped = h('div', { class: 'skipped', role: 'alert' });
-  let search; // {query, after, scanned, busy} of the list that is shown
+  let search; // {filter, rows, after, scanned, busy, at} of the list that is shown. A row is {message, element, box}.
 
-  const boxes = () => [...list.querySelectorAll(':scope > li > input')];
-  const selected = () => boxes().filter((box) => box.checked).map((box) => box.value);
-  const filtered = () => Object.values(search.query).some(Boolean);
+  // current is whether the list answers what stands in the form.
+  const current = () => JSON.stringify(filterOf(typed())) === JSON.stringify(search.filter);
+  const selectable = () => search.rows.filter(({ box }) => box);
+  const selected = () => selectable().filter(({ box }) => box.checked);
+  const filtered = () => Object.keys(search.filter).length > 0;
+  const messagesOf = (rows) => rows.map(({ message }) => message);
+  const showError = (error) => fill(progress, h('span', { class: 'error' }, sentence(error.message)));
 
   function selectAll() {
-    for (const box of boxes()) box.checked = all.checked;
-    showSelection();
+    for (const { box } of selectable()) box.checked = all.checked;
+    showTools();
   }
 
-  function showSelection() {
+  function showTools() {
     const chosen = selected().length;
     const scope = chosen > 0 ? `${count(chosen)} selected` : filtered() ? 'all matches' : 'all';
-    all.checked = chosen > 0 && chosen === list.children.length;
-    tools.hidden = list.children.length === 0;
-    fill(replayButton, `Replay ${scope}`);
-    fill(removeButton, `Remove ${scope}`);
+    all.checked = chosen > 0 && chosen === selectable().length;
+    tools.hidden = selectable().length === 0;
+    for (const [control, verb] of [[replayButton, 'Replay'], [removeButton, 'Remove']]) {
+      fill(control, `${verb} ${scope}`);
+      control.disabled = search.busy || !current();
+    }
+  }
+
+  function showProgress() {
+    const { rows, scanned, at } = search;
+    fill(progress, muted(filtered() ? `${count(rows.length)} found among ${plural(scanned, 'message')}` : `${plural(rows.length, 'message')} shown`,
+      ticking(() => `, as of ${duration(performance.now() - at)} ago`), '. Looking changes nothing.'));
   }
 
   function reload() {
-    search = { query: Object.fromEntries(new FormData(form)), scanned: 0 };
-    page.remember(search.query);
+    search = { filter: filterOf(typed()), rows: [], scanned: 0, at: performance.now() };
+    page.remember(typed());
     fill(list);
     fill(skipped);
     more.hidden = true;
-    showSelection();
     load(search);
   }
 
   async function longer(id) {
-    const { items } = await browse({ id, truncate: mostBytes });
+    const { items } = await browse({}, { id, truncate: mostBytes });
     if (items.length === 0) throw new Error('It has left the queue');
     return items[0];
   }
 
-  async function load(mine) {
+  // working keeps the buttons off while the node is asked about the list.
+  async function working(mine, work) {
     if (mine.busy) return;
     mine.busy = true;
-    fill(progress, muted('Searching…'));
-    try {
-      for (let step = 0, found = 0; step < maxSteps && found < pageSize && mine.after !== null; step++) {
-        const answer = await browse({ ...mine.query, after: mine.after, limit: pageSize - found, truncate: firstBytes });
-        if (mine !== search) return;
-        list.append(...answer.items.map((message) => messageRow(vhost, message, () => longer(message.id))));
-        found += answer.items.length;
-        mine.after = answer.next;
-        mine.scanned += answer.scanned;
-      }
-      const shown = list.children.length;
-      fill(progress, muted(filtered() ? `${count(shown)} found among ${plural(mine.scanned, 'message')}.` : `${plural(shown, 'message')} shown.`, ' Looking changes nothing.'));
-    } catch (error) {
-      if (mine !== search) return;
-      fill(progress, h('span', { class: 'error' }, sentence(error.message)));
-    }
+    showTools();
+    await work().then(() => mine === search && showProgress(), (error) => mine === search && showError(error));
     mine.busy = false;
-    more.hidden = !mine.after;
-    fill(more, filtered() ? 'Search further' : 'Show more');
-    showSelection();
+    showTools();
   }
 
-  // target is the selection, or else all that the search matches, also beyond what is shown.
-  function target() {
-    const ids = selected();
-    if (ids.length > 0) return { words: plural(ids.length, 'message'), request: { ids } };
-    return { words: filtered() ? 'every message that matches' : 'every message', request: { filter: asFilter(search.query) } };
-  }
-
-  // repeat goes through the node's bounded steps, until the end or until the dialog is closed.
-  async function repeat(verb, request, wanted, tally) {
-    try {
-      for (let after; after !== null && wanted();) {
-        const answer = await post([...path, verb], { ...request, after });
-        tally(answer);
-        after = answer.next;
-      }
-    } finally {
-      reload();
-      page.refresh();
+  const load = (mine) => working(mine, async () => {
+    fill(progress, muted('Searching…'));
+    for (let step = 0, found = 0; step < maxSteps && found < pageSize && mine.after !== null; step++) {
+      const answer = await browse(mine.filter, { after: mine.after, limit: pageSize - found, truncate: firstBytes });
+      if (mine !== search) return;
+      const rows = answer.items.map((message) => ({ message, ...messageRow(vhost, message, () => longer(message.id)) }));
+      list.append(...rows.map(({ element }) => element));
+      mine.rows.push(...rows);
+      found += rows.length;
+      mine.after = answer.next;
+      mine.scanned += answer.scanned;
+      more.hidden = !mine.after;
+      fill(more, filtered() ? 'Search further' : 'Show more');
     }
-  }
+  });
 
-  function remove() {
-    const { words, request } = target();
-    const note = h('p', {}, 'Removed messages are gone for good, and are counted as discards.');
-    ask({
-      title: [`Remove ${words} from `, name(queue), '?'], content: note, verb: 'Remove', danger: true,
-      async act(_, wanted) {
-        let removed = 0;
-        await repeat('remove', request, wanted, (answer) => fill(note, `Removed ${count(removed += answer.removed)} so far.`));
-        return `Removed ${plural(removed, 'message')}.`;
-      },
+  // begin acts on the selection, or else on all that the search matches, also beyond what is shown.
+  function begin(act) {
+    const [mine, chosen] = [search, selected()];
+    if (chosen.length > 0) return act(path, ticked(messagesOf(chosen)), (stayed) => conclude(chosen, stayed));
+    const wanted = () => mine === search && current() && form.isConnected;
+    return working(mine, async () => {
+      const target = await matching(path, mine.filter, messagesOf(selectable()), (soFar) => {
+        fill(progress, muted(`Counting: ${count(soFar)} so far…`));
+        return wanted();
+      });
+      if (wanted() && target.count === 0) throw new Error('None of these messages is in the queue any more.');
+      if (wanted()) act(path, target, (stayed) => conclude(undefined, stayed));
     });
   }
 
-  function replay() {
-    const { words, request } = target();
-    const note = h('p', {}, 'A message leaves this queue only once its destination has stored it.');
-    ask({
-      title: `Replay ${words}?`, verb: 'Replay',
-      content: [note, labelled('To queue', input({ name: 'queue' }), 'Leave it empty to return each message to the queue in which it died.')],
-      async act(answers, wanted) {
-        let [replayed, left, reasons] = [0, 0, new Set()];
-        await repeat('replay', { ...request, queue: answers.get('queue') || undefined }, wanted, (answer) => {
-          fill(note, `Replayed ${count(replayed += answer.replayed)} so far.`);
-          left += answer.skipped_count;
-          answer.skipped?.forEach(({ reason }) => reasons.add(reason));
-        });
-        fill(skipped, left > 0 && [h('strong', {}, `${plural(left, 'message')} not replayed`), [...reasons].map((reason) => h('p', {}, sentence(reason)))]);
-        return `Replayed ${plural(replayed, 'message')}.`;
-      },
-    });
+  // conclude keeps the ticks of the messages that stayed, or the buttons would come to mean all.
+  function conclude(chosen, stayed) {
+    if (chosen && stayed && stayed.count === stayed.ids.length) {
+      for (const row of chosen.filter(({ message }) => !stayed.ids.includes(message.id))) row.element.remove();
+      search.rows = search.rows.filter(({ element }) => element.isConnected);
+      showProgress();
+      showTools();
+    }
+    if (!chosen || search.rows.length === 0) reload();
+    fill(skipped, stayed?.count > 0 && [h('strong', {}, `${plural(stayed.count, 'message')} not replayed`), stayed.reasons.map((reason) => h('p', {}, sentence(reason)))]);
+    page.refresh();
   }
 
   reload();

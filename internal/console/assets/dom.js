@@ -21,25 +21,33 @@ function build(element, attributes, children) {
 export const fill = (element, ...children) => element.replaceChildren(...flatten(children));
 
 // update is fill for what refreshes itself. It alters only what differs, so focus, scrolling and selected text stay.
-// Of the handlers it carries over only onclick.
+// An element with a data-key stands for one thing for as long as it lives. Of the handlers only onclick is carried over.
 export const update = (element, ...children) => patchChildren(element, h('div', {}, children));
 
+const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ''}`;
+
 function patchChildren(element, model) {
-  const old = [...element.childNodes];
-  const wanted = [...model.childNodes];
-  wanted.forEach((node, i) => (old[i] ? patch(old[i], node) : element.append(node)));
-  old.slice(wanted.length).forEach((node) => node.remove());
+  const old = Map.groupBy(element.childNodes, identity);
+  const wanted = [...model.childNodes].map((node) => patch(old.get(identity(node))?.shift(), node));
+  for (const node of [...old.values()].flat()) node.remove();
+  let next = null;
+  for (const node of wanted.toReversed()) {
+    // Moving an element drops its focus, so the others move around it.
+    const inPlace = node.parentNode === element && (node.nextSibling === next || node.contains(document.activeElement));
+    if (!inPlace) element.insertBefore(node, next);
+    next = node;
+  }
 }
 
 function patch(node, model) {
-  if (node.nodeName !== model.nodeName) {
-    node.replaceWith(model);
-  } else if (node instanceof Text) {
+  if (!node) return model;
+  if (node instanceof Text) {
     if (node.data !== model.data) node.data = model.data;
-  } else {
-    for (const name of node.getAttributeNames()) if (!model.hasAttribute(name)) node.removeAttribute(name);
-    for (const { name, value } of model.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
-    node.onclick = model.onclick;
-    patchChildren(node, model);
+    return node;
   }
+  for (const name of node.getAttributeNames()) if (!model.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of model.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  node.onclick = model.onclick;
+  patchChildren(node, model);
+  return node;
 }

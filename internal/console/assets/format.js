@@ -22,10 +22,14 @@ export function bytes(n) {
   return `${scaled.toFixed(power > 0 && scaled < 10 ? 1 : 0)} ${units[power]}`;
 }
 
+// duration has two units, since one alone would make 71 hours read as 2 days.
 export function duration(ms) {
-  const units = [['d', 86_400_000], ['h', 3_600_000], ['min', 60_000]];
-  const [unit, size] = units.find(([, length]) => ms >= 2 * length) ?? ['s', 1000];
-  return `${count(Math.floor(Math.max(ms, 0) / size))} ${unit}`;
+  const units = [['d', 86_400], ['h', 3600], ['min', 60], ['s', 1]];
+  const seconds = Math.floor(Math.max(ms, 0) / 1000);
+  if (seconds < 120) return `${seconds} s`;
+  const [[unit, size], [lesser, lesserSize]] = units.filter(([, length]) => length <= seconds);
+  const rest = Math.floor((seconds % size) / lesserSize);
+  return `${count(Math.floor(seconds / size))} ${unit}${rest ? ` ${rest} ${lesser}` : ''}`;
 }
 
 export const since = (unixMs) => (unixMs ? duration(now() - unixMs) : none);

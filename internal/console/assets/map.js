@@ -38,7 +38,7 @@ const identity = (link) => JSON.stringify([link.source, branchOf(link), link.alt
 export function draw({ vhost, root, exchanges, surveyed, routingKey, explanation }) {
   const links = new Map([...surveyed.values()].flatMap((exchange) => exchange.links).map((link) => [identity(link), link]));
   for (const miss of explanation?.near_misses ?? []) links.set(identity(miss), { ...miss, tone: 'near' });
-  for (const step of explanation?.paths.flatMap((path) => path.steps) ?? []) links.set(identity(step), { ...step, tone: 'lit' });
+  for (const step of explanation?.steps ?? []) links.set(identity(step), { ...step, tone: 'lit' });
   const bySource = Map.groupBy(links.values(), (link) => link.source);
   const toneOf = (group) => ['lit', 'near'].find((tone) => group.some((link) => link.tone === tone)) ?? '';
   const leadsToMiss = new Set(explanation?.near_misses?.map((miss) => miss.source));
@@ -58,7 +58,7 @@ export function draw({ vhost, root, exchanges, surveyed, routingKey, explanation
     // An exchange is opened once, and under the branch that the key takes if there is one.
     const open = kind === 'exchange' && !expanded.has(destination) && (toneOf(group) === 'lit' || !litTargets.has(branchOf(group[0])));
     const tone = toneOf(group) || (open && leadsToMiss.has(destination) ? 'near' : '');
-    return h('li', { class: tone }, h('div', { class: 'wire' }, group.map(label)), kind === 'queue'
+    return h('li', { class: tone, 'data-key': branchOf(group[0]) }, h('div', { class: 'wire' }, group.map(label)), kind === 'queue'
       ? h('div', { class: `stop queue ${tone}` }, h('small', {}, 'queue'), queueLink(vhost, destination))
       : exchange(destination, tone, open));
   }
@@ -72,11 +72,22 @@ export function draw({ vhost, root, exchanges, surveyed, routingKey, explanation
     const note = !open ? 'drawn elsewhere' : !known ? 'open it for its bindings' : own.length === 0 && 'no bindings';
     return h('div', { class: 'fork' },
       h('div', { class: `stop exchange ${tone}` }, h('small', {}, `${exchanges.get(source)?.type ?? ''} exchange`, note && ` · ${note}`),
-        exchangeLink(vhost, source, routingKey)),
+        exchangeLink(vhost, source, explanation && routingKey)),
       groups.length > 0 && h('ul', {}, groups.slice(0, maxBranches).map(branch),
         hidden > 0 && h('li', {}, h('div', { class: 'wire' }, h('span', { class: 'label' }, `${count(hidden)} more bindings`)))));
   }
 
   return h('div', { class: `map ${explanation ? 'explained' : ''}`, tabindex: 0, role: 'group', 'aria-label': 'Routing map' },
-    exchange(root, explanation?.routed ? 'lit' : '', true));
+    exchange(root, explanation?.steps.length > 0 ? 'lit' : '', true));
+}
+
+// These follow the style sheet: the first stop with the map's padding, and each further level, in rem.
+const rootWidth = 13.5;
+const levelWidth = 24.25;
+
+// orient has the tree in a frame grow downwards if it would not fit across.
+export function orient(frame) {
+  let levels = 0;
+  while (frame.querySelector('ul '.repeat(levels + 1))) levels++;
+  frame.classList.toggle('downward', (rootWidth + levels * levelWidth) * parseFloat(getComputedStyle(document.documentElement).fontSize) > frame.clientWidth);
 }

@@ -2,7 +2,7 @@
 
 import { fill, h } from './dom.js';
 import { bytes, duration, moment, plural, words } from './format.js';
-import { badge, button, exchangeLink, facts, muted, queueLink } from './parts.js';
+import { badge, button, exchangeLink, facts, muted, queueLink, ticking } from './parts.js';
 import { bodyText, key, name, value } from './text.js';
 
 const previewLength = 160;
@@ -22,6 +22,9 @@ function deathsOf(message) {
   const wellFormed = (death) => typeof death?.queue === 'string' && typeof death.reason === 'string';
   return Array.isArray(deaths) && deaths.every(wellFormed) ? deaths : [];
 }
+
+// homeOf is the queue to which a replay returns a message of this queue, if there is one.
+export const homeOf = (message, queue) => (message.state === 'parked' ? queue : deathsOf(message)[0]?.queue);
 
 function death(vhost, { reason, queue, count, time, exchange, 'routing-keys': keys }) {
   const sentWith = Array.isArray(keys) ? keys.filter((text) => typeof text === 'string') : [];
@@ -56,14 +59,24 @@ function indented(text) {
   });
 }
 
+// textOf is a body that can be read, if need be with a mark for each byte that is not UTF-8. A binary one gives undefined.
+function textOf({ payload, payload_encoding: encoding }) {
+  if (encoding !== 'hex') return payload;
+  const text = new TextDecoder().decode(Uint8Array.from(payload.match(/../g) ?? [], (pair) => parseInt(pair, 16)));
+  return /[\0-\x08\x0e-\x1f]/.test(text) || !/[\p{L}\p{N}]/u.test(text) ? undefined : text;
+}
+
 function body(message, loadMore) {
-  const hex = message.payload_encoding === 'hex';
-  const json = !hex && indented(message.payload);
-  const text = h('pre', { tabindex: 0, class: hex && 'hex' }, hex ? hexDump(message.payload) : bodyText(json || message.payload));
-  const asSent = ({ target }) => fill(text, bodyText(target.checked ? message.payload : json));
+  const readable = textOf(message);
+  const hex = readable === undefined;
+  const inexact = !hex && message.payload_encoding === 'hex';
+  const json = !hex && indented(readable);
+  const shown = () => (hex ? hexDump(message.payload) : bodyText(json || readable));
+  const text = h('pre', { tabindex: 0, class: hex && 'hex' }, shown());
+  const asSent = ({ target }) => fill(text, !target.checked ? shown() : inexact ? hexDump(message.payload) : bodyText(readable));
   const section = h('div', {},
-    h('h3', {}, 'Body ', muted(bytes(message.payload_bytes), hex && ', binary', message.truncated && ', only its start is shown'),
-      json && h('label', { class: 'check' }, h('input', { type: 'checkbox', onchange: asSent }), 'As sent')),
+    h('h3', {}, 'Body ', muted(bytes(message.payload_bytes), hex && ', binary', inexact && ', not all UTF-8', message.truncated && ', only its start is shown'),
+      (json || inexact) && h('label', { class: 'check' }, h('input', { type: 'checkbox', onchange: asSent }), 'As sent')),
     text,
     message.truncated && loadMore && button('Show more', async ({ target }) => {
       await loadMore().then((longer) => section.replaceWith(body(longer)), (error) => fill(target, error.message));
@@ -89,21 +102,26 @@ function contents(vhost, message, deaths, loadMore) {
     body(message, loadMore));
 }
 
-function stateOf(message) {
-  if (message.state === 'delayed') return badge(`due in ${duration(message.due_in)}`, 'notice');
+// The list is not read again, so a time that has passed says so.
+function stateOf(message, elapsed) {
+  const due = () => (message.due_in > elapsed() ? `due in ${duration(message.due_in - elapsed())}` : `fell due ${duration(elapsed() - message.due_in)} ago`);
+  if (message.state === 'delayed') return badge(ticking(due), 'notice');
+  if (message.state === 'parked') return badge(`parked: ${words(message.parked_reason)}`, 'warning');
   return message.state !== 'ready' && badge(message.state, 'warning');
 }
 
-// messageRow has a checkbox whose value is the message's id. loadMore fetches the message with more of its body.
+// messageRow returns {element, box}. A message that a consumer holds has no checkbox. loadMore fetches it with more of its body.
 export function messageRow(vhost, message, loadMore) {
-  const deaths = deathsOf(message);
-  const start = message.payload.slice(0, previewLength).toWellFormed();
-  const preview = message.payload_encoding === 'hex' ? start.replace(/../g, '$& ') : bodyText(start);
+  const [deaths, listedAt] = [deathsOf(message), performance.now()];
+  const elapsed = () => performance.now() - listedAt;
+  const start = textOf(message)?.slice(0, previewLength).toWellFormed();
+  const preview = start === undefined ? message.payload.slice(0, previewLength).replace(/../g, '$& ') : bodyText(start);
   const details = h('details', { ontoggle: () => details.children.length === 1 && details.append(contents(vhost, message, deaths, loadMore)) },
     h('summary', {},
       key(message.routing_key),
       h('code', { class: 'preview' }, h('bdi', {}, preview)),
-      h('span', { class: 'marks' }, causes.has(deaths[0]?.reason) && badge(words(deaths[0].reason), 'critical'), stateOf(message),
-        muted(`${bytes(message.payload_bytes)} · ${duration(message.age)}`))));
-  return h('li', {}, h('input', { type: 'checkbox', value: message.id, 'aria-label': `Select message ${message.id}` }), details);
+      h('span', { class: 'marks' }, causes.has(deaths[0]?.reason) && badge(words(deaths[0].reason), 'critical'), stateOf(message, elapsed),
+        muted(`${bytes(message.payload_bytes)} · `, ticking(() => duration(message.age + elapsed()))))));
+  const box = message.state !== 'unacknowledged' && h('input', { type: 'checkbox', value: message.id, 'aria-label': `Select message ${message.id}` });
+  return { element: h('li', {}, box, details), box };
 }

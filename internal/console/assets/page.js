@@ -13,13 +13,24 @@ export class Page {
   #running = false;
   #again = false;
   #closed = false;
-  #report;
+  #session;
 
-  // report is given the error of each refresh, or nothing after one that worked.
-  constructor({ name, query, user, vhosts, vhost, report }) {
-    Object.assign(this, { name, query, user, vhosts, vhost });
-    this.#report = report;
+  // error is that of the latest refresh, and freshAt when one last worked, or else when the visit began.
+  error;
+  freshAt = performance.now();
+  loaded = false;
+  onchange;
+  onclose;
+
+  constructor(name, query, session) {
+    Object.assign(this, { name, query });
+    this.#session = session;
   }
+
+  get user() { return this.#session.user; }
+  get pulse() { return this.#session.pulse; }
+  get vhosts() { return this.#session.vhosts; }
+  get vhost() { return this.#session.vhost; }
 
   // can reports whether the user has a tag, or is an administrator.
   can(tag) {
@@ -52,7 +63,9 @@ export class Page {
     const outcomes = await Promise.allSettled(this.#tasks.map((task) => task()));
     this.#running = false;
     if (this.#closed) return;
-    this.#report(outcomes.find((outcome) => outcome.reason)?.reason);
+    this.error = outcomes.find((outcome) => outcome.reason)?.reason;
+    if (!this.error) Object.assign(this, { freshAt: performance.now(), loaded: true });
+    this.onchange();
     const rest = Math.min(Math.max(interval, restFactor * (performance.now() - began)), maxInterval);
     this.#timer = setTimeout(() => document.hidden || this.refresh(), this.#again ? 0 : rest);
   }
@@ -60,5 +73,6 @@ export class Page {
   close() {
     this.#closed = true;
     clearTimeout(this.#timer);
+    this.onclose();
   }
 }

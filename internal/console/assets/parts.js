@@ -1,13 +1,16 @@
 // The pieces that pages are made of.
 
 import { keepDigits, search } from './api.js';
-import { h } from './dom.js';
+import { h, update } from './dom.js';
 import { exchangeName, name } from './text.js';
 
 export const address = (page, query = {}) => `#/${page}${search(query)}`;
 
 export const queueLink = (vhost, queue) => h('a', { href: address('queue', { vhost, name: queue }) }, name(queue));
-export const routeAddress = (vhost, exchange, key) => address('routing', { vhost, exchange: exchange || 'amq.default', key });
+// An address leaves out what is empty, so it says apart that the key is.
+export const routeAddress = (vhost, exchange, key, headers = {}) => address('routing', {
+  vhost, exchange: exchange || 'amq.default', key, empty: key === '' ? 'true' : '', headers: Object.keys(headers).length > 0 ? JSON.stringify(headers) : '',
+});
 export const exchangeLink = (vhost, exchange, key) => h('a', { href: routeAddress(vhost, exchange, key) }, exchangeName(exchange));
 
 export const heading = (title, ...actions) =>
@@ -23,7 +26,13 @@ export const badge = (text, tone = '') => h('span', { class: `badge ${tone}` }, 
 export const button = (label, onclick, kind = '') => h('button', { type: 'button', class: kind, onclick }, label);
 
 export const tiles = (figures) => h('dl', { class: 'tiles' },
-  Object.entries(figures).map(([label, figure]) => h('div', {}, h('dt', {}, label), h('dd', {}, figure))));
+  Object.entries(figures).map(([label, figure]) => h('div', { 'data-key': label }, h('dt', {}, label), h('dd', {}, figure))));
+
+// ticking is text that depends on the time. The page's watch keeps it current.
+export function ticking(text) {
+  const element = h('span', { class: 'ticking', 'aria-live': 'off', ontick: () => update(element, text()) }, text());
+  return element;
+}
 
 // facts takes [label, content] pairs, and skips those that are false.
 export const facts = (pairs) => h('dl', { class: 'facts' },
@@ -50,12 +59,12 @@ export function afterTyping(act) {
   };
 }
 
-export function parseObject(label, text) {
+export function parseObject(label, text, example) {
   try {
     const parsed = JSON.parse(text.trim() || '{}', keepDigits);
     if (parsed?.constructor === Object) return parsed;
   } catch {
     // The message below has an example, which the parser's has not.
   }
-  throw new Error(`${label} must be a JSON object, such as {"name": "text", "size": 7}.`);
+  throw new Error(`${label} must be a JSON object, such as ${example}.`);
 }

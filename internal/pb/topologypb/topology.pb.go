@@ -62,6 +62,7 @@ type Change struct {
 	//	*Change_SetGlobalParameter
 	//	*Change_ClearGlobalParameter
 	//	*Change_Batch
+	//	*Change_Mandated
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -390,6 +391,15 @@ func (x *Change) GetBatch() *Batch {
 	return nil
 }
 
+func (x *Change) GetMandated() *Mandated {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Mandated); ok {
+			return x.Mandated
+		}
+	}
+	return nil
+}
+
 type isChange_Kind interface {
 	isChange_Kind()
 }
@@ -518,6 +528,10 @@ type Change_Batch struct {
 	Batch *Batch `protobuf:"bytes,35,opt,name=batch,proto3,oneof"`
 }
 
+type Change_Mandated struct {
+	Mandated *Mandated `protobuf:"bytes,36,opt,name=mandated,proto3,oneof"`
+}
+
 func (*Change_DeclareQueue) isChange_Kind() {}
 
 func (*Change_DeleteQueue) isChange_Kind() {}
@@ -580,6 +594,153 @@ func (*Change_ClearGlobalParameter) isChange_Kind() {}
 
 func (*Change_Batch) isChange_Kind() {}
 
+func (*Change_Mandated) isChange_Kind() {}
+
+// Mandated is a change, who asks for it, and what that takes. It is of level 2.
+type Mandated struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Change        *Change                `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	User          []byte                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Created       uint64                 `protobuf:"varint,3,opt,name=created,proto3" json:"created,omitempty"`
+	Tags          [][]byte               `protobuf:"bytes,4,rep,name=tags,proto3" json:"tags,omitempty"`
+	Vhost         []byte                 `protobuf:"bytes,5,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Needs         []*Need                `protobuf:"bytes,6,rep,name=needs,proto3" json:"needs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mandated) Reset() {
+	*x = Mandated{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mandated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mandated) ProtoMessage() {}
+
+func (x *Mandated) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mandated.ProtoReflect.Descriptor instead.
+func (*Mandated) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Mandated) GetChange() *Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *Mandated) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *Mandated) GetCreated() uint64 {
+	if x != nil {
+		return x.Created
+	}
+	return 0
+}
+
+func (x *Mandated) GetTags() [][]byte {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Mandated) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *Mandated) GetNeeds() []*Need {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+type Need struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Right         uint32                 `protobuf:"varint,1,opt,name=right,proto3" json:"right,omitempty"`
+	Kind          []byte                 `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name          []byte                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Need) Reset() {
+	*x = Need{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Need) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Need) ProtoMessage() {}
+
+func (x *Need) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Need.ProtoReflect.Descriptor instead.
+func (*Need) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Need) GetRight() uint32 {
+	if x != nil {
+		return x.Right
+	}
+	return 0
+}
+
+func (x *Need) GetKind() []byte {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Need) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
 type DeclareQueue struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
@@ -596,7 +757,7 @@ type DeclareQueue struct {
 
 func (x *DeclareQueue) Reset() {
 	*x = DeclareQueue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[1]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +769,7 @@ func (x *DeclareQueue) String() string {
 func (*DeclareQueue) ProtoMessage() {}
 
 func (x *DeclareQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[1]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +782,7 @@ func (x *DeclareQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeclareQueue.ProtoReflect.Descriptor instead.
 func (*DeclareQueue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{1}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *DeclareQueue) GetVhost() []byte {
@@ -689,7 +850,7 @@ type DeleteQueue struct {
 
 func (x *DeleteQueue) Reset() {
 	*x = DeleteQueue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[2]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +862,7 @@ func (x *DeleteQueue) String() string {
 func (*DeleteQueue) ProtoMessage() {}
 
 func (x *DeleteQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[2]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +875,7 @@ func (x *DeleteQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteQueue.ProtoReflect.Descriptor instead.
 func (*DeleteQueue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{2}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DeleteQueue) GetId() uint64 {
@@ -735,7 +896,7 @@ type PlaceQueue struct {
 
 func (x *PlaceQueue) Reset() {
 	*x = PlaceQueue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[3]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +908,7 @@ func (x *PlaceQueue) String() string {
 func (*PlaceQueue) ProtoMessage() {}
 
 func (x *PlaceQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[3]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +921,7 @@ func (x *PlaceQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaceQueue.ProtoReflect.Descriptor instead.
 func (*PlaceQueue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{3}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PlaceQueue) GetId() uint64 {
@@ -794,7 +955,7 @@ type ClearTombstones struct {
 
 func (x *ClearTombstones) Reset() {
 	*x = ClearTombstones{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[4]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +967,7 @@ func (x *ClearTombstones) String() string {
 func (*ClearTombstones) ProtoMessage() {}
 
 func (x *ClearTombstones) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[4]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +980,7 @@ func (x *ClearTombstones) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearTombstones.ProtoReflect.Descriptor instead.
 func (*ClearTombstones) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{4}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ClearTombstones) GetNode() uint64 {
@@ -847,7 +1008,7 @@ type DeleteExchange struct {
 
 func (x *DeleteExchange) Reset() {
 	*x = DeleteExchange{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[5]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +1020,7 @@ func (x *DeleteExchange) String() string {
 func (*DeleteExchange) ProtoMessage() {}
 
 func (x *DeleteExchange) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[5]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +1033,7 @@ func (x *DeleteExchange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteExchange.ProtoReflect.Descriptor instead.
 func (*DeleteExchange) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{5}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DeleteExchange) GetVhost() []byte {
@@ -906,7 +1067,7 @@ type BindingChange struct {
 
 func (x *BindingChange) Reset() {
 	*x = BindingChange{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[6]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +1079,7 @@ func (x *BindingChange) String() string {
 func (*BindingChange) ProtoMessage() {}
 
 func (x *BindingChange) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[6]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +1092,7 @@ func (x *BindingChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BindingChange.ProtoReflect.Descriptor instead.
 func (*BindingChange) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{6}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *BindingChange) GetBinding() *Binding {
@@ -958,7 +1119,7 @@ type BeginIncarnation struct {
 
 func (x *BeginIncarnation) Reset() {
 	*x = BeginIncarnation{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[7]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1131,7 @@ func (x *BeginIncarnation) String() string {
 func (*BeginIncarnation) ProtoMessage() {}
 
 func (x *BeginIncarnation) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[7]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1144,7 @@ func (x *BeginIncarnation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginIncarnation.ProtoReflect.Descriptor instead.
 func (*BeginIncarnation) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{7}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *BeginIncarnation) GetNode() uint64 {
@@ -1011,7 +1172,7 @@ type SetMemberState struct {
 
 func (x *SetMemberState) Reset() {
 	*x = SetMemberState{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[8]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1184,7 @@ func (x *SetMemberState) String() string {
 func (*SetMemberState) ProtoMessage() {}
 
 func (x *SetMemberState) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[8]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1197,7 @@ func (x *SetMemberState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetMemberState.ProtoReflect.Descriptor instead.
 func (*SetMemberState) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{8}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SetMemberState) GetNode() uint64 {
@@ -1069,7 +1230,7 @@ type RemoveMember struct {
 
 func (x *RemoveMember) Reset() {
 	*x = RemoveMember{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[9]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1081,7 +1242,7 @@ func (x *RemoveMember) String() string {
 func (*RemoveMember) ProtoMessage() {}
 
 func (x *RemoveMember) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[9]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1094,7 +1255,7 @@ func (x *RemoveMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMember.ProtoReflect.Descriptor instead.
 func (*RemoveMember) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{9}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RemoveMember) GetNode() uint64 {
@@ -1112,7 +1273,7 @@ type ColdStart struct {
 
 func (x *ColdStart) Reset() {
 	*x = ColdStart{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[10]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1285,7 @@ func (x *ColdStart) String() string {
 func (*ColdStart) ProtoMessage() {}
 
 func (x *ColdStart) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[10]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1298,7 @@ func (x *ColdStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ColdStart.ProtoReflect.Descriptor instead.
 func (*ColdStart) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{10}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{12}
 }
 
 type RaiseFormat struct {
@@ -1149,7 +1310,7 @@ type RaiseFormat struct {
 
 func (x *RaiseFormat) Reset() {
 	*x = RaiseFormat{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1161,7 +1322,7 @@ func (x *RaiseFormat) String() string {
 func (*RaiseFormat) ProtoMessage() {}
 
 func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1174,7 +1335,7 @@ func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseFormat.ProtoReflect.Descriptor instead.
 func (*RaiseFormat) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{11}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RaiseFormat) GetLevel() uint32 {
@@ -1197,7 +1358,7 @@ type RestartQueue struct {
 
 func (x *RestartQueue) Reset() {
 	*x = RestartQueue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1370,7 @@ func (x *RestartQueue) String() string {
 func (*RestartQueue) ProtoMessage() {}
 
 func (x *RestartQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1383,7 @@ func (x *RestartQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartQueue.ProtoReflect.Descriptor instead.
 func (*RestartQueue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{12}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RestartQueue) GetId() uint64 {
@@ -1272,7 +1433,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1445,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1458,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Origin) GetNode() uint64 {
@@ -1338,7 +1499,7 @@ type Acceptance struct {
 
 func (x *Acceptance) Reset() {
 	*x = Acceptance{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1511,7 @@ func (x *Acceptance) String() string {
 func (*Acceptance) ProtoMessage() {}
 
 func (x *Acceptance) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1524,7 @@ func (x *Acceptance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acceptance.ProtoReflect.Descriptor instead.
 func (*Acceptance) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Acceptance) GetUser() []byte {
@@ -1389,7 +1550,7 @@ type Name struct {
 
 func (x *Name) Reset() {
 	*x = Name{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1562,7 @@ func (x *Name) String() string {
 func (*Name) ProtoMessage() {}
 
 func (x *Name) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1575,7 @@ func (x *Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Name.ProtoReflect.Descriptor instead.
 func (*Name) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Name) GetName() []byte {
@@ -1434,7 +1595,7 @@ type PutUser struct {
 
 func (x *PutUser) Reset() {
 	*x = PutUser{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1446,7 +1607,7 @@ func (x *PutUser) String() string {
 func (*PutUser) ProtoMessage() {}
 
 func (x *PutUser) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1459,7 +1620,7 @@ func (x *PutUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutUser.ProtoReflect.Descriptor instead.
 func (*PutUser) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PutUser) GetUser() *User {
@@ -1488,7 +1649,7 @@ type ClearTopicPermissions struct {
 
 func (x *ClearTopicPermissions) Reset() {
 	*x = ClearTopicPermissions{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1500,7 +1661,7 @@ func (x *ClearTopicPermissions) String() string {
 func (*ClearTopicPermissions) ProtoMessage() {}
 
 func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1513,7 +1674,7 @@ func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearTopicPermissions.ProtoReflect.Descriptor instead.
 func (*ClearTopicPermissions) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ClearTopicPermissions) GetUser() []byte {
@@ -1554,7 +1715,7 @@ type SetLimit struct {
 
 func (x *SetLimit) Reset() {
 	*x = SetLimit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1566,7 +1727,7 @@ func (x *SetLimit) String() string {
 func (*SetLimit) ProtoMessage() {}
 
 func (x *SetLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1579,7 +1740,7 @@ func (x *SetLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLimit.ProtoReflect.Descriptor instead.
 func (*SetLimit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SetLimit) GetOwner() []byte {
@@ -1605,7 +1766,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1617,7 +1778,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1630,7 +1791,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Batch) GetChanges() []*Change {
@@ -1663,7 +1824,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1675,7 +1836,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1688,7 +1849,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Snapshot) GetVersion() uint64 {
@@ -1811,13 +1972,14 @@ type Queue struct {
 	Epoch         uint64                 `protobuf:"varint,11,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Losses        []*Acceptance          `protobuf:"bytes,12,rep,name=losses,proto3" json:"losses,omitempty"`
 	Origin        *Origin                `protobuf:"bytes,13,opt,name=origin,proto3" json:"origin,omitempty"`
+	Declarer      []byte                 `protobuf:"bytes,14,opt,name=declarer,proto3" json:"declarer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +1991,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1842,7 +2004,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Queue) GetId() uint64 {
@@ -1936,6 +2098,13 @@ func (x *Queue) GetOrigin() *Origin {
 	return nil
 }
 
+func (x *Queue) GetDeclarer() []byte {
+	if x != nil {
+		return x.Declarer
+	}
+	return nil
+}
+
 type Exchange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
@@ -1951,7 +2120,7 @@ type Exchange struct {
 
 func (x *Exchange) Reset() {
 	*x = Exchange{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1963,7 +2132,7 @@ func (x *Exchange) String() string {
 func (*Exchange) ProtoMessage() {}
 
 func (x *Exchange) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1976,7 +2145,7 @@ func (x *Exchange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exchange.ProtoReflect.Descriptor instead.
 func (*Exchange) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Exchange) GetVhost() []byte {
@@ -2042,7 +2211,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2054,7 +2223,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2067,7 +2236,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Binding) GetVhost() []byte {
@@ -2126,7 +2295,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2138,7 +2307,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2151,7 +2320,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Member) GetId() uint64 {
@@ -2209,7 +2378,7 @@ type Tombstone struct {
 
 func (x *Tombstone) Reset() {
 	*x = Tombstone{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2221,7 +2390,7 @@ func (x *Tombstone) String() string {
 func (*Tombstone) ProtoMessage() {}
 
 func (x *Tombstone) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2234,7 +2403,7 @@ func (x *Tombstone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
 func (*Tombstone) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Tombstone) GetQueue() uint64 {
@@ -2282,7 +2451,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2294,7 +2463,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2307,7 +2476,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Replica) GetNode() uint64 {
@@ -2334,7 +2503,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2346,7 +2515,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2359,7 +2528,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Sender) GetNode() uint64 {
@@ -2386,7 +2555,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2398,7 +2567,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2411,7 +2580,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Owner) GetSender() *Sender {
@@ -2436,13 +2605,14 @@ type VHost struct {
 	DefaultQueueType []byte                 `protobuf:"bytes,4,opt,name=default_queue_type,json=defaultQueueType,proto3" json:"default_queue_type,omitempty"`
 	Limits           []*Limit               `protobuf:"bytes,5,rep,name=limits,proto3" json:"limits,omitempty"`
 	Created          uint64                 `protobuf:"varint,6,opt,name=created,proto3" json:"created,omitempty"`
+	Protected        bool                   `protobuf:"varint,7,opt,name=protected,proto3" json:"protected,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
 
 func (x *VHost) Reset() {
 	*x = VHost{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2454,7 +2624,7 @@ func (x *VHost) String() string {
 func (*VHost) ProtoMessage() {}
 
 func (x *VHost) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2467,7 +2637,7 @@ func (x *VHost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VHost.ProtoReflect.Descriptor instead.
 func (*VHost) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *VHost) GetName() []byte {
@@ -2512,6 +2682,13 @@ func (x *VHost) GetCreated() uint64 {
 	return 0
 }
 
+func (x *VHost) GetProtected() bool {
+	if x != nil {
+		return x.Protected
+	}
+	return false
+}
+
 type User struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -2526,7 +2703,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2538,7 +2715,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2551,7 +2728,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *User) GetName() []byte {
@@ -2606,7 +2783,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2618,7 +2795,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2631,7 +2808,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Limit) GetName() []byte {
@@ -2661,7 +2838,7 @@ type Permission struct {
 
 func (x *Permission) Reset() {
 	*x = Permission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2673,7 +2850,7 @@ func (x *Permission) String() string {
 func (*Permission) ProtoMessage() {}
 
 func (x *Permission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2686,7 +2863,7 @@ func (x *Permission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permission.ProtoReflect.Descriptor instead.
 func (*Permission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{32}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Permission) GetUser() []byte {
@@ -2737,7 +2914,7 @@ type TopicPermission struct {
 
 func (x *TopicPermission) Reset() {
 	*x = TopicPermission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2749,7 +2926,7 @@ func (x *TopicPermission) String() string {
 func (*TopicPermission) ProtoMessage() {}
 
 func (x *TopicPermission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2762,7 +2939,7 @@ func (x *TopicPermission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicPermission.ProtoReflect.Descriptor instead.
 func (*TopicPermission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{33}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *TopicPermission) GetUser() []byte {
@@ -2815,7 +2992,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2827,7 +3004,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2840,7 +3017,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{34}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Policy) GetVhost() []byte {
@@ -2902,7 +3079,7 @@ type GlobalParameter struct {
 
 func (x *GlobalParameter) Reset() {
 	*x = GlobalParameter{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2914,7 +3091,7 @@ func (x *GlobalParameter) String() string {
 func (*GlobalParameter) ProtoMessage() {}
 
 func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2927,7 +3104,7 @@ func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GlobalParameter.ProtoReflect.Descriptor instead.
 func (*GlobalParameter) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{35}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GlobalParameter) GetName() []byte {
@@ -2948,7 +3125,7 @@ var File_trefoil_topology_v1_topology_proto protoreflect.FileDescriptor
 
 const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\n" +
-	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\x89\x12\n" +
+	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xc6\x12\n" +
 	"\x06Change\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12H\n" +
 	"\rdeclare_queue\x18\x02 \x01(\v2!.trefoil.topology.v1.DeclareQueueH\x00R\fdeclareQueue\x12E\n" +
@@ -2986,8 +3163,20 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\rdelete_policy\x18  \x01(\v2\x1b.trefoil.topology.v1.PolicyH\x00R\fdeletePolicy\x12X\n" +
 	"\x14set_global_parameter\x18! \x01(\v2$.trefoil.topology.v1.GlobalParameterH\x00R\x12setGlobalParameter\x12Q\n" +
 	"\x16clear_global_parameter\x18\" \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\x14clearGlobalParameter\x122\n" +
-	"\x05batch\x18# \x01(\v2\x1a.trefoil.topology.v1.BatchH\x00R\x05batchB\x06\n" +
-	"\x04kind\"\x95\x02\n" +
+	"\x05batch\x18# \x01(\v2\x1a.trefoil.topology.v1.BatchH\x00R\x05batch\x12;\n" +
+	"\bmandated\x18$ \x01(\v2\x1d.trefoil.topology.v1.MandatedH\x00R\bmandatedB\x06\n" +
+	"\x04kind\"\xc8\x01\n" +
+	"\bMandated\x123\n" +
+	"\x06change\x18\x01 \x01(\v2\x1b.trefoil.topology.v1.ChangeR\x06change\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\fR\x04user\x12\x18\n" +
+	"\acreated\x18\x03 \x01(\x04R\acreated\x12\x12\n" +
+	"\x04tags\x18\x04 \x03(\fR\x04tags\x12\x14\n" +
+	"\x05vhost\x18\x05 \x01(\fR\x05vhost\x12/\n" +
+	"\x05needs\x18\x06 \x03(\v2\x19.trefoil.topology.v1.NeedR\x05needs\"D\n" +
+	"\x04Need\x12\x14\n" +
+	"\x05right\x18\x01 \x01(\rR\x05right\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\fR\x04kind\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\fR\x04name\"\x95\x02\n" +
 	"\fDeclareQueue\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x18\n" +
@@ -3080,7 +3269,7 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x11topic_permissions\x18\f \x03(\v2$.trefoil.topology.v1.TopicPermissionR\x10topicPermissions\x127\n" +
 	"\bpolicies\x18\r \x03(\v2\x1b.trefoil.topology.v1.PolicyR\bpolicies\x12Q\n" +
 	"\x11global_parameters\x18\x0e \x03(\v2$.trefoil.topology.v1.GlobalParameterR\x10globalParameters\x126\n" +
-	"\x17had_first_administrator\x18\x0f \x01(\bR\x15hadFirstAdministrator\"\xc6\x03\n" +
+	"\x17had_first_administrator\x18\x0f \x01(\bR\x15hadFirstAdministrator\"\xe2\x03\n" +
 	"\x05Queue\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x12\n" +
@@ -3098,7 +3287,8 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"configured\x12\x14\n" +
 	"\x05epoch\x18\v \x01(\x04R\x05epoch\x127\n" +
 	"\x06losses\x18\f \x03(\v2\x1f.trefoil.topology.v1.AcceptanceR\x06losses\x123\n" +
-	"\x06origin\x18\r \x01(\v2\x1b.trefoil.topology.v1.OriginR\x06origin\"\xbd\x01\n" +
+	"\x06origin\x18\r \x01(\v2\x1b.trefoil.topology.v1.OriginR\x06origin\x12\x1a\n" +
+	"\bdeclarer\x18\x0e \x01(\fR\bdeclarer\"\xbd\x01\n" +
 	"\bExchange\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x12\n" +
@@ -3139,14 +3329,15 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x06sender\x18\x01 \x01(\v2\x1b.trefoil.topology.v1.SenderR\x06sender\x12\x1e\n" +
 	"\n" +
 	"connection\x18\x02 \x01(\x04R\n" +
-	"connection\"\xcd\x01\n" +
+	"connection\"\xeb\x01\n" +
 	"\x05VHost\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\fR\vdescription\x12\x12\n" +
 	"\x04tags\x18\x03 \x03(\fR\x04tags\x12,\n" +
 	"\x12default_queue_type\x18\x04 \x01(\fR\x10defaultQueueType\x122\n" +
 	"\x06limits\x18\x05 \x03(\v2\x1a.trefoil.topology.v1.LimitR\x06limits\x12\x18\n" +
-	"\acreated\x18\x06 \x01(\x04R\acreated\"\xc8\x01\n" +
+	"\acreated\x18\x06 \x01(\x04R\acreated\x12\x1c\n" +
+	"\tprotected\x18\a \x01(\bR\tprotected\"\xc8\x01\n" +
 	"\x04User\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12#\n" +
 	"\rpassword_hash\x18\x02 \x01(\fR\fpasswordHash\x12%\n" +
@@ -3196,112 +3387,117 @@ func file_trefoil_topology_v1_topology_proto_rawDescGZIP() []byte {
 	return file_trefoil_topology_v1_topology_proto_rawDescData
 }
 
-var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*Change)(nil),                // 0: trefoil.topology.v1.Change
-	(*DeclareQueue)(nil),          // 1: trefoil.topology.v1.DeclareQueue
-	(*DeleteQueue)(nil),           // 2: trefoil.topology.v1.DeleteQueue
-	(*PlaceQueue)(nil),            // 3: trefoil.topology.v1.PlaceQueue
-	(*ClearTombstones)(nil),       // 4: trefoil.topology.v1.ClearTombstones
-	(*DeleteExchange)(nil),        // 5: trefoil.topology.v1.DeleteExchange
-	(*BindingChange)(nil),         // 6: trefoil.topology.v1.BindingChange
-	(*BeginIncarnation)(nil),      // 7: trefoil.topology.v1.BeginIncarnation
-	(*SetMemberState)(nil),        // 8: trefoil.topology.v1.SetMemberState
-	(*RemoveMember)(nil),          // 9: trefoil.topology.v1.RemoveMember
-	(*ColdStart)(nil),             // 10: trefoil.topology.v1.ColdStart
-	(*RaiseFormat)(nil),           // 11: trefoil.topology.v1.RaiseFormat
-	(*RestartQueue)(nil),          // 12: trefoil.topology.v1.RestartQueue
-	(*Origin)(nil),                // 13: trefoil.topology.v1.Origin
-	(*Acceptance)(nil),            // 14: trefoil.topology.v1.Acceptance
-	(*Name)(nil),                  // 15: trefoil.topology.v1.Name
-	(*PutUser)(nil),               // 16: trefoil.topology.v1.PutUser
-	(*ClearTopicPermissions)(nil), // 17: trefoil.topology.v1.ClearTopicPermissions
-	(*SetLimit)(nil),              // 18: trefoil.topology.v1.SetLimit
-	(*Batch)(nil),                 // 19: trefoil.topology.v1.Batch
-	(*Snapshot)(nil),              // 20: trefoil.topology.v1.Snapshot
-	(*Queue)(nil),                 // 21: trefoil.topology.v1.Queue
-	(*Exchange)(nil),              // 22: trefoil.topology.v1.Exchange
-	(*Binding)(nil),               // 23: trefoil.topology.v1.Binding
-	(*Member)(nil),                // 24: trefoil.topology.v1.Member
-	(*Tombstone)(nil),             // 25: trefoil.topology.v1.Tombstone
-	(*Replica)(nil),               // 26: trefoil.topology.v1.Replica
-	(*Sender)(nil),                // 27: trefoil.topology.v1.Sender
-	(*Owner)(nil),                 // 28: trefoil.topology.v1.Owner
-	(*VHost)(nil),                 // 29: trefoil.topology.v1.VHost
-	(*User)(nil),                  // 30: trefoil.topology.v1.User
-	(*Limit)(nil),                 // 31: trefoil.topology.v1.Limit
-	(*Permission)(nil),            // 32: trefoil.topology.v1.Permission
-	(*TopicPermission)(nil),       // 33: trefoil.topology.v1.TopicPermission
-	(*Policy)(nil),                // 34: trefoil.topology.v1.Policy
-	(*GlobalParameter)(nil),       // 35: trefoil.topology.v1.GlobalParameter
+	(*Mandated)(nil),              // 1: trefoil.topology.v1.Mandated
+	(*Need)(nil),                  // 2: trefoil.topology.v1.Need
+	(*DeclareQueue)(nil),          // 3: trefoil.topology.v1.DeclareQueue
+	(*DeleteQueue)(nil),           // 4: trefoil.topology.v1.DeleteQueue
+	(*PlaceQueue)(nil),            // 5: trefoil.topology.v1.PlaceQueue
+	(*ClearTombstones)(nil),       // 6: trefoil.topology.v1.ClearTombstones
+	(*DeleteExchange)(nil),        // 7: trefoil.topology.v1.DeleteExchange
+	(*BindingChange)(nil),         // 8: trefoil.topology.v1.BindingChange
+	(*BeginIncarnation)(nil),      // 9: trefoil.topology.v1.BeginIncarnation
+	(*SetMemberState)(nil),        // 10: trefoil.topology.v1.SetMemberState
+	(*RemoveMember)(nil),          // 11: trefoil.topology.v1.RemoveMember
+	(*ColdStart)(nil),             // 12: trefoil.topology.v1.ColdStart
+	(*RaiseFormat)(nil),           // 13: trefoil.topology.v1.RaiseFormat
+	(*RestartQueue)(nil),          // 14: trefoil.topology.v1.RestartQueue
+	(*Origin)(nil),                // 15: trefoil.topology.v1.Origin
+	(*Acceptance)(nil),            // 16: trefoil.topology.v1.Acceptance
+	(*Name)(nil),                  // 17: trefoil.topology.v1.Name
+	(*PutUser)(nil),               // 18: trefoil.topology.v1.PutUser
+	(*ClearTopicPermissions)(nil), // 19: trefoil.topology.v1.ClearTopicPermissions
+	(*SetLimit)(nil),              // 20: trefoil.topology.v1.SetLimit
+	(*Batch)(nil),                 // 21: trefoil.topology.v1.Batch
+	(*Snapshot)(nil),              // 22: trefoil.topology.v1.Snapshot
+	(*Queue)(nil),                 // 23: trefoil.topology.v1.Queue
+	(*Exchange)(nil),              // 24: trefoil.topology.v1.Exchange
+	(*Binding)(nil),               // 25: trefoil.topology.v1.Binding
+	(*Member)(nil),                // 26: trefoil.topology.v1.Member
+	(*Tombstone)(nil),             // 27: trefoil.topology.v1.Tombstone
+	(*Replica)(nil),               // 28: trefoil.topology.v1.Replica
+	(*Sender)(nil),                // 29: trefoil.topology.v1.Sender
+	(*Owner)(nil),                 // 30: trefoil.topology.v1.Owner
+	(*VHost)(nil),                 // 31: trefoil.topology.v1.VHost
+	(*User)(nil),                  // 32: trefoil.topology.v1.User
+	(*Limit)(nil),                 // 33: trefoil.topology.v1.Limit
+	(*Permission)(nil),            // 34: trefoil.topology.v1.Permission
+	(*TopicPermission)(nil),       // 35: trefoil.topology.v1.TopicPermission
+	(*Policy)(nil),                // 36: trefoil.topology.v1.Policy
+	(*GlobalParameter)(nil),       // 37: trefoil.topology.v1.GlobalParameter
 }
 var file_trefoil_topology_v1_topology_proto_depIdxs = []int32{
-	1,  // 0: trefoil.topology.v1.Change.declare_queue:type_name -> trefoil.topology.v1.DeclareQueue
-	2,  // 1: trefoil.topology.v1.Change.delete_queue:type_name -> trefoil.topology.v1.DeleteQueue
-	3,  // 2: trefoil.topology.v1.Change.place_queue:type_name -> trefoil.topology.v1.PlaceQueue
-	4,  // 3: trefoil.topology.v1.Change.clear_tombstones:type_name -> trefoil.topology.v1.ClearTombstones
-	22, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
-	5,  // 5: trefoil.topology.v1.Change.delete_exchange:type_name -> trefoil.topology.v1.DeleteExchange
-	6,  // 6: trefoil.topology.v1.Change.bind:type_name -> trefoil.topology.v1.BindingChange
-	6,  // 7: trefoil.topology.v1.Change.unbind:type_name -> trefoil.topology.v1.BindingChange
-	7,  // 8: trefoil.topology.v1.Change.begin_incarnation:type_name -> trefoil.topology.v1.BeginIncarnation
-	27, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
-	8,  // 10: trefoil.topology.v1.Change.set_member_state:type_name -> trefoil.topology.v1.SetMemberState
-	9,  // 11: trefoil.topology.v1.Change.remove_member:type_name -> trefoil.topology.v1.RemoveMember
-	10, // 12: trefoil.topology.v1.Change.cold_start:type_name -> trefoil.topology.v1.ColdStart
-	11, // 13: trefoil.topology.v1.Change.raise_format:type_name -> trefoil.topology.v1.RaiseFormat
-	12, // 14: trefoil.topology.v1.Change.restart_queue:type_name -> trefoil.topology.v1.RestartQueue
-	29, // 15: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
-	15, // 16: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
-	16, // 17: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
-	15, // 18: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
-	30, // 19: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
-	32, // 20: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
-	32, // 21: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
-	33, // 22: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
-	17, // 23: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
-	18, // 24: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
-	18, // 25: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
-	34, // 26: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
-	34, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
-	35, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
-	15, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
-	19, // 30: trefoil.topology.v1.Change.batch:type_name -> trefoil.topology.v1.Batch
-	28, // 31: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
-	28, // 32: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
-	26, // 33: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
-	26, // 34: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
-	23, // 35: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
-	28, // 36: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
-	26, // 37: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
-	14, // 38: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
-	13, // 39: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
-	30, // 40: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
-	31, // 41: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
-	0,  // 42: trefoil.topology.v1.Batch.changes:type_name -> trefoil.topology.v1.Change
-	24, // 43: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
-	22, // 44: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
-	21, // 45: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
-	23, // 46: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
-	25, // 47: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
-	29, // 48: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
-	30, // 49: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
-	32, // 50: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
-	33, // 51: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
-	34, // 52: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
-	35, // 53: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
-	28, // 54: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
-	26, // 55: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
-	14, // 56: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
-	13, // 57: trefoil.topology.v1.Queue.origin:type_name -> trefoil.topology.v1.Origin
-	27, // 58: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
-	31, // 59: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
-	31, // 60: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
-	61, // [61:61] is the sub-list for method output_type
-	61, // [61:61] is the sub-list for method input_type
-	61, // [61:61] is the sub-list for extension type_name
-	61, // [61:61] is the sub-list for extension extendee
-	0,  // [0:61] is the sub-list for field type_name
+	3,  // 0: trefoil.topology.v1.Change.declare_queue:type_name -> trefoil.topology.v1.DeclareQueue
+	4,  // 1: trefoil.topology.v1.Change.delete_queue:type_name -> trefoil.topology.v1.DeleteQueue
+	5,  // 2: trefoil.topology.v1.Change.place_queue:type_name -> trefoil.topology.v1.PlaceQueue
+	6,  // 3: trefoil.topology.v1.Change.clear_tombstones:type_name -> trefoil.topology.v1.ClearTombstones
+	24, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
+	7,  // 5: trefoil.topology.v1.Change.delete_exchange:type_name -> trefoil.topology.v1.DeleteExchange
+	8,  // 6: trefoil.topology.v1.Change.bind:type_name -> trefoil.topology.v1.BindingChange
+	8,  // 7: trefoil.topology.v1.Change.unbind:type_name -> trefoil.topology.v1.BindingChange
+	9,  // 8: trefoil.topology.v1.Change.begin_incarnation:type_name -> trefoil.topology.v1.BeginIncarnation
+	29, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
+	10, // 10: trefoil.topology.v1.Change.set_member_state:type_name -> trefoil.topology.v1.SetMemberState
+	11, // 11: trefoil.topology.v1.Change.remove_member:type_name -> trefoil.topology.v1.RemoveMember
+	12, // 12: trefoil.topology.v1.Change.cold_start:type_name -> trefoil.topology.v1.ColdStart
+	13, // 13: trefoil.topology.v1.Change.raise_format:type_name -> trefoil.topology.v1.RaiseFormat
+	14, // 14: trefoil.topology.v1.Change.restart_queue:type_name -> trefoil.topology.v1.RestartQueue
+	31, // 15: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
+	17, // 16: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
+	18, // 17: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
+	17, // 18: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
+	32, // 19: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
+	34, // 20: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
+	34, // 21: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
+	35, // 22: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
+	19, // 23: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
+	20, // 24: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
+	20, // 25: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
+	36, // 26: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
+	36, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
+	37, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
+	17, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
+	21, // 30: trefoil.topology.v1.Change.batch:type_name -> trefoil.topology.v1.Batch
+	1,  // 31: trefoil.topology.v1.Change.mandated:type_name -> trefoil.topology.v1.Mandated
+	0,  // 32: trefoil.topology.v1.Mandated.change:type_name -> trefoil.topology.v1.Change
+	2,  // 33: trefoil.topology.v1.Mandated.needs:type_name -> trefoil.topology.v1.Need
+	30, // 34: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
+	30, // 35: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
+	28, // 36: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
+	28, // 37: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
+	25, // 38: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
+	30, // 39: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
+	28, // 40: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
+	16, // 41: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
+	15, // 42: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
+	32, // 43: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
+	33, // 44: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
+	0,  // 45: trefoil.topology.v1.Batch.changes:type_name -> trefoil.topology.v1.Change
+	26, // 46: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
+	24, // 47: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
+	23, // 48: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
+	25, // 49: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
+	27, // 50: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
+	31, // 51: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
+	32, // 52: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
+	34, // 53: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
+	35, // 54: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
+	36, // 55: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
+	37, // 56: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
+	30, // 57: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
+	28, // 58: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
+	16, // 59: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
+	15, // 60: trefoil.topology.v1.Queue.origin:type_name -> trefoil.topology.v1.Origin
+	29, // 61: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
+	33, // 62: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
+	33, // 63: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
+	64, // [64:64] is the sub-list for method output_type
+	64, // [64:64] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_topology_v1_topology_proto_init() }
@@ -3341,6 +3537,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 		(*Change_SetGlobalParameter)(nil),
 		(*Change_ClearGlobalParameter)(nil),
 		(*Change_Batch)(nil),
+		(*Change_Mandated)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3348,7 +3545,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_topology_v1_topology_proto_rawDesc), len(file_trefoil_topology_v1_topology_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   36,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

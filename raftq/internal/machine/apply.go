@@ -58,6 +58,7 @@ func (m *Machine) begin(index uint64, header Header) {
 // count against the length limits before a consumer can take them.
 func (m *Machine) rebalance() {
 	m.dropHeads()
+	m.dropParked()
 	m.dispatch()
 	m.closeIfAbandoned()
 }

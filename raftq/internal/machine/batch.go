@@ -129,10 +129,10 @@ func (b *Batch) Browse(r Request, after queue.MessageID, states queue.State, lim
 	b.add(control{op: opBrowse, request: r, consumer: queue.ConsumerID(after), limit: limit, priority: int32(states)})
 }
 
-// Remove discards those of the messages that are ready or delayed.
+// Remove discards those of the messages that are ready, delayed or parked.
 func (b *Batch) Remove(r Request, messages []queue.MessageID) { b.addSelection(opRemove, r, messages) }
 
-// Take makes the sender hold those of the messages that are ready or delayed, and lists them.
+// Take makes the sender hold those of the messages that are ready, delayed or parked, and lists them.
 func (b *Batch) Take(r Request, messages []queue.MessageID) { b.addSelection(opTake, r, messages) }
 
 // addSelection encodes a request that names messages.
@@ -171,7 +171,7 @@ func (b *Batch) Cancel(r Request, consumer queue.ConsumerID) {
 // Get takes the next ready message, if there is one.
 func (b *Batch) Get(r Request) { b.add(control{op: opGet, request: r}) }
 
-// Purge discards the ready and delayed messages.
+// Purge discards the ready, delayed and parked messages.
 func (b *Batch) Purge(r Request) { b.add(control{op: opPurge, request: r}) }
 
 // Inspect counts the ready messages and the consumers, and is a use of the queue.
@@ -221,7 +221,7 @@ func commandSize(b []byte) int {
 	switch op := b[0]; {
 	case op == opPublish:
 		return recordSize(b)
-	case op == opSettle && len(b) >= settleHeaderSize && queue.Settlement(b[1]) <= queue.Return:
+	case op == opSettle && len(b) >= settleHeaderSize && queue.Settlement(b[1]) < queue.Settlements:
 		return sizeWithin(settleHeaderSize+8*uint64(le.Uint32(b[2:])), settleHeaderSize, b)
 	case (op == opRemove || op == opTake) && len(b) >= selectionHeaderSize:
 		return sizeWithin(selectionHeaderSize+8*uint64(le.Uint32(b[9:])), selectionHeaderSize, b)

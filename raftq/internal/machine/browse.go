@@ -60,6 +60,9 @@ func (m *Machine) firstAfter(after queue.MessageID, states queue.State, n int) [
 	if states&queue.Delayed != 0 {
 		search(m.delayed.chunks.items, queue.Delayed)
 	}
+	if states&queue.Parked != 0 {
+		search(m.parked.chunks, queue.Parked)
+	}
 	if states&queue.Unacknowledged != 0 {
 		for _, s := range m.senders {
 			for i := range s.held.slots {
@@ -73,10 +76,13 @@ func (m *Machine) firstAfter(after queue.MessageID, states queue.State, n int) [
 
 func (m *Machine) list(s *sender, f *found) {
 	dueIn := max(f.due(), m.clock.now) - m.clock.now
-	s.emit(Listed, byte(f.state), uint64(m.clock.now-f.arrived), uint64(dueIn)).setMessage(&f.message)
+	event := s.emit(Listed, byte(f.state), uint64(m.clock.now-f.arrived), uint64(dueIn))
+	if event.setMessage(&f.message); f.state == queue.Parked {
+		event.setReason(f.reason)
+	}
 }
 
-// applySelection removes or takes the ready and delayed messages that a command names.
+// applySelection removes or takes the ready, delayed and parked messages that a command names.
 func (m *Machine) applySelection(s *sender, command []byte) {
 	request, named := decodeSelection(command)
 	if m.life.closed {
@@ -92,16 +98,21 @@ func (m *Machine) applySelection(s *sender, command []byte) {
 		}
 	}
 	s.reply(request, uint64(len(extracted)))
+	m.closeIfAbandoned() // Parked messages may have kept it open.
 }
 
 // take is not a delivery: it is not counted, and neither is the message's return if s ends.
 func (m *Machine) take(s *sender, f *found) {
 	s.held.put(&f.message, s.taker())
-	m.held.add(&f.message)
+	m.holders(&f.message).add(&f.message)
+	if f.parked { // It is about to be replayed, perhaps into this queue, which must then wait for a consumer.
+		m.markUsed()
+		m.life.hadConsumer = m.consumers.count() > 0
+	}
 	m.list(s, f)
 }
 
-// extract takes the named messages out of the backlog and the delays, and returns them by rising id.
+// extract takes the named messages from wherever they wait, and returns them by rising id.
 func (m *Machine) extract(named []queue.MessageID) (extracted []found) {
 	slices.Sort(named)
 	from := func(chunks []*chunk, state queue.State, removeFrom func(*chunk, func(message) bool)) {
@@ -120,6 +131,7 @@ func (m *Machine) extract(named []queue.MessageID) (extracted []found) {
 	}
 	from(m.ready.order.items, queue.Ready, m.ready.removeFrom)
 	from(m.delayed.chunks.items, queue.Delayed, m.delayed.removeFrom)
+	from(m.parked.chunks, queue.Parked, m.parked.removeFrom)
 	slices.SortFunc(extracted, byID)
 	return extracted
 }

@@ -42,6 +42,17 @@ func (c *chunk) add(msg *message) {
 	c.room--
 }
 
+// appendToChunks adds a message at the end of a list.
+func appendToChunks(chunks []*chunk, msg *message) []*chunk {
+	if end := len(chunks) - 1; end >= 0 && chunks[end].room > 0 {
+		chunks[end].add(msg)
+		return chunks
+	}
+	c := new(chunk)
+	c.reset(msg)
+	return append(chunks, c)
+}
+
 func (c *chunk) cover(id queue.MessageID) {
 	c.lowest, c.highest = min(c.lowest, id), max(c.highest, id)
 }

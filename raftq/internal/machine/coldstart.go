@@ -7,7 +7,7 @@ import (
 
 // startCold acts on a restart of the whole cluster. It comes before expiry, so that a transient
 // message cannot outlive the restart by becoming a dead letter. One that already is a dead letter
-// stays, because no fault may lose those.
+// or parked stays, because no fault may lose those.
 func (m *Machine) startCold(version ids.Version) {
 	m.coldStart = version
 	m.markUsed() // No client could use the queue while the cluster was down.
@@ -26,7 +26,7 @@ func (m *Machine) startCold(version ids.Version) {
 
 func (m *Machine) dropHeldTransient(s *sender) {
 	for _, h := range s.held.sorted() {
-		if !h.persistent && m.letGo(s, h.id, &h) {
+		if !h.persistent && !h.parked && m.letGo(s, h.id, &h) {
 			m.totals.discarded[queue.TransientAtColdStart]++
 		}
 	}

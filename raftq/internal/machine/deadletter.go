@@ -3,6 +3,7 @@ package machine
 import (
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -10,12 +11,13 @@ import (
 // deadLetters holds the messages that wait to be forwarded, in the order in which they died.
 // One sender at a time, the courier, carries the oldest of them, so they also arrive in that order.
 type deadLetters struct {
-	count   uint64
+	tally
 	window  []letter // the oldest: those that have been handed out, and may have come back
 	waiting []*chunk // all others
 	courier *sender  // nil if no letter is carried
 	carried int
 	retryAt instant // nothing is handed out before it
+	stalled bool    // a destination has held one up, and they have not all left since
 }
 
 type letter struct {
@@ -35,7 +37,7 @@ const (
 // NeedsCourier reports that an entry with a live Leader would start forwarding dead letters.
 // It is false during the pause before a retry, which Deadline covers.
 func (m *Machine) NeedsCourier() bool {
-	return m.letters.count > 0 && m.letters.courier == nil && m.letters.retryAt <= m.clock.now
+	return m.letters.messages > 0 && m.letters.courier == nil && m.letters.retryAt <= m.clock.now
 }
 
 // kill makes a dead letter of a message that is nowhere else, or discards it if the queue has none.
@@ -48,20 +50,14 @@ func (m *Machine) kill(msg *message, reason queue.Reason) {
 	// A dead letter is new to its next queue, unless it came here marked as a possible second copy.
 	msg.redelivered = msg.redelivered && msg.returns == 0
 	d := &m.letters
-	d.count++
-	if end := len(d.waiting) - 1; end >= 0 && d.waiting[end].room > 0 {
-		d.waiting[end].add(msg)
-		return
-	}
-	c := new(chunk)
-	c.reset(msg)
-	d.waiting = append(d.waiting, c)
+	d.add(msg)
+	d.waiting = appendToChunks(d.waiting, msg)
 }
 
 // handOutLetters ends each entry. The leader becomes the courier only when nobody carries a letter.
 func (m *Machine) handOutLetters(leader ids.Sender) {
 	d := &m.letters
-	if uint64(d.carried) == min(d.count, maxCarried) || m.clock.now < d.retryAt {
+	if uint64(d.carried) == min(d.messages, maxCarried) || m.clock.now < d.retryAt {
 		return
 	}
 	if d.courier == nil {
@@ -99,28 +95,39 @@ func (m *Machine) settleLetter(s *sender, how queue.Settlement, id queue.Message
 	if at < 0 {
 		return
 	}
+	if how == queue.Stall {
+		d.stalled = m.format >= format.Second
+		return
+	}
+	if how == queue.Park && m.format < format.Second {
+		how = queue.Release // The leader has yet to hear that the level rose.
+	}
 	if d.carried--; d.carried == 0 {
 		d.courier = nil
 	}
 	switch how {
 	case queue.Ack:
 		m.totals.forwarded++
-		d.remove(at)
-	case queue.Requeue, queue.Return, queue.Release, queue.Reject:
+		d.drop(at)
+	case queue.Park:
+		m.park(&d.window[at].message, d.window[at].reason)
+		d.drop(at)
+	case queue.Requeue, queue.Return, queue.ReturnUncounted, queue.Release, queue.Reject:
 		l := &d.window[at]
 		l.carried, l.redelivered = false, l.redelivered || how != queue.Release
 		d.retryAt = m.clock.now.after(retryPause)
 	default:
 		m.totals.discarded[discardReasons[how]]++
-		d.remove(at)
+		d.drop(at)
 	}
 }
 
-// remove shifts the front of the window, where most letters are settled.
-func (d *deadLetters) remove(at int) {
+// drop shifts the front of the window, where most letters are settled.
+func (d *deadLetters) drop(at int) {
+	d.remove(&d.window[at].message)
 	copy(d.window[1:at+1], d.window[:at])
 	d.window = d.window[1:]
-	if d.count--; d.count == 0 {
+	if d.messages == 0 {
 		*d = deadLetters{}
 	}
 }

@@ -15,6 +15,8 @@
 //	publish ─► ready (backlog.go) ◄─► held by a sender (settle.go) ─► acknowledged
 //	             └──────────┬──────────────┘
 //	          dead letter (deadletter.go) ─► forwarded, or discarded and counted
+//	                        ▼
+//	               parked (parked.go) ─► replayed or removed by a person
 //
 // Read machine.go first, then apply.go. The scripts in testdata show each rule at work.
 package machine

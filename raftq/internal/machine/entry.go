@@ -98,8 +98,11 @@ func limitsOf(s *queue.Settings) [9]*queue.Limit {
 	}
 }
 
-func switchesOf(s *queue.Settings) [6]*bool {
-	return [...]*bool{&s.DeadLetters, &s.SingleActiveConsumer, &s.AutoDelete, &s.KeepTransient, &s.RetryFailed, &s.RetryReturned}
+func switchesOf(s *queue.Settings) [7]*bool {
+	return [...]*bool{
+		&s.DeadLetters, &s.SingleActiveConsumer, &s.AutoDelete, &s.KeepTransient, &s.RetryFailed, &s.RetryReturned,
+		&s.ParkOverLimit,
+	}
 }
 
 func appendSettings(dst []byte, s queue.Settings) []byte {

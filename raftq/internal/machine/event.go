@@ -43,7 +43,8 @@ const (
 	// inspect Consumers. After a remove or take it is the messages found, and after a browse
 	// the End of its queue.Page.
 	Replied
-	// Listed gives a message's Delivery, State, Age and DueIn to the browse or take whose reply is next.
+	// Listed gives a message's Delivery, State, Age and DueIn to the browse or take whose reply is
+	// next, and the Reason of a parked one.
 	Listed
 )
 
@@ -78,6 +79,7 @@ const (
 const (
 	eventHasMessage = 1 << iota
 	eventRedelivered
+	eventReasonShift = iota // the bits from here up say why a listed message is parked
 )
 
 // encodedEvent is an event in place in an outbox.
@@ -96,6 +98,8 @@ func (e *encodedEvent) setMessage(msg *message) {
 	le.PutUint32(e[eventBytesAt:], msg.size)
 	le.PutUint32(e[eventReturnsAt:], msg.returns)
 }
+
+func (e *encodedEvent) setReason(r queue.Reason) { e[eventFlagsAt] |= byte(r) << eventReasonShift }
 
 func (e *encodedEvent) setConsumers(count int) { le.PutUint64(e[eventIDAt:], uint64(count)) }
 
@@ -116,7 +120,7 @@ func NextEvent(encoded []byte, into *Event) (rest []byte, err error) {
 		into.Delivery, into.Reason, into.DiedAt = e.delivery(), queue.Reason(code), int64(number)
 	case into.Kind == Cancelled:
 		into.Consumer = queue.ConsumerID(subject)
-	case into.Kind == NotStored && queue.Outcome(code) <= queue.Unknown:
+	case into.Kind == NotStored && queue.Outcome(code) <= queue.Congested:
 		into.Sequence, into.Publish, into.Outcome = subject, uint32(number), queue.Outcome(code)
 	case into.Kind == Replied && int(code) < len(replyErrors):
 		into.Request, into.Err, into.Count = Request(subject), replyErrors[code], number
@@ -125,8 +129,9 @@ func NextEvent(encoded []byte, into *Event) (rest []byte, err error) {
 		} else {
 			into.Consumers = le.Uint64(e[eventIDAt:])
 		}
-	case into.Kind == Listed && queue.State(code) <= queue.Unacknowledged:
+	case into.Kind == Listed && queue.State(code) <= queue.Parked && e.reason() < queue.Reasons:
 		into.Delivery, into.State, into.Age, into.DueIn = e.delivery(), queue.State(code), subject, number
+		into.Reason = e.reason()
 	default:
 		return nil, fmt.Errorf("%w: an event of kind %d with code %d", ErrMalformed, e[0], code)
 	}
@@ -140,4 +145,8 @@ func (e *encodedEvent) delivery() queue.Delivery {
 		Returns:     le.Uint32(e[eventReturnsAt:]),
 		Redelivered: e[eventFlagsAt]&eventRedelivered != 0,
 	}
+}
+
+func (e *encodedEvent) reason() queue.Reason {
+	return queue.Reason(e[eventFlagsAt] >> eventReasonShift)
 }

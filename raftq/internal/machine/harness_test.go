@@ -138,7 +138,7 @@ func liveRuns(m *Machine) []run {
 func checkConservation(t failer, m *Machine) {
 	t.Helper()
 	c := m.Counts()
-	accounted := c.Ready + c.Delayed + c.Unacknowledged + c.DeadLetters + c.Acknowledged + m.Forwarded()
+	accounted := c.Ready + c.Delayed + c.Unacknowledged + c.DeadLetters + c.Parked + c.Acknowledged + m.Forwarded()
 	for _, n := range c.Discarded {
 		accounted += n
 	}

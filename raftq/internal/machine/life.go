@@ -20,9 +20,9 @@ func (m *Machine) inspect(s *sender, command control) {
 	s.reply(command.request, m.ready.messages).setConsumers(m.consumers.count())
 }
 
-// idle reports whether the queue may end by itself. Dead letters keep it open until they have left.
+// idle reports whether the queue may end by itself. Dead letters and parked messages keep it open.
 func (m *Machine) idle() bool {
-	return !m.life.closed && m.consumers.count() == 0 && m.letters.count == 0
+	return !m.life.closed && m.consumers.count() == 0 && m.letters.messages == 0 && m.parked.count() == 0
 }
 
 func (m *Machine) expiresAt() instant {
@@ -39,7 +39,7 @@ func (m *Machine) closeIfAbandoned() {
 }
 
 func (m *Machine) closeByRequest(s *sender, command control) {
-	switch waiting := m.ready.messages + m.delayed.messages; {
+	switch waiting := m.ready.messages + m.delayed.messages + m.parked.count(); {
 	case command.flags&controlIfEmpty != 0 && waiting > 0:
 		s.refuse(command.request, queue.ErrNotEmpty)
 	case command.flags&controlIfUnused != 0 && m.consumers.count() > 0:
@@ -62,6 +62,6 @@ func (m *Machine) close() {
 		s.held = holdings{}
 	}
 	m.discardWaiting(queue.Deleted)
-	m.totals.discarded[queue.Deleted] += m.held.messages + m.letters.count
-	m.held, m.letters, m.window = tally{}, deadLetters{}, window{}
+	m.totals.discarded[queue.Deleted] += m.held.messages + m.letters.messages + m.parked.count()
+	m.held, m.letters, m.parked, m.window = tally{}, deadLetters{}, parked{}, window{}
 }

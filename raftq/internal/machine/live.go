@@ -24,7 +24,7 @@ func (r *run) join(next run) bool {
 }
 
 // Live yields the start and byte length of every run of publish records that the queue still needs,
-// in ascending order: ready, delayed and held messages, and dead letters. Apply must not run meanwhile.
+// in ascending order: ready, delayed, parked and held messages, and dead letters. Apply must not run meanwhile.
 func (m *Machine) Live() iter.Seq2[queue.MessageID, uint32] {
 	return func(yield func(queue.MessageID, uint32) bool) {
 		var current run
@@ -75,7 +75,7 @@ func (m *Machine) unorderedRuns() []run {
 	for _, l := range m.letters.window {
 		add(l.message)
 	}
-	chunks := slices.Concat(m.letters.waiting, m.delayed.chunks.items)
+	chunks := slices.Concat(m.letters.waiting, m.delayed.chunks.items, m.parked.chunks)
 	for _, c := range m.ready.order.items {
 		if c.head.wasDelayed() {
 			chunks = append(chunks, c)

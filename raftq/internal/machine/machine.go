@@ -25,6 +25,7 @@ type Machine struct {
 	window    window
 	held      tally // over all senders
 	letters   deadLetters
+	parked    parked
 	life      life
 	totals    totals
 }
@@ -55,7 +56,9 @@ func (m *Machine) Counts() queue.Counts {
 	return queue.Counts{
 		Ready:               m.ready.messages,
 		Unacknowledged:      m.held.messages,
-		DeadLetters:         m.letters.count,
+		DeadLetters:         m.letters.messages,
+		Parked:              m.parked.count(),
+		ParkedBytes:         m.parked.bytes + m.parked.taken.bytes,
 		ReadyBytes:          m.ready.bytes,
 		UnacknowledgedBytes: m.held.bytes,
 		Persistent:          m.ready.persistent + m.delayed.persistent + m.held.persistent,

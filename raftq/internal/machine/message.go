@@ -22,7 +22,8 @@ type traits struct {
 	priority    uint8 // as capped on arrival
 	persistent  bool
 	redelivered bool
-	reason      queue.Reason // of a dead letter
+	parked      bool
+	reason      queue.Reason // of a dead letter or a parked message
 }
 
 func (msg *message) deadline() instant {
@@ -61,13 +62,14 @@ const (
 	differsTraits
 )
 
-// The layout of the traits as a number, below the priority. The values are stored.
+// The layout of the traits as a number. The values are stored.
 const (
 	traitPersistent    = 1 << 0
 	traitRedelivered   = 1 << 1
 	traitReasonShift   = 2
 	traitReasonMask    = 0xf
 	traitPriorityShift = 6
+	traitParkedShift   = 14
 )
 
 // appendAfter encodes msg as its difference from the previous message. Neighbours mostly share an
@@ -152,7 +154,8 @@ func (msg *message) advance(r *reader) {
 
 func (t traits) pack() uint64 {
 	flags := flagIf(t.persistent, traitPersistent) | flagIf(t.redelivered, traitRedelivered)
-	return uint64(flags) | uint64(t.reason)<<traitReasonShift | uint64(t.priority)<<traitPriorityShift
+	return uint64(flags) | uint64(t.reason)<<traitReasonShift | uint64(t.priority)<<traitPriorityShift |
+		uint64(flagIf(t.parked, 1))<<traitParkedShift
 }
 
 func unpackTraits(packed uint64) traits {
@@ -160,6 +163,7 @@ func unpackTraits(packed uint64) traits {
 		priority:    uint8(packed >> traitPriorityShift),
 		persistent:  packed&traitPersistent != 0,
 		redelivered: packed&traitRedelivered != 0,
+		parked:      packed>>traitParkedShift != 0,
 		reason:      queue.Reason(packed >> traitReasonShift & traitReasonMask),
 	}
 }

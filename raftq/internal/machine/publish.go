@@ -20,6 +20,10 @@ func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
 		m.totals.discarded[queue.Duplicate]++
 		return queue.Stored
 	}
+	if !meta.OnlyIfRoom && m.congested(&msg) {
+		m.totals.discarded[queue.Overflowed]++
+		return queue.Congested
+	}
 	if m.settings.Overflow != queue.DropHead && !m.fits(&msg) {
 		if m.settings.Overflow == queue.RejectPublishDLX {
 			m.kill(&msg, queue.Overflowed)
@@ -76,6 +80,15 @@ func (m *Machine) fits(msg *message) bool {
 	return !m.exceedsLimits(m.ready.messages+m.delayed.messages+1, m.ready.bytes+m.delayed.bytes+uint64(msg.bodySize))
 }
 
+// congested reports that the messages which cannot leave have reached the length limits, which
+// bound them apart from the ready ones. Dead letters count only once a destination has held them
+// up, or a mere burst into a short queue would be refused.
+func (m *Machine) congested(msg *message) bool {
+	full := func(t *tally) bool { return m.exceedsLimits(t.messages+1, t.bytes+uint64(msg.bodySize)) }
+	return m.letters.stalled && full(&m.letters.tally) ||
+		m.parked.messages > 0 && m.settings.Overflow != queue.DropHead && full(&m.parked.tally)
+}
+
 func (m *Machine) exceedsLimits(messages, bytes uint64) bool {
 	return exceeds(messages, m.settings.MaxLength) || exceeds(bytes, m.settings.MaxLengthBytes)
 }
@@ -92,10 +105,10 @@ func (m *Machine) dropHeads() {
 	}
 }
 
-// discardWaiting drops the ready and delayed messages without reading them, and returns their number.
+// discardWaiting drops the ready, delayed and parked messages without reading them, and returns their number.
 func (m *Machine) discardWaiting(reason queue.Reason) uint64 {
-	count := m.ready.messages + m.delayed.messages
+	count := m.ready.messages + m.delayed.messages + m.parked.messages
 	m.totals.discarded[reason] += count
-	m.ready, m.delayed = newBacklog(), newDelays()
+	m.ready, m.delayed, m.parked = newBacklog(), newDelays(), parked{taken: m.parked.taken}
 	return count
 }

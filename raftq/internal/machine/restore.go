@@ -24,6 +24,10 @@ func Restore(snapshot []byte) (*Machine, error) {
 	r.each(r.delayedChunk)
 	r.window()
 	r.deadLetters()
+	if r.m.format >= format.Second {
+		r.m.letters.stalled = r.bool()
+		r.each(r.parkedChunk)
+	}
 	if r.failed || len(r.rest) > 0 {
 		return nil, fmt.Errorf("%w: a snapshot of %d bytes", ErrMalformed, len(snapshot))
 	}
@@ -124,7 +128,7 @@ func (r *restorer) holding(s *sender, msg *message) {
 		}
 	}
 	s.held.put(msg, c)
-	r.m.held.add(msg)
+	r.m.holders(msg).add(msg)
 }
 
 func (r *restorer) plausible(msg *message) bool {
@@ -159,7 +163,7 @@ func (r *restorer) chunk(visit func(c *chunk, msg *message)) *chunk {
 func (r *restorer) readyChunk() {
 	earliest := never
 	c := r.chunk(func(c *chunk, msg *message) {
-		r.require(plausibleDelay(msg) && msg.due() <= r.m.clock.now && c.last.precedes(msg))
+		r.require(!msg.parked && plausibleDelay(msg) && msg.due() <= r.m.clock.now && c.last.precedes(msg))
 		r.require(msg.priority == c.head.priority && msg.wasDelayed() == c.head.wasDelayed())
 		earliest = min(earliest, msg.deadline())
 		r.m.ready.add(msg)
@@ -172,7 +176,7 @@ func (r *restorer) readyChunk() {
 func (r *restorer) delayedChunk() {
 	d := &r.m.delayed
 	c := r.chunk(func(c *chunk, msg *message) {
-		r.require(plausibleDelay(msg) && msg.due() > r.m.clock.now)
+		r.require(!msg.parked && plausibleDelay(msg) && msg.due() > r.m.clock.now)
 		c.earliest = min(c.earliest, msg.due())
 		d.add(msg)
 	})
@@ -202,9 +206,17 @@ func (r *restorer) deadLetters() {
 			d.carried++
 		}
 		d.window = append(d.window, l)
+		d.add(&l.message)
 		r.require(r.plausible(&l.message) && len(d.window) <= maxCarried)
 	})
 	r.require((d.carried > 0) == (d.courier != nil))
-	d.count = uint64(len(d.window))
-	r.each(func() { d.waiting = append(d.waiting, r.chunk(func(*chunk, *message) { d.count++ })) })
+	r.each(func() { d.waiting = append(d.waiting, r.chunk(func(_ *chunk, msg *message) { d.add(msg) })) })
+}
+
+func (r *restorer) parkedChunk() {
+	p := &r.m.parked
+	p.chunks = append(p.chunks, r.chunk(func(_ *chunk, msg *message) {
+		r.require(msg.parked && msg.timing == 0 && msg.lifetime == 0)
+		p.add(msg)
+	}))
 }

@@ -52,11 +52,14 @@ var (
 		"rejected", "expired", "overflowed", "delivery-limit", "purged", "deleted", "transient", "unroutable", "cycle", "damaged",
 		"duplicate", "removed",
 	}
-	settlementNames = []string{"ack", "requeue", "reject", "release", "discard-unroutable", "discard-cycle", "discard-damaged", "return"}
-	stateNames      = map[queue.State]string{queue.Ready: "ready", queue.Delayed: "delayed", queue.Unacknowledged: "unacknowledged"}
-	overflowNames   = []string{"drop-head", "reject-publish", "reject-publish-dlx"}
-	outcomeNames    = []string{"stored", "refused", "unroutable"}
-	requestOps      = map[string]byte{"get": opGet, "purge": opPurge, "inspect": opInspect, "close": opClose, "flush": opFlush}
+	settlementNames = []string{
+		"ack", "requeue", "reject", "release", "discard-unroutable", "discard-cycle", "discard-damaged", "return",
+		"return-uncounted", "park", "stall",
+	}
+	stateNames    = map[queue.State]string{queue.Ready: "ready", queue.Delayed: "delayed", queue.Unacknowledged: "unacknowledged", queue.Parked: "parked"}
+	overflowNames = []string{"drop-head", "reject-publish", "reject-publish-dlx"}
+	outcomeNames  = []string{"stored", "refused", "unroutable", queue.Congested: "refused: the queue is congested"}
+	requestOps    = map[string]byte{"get": opGet, "purge": opPurge, "inspect": opInspect, "close": opClose, "flush": opFlush}
 )
 
 // player turns the lines of a script into entries, and events into lines.
@@ -208,7 +211,7 @@ func (p *player) settings() queue.Settings {
 		Overflow:    queue.Overflow(max(slices.Index(overflowNames, overflow), 0)),
 		MaxPriority: uint8(p.number("max-priority", 0)), DefaultPriority: uint8(p.number("default-priority", 0)),
 		DeadLetters: p.has("dead-letters"), SingleActiveConsumer: p.has("single-active"),
-		AutoDelete: p.has("auto-delete"), KeepTransient: p.has("keep-transient"),
+		AutoDelete: p.has("auto-delete"), KeepTransient: p.has("keep-transient"), ParkOverLimit: p.has("park"),
 		RetryFailed: p.has("retry-failed"), RetryReturned: p.has("retry-returned"),
 		RetryMin: p.limit("retry-min"), RetryMax: p.limit("retry-max"), RetryMultiplier: p.limit("retry-multiplier"),
 		DeduplicationSize: uint32(p.number("keys", 0)), DeduplicationTTL: p.limit("key-ttl"),
@@ -236,6 +239,7 @@ func (p *player) commands(node ids.Node) []testCommand {
 		meta := queue.Meta{
 			BodySize: uint32(p.number("size", 1)), TTL: p.limit("ttl"), Persistent: !p.has("transient"),
 			Priority: uint8(priority.Value), HasPriority: priority.Set, Redelivered: p.has("redelivered"),
+			OnlyIfRoom: p.has("only-if-room"),
 		}
 		until := p.limit("until")
 		meta.Delay, meta.DelayIsTime = uint64(p.number("delay", int64(until.Value))), until.Set
@@ -329,6 +333,8 @@ func (p *player) sayEvent(node ids.Node, e Event) {
 		p.say("cancel %s", p.consumers[e.Consumer])
 	case e.Kind == NotStored:
 		p.say("%s is %s", p.names[e.Publish], outcomeNames[e.Outcome])
+	case e.Kind == Listed && e.State == queue.Parked:
+		p.say("%s is parked: %s%s", name, reasonNames[e.Reason], marks)
 	case e.Kind == Listed:
 		p.say("%s is %s, age=%d due-in=%d%s", name, stateNames[e.State], e.Age, e.DueIn, marks)
 	case e.Err != nil:
@@ -351,8 +357,8 @@ func (p *player) sayEvent(node ids.Node, e Event) {
 func (p *player) sayCounts() {
 	c := p.m.Counts()
 	line := fmt.Sprintf("ready=%d", c.Ready)
-	names := append([]string{"delayed", "held", "dead-letters", "acknowledged", "forwarded"}, reasonNames[:]...)
-	for i, n := range append([]uint64{c.Delayed, c.Unacknowledged, c.DeadLetters, c.Acknowledged, p.m.Forwarded()}, c.Discarded[:]...) {
+	names := append([]string{"delayed", "held", "dead-letters", "parked", "acknowledged", "forwarded"}, reasonNames[:]...)
+	for i, n := range append([]uint64{c.Delayed, c.Unacknowledged, c.DeadLetters, c.Parked, c.Acknowledged, p.m.Forwarded()}, c.Discarded[:]...) {
 		if n > 0 {
 			line += fmt.Sprintf(" %s=%d", names[i], n)
 		}

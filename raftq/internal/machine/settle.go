@@ -3,6 +3,7 @@ package machine
 import (
 	"math"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -16,12 +17,19 @@ func (m *Machine) settle(s *sender, how queue.Settlement, list []byte) {
 			m.settleLetter(s, how, id)
 			continue
 		}
+		if h.parked && how != queue.Ack && how != queue.DiscardDamaged {
+			m.putBack(&h.message)
+			continue
+		}
 		switch how {
 		case queue.Ack:
 			m.totals.acknowledged++
 		case queue.Requeue, queue.Return:
 			m.requeue(&h.message, how)
-		case queue.Release:
+		case queue.ReturnUncounted:
+			h.redelivered = true
+			m.putBack(&h.message)
+		case queue.Release, queue.Park, queue.Stall:
 			m.putBack(&h.message)
 		case queue.Reject:
 			m.kill(&h.message, queue.Rejected)
@@ -42,7 +50,7 @@ func (m *Machine) letGo(s *sender, id queue.MessageID, into *holding) bool {
 	if !s.held.take(id, into) {
 		return false
 	}
-	m.held.remove(&into.message)
+	m.holders(&into.message).remove(&into.message)
 	if c := into.consumer; c != nil && c.sender != nil {
 		c.held--
 		m.consumers.reconsider(c)
@@ -56,17 +64,22 @@ func (m *Machine) requeue(msg *message, how queue.Settlement) {
 	if msg.returns < math.MaxUint32 {
 		msg.returns++
 	}
-	if exceeds(uint64(msg.returns), m.settings.DeliveryLimit) {
+	switch s := &m.settings; {
+	case !exceeds(uint64(msg.returns), s.DeliveryLimit):
+		m.postpone(msg, how)
+		m.putBack(msg)
+	case s.ParkOverLimit && !s.DeadLetters && m.format >= format.Second:
+		m.park(msg, queue.OverDeliveryLimit)
+	default:
 		m.kill(msg, queue.OverDeliveryLimit)
-		return
 	}
-	m.postpone(msg, how)
-	m.putBack(msg)
 }
 
 // putBack returns a message to its place, unless its deadline passed while it was held.
 func (m *Machine) putBack(msg *message) {
 	switch {
+	case msg.parked:
+		m.parked.push(msg)
 	case msg.deadline() <= m.clock.now:
 		m.kill(msg, queue.Expired)
 	case msg.due() > m.clock.now:

@@ -24,6 +24,7 @@ const snapshotOverhead = 48
 //
 //	snapshot: | format 1 | index | now | wall | cold start | configured | behind* | settings | life | totals |
 //	          | turns | senders | chunks of the backlog | chunks of the delays | deduplication window | dead letters |
+//	          | they are stalled* 1 | chunks of parked messages* |
 //	life:     | last used | had a consumer 1 | closed 1 | by request 1 |
 //
 // Numbers are varints unless a width is given. A list or a byte string begins with its length.
@@ -34,7 +35,7 @@ func (m *Machine) Snapshot() []byte {
 		return cmp.Compare(a.head.id, b.head.id)
 	})
 	size := len(m.window.accepted) * (keySize + 2)
-	for _, c := range slices.Concat(ready, delayed, m.letters.waiting) {
+	for _, c := range slices.Concat(ready, delayed, m.letters.waiting, m.parked.chunks) {
 		size += snapshotOverhead + len(c.tail())
 	}
 	b := append(make([]byte, 0, size), byte(m.format))
@@ -54,11 +55,11 @@ func (m *Machine) Snapshot() []byte {
 	for _, c := range ready {
 		b = appendUnsigned(appendChunk(b, c), uint64(c.lane&1), uint64(c.earliest))
 	}
-	b = appendUnsigned(b, uint64(len(delayed)))
-	for _, c := range delayed {
-		b = appendChunk(b, c)
+	b = m.letters.append(m.window.append(appendChunks(b, delayed)))
+	if m.format >= format.Second {
+		b = appendChunks(append(b, flagIf(m.letters.stalled, 1)), m.parked.chunks)
 	}
-	return m.letters.append(m.window.append(b))
+	return b
 }
 
 // append encodes the deduplication window as a list.
@@ -120,6 +121,14 @@ func appendChunk(b []byte, c *chunk) []byte {
 	return appendUnsigned(appendBytes(c.head.appendAfter(b, &message{}), c.tail()), uint64(c.room))
 }
 
+func appendChunks(b []byte, chunks []*chunk) []byte {
+	b = appendUnsigned(b, uint64(len(chunks)))
+	for _, c := range chunks {
+		b = appendChunk(b, c)
+	}
+	return b
+}
+
 // append encodes the dead letters.
 //
 //	| retry at | window, each: message after the previous one, carried 1 | waiting chunks |
@@ -129,9 +138,5 @@ func (d *deadLetters) append(b []byte) []byte {
 	for _, l := range d.window {
 		b, previous = append(l.appendAfter(b, &previous), flagIf(l.carried, 1)), l.message
 	}
-	b = appendUnsigned(b, uint64(len(d.waiting)))
-	for _, c := range d.waiting {
-		b = appendChunk(b, c)
-	}
-	return b
+	return appendChunks(b, d.waiting)
 }

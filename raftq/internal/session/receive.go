@@ -116,7 +116,7 @@ func (a *answerer) answer(s *Session, applied []*batch) {
 	case machine.DeadLettered:
 		a.deadLetters = append(a.deadLetters, queue.DeadLetter{Delivery: e.Delivery, Reason: e.Reason, DiedAt: e.DiedAt})
 	case machine.Listed:
-		s.listings = append(s.listings, queue.Listing{Delivery: e.Delivery, State: e.State, Age: e.Age, DueIn: e.DueIn})
+		s.listings = append(s.listings, queue.Listing{Delivery: e.Delivery, State: e.State, Age: e.Age, DueIn: e.DueIn, Reason: e.Reason})
 	case machine.NotStored:
 		// The event is made in the same step that applies its batch, so they arrive together.
 		i := slices.IndexFunc(applied, func(b *batch) bool { return b.sequence == e.Sequence })

@@ -40,7 +40,18 @@ func (k Key) Literal(bindingKey string) Miss {
 
 // Topic compares the key with a pattern. Taking both as a whole finds a wrong separator.
 func (k Key) Topic(pattern string) Miss {
-	return nearer(k.align(wordsOf(pattern), true), k.whole.compare(newText(pattern)))
+	words := wordsOf(pattern)
+	best := nearer(k.align(words, true), k.whole.compare(newText(pattern)))
+	var spoilt bool
+	for i, word := range words {
+		if word.exact != word.visible && (word.visible == "*" || word.visible == "#") {
+			words[i].exact, spoilt = word.visible, true // White space has made a literal of a wildcard.
+		}
+	}
+	if spoilt {
+		return nearer(best, k.align(words, true).Plus(Miss{whiteSpace, cosmeticCost}))
+	}
+	return best
 }
 
 // align finds the cheapest way to pair the key's words with the pattern's. Words are left out on

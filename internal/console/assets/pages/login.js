@@ -4,8 +4,7 @@ import { sentence } from '../format.js';
 import { input, labelled } from '../parts.js';
 
 function explain(error, user) {
-  if (error.badLogin) return `Wrong user or password.${user === 'guest' ? ' Guest may log in only from the node’s own machine.' : ''}`;
-  if (error.status === 401) return 'This user has no tag that allows the console, such as management.';
+  if (error.badLogin) return `Wrong user or password.${user === 'guest' ? ' Guest may log in only from the node’s own machine, and not through a proxy.' : ''}`;
   return sentence(error.message);
 }
 

@@ -1,7 +1,7 @@
 import { get } from '../api.js';
 import { h, update } from '../dom.js';
 import { bytes, count, duration } from '../format.js';
-import { badge, card, facts, heading, muted } from '../parts.js';
+import { badge, facts, heading, muted } from '../parts.js';
 import { name } from '../text.js';
 
 const tones = { running: 'good', down: 'critical', draining: 'warning', leaving: 'warning' };
@@ -10,9 +10,9 @@ const gauge = (label, used, limit, text) => [text, h('meter', { 'aria-label': la
 
 function nodeCard(node, details) {
   const up = node.state !== 'down' && details?.running;
-  return card(
-    [name(node.name), ' ', badge(node.state, tones[node.state]),
-      details?.mem_alarm && badge('memory alarm', 'critical'), details?.disk_free_alarm && badge('disk alarm', 'critical')],
+  return h('section', { class: 'card', 'data-key': node.name },
+    h('h2', {}, name(node.name), ' ', up && !node.has_majority ? badge('no majority', 'critical') : badge(node.state, tones[node.state]),
+      details?.mem_alarm && badge('memory alarm', 'critical'), details?.disk_free_alarm && badge('disk alarm', 'critical')),
     facts([
       ['Catalog', node.leader ? 'leader' : node.voter ? 'voter' : 'no vote'],
       ['Replicas', [count(node.replicas), up && muted(`, leading ${count(node.leads)}`)]],

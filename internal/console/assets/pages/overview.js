@@ -37,6 +37,28 @@ function clusterProblems(status) {
   return [...reported, ...short];
 }
 
+// Without the monitoring tag there is no status, and the user's own queues must tell.
+function ownProblems(pulse, queues, parking) {
+  const about = (all, severity, what) => all.length > 0 &&
+    { severity, summary: `${plural(all.length, 'queue')} ${what}`, detail: some(all, (queue) => queueLink(queue.vhost, queue.name)), page: 'queues' };
+  return [
+    pulse.nodes.some((node) => !node.answers) && { severity: 'warning', summary: 'Not every node answers', detail: 'Tell whoever runs the cluster.' },
+    about(queues.filter((queue) => queue.state !== 'running'), 'critical', 'not available'),
+    about(parking.filter((queue) => queue.messages_parked > 0), 'warning', 'with parked messages'),
+  ];
+}
+
+const blindSpots = (pulse, discarded) => [
+  (pulse.other_vhosts > 0 || pulse.vhosts?.length === 0) && {
+    severity: 'notice',
+    summary: 'This view is partial',
+    detail: `You have no permission in ${pulse.other_vhosts > 0 ? plural(pulse.other_vhosts, 'virtual host') : 'any virtual host'}, and do not see the queues or discards there.`,
+  },
+  discarded.unroutable_hidden > 0 && {
+    severity: 'notice', summary: `${plural(discarded.unroutable_hidden, 'unroutable key')} that you may not read`, detail: 'Messages have reached no queue.', page: 'discards',
+  },
+];
+
 function discardProblem(unroutable) {
   const keys = unroutable.filter((entry) => now() - entry.last_at < recently);
   if (keys.length === 0) return false;
@@ -71,7 +93,7 @@ function problemList(problems, status) {
       : 'Your queues have no unread backlog, and no keys are being discarded. To see nodes and alarms you need the monitoring tag.',
   };
   return h('ul', { class: 'card problems' }, (problems.length > 0 ? problems : [healthy]).map(({ severity, summary, detail, page, query }) =>
-    h('li', { class: severity },
+    h('li', { class: severity, 'data-key': `${severity} ${page}` },
       h('span', { class: 'signal', role: 'img', 'aria-label': severity }),
       h('div', {}, h('strong', {}, summary), h('p', {}, detail)),
       page && h('a', { href: address(page, query) }, sentence(page)))));
@@ -79,24 +101,30 @@ function problemList(problems, status) {
 
 const deepestQueues = (page, queues) => card('Deepest queues', table([
   { title: 'Queue', cell: (queue) => queueLink(queue.vhost, queue.name) },
-  page.vhosts.length > 1 && { title: 'Virtual host', minor: true, cell: (queue) => name(queue.vhost) },
+  { title: 'Virtual host', when: () => page.vhosts.length > 1, cell: (queue) => name(queue.vhost) },
   { title: 'Ready', numeric: true, cell: (queue) => count(queue.messages_ready) },
   { title: 'Consumers', numeric: true, minor: true, cell: (queue) => count(queue.consumers) },
   { title: 'Oldest', numeric: true, cell: (queue) => since(queue.oldest_ready_at) },
-], queues.filter((queue) => queue.messages_ready > 0).slice(0, listed), 'No messages are waiting.'));
+], queues.filter((queue) => queue.messages_ready > 0).slice(0, listed), 'No queue that you can see has ready messages.'));
 
 export default function overview(page) {
   const body = h('div', { class: 'stack' });
   page.live(async () => {
-    const [totals, status, discarded, { items: queues }] = await Promise.all([
+    const largest = (field) => get(['queues'], {
+      page: 1, page_size: deepest, sort: field, sort_reverse: true, columns: 'name,vhost,state,messages_ready,messages_parked,consumers,oldest_ready_at',
+    }).then(({ items }) => items);
+    const monitors = page.can('monitoring');
+    const [totals, status, discarded, queues, parking] = await Promise.all([
       get(['overview']),
-      page.can('monitoring') ? get(['status']) : undefined,
-      get(['discarded'], { columns: 'total,unroutable' }),
-      get(['queues'], {
-        page: 1, page_size: deepest, sort: 'messages_ready', sort_reverse: true, columns: 'name,vhost,messages_ready,consumers,oldest_ready_at',
-      }),
+      monitors ? get(['status']) : undefined,
+      get(['discarded'], { columns: 'total,unroutable,unroutable_hidden' }),
+      largest('messages_ready'),
+      monitors ? [] : largest('messages_parked'),
     ]);
-    const problems = [...(status ? clusterProblems(status) : []), discardProblem(discarded.unroutable), backlogProblem(queues)];
+    const problems = [
+      ...(status ? clusterProblems(status) : ownProblems(page.pulse, queues, parking)),
+      discardProblem(discarded.unroutable), backlogProblem(queues), ...blindSpots(page.pulse, discarded),
+    ];
     update(body,
       heading('Overview', muted(name(totals.cluster_name), ' · answered by ', name(totals.node))),
       problemList(problems.filter(Boolean), status),
@@ -106,7 +134,7 @@ export default function overview(page) {
         Consumers: count(totals.object_totals.consumers),
         Connections: count(totals.object_totals.connections),
         Discarded: count(discarded.total),
-        ...(status && { 'Nodes up': `${status.nodes.filter((node) => node.state !== 'down').length} of ${status.nodes.length}` }),
+        ...(status && { 'Nodes up': h('span', { class: 'claim' }, `${status.nodes.filter((node) => node.has_majority).length} of ${status.nodes.length}`) }),
       }),
       trafficCharts('cluster', totals.message_stats, totals.queue_totals),
       deepestQueues(page, queues));

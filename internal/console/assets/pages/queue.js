@@ -3,9 +3,9 @@
 import { call, get } from '../api.js';
 import { browser } from '../browser.js';
 import { trafficCharts } from '../chart.js';
-import { ask } from '../dialog.js';
+import { ask, toast } from '../dialog.js';
 import { h, update } from '../dom.js';
-import { bytes, count, none, since } from '../format.js';
+import { bytes, count, none, plural, sentence, since } from '../format.js';
 import { badge, button, card, exchangeLink, facts, heading, muted, tiles } from '../parts.js';
 import { table } from '../table.js';
 import { fields, key, name } from '../text.js';
@@ -22,12 +22,12 @@ const consumers = ({ consumer_details: all }) => card(titled('Consumers', all.le
   { title: 'Node', minor: true, cell: (consumer) => name(consumer.channel_details.node) },
   { title: 'Acknowledges', minor: true, cell: (consumer) => (consumer.ack_required ? 'explicitly' : 'automatically') },
   { title: 'Prefetch', numeric: true, cell: (consumer) => (consumer.prefetch_count ? count(consumer.prefetch_count) : 'no limit') },
-], all.slice(0, listed), 'Nothing consumes from this queue.'));
+], all.slice(0, listed), 'No node that answers has a consumer of this queue.', { id: (consumer) => [consumer.channel_details.name, consumer.consumer_tag] }));
 
 const bindings = (list) => card(titled('Bindings', list.total_count), table([
   { title: 'From exchange', cell: (binding) => exchangeLink(binding.vhost, binding.source, binding.routing_key) },
   { title: 'Key', cell: (binding) => [key(binding.routing_key), fields(binding.arguments)] },
-], list.items, 'It has no bindings.'));
+], list.items, 'It has no bindings.', { id: (binding) => [binding.source, binding.properties_key] }));
 
 const settings = (queue) => card('Settings', facts([
   ['Lifetime', [queue.durable ? 'durable' : 'transient', queue.exclusive && ', exclusive', queue.auto_delete && ', auto-delete']],
@@ -41,15 +41,30 @@ const settings = (queue) => card('Settings', facts([
   (queue.policy || queue.operator_policy) && ['Set by policy', fields(queue.effective_policy_definition)],
 ]));
 
+function advice(queue) {
+  const note = (...content) => h('p', { class: 'trouble' }, content);
+  if (queue.state === 'awaiting_decision') {
+    return note('This queue has lost most of its copies, may lack confirmed messages, and nacks publishes. Bring a copy back, or run ',
+      h('code', {}, 'trefoil accept-loss'), ' to go on from what is left.');
+  }
+  return queue.messages_parked > 0 &&
+    note(`${plural(queue.messages_parked, 'message')} had nowhere to go, and will not be delivered. Choose the state Parked below to replay or remove them.`);
+}
+
 export default function queuePage(page) {
   const { vhost = '/', name: queueName = '' } = page.query;
   const path = ['queues', vhost, queueName];
   const [state, figures, details] = [h('span', {}), h('div', { class: 'stack' }), h('div', { class: 'stack' })];
   const messages = browser(page, vhost, queueName);
 
-  const purge = () => ask({
+  const purge = (queue) => ask({
     title: ['Purge ', name(queueName), '?'],
-    content: h('p', {}, 'Its waiting messages are discarded for good. Those that consumers hold stay.'),
+    content: [
+      facts([['Queue', name(queueName)], ['Virtual host', name(vhost)],
+        ['Ready', count(queue.messages_ready)], ['Delayed', count(queue.messages_delayed)], ['Parked', count(queue.messages_parked)]]),
+      h('p', {}, queue.messages === undefined ? 'Its messages cannot be counted now. They' : `All ${plural(queue.messages_ready + queue.messages_delayed + queue.messages_parked, 'message')}`,
+        ' are discarded for good, with any that arrive before you confirm. Those that consumers hold stay.'),
+    ],
     verb: 'Purge',
     danger: true,
     async act() {
@@ -61,13 +76,14 @@ export default function queuePage(page) {
 
   page.live(async () => {
     const [queue, bound] = await Promise.all([get(path), get([...path, 'bindings'], { page: 1, page_size: listed })]).catch((error) => {
-      throw error.status === 404 ? new Error('This queue does not exist. It may have been deleted.') : error;
+      throw error.status === 404 ? Object.assign(error, { message: 'This queue does not exist. It may have been deleted.' }) : error;
     });
     update(state, condition(queue));
-    update(figures, tiles({
+    update(figures, advice(queue), tiles({
       Ready: count(queue.messages_ready),
       Unacknowledged: count(queue.messages_unacknowledged),
       Delayed: count(queue.messages_delayed),
+      Parked: count(queue.messages_parked),
       Consumers: count(queue.consumers),
       Oldest: since(queue.oldest_ready_at),
       Size: bytes(queue.message_bytes),
@@ -76,7 +92,8 @@ export default function queuePage(page) {
   });
 
   return [
-    heading([name(queueName), ' ', state], page.vhosts.length > 1 && muted('in ', name(vhost)), button('Purge', purge, 'danger')),
+    heading([name(queueName), ' ', state], muted('in ', name(vhost)),
+      button('Purge', () => get(path).then(purge, (error) => toast(sentence(error.message))), 'danger')),
     figures, messages.element, details,
   ];
 }

@@ -1,13 +1,14 @@
 import { h } from '../dom.js';
-import { count, plural, rate, since } from '../format.js';
-import { badge, heading, queueLink } from '../parts.js';
-import { pagedTable } from '../table.js';
+import { count, plural, rate, since, words } from '../format.js';
+import { badge, heading, muted, queueLink } from '../parts.js';
+import { pagedTable, vhostColumn } from '../table.js';
 import { name } from '../text.js';
 
 // condition is the most pressing thing to know about a queue.
 export function condition(queue) {
-  if (queue.state !== 'running') return badge(queue.state, 'critical');
+  if (queue.state !== 'running') return badge(words(queue.state), 'critical');
   if (queue.online.length < queue.members.length) return badge(`${queue.online.length} of ${queue.members.length} replicas`, 'warning');
+  if (queue.messages_parked > 0) return badge(`${count(queue.messages_parked)} parked`, 'warning');
   if (queue.messages_ready > 0 && queue.consumers === 0) return badge('no consumer', 'notice');
   return queue.asleep ? badge('idle') : badge('running', 'good');
 }
@@ -19,19 +20,22 @@ const flow = (title, field) => ({
 });
 
 const brief = (page, queue) => h('small', { class: 'brief' }, page.manyVhosts && [name(queue.vhost), ' · '],
-  plural(queue.consumers, 'consumer'), queue.oldest_ready_at && ` · oldest ${since(queue.oldest_ready_at)}`);
+  plural(queue.consumers, 'consumer'), queue.oldest_ready_at && ` · oldest ${since(queue.oldest_ready_at)}`,
+  h('span', { class: 'field' }, `In ${rate(queue.message_stats?.publish_details.rate)} · Out ${rate(queue.message_stats?.deliver_get_details.rate)}`),
+  h('span', { class: 'field' }, `Unacked ${count(queue.messages_unacknowledged)} · Delayed ${count(queue.messages_delayed)} · Parked ${count(queue.messages_parked)}`));
 
 export default function queues(page) {
-  return [heading('Queues'), pagedTable(page, {
+  return [heading('Queues', page.pulse.other_vhosts > 0 && muted('Only those of the virtual hosts in which you have a permission are shown.')), pagedTable(page, {
     path: ['queues', page.vhost],
     noun: 'queues',
     columns: [
       { title: 'Name', sort: 'name', cell: (queue) => [queueLink(queue.vhost, queue.name), brief(page, queue)] },
-      page.manyVhosts && { title: 'Virtual host', sort: 'vhost', minor: true, cell: (queue) => name(queue.vhost) },
+      vhostColumn(page),
       { title: 'State', cell: condition },
       figure('Ready', 'messages_ready'),
       figure('Unacked', 'messages_unacknowledged', true),
       figure('Delayed', 'messages_delayed', true),
+      figure('Parked', 'messages_parked', true),
       figure('Consumers', 'consumers', true),
       { title: 'Oldest', numeric: true, minor: true, cell: (queue) => since(queue.oldest_ready_at) },
       flow('In', 'publish_details'),

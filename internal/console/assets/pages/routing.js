@@ -3,7 +3,7 @@
 import { exchangeInPath, get, post } from '../api.js';
 import { fill, h, update } from '../dom.js';
 import { count, plural, sentence } from '../format.js';
-import { draw, survey } from '../map.js';
+import { draw, orient, survey } from '../map.js';
 import { nearMiss } from '../misses.js';
 import { address, afterTyping, heading, input, labelled, parseObject, queueLink, select } from '../parts.js';
 import { key } from '../text.js';
@@ -31,30 +31,29 @@ export default function routing(page) {
   const vhost = query.vhost ?? page.vhost ?? page.vhosts[0];
   const refresh = afterTyping(() => page.refresh());
   const typed = (field) => ({ target }) => {
-    page.remember({ [field]: target.value });
+    page.remember({ [field]: target.value, ...(field === 'key' && { empty: '' }) });
     refresh();
   };
   const exchangeChoice = select({ name: 'exchange', onchange: typed('exchange') }, []);
   const [result, picture] = [h('div', { role: 'status' }), h('div', {})];
-  let exchanges;
-  let drawn; // {root, surveyed}: bindings are fetched once for each choice of exchange
 
   async function listExchanges() {
     const all = await get(['exchanges', vhost], { columns: 'name,type,arguments' });
-    exchanges = new Map(all.map((exchange) => [exchange.name, exchange]));
+    const exchanges = new Map(all.map((exchange) => [exchange.name, exchange]));
     page.remember({ vhost, exchange: query.exchange ?? exchangeInPath(likeliest([...exchanges.keys()])) });
-    exchangeChoice.append(...all.map((exchange) => h('option', { value: exchangeInPath(exchange.name) }, exchange.name || '(default)')));
-    exchangeChoice.value = query.exchange;
+    update(exchangeChoice, all.map(({ name }) => h('option', { value: exchangeInPath(name), 'data-key': name }, name || '(default)')));
+    if (exchangeChoice.value !== query.exchange) exchangeChoice.value = query.exchange;
+    return exchanges;
   }
 
   async function explain(root, routingKey) {
     try {
-      const headers = parseObject('Headers', query.headers ?? '');
+      const headers = parseObject('Headers', query.headers ?? '', '{"region": "eu"}');
       const explanation = await post(['exchanges', vhost, exchangeInPath(root), 'explain'], { routing_key: routingKey, headers });
       update(result, verdict(vhost, routingKey, explanation));
       return explanation;
     } catch (error) {
-      if (error.badLogin) throw error;
+      if (error.shutOut || error.unanswered) throw error;
       update(result, verdictLine('critical', sentence(error.message)));
       return undefined;
     }
@@ -62,13 +61,19 @@ export default function routing(page) {
 
   page.live(async () => {
     if (vhost === undefined) throw new Error('You have no permission in any virtual host.');
-    if (!exchanges) await listExchanges();
+    const exchanges = await listExchanges();
     const root = query.exchange === 'amq.default' ? '' : query.exchange;
-    if (!exchanges.has(root)) throw new Error('This exchange does not exist. It may have been deleted.');
-    if (drawn?.root !== root) drawn = { root, surveyed: await survey(vhost, root, exchanges) };
+    if (!exchanges.has(root)) {
+      fill(picture);
+      update(result, verdictLine('critical', 'This exchange does not exist. It may have been deleted.'));
+      return;
+    }
     const routingKey = query.key ?? '';
-    const explanation = routingKey || query.headers ? await explain(root, routingKey) : fill(result);
-    update(picture, draw({ vhost, exchanges, ...drawn, routingKey, explanation }));
+    const [surveyed, explanation] = await Promise.all([
+      survey(vhost, root, exchanges), routingKey || query.headers || query.empty ? explain(root, routingKey) : fill(result),
+    ]);
+    update(picture, draw({ vhost, exchanges, root, surveyed, routingKey, explanation }));
+    orient(picture);
   });
 
   const changeVhost = ({ target }) => { location.hash = address('routing', { vhost: target.value }); };

@@ -1,71 +1,110 @@
-import { call, get, put } from '../api.js';
-import { ask } from '../dialog.js';
-import { h } from '../dom.js';
-import { badge, button, heading, input, labelled, muted, select } from '../parts.js';
+import { call, find, get, keepLogin, put, unchanged } from '../api.js';
+import { ask, toast } from '../dialog.js';
+import { fill, h } from '../dom.js';
+import { sentence } from '../format.js';
+import { badge, button, facts, heading, input, labelled, muted, select } from '../parts.js';
 import { pagedTable } from '../table.js';
 import { key, name } from '../text.js';
 
 const rights = ['configure', 'write', 'read'];
-const roles = [['', 'None: AMQP only'], ['management'], ['policymaker'], ['monitoring'], ['administrator']];
+const roles = ['management', 'policymaker', 'monitoring', 'administrator'];
 
-const grants = (user) => (user.permissions.length === 0 ? muted('no virtual host') : user.permissions.map((permission) =>
-  h('p', {}, h('b', {}, name(permission.vhost)), rights.map((right) => [' ', muted(`${right}\u00a0`), key(permission[right])]))));
+const patternsOf = (permission) => rights.map((right) => [' ', muted(`${right}\u00a0`), key(permission[right])]);
 
 async function addPermissions(users) {
   const byUser = Map.groupBy(await get(['permissions']), (permission) => permission.user);
   for (const user of users) user.permissions = byUser.get(user.name) ?? [];
 }
 
+// Tags that we do not know are offered too, so that saving keeps them.
+const tagBoxes = (tags) => h('fieldset', {}, h('legend', {}, 'Tags'),
+  [...new Set([...roles, ...tags])].map((tag) => h('label', { class: 'check' }, h('input', { type: 'checkbox', name: 'tags', value: tag, checked: tags.includes(tag) }), name(tag))),
+  h('small', {}, 'What the user may do here and in the HTTP API. With none, only AMQP.'));
+
+const passwordField = (required) => input({ name: 'password', type: 'password', autocomplete: 'new-password', required });
+
 export default function users(page) {
   const done = (text) => {
     page.refresh();
     return text;
   };
+  // A form opens on the present state, not on the list's.
+  const opening = (open) => () => open().catch((error) => toast(sentence(error.message)));
 
   const add = () => ask({
     title: 'Add a user',
     verb: 'Add user',
-    content: [
-      labelled('Name', input({ name: 'name', required: true })),
-      labelled('Password', input({ name: 'password', type: 'password', autocomplete: 'new-password', required: true })),
-      labelled('Tag', select({ name: 'tags' }, roles), 'What the user may do here and in the HTTP API.'),
-    ],
+    content: [labelled('Name', input({ name: 'user', required: true })), labelled('Password', passwordField(true)), tagBoxes([])],
     async act(form) {
-      const path = ['users', form.get('name')];
-      const exists = await get(path).catch((error) => (error.status === 404 ? false : Promise.reject(error)));
-      if (exists) throw new Error('A user of that name exists.'); // The API would replace them.
-      await put(path, { password: form.get('password'), tags: form.get('tags') });
+      const path = ['users', form.get('user').trim()];
+      if (await find(path)) throw new Error('A user of that name exists.'); // The API would replace them.
+      await put(path, { password: form.get('password'), tags: form.getAll('tags') });
       return done('Added the user, with no permissions yet.');
     },
   });
 
-  function permit(user) {
-    const patterns = rights.map((right) => input({ name: right }));
-    const vhost = select({ name: 'vhost', onchange: showCurrent }, page.vhosts.map((option) => [option]), page.vhost);
+  async function edit(path) {
+    const user = await get(path);
+    ask({
+      title: ['Change ', name(user.name)],
+      verb: 'Save',
+      content: [labelled('New password', passwordField(false), 'Leave it empty to keep the password.'), tagBoxes(user.tags)],
+      async act(form) {
+        const password = form.get('password');
+        await unchanged(path, user, 'This user');
+        await put(path, { tags: form.getAll('tags'), ...(password ? { password } : { password_hash: user.password_hash, hashing_algorithm: user.hashing_algorithm }) });
+        if (password && user.name === page.user.name) keepLogin(user.name, password);
+        return done('Saved the user.');
+      },
+    });
+  }
+
+  async function permit(user) {
+    const granted = await get(['users', user.name, 'permissions']);
+    const patterns = rights.map((right) => input({ name: right, oninput: () => { typed = true; } }));
+    const first = page.vhost ?? granted[0]?.vhost ?? (page.vhosts.length === 1 ? page.vhosts[0] : '');
+    const vhost = select({ name: 'vhost', required: true, onchange: showCurrent }, [['', 'Choose…'], ...page.vhosts.map((option) => [option])], first);
+    const present = h('p', {});
+    const current = () => granted.find((permission) => permission.vhost === vhost.value);
+    let typed = false;
     function showCurrent() {
-      const current = user.permissions.find((permission) => permission.vhost === vhost.value);
-      for (const pattern of patterns) pattern.value = current?.[pattern.name] ?? '.*';
+      fill(present, vhost.value && ['Now in ', name(vhost.value), ':', current() ? patternsOf(current()) : ' no access.']);
+      if (!typed) for (const pattern of patterns) pattern.value = current()?.[pattern.name] ?? '';
     }
     showCurrent();
     ask({
       title: ['Permissions of ', name(user.name)],
       verb: 'Save',
-      content: [labelled('Virtual host', vhost), h('p', {}, 'Each is a regular expression for names. An empty one allows nothing.'),
-        labelled('Configure', patterns[0]), labelled('Write', patterns[1]), labelled('Read', patterns[2])],
+      content: [labelled('Virtual host', vhost), present, labelled('Configure', patterns[0]), labelled('Write', patterns[1]), labelled('Read', patterns[2]),
+        h('small', {}, 'Each is a regular expression for names. An empty one allows nothing, and .* everything.')],
       async act(form) {
-        await put(['permissions', vhost.value, user.name], Object.fromEntries(rights.map((right) => [right, form.get(right)])));
+        const path = ['permissions', vhost.value, user.name];
+        await unchanged(path, current(), 'This permission');
+        await put(path, Object.fromEntries(rights.map((right) => [right, form.get(right)])));
         return done('Saved the permissions.');
       },
     });
   }
 
+  const revoke = (permission) => ask({
+    title: ['Close ', name(permission.vhost), ' to ', name(permission.user), '?'],
+    content: [facts([['User', name(permission.user)], ['Virtual host', name(permission.vhost)], ['Has now', patternsOf(permission)]]),
+      h('p', {}, 'The user’s connections to it close.')],
+    verb: 'Revoke access',
+    danger: true,
+    act: () => call('DELETE', ['permissions', permission.vhost, permission.user]).then(() => done('Revoked the access.')),
+  });
+
   const remove = (user) => ask({
     title: ['Delete ', name(user.name), '?'],
-    content: h('p', {}, 'The user’s connections close, and their permissions go too.'),
+    content: h('p', {}, 'The user’s connections close, and their permissions go too', user.permissions.map(({ vhost }, i) => [i ? ', ' : ', in ', name(vhost)]), '.'),
     verb: 'Delete user',
     danger: true,
     act: () => call('DELETE', ['users', user.name]).then(() => done('Deleted the user.')),
   });
+
+  const grants = (user) => (user.permissions.length === 0 ? muted('no virtual host') : user.permissions.map((permission) =>
+    h('p', { 'data-key': permission.vhost }, h('b', {}, name(permission.vhost)), patternsOf(permission), ' ', button('Revoke', () => revoke(permission), 'danger small'))));
 
   return [heading('Users', button('Add a user', add, 'primary')), pagedTable(page, {
     path: ['users'],
@@ -77,7 +116,11 @@ export default function users(page) {
       {
         title: '',
         numeric: true,
-        cell: (user) => [button('Permissions', () => permit(user), 'small'), user.name !== page.user.name && button('Delete', () => remove(user), 'danger small')],
+        cell: (user) => [
+          button('Edit', opening(() => edit(['users', user.name])), 'small'),
+          button('Permissions', opening(() => permit(user)), 'small'),
+          user.name !== page.user.name && button('Delete', () => remove(user), 'danger small'),
+        ],
       },
     ],
   })];

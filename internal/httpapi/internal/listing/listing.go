@@ -3,16 +3,17 @@
 package listing
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
 	"reflect"
 	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/trefoil-mq/trefoil/internal/pattern"
 	"github.com/trefoil-mq/trefoil/internal/text"
 )
 
@@ -22,8 +23,7 @@ const (
 	maxPageSize     = 500
 	maxColumns      = 100
 	maxFilterBytes  = 1 << 10
-	// maxFilterSteps bounds a compiled expression, which repeats can make far larger than its text.
-	maxFilterSteps = 2 << 10
+	maxFilterFields = 8
 )
 
 // Query is what a request asks of a list.
@@ -32,7 +32,8 @@ type Query struct {
 	sort           []string
 	reverse        bool
 	page, pageSize int // page is zero for the whole list
-	filter         *regexp.Regexp
+	filter         *pattern.Pattern
+	filterBy       [][]string // the fields of which one must match
 }
 
 // Error refuses a query. Kind is RabbitMQ's word for it.
@@ -77,24 +78,28 @@ func (q *Query) parsePage(values url.Values) (err error) {
 	if name := values.Get("name"); name != "" {
 		q.filter, err = compileFilter(name, values.Get("use_regex") == "true")
 	}
+	fields := strings.Split(cmp.Or(values.Get("filter_by"), "name"), ",")
+	if len(fields) > maxFilterFields {
+		return refuse("bad_request", "filter_by names %d fields, expected at most %d", len(fields), maxFilterFields)
+	}
+	for _, field := range fields {
+		q.filterBy = append(q.filterBy, strings.Split(strings.TrimSpace(field), "."))
+	}
 	return err
 }
 
-func compileFilter(name string, isExpression bool) (*regexp.Regexp, error) {
+func compileFilter(name string, isExpression bool) (*pattern.Pattern, error) {
 	if len(name) > maxFilterBytes {
 		return nil, refuse("bad_request", "name has %d bytes, expected at most %d", len(name), maxFilterBytes)
 	}
 	if !isExpression {
-		name = regexp.QuoteMeta(text.Escape(text.Unescape(name)))
+		name = regexp.QuoteMeta(strings.TrimSuffix(text.Escape(text.Unescape(name)), text.Mark))
 	}
-	parsed, err := syntax.Parse(name, syntax.Perl)
+	compiled, err := pattern.Compile("(?i)" + name)
 	if err != nil {
-		return nil, refuse("bad_request", "name is not a regular expression in RE2's syntax: %v", err)
+		return nil, refuse("bad_request", "name %v", err)
 	}
-	if program, err := syntax.Compile(parsed.Simplify()); err != nil || len(program.Inst) > maxFilterSteps {
-		return nil, refuse("bad_request", "name is a regular expression of more than %d steps: use fewer repeats", maxFilterSteps)
-	}
-	return regexp.Compile("(?i)" + name)
+	return &compiled, nil
 }
 
 // page is a part of a list.
@@ -141,7 +146,10 @@ func Apply[T any](ctx context.Context, q Query, all []T) (any, error) {
 }
 
 func (q Query) admits(item any) bool {
-	return q.filter == nil || q.filter.MatchString(text.Escape(keyOf(lookUp(reflect.ValueOf(item), []string{"name"})).text))
+	return q.filter == nil || slices.ContainsFunc(q.filterBy, func(field []string) bool {
+		value := keyOf(lookUp(reflect.ValueOf(item), field)).text
+		return q.filter.Match(text.Escape(value[:min(len(value), pattern.LongestName)]))
+	})
 }
 
 func (q Query) order(items []any) {

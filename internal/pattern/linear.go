@@ -1,25 +1,19 @@
-package topology
+package pattern
 
 import (
-	"errors"
 	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
 )
 
-const (
-	// MaxPatternBytes bounds the text of a regular expression. A longer one is refused with 406.
-	MaxPatternBytes = 8 << 10
-	// maxPatternSteps bounds a compiled expression, which repeats can make far larger than its text.
-	// Matching costs at most this much for each byte of a name.
-	maxPatternSteps = 16 << 10
-)
+// maxLinearSteps bounds a compiled expression, which repeats can make far larger than its text.
+// Matching costs at most this much for each byte of a name.
+const maxLinearSteps = 16 << 10
 
-// pattern is a regular expression of a permission or a policy. It is RE2, whose time is linear and
-// so the same on every node, with one addition: lookaheads straight after a leading ^, because
-// ^(?!amq\.) is how RabbitMQ's users say "all but". A name matches if it satisfies one alternative.
-type pattern []alternative
+// linear is RE2 with one addition: lookaheads straight after a leading ^, because ^(?!amq\.) is how
+// RabbitMQ's users say "all but". A name matches if it satisfies one alternative.
+type linear []alternative
 
 type alternative []condition
 
@@ -28,38 +22,21 @@ type condition struct {
 	matches    bool // what the expression must answer
 }
 
-func (p pattern) match(name string) bool {
+func (p linear) match(name string) bool {
 	return slices.ContainsFunc(p, func(a alternative) bool {
 		return !slices.ContainsFunc(a, func(c condition) bool { return c.expression.MatchString(name) != c.matches })
 	})
 }
 
-// compilePattern names field in its refusal.
-func compilePattern(field, text string) (pattern, error) {
-	if err := checkSize(field, text, MaxPatternBytes); err != nil {
-		return nil, err
-	}
-	var c patternCompiler
-	p := c.pattern(text)
-	if problem, ok := errors.AsType[*syntax.Error](c.err); ok {
-		hint := ""
-		if problem.Code == syntax.ErrInvalidPerlOp || problem.Code == syntax.ErrInvalidEscape || problem.Code == syntax.ErrInvalidNamedCapture {
-			hint = " (the syntax is RE2, and a lookahead only straight after a leading ^)"
-		}
-		return nil, invalid("%s %q is not a valid regular expression: %s%s", field, text, problem.Code, hint)
-	}
-	return p, c.err
-}
-
-// patternCompiler keeps the first error and the size so far.
-type patternCompiler struct {
+// linearCompiler keeps the first error and the size so far.
+type linearCompiler struct {
 	steps int
 	err   error
 }
 
-func (c *patternCompiler) pattern(text string) (p pattern) {
+func (c *linearCompiler) compile(text string) (p linear) {
 	if !strings.Contains(text, "^(?!") && !strings.Contains(text, "^(?=") {
-		return pattern{{c.condition(text, true)}}
+		return linear{{c.condition(text, true)}}
 	}
 	for {
 		end := indexOutsideGroups(text, '|')
@@ -73,7 +50,7 @@ func (c *patternCompiler) pattern(text string) (p pattern) {
 	}
 }
 
-func (c *patternCompiler) alternative(text string) (a alternative) {
+func (c *linearCompiler) alternative(text string) (a alternative) {
 	for strings.HasPrefix(text, "^(?!") || strings.HasPrefix(text, "^(?=") {
 		rest := text[len("^(?!"):]
 		end := indexOutsideGroups(rest, ')')
@@ -86,7 +63,7 @@ func (c *patternCompiler) alternative(text string) (a alternative) {
 	return append(a, c.condition(text, true))
 }
 
-func (c *patternCompiler) condition(text string, matches bool) condition {
+func (c *linearCompiler) condition(text string, matches bool) condition {
 	if c.err != nil {
 		return condition{}
 	}
@@ -94,7 +71,7 @@ func (c *patternCompiler) condition(text string, matches bool) condition {
 	if parsed, c.err = syntax.Parse(text, syntax.Perl); c.err != nil {
 		return condition{}
 	}
-	if c.steps += countSteps(parsed); c.steps > maxPatternSteps {
+	if c.steps += countSteps(parsed); c.steps > maxLinearSteps {
 		c.err = &syntax.Error{Code: syntax.ErrLarge}
 		return condition{}
 	}

@@ -1,0 +1,55 @@
+package broker
+
+import (
+	"bytes"
+	"strconv"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// Filter picks messages by all of its conditions. With only States it picks every one in them.
+type Filter struct {
+	States   queue.State
+	Contains []byte // in the body
+	// RoutingKey is a message's key or, of a dead letter, one that it had when it died.
+	RoutingKey               *string
+	MessageID, CorrelationID *string
+	// Headers gives each header's value as text, or nil to ask only that it be present.
+	Headers map[string]*string
+}
+
+func (f *Filter) readsPayload() bool {
+	return len(f.Contains) > 0 || f.RoutingKey != nil || f.MessageID != nil || f.CorrelationID != nil || len(f.Headers) > 0
+}
+
+func (f *Filter) passes(m *Message) bool {
+	if !bytes.Contains(m.Body, f.Contains) {
+		return false
+	}
+	properties, _ := amqp.ParseProperties(m.Properties) // They were checked when it was published.
+	is := func(want *string, value []byte) bool { return want == nil || *want == string(value) }
+	if !is(f.MessageID, properties.MessageID) || !is(f.CorrelationID, properties.CorrelationID) ||
+		!is(f.RoutingKey, m.Key) && !parseDeaths(properties.Headers).hadKey(*f.RoutingKey) {
+		return false
+	}
+	for name, want := range f.Headers {
+		if value, present := amqp.FindField(properties.Headers, name); !present || want != nil && !spells(*want, value) {
+			return false
+		}
+	}
+	return true
+}
+
+// spells reports whether a person would take the text for the value: 1200000, 1200000.0 and 1.2e6 are one double.
+func spells(text string, value any) bool {
+	switch v := value.(type) {
+	case float64:
+		typed, err := strconv.ParseFloat(text, 64)
+		return err == nil && typed == v
+	case float32:
+		typed, err := strconv.ParseFloat(text, 32)
+		return err == nil && float32(typed) == v
+	}
+	return text == amqp.Describe(value)
+}

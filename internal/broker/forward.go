@@ -1,0 +1,80 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// forwarded is a dead letter as its dead-letter exchange gets it.
+type forwarded struct {
+	payload
+	properties   amqp.Properties
+	history      deaths
+	wasRevived   bool
+	destinations []*topology.Queue
+	// homeless means that it must stay in its queue: its exchange is missing or closed to it, or it
+	// has no destination and nobody asked for the limit that it passed.
+	homeless bool
+}
+
+func (b *Broker) routeDeadLetter(source *topology.Queue, l queue.DeadLetter, stored []byte) (f *forwarded, err error) {
+	f = new(forwarded)
+	if source.Behaviour.Settings.DeadLetters {
+		if err := f.decode(stored); err != nil {
+			return nil, err
+		}
+		f.wasRevived = f.revived()
+		if f.properties, f.history, err = f.recordDeath(source, l); err != nil {
+			return nil, err
+		}
+		if !b.mayForward(source, f) {
+			f.homeless = true
+			return f, nil
+		}
+		var x *topology.Exchange
+		f.destinations, x = b.table.Route(source.VHost, new(f.routable(&f.properties)), nil)
+		f.homeless = x == nil
+	}
+	if len(f.destinations) == 0 && l.Reason == queue.OverDeliveryLimit && source.Behaviour.Settings.ParkOverLimit {
+		f.homeless = true
+	}
+	return f, nil
+}
+
+// mayForward holds a dead letter to the topic permissions of whoever chose its key and its exchange.
+// What a policy chose is an operator's word, and binds nobody.
+func (b *Broker) mayForward(source *topology.Queue, f *forwarded) bool {
+	var declarer string
+	_, choseExchange := source.Arguments["x-dead-letter-exchange"]
+	if choseExchange && b.table.Rights(source.Declarer, source.VHost).LimitsTopics() {
+		declarer = source.Declarer
+	}
+	if source.Behaviour.HasDeadLetterKey {
+		f.author = declarer
+	}
+	return !slices.ContainsFunc([]string{declarer, f.author}, func(user string) bool {
+		return user != "" && b.checkPath(source.VHost, b.table.Rights(user, source.VHost), new(f.routable(&f.properties))) != nil
+	})
+}
+
+// leadsBack reports whether the message would return to source, if it died again and again from start on.
+func (b *Broker) leadsBack(start, source *topology.Queue, m topology.Routable) bool {
+	seen := map[ids.Queue]bool{}
+	var follow func(*topology.Queue, topology.Routable) bool
+	follow = func(q *topology.Queue, m topology.Routable) bool {
+		if q.ID == source.ID || seen[q.ID] || !q.Behaviour.Settings.DeadLetters {
+			return q.ID == source.ID
+		}
+		seen[q.ID], m.Exchange = true, []byte(q.Behaviour.DeadLetterExchange)
+		if q.Behaviour.HasDeadLetterKey {
+			m.Key, m.ExtraKeys = []byte(q.Behaviour.DeadLetterKey), nil
+		}
+		next, _ := b.table.Route(q.VHost, &m, nil)
+		return slices.ContainsFunc(next, func(q *topology.Queue) bool { return follow(q, m) })
+	}
+	return follow(start, m)
+}
