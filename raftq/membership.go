@@ -12,7 +12,7 @@ import (
 
 const (
 	// fullGroup is the number of replicas of a queue. While one is being moved, there is one more.
-	fullGroup = 3
+	fullGroup = topology.Replicas
 	// caughtUp is how many entries a replica may lack and still be given a vote or the lead.
 	caughtUp = 64
 	// stepWait is how long the leader waits for one step to take effect before it leaves the rest

@@ -159,3 +159,6 @@ func (h *Host) upToDate(q *topology.Queue) bool {
 	}
 	return h.settled(configuration, q)
 }
+
+// HasRoom reports whether this node's log would take so many bytes of messages without waiting for disk space.
+func (h *Host) HasRoom(bytes int) bool { return h.log.HasRoom(int64(bytes)) }

@@ -30,7 +30,9 @@ func (t *Table) Exchanges(vhost string) (exchanges []*topology.Exchange) {
 }
 
 // ExchangeTypes returns the types that an exchange can have, sorted.
-func ExchangeTypes() []string { return slices.Sorted(maps.Keys(matchers)) }
+func ExchangeTypes() []string {
+	return slices.Sorted(slices.Values(append(slices.Collect(maps.Keys(matchers)), topology.DelayedExchangeType)))
+}
 
 // Bindings returns a vhost's bindings by source, destination and key. Like the two methods that
 // follow, it leaves out the default exchange's, and holds up writers while it collects.

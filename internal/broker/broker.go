@@ -69,6 +69,7 @@ type Cluster interface {
 type Queues interface {
 	Session(ids.Queue, ids.Incarnation) queue.Session
 	OnDeadLetters(func(ids.Queue, ids.Incarnation, queue.Session, []queue.DeadLetter))
+	HasRoom(bytes int) bool
 	OnDeleted(func(*topology.Queue, queue.Counts))
 }
 

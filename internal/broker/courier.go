@@ -20,9 +20,10 @@ type courier struct {
 	inbox []queue.DeadLetter // under Broker.mu
 
 	// Only run touches these.
-	letters   []*letter
-	careful   bool      // the last round met a destination that may refuse
-	stalledAt time.Time // when the source was last told that its letters are held up
+	letters    []*letter
+	careful    bool      // the last round met a destination that may refuse
+	roundBytes int       // of the copies sent in this round
+	stalledAt  time.Time // when the source was last told that its letters are held up
 }
 
 type courierKey struct {
@@ -59,6 +60,8 @@ const (
 	// stallAfter is how long a destination may be silent before it holds the source up. It outlasts an election.
 	stallAfter = 5 * time.Second
 )
+
+var errDiskFull = errors.New("the disk is full")
 
 // Published implements queue.Publisher.
 func (e *errand) Published(_ []uint64, outcome queue.Outcome) { e.outcome <- outcome }
@@ -143,9 +146,9 @@ func (c *courier) round() error {
 	return sendErr
 }
 
-// stall has a bounded source count its dead letters against its limit, until they have all left.
+// stall has the source count its dead letters against its limits, and as its contents, until they have all left.
 func (c *courier) stall(source *topology.Queue, l *letter) {
-	if bounded(source) && source.Format >= format.Second && (l.tries == 1 || time.Since(c.stalledAt) > stallAfter) {
+	if source.Format >= format.Second && (l.tries == 1 || time.Since(c.stalledAt) > stallAfter) {
 		c.session.Settle(queue.Stall, []queue.MessageID{l.ID})
 		c.stalledAt = time.Now()
 	}
@@ -164,7 +167,7 @@ func (c *courier) nextDeliveries() (deliveries []queue.Delivery) {
 
 // sendAll stops after a letter that may be refused, because later ones could overtake its retry.
 func (c *courier) sendAll(source *topology.Queue, payloads [][]byte) (sent []*letter, errands []*errand, err error) {
-	c.careful = false
+	c.careful, c.roundBytes = false, 0
 	for i, stored := range payloads {
 		l := c.letters[i]
 		if stored == nil {
@@ -189,12 +192,16 @@ func (c *courier) send(source *topology.Queue, l *letter, stored []byte) (errand
 		return nil, err
 	}
 	// Before the second level nothing can be parked, so such a letter waits among the others.
-	l.tries, l.cyclic, l.homeless, l.retry = l.tries+1, false, f.homeless, f.homeless && source.Format < format.Second
+	l.tries, l.cyclic, l.homeless, l.retry = l.tries+1, f.cyclic, f.homeless, f.homeless && source.Format < format.Second
 	if len(f.destinations) == 0 {
-		if !f.homeless && len(l.reached) == 0 && source.Behaviour.Settings.DeadLetters {
+		if !f.homeless && !f.cyclic && len(l.reached) == 0 && source.Behaviour.Settings.DeadLetters {
 			c.broker.discards.Sight(source.VHost, f.Exchange, f.Key, f.properties.Headers)
 		}
 		return nil, nil
+	}
+	// A destination that waited for room in the log could not be drained or purged either.
+	if c.roundBytes += len(stored) * len(f.destinations); !c.broker.queues.HasRoom(c.roundBytes) {
+		return nil, errDiskFull
 	}
 	meta, err := metaOf(&f.properties, f.Body)
 	if err != nil {
@@ -208,9 +215,7 @@ func (c *courier) send(source *topology.Queue, l *letter, stored []byte) (errand
 		t.behindDelay = nil // Nobody is left to refuse, so a malformed delay is none.
 	}
 	for _, q := range f.destinations {
-		if f.history.closesCycle(q.Name) {
-			l.cyclic = true
-		} else if !slices.Contains(l.reached, q.ID) {
+		if !slices.Contains(l.reached, q.ID) {
 			e := &errand{letter: l, to: q, outcome: make(chan queue.Outcome, 1)}
 			meta := t.metaFor(q)
 			if f.wasRevived || f.history.diedIn(q.Name) {
@@ -274,13 +279,10 @@ func settle(source queue.Session, letters []*letter) {
 	}
 }
 
-func bounded(q *topology.Queue) bool {
-	return q.Behaviour.Settings.MaxLength.Set || q.Behaviour.Settings.MaxLengthBytes.Set
-}
-
 // mayRefuse reports whether a letter for q is likely to have to be sent again.
 func mayRefuse(q *topology.Queue) bool {
-	return q.Behaviour.Settings.Overflow != queue.DropHead && bounded(q) && !keepsRefused(q)
+	s := &q.Behaviour.Settings
+	return s.Overflow != queue.DropHead && (s.MaxLength.Set || s.MaxLengthBytes.Set) && !keepsRefused(q)
 }
 
 // keepsRefused reports whether q dead-letters what it refuses, so that a retry would duplicate it.

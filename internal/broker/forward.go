@@ -16,6 +16,7 @@ type forwarded struct {
 	history      deaths
 	wasRevived   bool
 	destinations []*topology.Queue
+	cyclic       bool // a destination was left out because it would close a cycle
 	// homeless means that it must stay in its queue: its exchange is missing or closed to it, or it
 	// has no destination and nobody asked for the limit that it passed.
 	homeless bool
@@ -37,7 +38,9 @@ func (b *Broker) routeDeadLetter(source *topology.Queue, l queue.DeadLetter, sto
 		}
 		var x *topology.Exchange
 		f.destinations, x = b.table.Route(source.VHost, new(f.routable(&f.properties)), nil)
-		f.homeless = x == nil
+		routed := len(f.destinations)
+		f.destinations = slices.DeleteFunc(f.destinations, func(q *topology.Queue) bool { return f.history.closesCycle(q.Name) })
+		f.homeless, f.cyclic = x == nil, len(f.destinations) < routed
 	}
 	if len(f.destinations) == 0 && l.Reason == queue.OverDeliveryLimit && source.Behaviour.Settings.ParkOverLimit {
 		f.homeless = true

@@ -39,7 +39,7 @@ func (n *Node) Ready() error {
 	return nil
 }
 
-// Replicated is Ready, and also says which of the node's replicas, or its catalog, is not yet a full, voting copy.
+// Replicated is Ready, and also says whether one of the node's replicas, or its catalog, is not yet a full, voting copy.
 func (n *Node) Replicated() error {
 	if err := n.Ready(); err != nil {
 		return err

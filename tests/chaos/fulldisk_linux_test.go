@@ -130,7 +130,9 @@ func TestDeadLettersOnAFullDiskLeaveRoomToPurgeAndStop(t *testing.T) {
 	must(t, last.Nack(true, false))
 	time.Sleep(2 * time.Second)
 
-	ask(t, node, "purge q1")
+	for _, queue := range spread {
+		ask(t, node, "purge "+queue)
+	}
 	ask(t, node, "queues delete q2")
 	must(t, node.Stop())
 	c.revive(node)

@@ -120,7 +120,6 @@ func TestTrefoilTellsAConsumerWhoseFramesAreTooSmall(t *testing.T) {
 
 func TestTrefoilAnAckNeverPassesAHeldPublish(t *testing.T) {
 	onceIsEnough(t)
-	t.Parallel()
 	f, cluster := ownCluster(t)
 	from, to := f.queue(amqp.Table{"x-queue-type": "quorum"}), f.queue(nil)
 	f.fill(from, "only copy")
@@ -139,7 +138,6 @@ func TestTrefoilGrantsWhatAKilledNodesClientHad(t *testing.T) {
 	if shared.size == 1 {
 		t.Skip("needs three nodes")
 	}
-	t.Parallel()
 	f, cluster := ownCluster(t)
 	exclusive, consumed := f.queueName(), f.queue(nil)
 	declare := func(ch *channel) error { return errOf(ch.QueueDeclare(exclusive, false, false, true, false, nil)) }

@@ -58,6 +58,7 @@ func TestTheConsoleOverHTTPS(t *testing.T) {
 		"--tls-cert", p.write("cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})),
 		"--tls-key", p.write("key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 	}
+	p.do(chromedp.Navigate("about:blank"))
 	p.must(node.Stop())
 	p.must(p.cluster.StartAll())
 	p.connect()

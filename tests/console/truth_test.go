@@ -168,7 +168,7 @@ func TestTheMapShowsAllThatMatches(t *testing.T) {
 		t.Errorf("%d pixels of the map are off the edge", hidden)
 	}
 	p.fill("[name=key]", "a.b.eu.created")
-	p.seesOnly(".miss mark", "e", "e")
+	p.seesOnly(".miss:last-child mark", "e", "e")
 }
 
 func TestDiscardsExplainEmptyKeysAndHeaders(t *testing.T) {

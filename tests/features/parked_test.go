@@ -84,12 +84,14 @@ func TestTheDefaultDeliveryLimitParks(t *testing.T) {
 	}
 }
 
-func TestTheDefaultLimitParksWhatNoBindingTakes(t *testing.T) {
+func TestTheDefaultLimitParksWhatHasNoBindingOrWouldCircle(t *testing.T) {
 	c := connect(t, 1)
-	q := c.doomed("q", amqp.Table{"x-queue-type": "quorum", "x-dead-letter-exchange": c.exchange("x", "direct", nil)})
-	c.publish("", q, message("poison", nil))
-	c.exhaust(q)
-	c.awaitCounts(q, counts{Parked: 1})
+	for _, exchange := range []string{c.exchange("x", "direct", nil), ""} {
+		q := c.doomed("via"+exchange[:min(len(exchange), 1)], amqp.Table{"x-queue-type": "quorum", "x-dead-letter-exchange": exchange})
+		c.publish("", q, message("poison", nil))
+		c.exhaust(q)
+		c.awaitCounts(q, counts{Parked: 1})
+	}
 }
 
 func TestALimitThatAUserChoseDrops(t *testing.T) {

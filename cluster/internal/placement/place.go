@@ -9,7 +9,7 @@ import (
 )
 
 // Replicas is how many copies a queue has in a cluster that is large enough.
-const Replicas = 3
+const Replicas = topology.Replicas
 
 // Member is a member, its state and its load.
 type Member struct {

@@ -40,7 +40,7 @@ func (m *Machine) closeIfAbandoned() {
 
 func (m *Machine) closeByRequest(s *sender, command control) {
 	switch waiting := m.ready.messages + m.delayed.messages + m.parked.count(); {
-	case command.flags&controlIfEmpty != 0 && waiting > 0:
+	case command.flags&controlIfEmpty != 0 && (waiting > 0 || m.letters.stalled):
 		s.refuse(command.request, queue.ErrNotEmpty)
 	case command.flags&controlIfUnused != 0 && m.consumers.count() > 0:
 		s.refuse(command.request, queue.ErrInUse)

@@ -67,6 +67,16 @@ func (l *Log) admit(bytes int64, giveUp <-chan struct{}) (placed func(), err err
 	}
 }
 
+// HasRoom reports whether bulk of this size would be let in at once, with a margin for other writers.
+func (l *Log) HasRoom(bytes int64) bool {
+	if !l.dir.full.Load() {
+		return true
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.room(bytes) >= bytes+2*l.opts.SegmentBytes/keptShare
+}
+
 // promise sets room aside if there is enough, or with a negative number gives it back.
 func (l *Log) promise(bytes int64) bool {
 	l.mu.Lock()
