@@ -200,7 +200,7 @@ func (w *world) declare(name string, on ...int) ids.Queue {
 
 func (s *server) start() {
 	p := &process{server: s, table: routing.NewTable()}
-	p.ctx, p.cancel = context.WithCancel(s.world.ctx)
+	p.ctx, p.cancel = context.WithCancel(s.ctx)
 	s.disk.BeforeSync(p.awaitDisk)
 	var err error
 	p.host, err = Open(Config{
@@ -312,9 +312,9 @@ func (p *process) follow() {
 }
 
 func (p *process) catchUp() {
-	p.world.mu.Lock()
+	p.mu.Lock()
 	changes := p.changes[p.table.Version():]
-	p.world.mu.Unlock()
+	p.mu.Unlock()
 	for _, change := range changes {
 		if _, err := p.table.Apply(change); err != nil {
 			panic(err)

@@ -116,7 +116,7 @@ func (h *Host) trustedEnd(q *topology.Queue) *queuepb.End {
 // endOf returns how far this node's last copy of a queue reached, or nil if that cannot be known.
 func (h *Host) endOf(q *topology.Queue) *queuepb.End {
 	recorded := h.trust.record.Load().Ends[uint64(q.ID)]
-	if end := h.trustedEnd(q); end != nil && !(recorded.GetDiverged() && recorded.Since >= end.Since) {
+	if end := h.trustedEnd(q); end != nil && (!recorded.GetDiverged() || recorded.Since < end.Since) {
 		return end
 	}
 	return recorded

@@ -1,14 +1,14 @@
 package routing
 
 import (
-	"strings"
-	"sort"
 	"bytes"
 	"cmp"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"sort"
+	"strings"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"

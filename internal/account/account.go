@@ -61,9 +61,9 @@ func list(network string, ip4 bool) (procfs.NetTCP, error) {
 	if err != nil {
 		return nil, err
 	}
-	tcp, udp := proc.NetTCP6, proc.NetUDP6
+	tcp, udp := proc.NetTCP6, proc.NetUDP6 //nolint:staticcheck // Netlink, its successor, needs modules that a kernel may lack.
 	if ip4 {
-		tcp, udp = proc.NetTCP, proc.NetUDP
+		tcp, udp = proc.NetTCP, proc.NetUDP //nolint:staticcheck // Likewise.
 	}
 	if network == "tcp" {
 		return tcp()

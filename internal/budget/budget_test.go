@@ -42,7 +42,7 @@ func waitFor(a *Account, arriving int) time.Duration {
 }
 
 func TestBodiesAreAdmittedInOrderAsRoomComesFree(t *testing.T) {
-	inBubble(t, func(t *testing.T, b *Budget, open func() *Account) {
+	inBubble(t, func(t *testing.T, _ *Budget, open func() *Account) {
 		admitted := make(chan *Account, 50)
 		var accounts []*Account
 		for range cap(admitted) {

@@ -141,7 +141,7 @@ func (s *site) expect(ahead time.Duration) {
 		if m.Clock == nil {
 			continue
 		}
-		got := m.Now().Sub(time.Now())
+		got := time.Until(m.Now())
 		if s.near("the lead of queue time", m.id, got, ahead); got > ahead {
 			s.t.Fatalf("node %d is %s early", m.id, got-ahead)
 		}
@@ -153,7 +153,7 @@ func (s *site) expectDate(ahead time.Duration) {
 	s.t.Helper()
 	for _, m := range s.machines {
 		if m.Clock != nil {
-			s.near("the lead of the date", m.id, m.Now().Add(m.Correction()).Sub(time.Now()), ahead)
+			s.near("the lead of the date", m.id, time.Until(m.Now().Add(m.Correction())), ahead)
 		}
 	}
 }
@@ -169,7 +169,7 @@ func TestRightClocksAreFollowedExactly(t *testing.T) {
 		time.Sleep(time.Minute)
 		for _, m := range m {
 			if !m.Now().Equal(time.Now()) || m.Correction() != 0 {
-				s.t.Errorf("node %d is ahead by %s, and corrects by %s", m.id, m.Now().Sub(time.Now()), m.Correction())
+				s.t.Errorf("node %d is ahead by %s, and corrects by %s", m.id, time.Until(m.Now()), m.Correction())
 			}
 		}
 	})
@@ -338,7 +338,7 @@ func TestBesideTheFirstReleaseNodesGoByTheirOwnClocksUntilTheyCanAgree(t *testin
 		s.start(m[0], m[1])
 		m[1].set(-wrong)
 		time.Sleep(settle)
-		s.near("the lead of queue time", 2, m[1].Now().Sub(time.Now()), 0)
+		s.near("the lead of queue time", 2, time.Until(m[1].Now()), 0)
 		m[1].set(0)
 
 		s.start(m[2])

@@ -3,9 +3,9 @@
 package heap
 
 import (
-	"runtime"
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"

@@ -81,11 +81,12 @@ func (n *Node) drain(r *http.Request, member topology.Member) (pending string, e
 		return "", err
 	}
 	leads, err := n.askLeading(r.Context(), member.ID)
-	if errors.Is(err, peer.ErrUnreachable) && !member.Live {
+	switch {
+	case errors.Is(err, peer.ErrUnreachable) && !member.Live:
 		return "", nil // A node that is down leads nothing.
-	} else if errors.Is(err, peer.ErrUnreachable) {
+	case errors.Is(err, peer.ErrUnreachable):
 		return "it does not answer, but still has its lease", nil
-	} else if err != nil {
+	case err != nil:
 		return "", err
 	}
 	if leads = max(leads, n.assignedTo(member.ID)); leads > 0 {

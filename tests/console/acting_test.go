@@ -106,7 +106,6 @@ func (p tab) connectAs(name string) *amqp.Connection {
 func TestARowKeepsItsButtonsAndTheFocus(t *testing.T) {
 	p := open(t, 1)
 	first, kept := p.connectAs("worker-a"), p.connectAs("worker-b")
-	closed := kept.NotifyClose(make(chan *amqp.Error, 1))
 	p.logIn()
 	p.visit("connections?sort=user_provided_name&filter=WORKER+")
 	p.seesOnly("td:first-child > bdi", "worker-a", "worker-b")
@@ -118,7 +117,12 @@ func TestARowKeepsItsButtonsAndTheFocus(t *testing.T) {
 	p.press(kb.Enter)
 	p.sees("dialog dd", "worker-b")
 	p.click("dialog button", "Close connection")
-	<-closed
+	p.eventually(func() string {
+		if !kept.IsClosed() {
+			return "the connection that had the focus is still open"
+		}
+		return ""
+	})
 
 	p.click("th button", "Age")
 	p.eventually(func() string {
@@ -186,9 +190,9 @@ func TestThePolicyFormActsOnThePresentState(t *testing.T) {
 	p.visit("policies")
 	p.click("td button", "Edit")
 	p.sees("dialog .keys", "dead-letter-exchange")
-	p.fill("dialog textarea", `{"dead-letter-exchange": "daed"}`)
+	p.fill("dialog textarea", `{"dead-letter-exchange": "dlx-typo"}`)
 	p.click("dialog button", "Save")
-	p.sees(".toasts", `"daed", which does not exist`)
+	p.sees(".toasts", `"dlx-typo", which does not exist`)
 	p.click("td button", "Edit")
 	p.sees("dialog h2", "Change all in /")
 	p.api(http.MethodDelete, "policies/%2F/all", "")

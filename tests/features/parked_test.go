@@ -119,7 +119,7 @@ func TestALookCostsNothing(t *testing.T) {
 
 func TestDeadLettersOfAMissingExchangeAreParked(t *testing.T) {
 	c := connect(t, 2)
-	q, misspelt := c.doomed("q", amqp.Table{"x-max-length": 2}), c.name("daed")
+	q, misspelt := c.doomed("q", amqp.Table{"x-max-length": 2}), c.name("typo")
 	t.Cleanup(func() { _, _ = c.node.Ask("policies", "delete", "typo") })
 	out, err := c.node.Ask("policies", "set", "typo", "^"+q+"$", `{"dead-letter-exchange": "`+misspelt+`", "target-group-size": 5}`)
 	if c.must(err); !strings.Contains(out, "which does not exist") || !strings.Contains(out, "asks for 5 replicas") {

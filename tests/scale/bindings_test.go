@@ -33,7 +33,7 @@ func BenchmarkBindings(b *testing.B) {
 // call returns how long the management API took to answer in full.
 func (r rig) call(method, path, body string) time.Duration {
 	began := time.Now()
-	response := get(http.DefaultClient.Do(get(http.NewRequest(method, "http://guest:guest@"+r.Node(0).Address(testbed.HTTP)+"/api/"+path, strings.NewReader(body)))))
+	response := get(http.DefaultClient.Do(get(http.NewRequest(method, "http://guest:guest@"+r.Node(0).Address(testbed.HTTP)+"/api/"+path, strings.NewReader(body))))) //nolint:bodyclose // It is, behind get.
 	defer response.Body.Close()
 	if answer := get(io.ReadAll(response.Body)); response.StatusCode >= http.StatusMultipleChoices {
 		r.Fatalf("%s %s: %s", method, path, answer)

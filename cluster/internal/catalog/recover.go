@@ -47,9 +47,10 @@ func OpenOffline(dir *datadir.Dir) (*Offline, error) {
 			continue
 		}
 		o.index = log.Index
-		if log.Type == raft.LogConfiguration {
+		switch log.Type {
+		case raft.LogConfiguration:
 			o.configuration = log.Data
-		} else if log.Type == raft.LogCommand {
+		case raft.LogCommand:
 			if _, err := o.state.applyEntry(log); err != nil {
 				return nil, err
 			}

@@ -23,7 +23,7 @@ type securityOptions struct {
 	TLSLoginFrom         string `group:"TLS" env:"TREFOIL_TLS_LOGIN_FROM" placeholder:"PART" help:"Allow EXTERNAL login as the user in a certificate's common_name, distinguished_name or subject_alternative_name."`
 
 	DefaultUser string `group:"Provisioning" env:"TREFOIL_DEFAULT_USER" placeholder:"NAME" help:"First administrator, in place of guest. Its password is TREFOIL_DEFAULT_PASS."`
-	Definitions string `group:"Provisioning" env:"TREFOIL_DEFINITIONS" placeholder:"FILE" help:"Import this file at each start, before reporting ready."`
+	Definitions string `group:"Provisioning" env:"TREFOIL_DEFINITIONS" placeholder:"PATH" help:"Import this file, or the .json files of this folder, at each start, before reporting ready."`
 }
 
 func (o securityOptions) apply(config *node.Config) error {

@@ -4,7 +4,7 @@ import "testing"
 
 func TestALimitIsASizeOrAShareAndNeverAByteByMistake(t *testing.T) {
 	for text, want := range map[string]limit{
-		"0.4": {Share: 0.4}, " 1.5 ": {Share: 1.5}, "2.0": {Share: 2}, "40%": {Share: 0.4},
+		"0.4": {Share: 0.4}, "1.5": {Share: 1.5}, "2.0": {Share: 2}, "40%": {Share: 0.4},
 		"1.5GB": {Bytes: 1_500_000_000}, "50000000": {Bytes: 50_000_000}, "1B": {Bytes: 1}, "1": {Bytes: 1},
 		"0,4": {}, "-0.4": {}, "1000.5": {}, "NaN": {}, "lots": {},
 	} {

@@ -24,7 +24,7 @@ export function browser(page, vhost, queue) {
   const typed = () => Object.fromEntries(new FormData(form));
   const searchSoon = afterTyping(() => form.isConnected && !current() && reload());
   const form = h('form', { class: 'bar search', oninput: () => { showTools(); searchSoon(); }, onsubmit: (event) => { event.preventDefault(); reload(); } },
-    text('body', 'Body contains', 'search'), text('routing_key', 'Routing key'), text('header', 'Header, or name: value'),
+    text('body', 'Body contains', 'search'), text('routing_key', 'Routing key'), text('header', 'Header: value'),
     text('message_id', 'Message id'), text('correlation_id', 'Correlation id'),
     select({ name: 'state', 'aria-label': 'State', onchange: reload }, states, page.query.state), h('button', {}, 'Search'));
   const list = h('ul', { class: 'messages', onchange: showTools });

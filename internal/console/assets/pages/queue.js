@@ -81,7 +81,7 @@ export default function queuePage(page) {
     update(state, condition(queue));
     update(figures, advice(queue), tiles({
       Ready: count(queue.messages_ready),
-      Unacknowledged: count(queue.messages_unacknowledged),
+      Unacked: count(queue.messages_unacknowledged),
       Delayed: count(queue.messages_delayed),
       Parked: count(queue.messages_parked),
       Consumers: count(queue.consumers),

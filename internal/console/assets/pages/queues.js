@@ -22,7 +22,7 @@ const flow = (title, field) => ({
 const brief = (page, queue) => h('small', { class: 'brief' }, page.manyVhosts && [name(queue.vhost), ' · '],
   plural(queue.consumers, 'consumer'), queue.oldest_ready_at && ` · oldest ${since(queue.oldest_ready_at)}`,
   h('span', { class: 'field' }, `In ${rate(queue.message_stats?.publish_details.rate)} · Out ${rate(queue.message_stats?.deliver_get_details.rate)}`),
-  h('span', { class: 'field' }, `Unacked ${count(queue.messages_unacknowledged)} · Delayed ${count(queue.messages_delayed)} · Parked ${count(queue.messages_parked)}`));
+  h('span', { class: 'field' }, `Unacked\u00a0${count(queue.messages_unacknowledged)} · Delayed\u00a0${count(queue.messages_delayed)} · Parked\u00a0${count(queue.messages_parked)}`));
 
 export default function queues(page) {
   return [heading('Queues', page.pulse.other_vhosts > 0 && muted('Only those of the virtual hosts in which you have a permission are shown.')), pagedTable(page, {
