@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,6 +44,10 @@ func TestDataOfEveryFormatOpens(t *testing.T) {
 			must(t, errors.Join(os.CopyFS(node.DataDir(), archive), archive.Close()))
 			must(t, node.ShiftClock(time.Until(recordedAt.Add(time.Hour))))
 			c.revive(node)
+			if filepath.Base(fixture) != "format-1.zip" {
+				ask(t, node, "replay parking --state parked --to replayed")
+				connect(t, node).expect("replayed", span(0, 2))
+			}
 			expectRecorded(t, node)
 			if report := damageReport.FindString(node.Log()); report != "" {
 				t.Error("the node took the fixture for damaged:", report)
@@ -60,7 +65,8 @@ func recordFixture(t *testing.T, path string) {
 	c.revive(node)
 	writer := connect(t, node)
 	must(t, writer.ExchangeDeclare("events", "topic", true, false, false, false, nil))
-	writer.declare("plain", "later", "dead")
+	writer.declare("plain", "later", "dead", "replayed")
+	writer.declareWith("parking", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "missing"})
 	writer.declareWith("ranked", amqp.Table{"x-max-priority": 5})
 	writer.declareWith("unique", amqp.Table{"x-message-deduplication": true})
 	writer.declareWith("timed", amqp.Table{
@@ -77,6 +83,11 @@ func recordFixture(t *testing.T, path string) {
 		writer.publish("", "timed", []int{n})
 		writer.publishAs("ranked", n, amqp.Publishing{Priority: uint8(n + 1)})
 		writer.publishAs("later", n, amqp.Publishing{Headers: amqp.Table{"x-opt-delivery-delay": recordedDelay.Milliseconds()}})
+		writer.publish("", "parking", []int{n})
+		eventually(t, "the message is parked", func() bool {
+			listing, _ := node.Ask("browse", "parking")
+			return strings.Count(listing, "parked") > n
+		})
 	}
 	half(0)
 	must(t, node.Stop())

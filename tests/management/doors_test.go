@@ -6,11 +6,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
 )
@@ -101,26 +101,24 @@ func TestEveryRouteButHealthAndOwnStateNeedsAMajority(t *testing.T) {
 
 func TestReadinessNamesNoQueue(t *testing.T) {
 	o := onOwnCluster(t, 3)
-	o.must(201, "PUT queues/{v}/secret-queue", "")
-	o.publish(func() *amqp.Channel { _, ch := o.connect(); return ch }(), "secret-queue", 1)
-	o.cluster.Node(1).Kill()
-	o.cluster.Node(2).Kill()
-	o.check(o.cluster.Node(1).Start())
-	// Until its replica has heard from a leader, the node says what it lacks.
+	o.must(201, "PUT queues/{v}/secret-queue", `{"durable":true}`)
+	_, channel := o.connect()
+	o.publish(channel, "secret-queue", 1)
+	// With two copies lost, the queue's replicas stay behind until a person decides.
+	o.cluster.KillAll()
+	for _, node := range o.cluster.Nodes()[1:] {
+		o.check(os.RemoveAll(filepath.Join(node.DataDir(), "log")))
+	}
+	o.check(o.cluster.StartAll())
 	stranger := o.on(1)
 	stranger.user = ""
 	o.await(func() string {
-		answer, err := http.Get("http://" + stranger.node.Address(testbed.HTTP) + "/ready")
-		if err != nil {
-			return err.Error()
-		}
-		answer.Body.Close()
 		r := stranger.call("GET /ready?replicas", "")
 		if strings.Contains(r.body, "secret-queue") {
 			t.Fatalf("anyone is told: %s", r.body)
 		}
-		if answer.StatusCode != 200 {
-			return r.body
+		if r.status != 503 || !strings.Contains(r.body, "replica") {
+			return "the node says: " + r.body
 		}
 		return ""
 	})
