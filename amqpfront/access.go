@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/broker"
 )
 
 // revoke ends whatever the user may no longer have, and reports whether that was the connection.

@@ -4,8 +4,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/activity"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -94,7 +93,7 @@ func (ch *channel) acknowledge(method frame.Method, arguments []byte) error {
 	case m.Multiple && m.Tag == 0:
 		ch.acknowledgeUpTo(ch.lastTag, how)
 	case !known && (m.Tag == 0 || m.Tag > ch.forgiven):
-		return amqp.Errorf(amqp.PreconditionFailed, "unknown delivery tag %d", m.Tag)
+		return frame.Errorf(frame.PreconditionFailed, "unknown delivery tag %d", m.Tag)
 	case m.Multiple:
 		ch.acknowledgeUpTo(m.Tag, how)
 	case known:
@@ -170,7 +169,7 @@ func (ch *channel) recover(method frame.Method, arguments []byte) error {
 		return err
 	}
 	if !requeue {
-		return amqp.Errorf(amqp.NotImplemented, "requeue=false")
+		return frame.Errorf(frame.NotImplemented, "requeue=false")
 	}
 	for tag, u := range ch.unacked.after(0) {
 		if !u.claimed {

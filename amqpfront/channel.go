@@ -6,9 +6,8 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/activity"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -55,7 +54,7 @@ const (
 // with an error that names what did not answer.
 const operationTimeout = 30 * time.Second
 
-var errNotOpen = amqp.Errorf(amqp.ChannelError, "expected 'channel.open'")
+var errNotOpen = frame.Errorf(frame.ChannelError, "expected 'channel.open'")
 
 func (c *connection) channel(number uint16) *channel {
 	if c.recent == nil || c.recent.number != number {
@@ -117,7 +116,7 @@ func (c *connection) openChannel(command *frame.Command) {
 	case command.Method != frame.ChannelOpen:
 		c.abort(errNotOpen, command.Method)
 	case len(c.channels) >= c.channelMax:
-		c.abort(amqp.Errorf(amqp.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)",
+		c.abort(frame.Errorf(frame.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)",
 			len(c.channels), c.channelMax), command.Method)
 	default:
 		ch := &channel{conn: c, number: command.Channel}
@@ -140,7 +139,7 @@ func (ch *channel) handle(command *frame.Command) error {
 	ch.conn.sendSettlements() // Whatever follows must see their effect.
 	switch method {
 	case frame.ChannelOpen:
-		return amqp.Errorf(amqp.ChannelError, "second 'channel.open' seen")
+		return frame.Errorf(frame.ChannelError, "second 'channel.open' seen")
 	case frame.ChannelFlow:
 		return ch.flow(arguments)
 	case frame.ChannelClose:
@@ -179,7 +178,7 @@ func (ch *channel) handle(command *frame.Command) error {
 	case frame.BasicCancelOK:
 		return nil // Some clients answer our basic.cancel, although it asks for no answer.
 	default:
-		return refuseMethod(method, amqp.Errorf(amqp.CommandInvalid, "unimplemented method"))
+		return refuseMethod(method, frame.Errorf(frame.CommandInvalid, "unimplemented method"))
 	}
 }
 
@@ -188,7 +187,7 @@ func refuseMethod(method frame.Method, misplaced error) error {
 	if method.Known() {
 		return misplaced
 	}
-	return amqp.Errorf(amqp.NotImplemented, "AMQP 0-9-1 has no method %d in class %d", uint16(method), method>>16)
+	return frame.Errorf(frame.NotImplemented, "AMQP 0-9-1 has no method %d in class %d", uint16(method), method>>16)
 }
 
 // begin runs an operation that may wait, on a goroutine of its own but with the mutex held. The
@@ -231,7 +230,7 @@ func (ch *channel) flow(arguments []byte) error {
 		return err
 	}
 	if !active {
-		return amqp.Errorf(amqp.NotImplemented, "active=false")
+		return frame.Errorf(frame.NotImplemented, "active=false")
 	}
 	ch.reply(frame.ChannelFlowOK)
 	return nil
@@ -263,7 +262,7 @@ const loggedChannelErrors = 10
 
 type channelError struct {
 	user, vhost string
-	code        amqp.Code
+	code        frame.Code
 }
 
 // fail closes the channel from our side, or the connection if the reply code demands it.

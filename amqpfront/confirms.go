@@ -4,8 +4,7 @@ import (
 	"math"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/activity"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/broker/activity"
 )
 
 // confirms follows a channel's publishes to their outcomes, in confirm mode or not. A publish's
@@ -67,7 +66,7 @@ func (ch *channel) selectConfirms(arguments []byte) error {
 		return err
 	}
 	if ch.tx != nil {
-		return amqp.Errorf(amqp.PreconditionFailed, "cannot switch from tx to confirm mode")
+		return frame.Errorf(frame.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
 	if t := &ch.confirms; !t.selected {
 		t.selected, t.selectedAt = true, t.last

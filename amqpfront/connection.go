@@ -1,6 +1,7 @@
 package amqpfront
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -8,8 +9,8 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 )
 
 // connection is one client's socket. Its methods expect mu to be held, except those that start a
@@ -210,9 +211,9 @@ func (c *connection) handleMethod(command *frame.Command) error {
 
 func (c *connection) unexpectedMethod() error {
 	if c.state == running {
-		return amqp.Errorf(amqp.ChannelError, "unexpected method in connection state running")
+		return frame.Errorf(frame.ChannelError, "unexpected method in connection state running")
 	}
-	return amqp.Errorf(amqp.CommandInvalid, "unexpected method during the handshake")
+	return frame.Errorf(frame.CommandInvalid, "unexpected method during the handshake")
 }
 
 func (c *connection) handleWhileClosing(f frame.Frame) {
@@ -246,11 +247,11 @@ func (c *connection) abort(err error, blamed frame.Method) {
 }
 
 // replyFor is the one place that gives an error its reply code.
-func replyFor(err error) *amqp.Error {
-	if reason, ok := errors.AsType[*amqp.Error](err); ok {
+func replyFor(err error) *frame.Error {
+	if reason, ok := errors.AsType[*frame.Error](err); ok {
 		return reason
 	}
-	return amqp.Errorf(amqp.InternalError, "%v", err)
+	return frame.Errorf(cmp.Or(frame.Code(errs.KindOf(err)), frame.InternalError), "%v", err)
 }
 
 // hangUp closes the socket, which ends the reader and the writer.

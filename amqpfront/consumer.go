@@ -5,8 +5,7 @@ import (
 	"errors"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -51,11 +50,11 @@ func (ch *channel) consume(arguments []byte) error {
 	c := ch.conn
 	switch {
 	case ch.consumers[m.Tag] != nil:
-		return amqp.Errorf(amqp.NotAllowed, "attempt to reuse consumer tag '%s'", m.Tag)
+		return frame.Errorf(frame.NotAllowed, "attempt to reuse consumer tag '%s'", m.Tag)
 	case len(ch.consumers) >= maxChannelConsumers:
-		return amqp.Errorf(amqp.NotAllowed, "reached maximum (%d) of consumers per channel", maxChannelConsumers)
+		return frame.Errorf(frame.NotAllowed, "reached maximum (%d) of consumers per channel", maxChannelConsumers)
 	case c.consumers >= maxConnectionConsumers:
-		return amqp.Errorf(amqp.NotAllowed, "reached maximum (%d) of consumers per connection", maxConnectionConsumers)
+		return frame.Errorf(frame.NotAllowed, "reached maximum (%d) of consumers per connection", maxConnectionConsumers)
 	case m.Queue == broker.ReplyQueue:
 		return ch.consumeReplies(m)
 	}
@@ -130,10 +129,10 @@ func (ch *channel) trySubscribe(ctx context.Context, q *topology.Queue, m frame.
 
 func (ch *channel) consumeReplies(m frame.Consume) error {
 	if ch.replies != nil {
-		return amqp.Errorf(amqp.PreconditionFailed, "reply consumer already set")
+		return frame.Errorf(frame.PreconditionFailed, "reply consumer already set")
 	}
 	if !m.NoAck {
-		return amqp.Errorf(amqp.PreconditionFailed, "reply consumer cannot acknowledge")
+		return frame.Errorf(frame.PreconditionFailed, "reply consumer cannot acknowledge")
 	}
 	c, consumer := ch.conn, ch.addConsumer(m)
 	ch.replies = c.client.OpenMailbox(func() {
@@ -221,7 +220,7 @@ func (consumer *consumer) timeOut() {
 	ch.conn.log("cancelling a consumer that did not acknowledge in time",
 		"queue", consumer.source.queue.Name, "consumer", consumer.tag, "timeout", consumer.source.timeout)
 	if !ch.conn.hearsCancel {
-		ch.fail(amqp.Errorf(amqp.PreconditionFailed,
+		ch.fail(frame.Errorf(frame.PreconditionFailed,
 			"delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
 				"This timeout value can be configured, see consumers doc guide to learn more",
 			ch.number, consumer.source.timeout.Milliseconds()), 0)

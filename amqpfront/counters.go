@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/trefoil-mq/trefoil/internal/activity"
+	"github.com/trefoil-mq/trefoil/broker/activity"
 )
 
 // counting is a connection's share of the statistics. A message costs plain additions under the

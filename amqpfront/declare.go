@@ -4,8 +4,7 @@ import (
 	"context"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -29,7 +28,7 @@ func (ch *channel) queueName(name string) (string, error) {
 	case name != "":
 		return name, nil
 	case ch.lastQueue == "":
-		return "", amqp.Errorf(amqp.NotFound, "no previously declared queue")
+		return "", frame.Errorf(frame.NotFound, "no previously declared queue")
 	default:
 		return ch.lastQueue, nil
 	}

@@ -4,9 +4,8 @@ import (
 	"context"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/activity"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -79,7 +78,7 @@ func (c *connection) loadOne(ctx context.Context, s *source, d queue.Delivery) (
 	err = c.wait(ctx, func() bool { return c.loadingGets < maxLoadingGets && !c.batchFull() })
 	c.waitingGets--
 	if err != nil {
-		return m, false, amqp.Errorf(amqp.ResourceError, "the client asks for messages but does not read them")
+		return m, false, frame.Errorf(frame.ResourceError, "the client asks for messages but does not read them")
 	}
 	var payloads [][]byte
 	c.loadingGets++

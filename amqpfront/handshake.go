@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/broker"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -71,7 +71,7 @@ func (c *connection) startOK(arguments []byte) error {
 			c.hangUp() // The specification's answer, which such a client expects.
 			return nil
 		}
-		return amqp.Errorf(amqp.AccessRefused,
+		return frame.Errorf(frame.AccessRefused,
 			"Login was refused using authentication mechanism %s. For details see the broker logfile.", m.Mechanism)
 	}
 	c.state = awaitingTuneOK
@@ -88,13 +88,13 @@ func (c *connection) tuneOK(arguments []byte) error {
 	m.ChannelMax, m.FrameMax = cmp.Or(m.ChannelMax, offer.ChannelMax), cmp.Or(m.FrameMax, offer.FrameMax)
 	switch {
 	case m.ChannelMax > offer.ChannelMax:
-		return amqp.Errorf(amqp.NotAllowed,
+		return frame.Errorf(frame.NotAllowed,
 			"negotiated channel_max = %d is higher than the maximum allowed value (%d)", m.ChannelMax, offer.ChannelMax)
 	case m.FrameMax > offer.FrameMax:
-		return amqp.Errorf(amqp.NotAllowed,
+		return frame.Errorf(frame.NotAllowed,
 			"negotiated frame_max = %d is higher than the maximum allowed value (%d)", m.FrameMax, offer.FrameMax)
 	case m.FrameMax < frame.MinSize:
-		return amqp.Errorf(amqp.NotAllowed,
+		return frame.Errorf(frame.NotAllowed,
 			"negotiated frame_max = %d is lower than the minimum allowed value (%d)", m.FrameMax, frame.MinSize)
 	}
 	c.channelMax, c.frameMax, c.heartbeat = int(m.ChannelMax), int(m.FrameMax), time.Duration(m.Heartbeat)*time.Second

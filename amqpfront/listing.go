@@ -8,7 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/trefoil-mq/trefoil/internal/activity"
+	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/certs"
 )
@@ -55,7 +56,7 @@ func (s *Server) Connections() []activity.Connection {
 
 // CloseConnections ends the selected connections with 320 and this reason.
 func (s *Server) CloseConnections(selection activity.Selection, reason string) {
-	forced := amqp.Errorf(amqp.ConnectionForced, "%s", reason)
+	forced := frame.Errorf(frame.ConnectionForced, "%s", reason)
 	s.each(func(c *connection) {
 		if c.state == running && selection.Includes(c.client.Owner(), c.client.User()) {
 			c.abort(forced, 0)

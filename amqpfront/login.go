@@ -7,8 +7,9 @@ import (
 	"io"
 	"strings"
 
+	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/auth"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -53,7 +54,7 @@ func (c *connection) readAttempt(mechanism string, response []byte) (attempt, er
 			return gate.LoginCertified(ctx, certified, from)
 		}, nil
 	default:
-		return nil, amqp.Errorf(amqp.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
+		return nil, frame.Errorf(frame.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
 	}
 	return func(ctx context.Context, gate *auth.Gate) (*topology.User, error) {
 		return gate.Login(ctx, user, password, from)

@@ -3,8 +3,8 @@ package amqpfront
 import (
 	"time"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/budget"
+	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/broker/budget"
 )
 
 // memory is a connection's part of the node's budget for publishes in flight.
@@ -20,7 +20,7 @@ const (
 	stallTimeout = 10 * time.Second
 )
 
-var errStalled = amqp.Errorf(amqp.ResourceError,
+var errStalled = frame.Errorf(frame.ResourceError,
 	"other publishers need the memory of a half-sent message or an open transaction that made no progress for %v", stallTimeout)
 
 // arriving is the bytes that only the client can bring to an end.

@@ -3,8 +3,8 @@ package amqpfront
 import (
 	"time"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/broker"
 )
 
 // A message's properties travel in one frame, and cannot be split. A client that agreed on smaller
@@ -32,7 +32,7 @@ func (ch *channel) checkFits(m *broker.Message, queue string) error {
 		return nil
 	}
 	ch.oversize.due = c.now + oversizeGrace
-	ch.oversize.reason = amqp.Errorf(amqp.PreconditionFailed, "a message's properties need a frame of %d bytes, but frame_max is %d: "+
+	ch.oversize.reason = frame.Errorf(frame.PreconditionFailed, "a message's properties need a frame of %d bytes, but frame_max is %d: "+
 		"raise that, or remove the message from queue '%s'", len(m.Properties)+headerFrameOverhead, c.frameMax, queue)
 	return ch.oversize.reason
 }

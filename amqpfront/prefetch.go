@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -56,7 +55,7 @@ func (ch *channel) qos(arguments []byte) error {
 		return err
 	}
 	if m.PrefetchSize != 0 {
-		return amqp.Errorf(amqp.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
+		return frame.Errorf(frame.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
 	before := ch.channelPrefetch
 	if m.Global {

@@ -4,10 +4,9 @@ import (
 	"sync"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/activity"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/broker"
-	"github.com/trefoil-mq/trefoil/internal/discard"
+	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/activity"
+	"github.com/trefoil-mq/trefoil/broker/discard"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -23,7 +22,7 @@ func (ch *channel) publish(command *frame.Command) error {
 	c := ch.conn
 	c.publisher = true
 	if command.Oversize > 0 {
-		return amqp.Errorf(amqp.PreconditionFailed,
+		return frame.Errorf(frame.PreconditionFailed,
 			"message size %d is larger than configured max size %d", command.Oversize, c.server.config.MaxMessageSize)
 	}
 	m, err := frame.DecodePublish(command.Arguments)
@@ -31,7 +30,7 @@ func (ch *channel) publish(command *frame.Command) error {
 		return err
 	}
 	if m.Immediate {
-		return amqp.Errorf(amqp.NotImplemented, "immediate=true")
+		return frame.Errorf(frame.NotImplemented, "immediate=true")
 	}
 	p := &c.publication
 	p.Message = broker.Message{Exchange: m.Exchange, Key: m.Key, Properties: command.Properties, Body: command.Body}

@@ -4,9 +4,9 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/activity"
-	"github.com/trefoil-mq/trefoil/internal/broker"
-	"github.com/trefoil-mq/trefoil/internal/discard"
+	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/activity"
+	"github.com/trefoil-mq/trefoil/broker/discard"
 )
 
 // pumping is the line of consumers that have something to deliver. The pump serves them in turn,

@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/trefoil-mq/trefoil/internal/activity"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/internal/logging"
 )
 
@@ -66,7 +66,7 @@ const (
 	acceptRetryPause = 250 * time.Millisecond
 )
 
-var errShutdown = amqp.Errorf(amqp.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
+var errShutdown = frame.Errorf(frame.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
 
 // Serve starts to accept connections.
 func Serve(config Config) (*Server, error) {

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/broker"
-	"github.com/trefoil-mq/trefoil/internal/discard"
+	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/discard"
 )
 
 // tooWide reports whether the copies of one message exceed a connection's whole credit. Sent at

@@ -5,8 +5,7 @@ import (
 	"context"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -39,14 +38,14 @@ const (
 )
 
 var (
-	errNotTransactional = amqp.Errorf(amqp.PreconditionFailed, "channel is not transactional")
-	errCommitInDoubt    = amqp.Errorf(amqp.InternalError,
+	errNotTransactional = frame.Errorf(frame.PreconditionFailed, "channel is not transactional")
+	errCommitInDoubt    = frame.Errorf(frame.InternalError,
 		"a queue did not answer in time, so the transaction may or may not take effect")
 )
 
 func (ch *channel) selectTx() error {
 	if ch.confirms.selected {
-		return amqp.Errorf(amqp.PreconditionFailed, "cannot switch from confirm to tx mode")
+		return frame.Errorf(frame.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
 	if ch.tx == nil {
 		ch.tx = new(transaction)
@@ -59,7 +58,7 @@ func (ch *channel) postpone(p *broker.Publication, mandatory bool) error {
 	c := ch.conn
 	size := p.Size() + len(p.Properties) + p.Queues()*destinationOverhead + postponedOverhead
 	if limit := c.server.bufferLimit(); c.txBytes+size > limit {
-		return amqp.Errorf(amqp.PreconditionFailed, "open transactions exceed %d bytes on this connection: commit more often", limit)
+		return frame.Errorf(frame.PreconditionFailed, "open transactions exceed %d bytes on this connection: commit more often", limit)
 	}
 	ch.tx.rights = cmp.Or(ch.tx.rights, p.RoutedUnder())
 	c.txBytes += size
@@ -86,7 +85,7 @@ func (ch *channel) commit() error {
 			return errCommitInDoubt
 		}
 		if ch.tx.failed {
-			return amqp.Errorf(amqp.PreconditionFailed, "partial tx completion")
+			return frame.Errorf(frame.PreconditionFailed, "partial tx completion")
 		}
 		if ch.commitClaims(ctx) != nil {
 			return errCommitInDoubt

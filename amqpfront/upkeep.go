@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
-	"github.com/trefoil-mq/trefoil/internal/broker"
+	"github.com/trefoil-mq/trefoil/broker"
 )
 
 // A connection has no timers and reads no clock. The server's one ticker advances its time, so a

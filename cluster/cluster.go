@@ -18,12 +18,12 @@ import (
 	"github.com/trefoil-mq/trefoil/cluster/internal/leader"
 	"github.com/trefoil-mq/trefoil/cluster/internal/lease"
 	"github.com/trefoil-mq/trefoil/cluster/internal/route"
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/secret"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/routing"
 	"github.com/trefoil-mq/trefoil/rpc"
 )

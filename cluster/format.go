@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // maxReleaseBytes fits a Go pseudo-version, and keeps a node's description within memberlist's 512 bytes.
@@ -43,7 +43,7 @@ func foundingLevel(founders []*clusterpb.NodeMeta) format.Level {
 	return level
 }
 
-// RequireFormat returns nil if the cluster has reached a level. Otherwise it returns an *amqp.Error which
+// RequireFormat returns nil if the cluster has reached a level. Otherwise it returns an *errs.Error which
 // says that the feature needs it, and which nodes are in the way. It waits for a lease before it refuses,
 // since a table without one may be old.
 func (c *Cluster) RequireFormat(ctx context.Context, needed format.Level, feature string) error {
@@ -58,7 +58,7 @@ func (c *Cluster) RequireFormat(ctx context.Context, needed format.Level, featur
 
 func (c *Cluster) refuseFormat(needed format.Level, feature string) error {
 	status := c.Status()
-	return amqp.Errorf(amqp.PreconditionFailed, "%s needs format level %d, but the cluster is at level %d: %s",
+	return errs.New(errs.Invalid, "%s needs format level %d, but the cluster is at level %d: %s",
 		feature, needed, status.Format, status.StepsToFormat(needed))
 }
 

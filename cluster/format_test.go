@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/lease"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
@@ -56,14 +56,14 @@ func TestLevelRisesOnceEveryMemberRunsAndNoneHoldsIt(t *testing.T) {
 
 	_, err := late.try(restart)
 	refused(t, err, "needs format level 2", "is at level 1", "restart 'n3' without --hold-format")
-	equal(t, "code", code(err), amqp.PreconditionFailed)
+	equal(t, "code", code(err), errs.Invalid)
 	for _, n := range nodes {
 		if n.reign.Load() != nil {
-			refused(t, &amqp.Error{Text: string(n.ask(n.link.Origin, restart).Outcome.Text)}, "restart 'n3' without --hold-format")
+			refused(t, &errs.Error{Text: string(n.ask(n.link.Origin, restart).Outcome.Text)}, "restart 'n3' without --hold-format")
 		}
 	}
 	_, err = late.try(topology.RaiseFormat{Level: format.Second})
-	equal(t, "code for a raise from outside", code(err), amqp.NotAllowed)
+	equal(t, "code for a raise from outside", code(err), errs.NotAllowed)
 
 	// A member that is down may return with the previous release, whatever it ran last.
 	late.stop()

@@ -12,10 +12,10 @@ import (
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
 	"github.com/trefoil-mq/trefoil/cluster/internal/gossip"
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/secret"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -371,9 +371,9 @@ func refused(t testing.TB, err error, parts ...string) {
 	}
 }
 
-func code(err error) amqp.Code {
-	if refusal, ok := errors.AsType[*amqp.Error](err); ok {
-		return refusal.Code
+func code(err error) errs.Kind {
+	if refusal, ok := errors.AsType[*errs.Error](err); ok {
+		return refusal.Kind
 	}
 	return 0
 }

@@ -9,11 +9,11 @@ import (
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/lease"
 	"github.com/trefoil-mq/trefoil/cluster/internal/route"
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // retryPause keeps a step that keeps failing from spinning, and is small against a lease.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -117,7 +117,7 @@ func TestDeadVoterIsRemovedAndReplaced(t *testing.T) {
 	eventually(t, "the leader misses it", func() bool { return !a.mesh.Reachable(id) })
 
 	_, err := a.try(topology.RemoveMember{Node: b.id()})
-	equal(t, "removing the majority", code(err), amqp.PreconditionFailed)
+	equal(t, "removing the majority", code(err), errs.Invalid)
 	d.must(topology.RemoveMember{Node: id})
 	awaitVoters(t, a, b, d)
 	a.awaitLoads(3, 1)

@@ -1,7 +1,7 @@
 package cluster
 
 import (
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -11,7 +11,7 @@ func (c *Cluster) checkRoom(change topology.Change) error {
 	switch topology.Bare(change).(type) {
 	case topology.DeclareQueue, topology.DeclareExchange, topology.Bind, topology.Batch:
 		if c.dir.ShortOfRoom() {
-			return amqp.Errorf(amqp.PreconditionFailed,
+			return errs.New(errs.Invalid,
 				"the disk of node '%s' is full, so it adds no queues, exchanges or bindings: free some space", c.dir.Identity().Name)
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/gossip"
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // Clusters never merge, but two kinds of stranger are kin: a cluster that was recovered from this one,

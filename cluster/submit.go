@@ -8,12 +8,12 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // maxSubmits bounds a node's changes that are under way. It is enough to share the catalog's commits,
@@ -21,14 +21,14 @@ import (
 const maxSubmits = 128
 
 // Submit makes a change to the routing table, and returns once every node that holds a lease has it.
-// It waits for as long as there is no majority. A refusal is an *amqp.Error, and nothing was changed;
+// It waits for as long as there is no majority. A refusal is an *errs.Error, and nothing was changed;
 // after any other error the change may still take effect.
 func (c *Cluster) Submit(ctx context.Context, change topology.Change) (topology.Result, error) {
 	switch change.(type) {
 	case topology.BeginIncarnation, topology.EndIncarnation, topology.ColdStart:
-		return topology.Result{}, amqp.Errorf(amqp.NotAllowed, "incarnations follow leases, so only the cluster begins and ends them")
+		return topology.Result{}, errs.New(errs.NotAllowed, "incarnations follow leases, so only the cluster begins and ends them")
 	case topology.RaiseFormat:
-		return topology.Result{}, amqp.Errorf(amqp.NotAllowed, "the format level follows the nodes' releases, so only the cluster raises it")
+		return topology.Result{}, errs.New(errs.NotAllowed, "the format level follows the nodes' releases, so only the cluster raises it")
 	}
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -98,7 +98,7 @@ func (c *Cluster) propose(ctx context.Context, proposal *clusterpb.Proposal) (to
 	}
 	outcome := reply.GetOutcome()
 	if outcome.GetCode() != 0 {
-		return topology.Result{}, &amqp.Error{Code: amqp.Code(outcome.Code), Text: string(outcome.Text)}
+		return topology.Result{}, &errs.Error{Kind: errs.Kind(outcome.Code), Text: string(outcome.Text)}
 	}
 	result := topology.Result{Version: ids.Version(outcome.GetVersion()), Changed: outcome.GetChanged(), Queue: ids.Queue(outcome.GetQueue())}
 	c.feed.Want(result.Version, c.source())

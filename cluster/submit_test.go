@@ -14,6 +14,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/gossip"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -79,17 +80,17 @@ func TestOneOfConflictingDeclarationsWins(t *testing.T) {
 	types := []string{"direct", "fanout", "topic"}
 	for round := range 30 {
 		name := fmt.Sprint("x", round)
-		var errs [3]error
+		var failures [3]error
 		var declarers sync.WaitGroup
 		for i, n := range []*node{a, b, c} {
 			declarers.Go(func() {
-				_, errs[i] = n.try(topology.DeclareExchange{Exchange: topology.Exchange{VHost: "/", Name: name, Type: types[i]}})
+				_, failures[i] = n.try(topology.DeclareExchange{Exchange: topology.Exchange{VHost: "/", Name: name, Type: types[i]}})
 			})
 		}
 		declarers.Wait()
 		awaitSameTables(t, a, b, c)
-		for i, err := range errs {
-			if won := a.table.Exchange("/", name).Type == types[i]; won && err != nil || !won && code(err) != amqp.PreconditionFailed {
+		for i, err := range failures {
+			if won := a.table.Exchange("/", name).Type == types[i]; won && err != nil || !won && code(err) != errs.Invalid {
 				t.Fatalf("%s as %s: won is %v, and the answer %v", name, types[i], won, err)
 			}
 		}
@@ -146,7 +147,7 @@ func TestSubmitLeavesIncarnationsToTheCluster(t *testing.T) {
 		topology.BeginIncarnation{Node: n.id()}, topology.EndIncarnation{Sender: n.Sender()}, topology.ColdStart{},
 	} {
 		_, err := n.try(change)
-		equal(t, fmt.Sprintf("%T", change), code(err), amqp.NotAllowed)
+		equal(t, fmt.Sprintf("%T", change), code(err), errs.NotAllowed)
 	}
 }
 

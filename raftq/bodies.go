@@ -12,7 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
-	"github.com/trefoil-mq/trefoil/raftq/internal/session"
+	session "github.com/trefoil-mq/trefoil/raftq/internal/sender"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/queue"
-	"github.com/trefoil-mq/trefoil/raftq/internal/session"
+	session "github.com/trefoil-mq/trefoil/raftq/internal/sender"
 )
 
 // link is the host as its sessions see it.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
@@ -81,7 +81,7 @@ func (h *Host) recover(q *topology.Queue, standings []standing) (undecided bool)
 }
 
 // AcceptLoss lets a queue that awaits a decision go on from the best copy that is left, and reports
-// whether it did await one. A refusal is an *amqp.Error.
+// whether it did await one. A refusal is an *errs.Error.
 func (h *Host) AcceptLoss(ctx context.Context, id ids.Queue, user string) (accepted bool, err error) {
 	for pause := (backoff{}); ; {
 		q := h.table.QueueByID(id)
@@ -90,7 +90,7 @@ func (h *Host) AcceptLoss(ctx context.Context, id ids.Queue, user string) (accep
 		}
 		lost, absent := h.lostMajority(q, h.probeAll(ctx, q))
 		if len(absent) > 0 && lost {
-			return false, amqp.Errorf(amqp.PreconditionFailed,
+			return false, errs.New(errs.Invalid,
 				"queue '%s' in vhost '%s' may have a better copy on %s, which is down: start it, or remove it with --force first",
 				q.Name, q.VHost, h.names(absent))
 		}

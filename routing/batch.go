@@ -3,7 +3,7 @@ package routing
 import (
 	"slices"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -13,13 +13,13 @@ func (s *state) batch(c topology.Batch) (plan, error) {
 		return plan{}, nil
 	}
 	if size := len(topology.MarshalChange(c)); size > topology.MaxBatchBytes {
-		return plan{}, amqp.Errorf(amqp.PreconditionFailed,
+		return plan{}, errs.New(errs.Invalid,
 			"the batch has %d bytes, expected at most %d", size, topology.MaxBatchBytes)
 	}
 	rehearsal, anyChanged := s.clone(), false
 	for _, change := range c.Changes {
 		if !fitsInBatch(change) {
-			return plan{}, amqp.Errorf(amqp.PreconditionFailed, "a batch cannot hold a %T", change)
+			return plan{}, errs.New(errs.Invalid, "a batch cannot hold a %T", change)
 		}
 		changed, err := rehearsal.perform(change, &topology.Notice{})
 		if err != nil {

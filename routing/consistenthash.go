@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -37,9 +38,9 @@ func newConsistentHash(x *topology.Exchange) (matcher, error) {
 	case err != nil:
 		return nil, err
 	case hasHeader && hasProperty:
-		return nil, amqp.Errorf(amqp.PreconditionFailed, "hash-header and hash-property are mutually exclusive")
+		return nil, errs.New(errs.Invalid, "hash-header and hash-property are mutually exclusive")
 	case hasProperty && property != "correlation_id" && property != "message_id" && property != "timestamp":
-		return nil, amqp.Errorf(amqp.PreconditionFailed, "Unsupported property: %s", property)
+		return nil, errs.New(errs.Invalid, "Unsupported property: %s", property)
 	}
 	return &consistentHash{header: header, hasHeader: hasHeader, property: property}, nil
 }
@@ -47,10 +48,10 @@ func newConsistentHash(x *topology.Exchange) (matcher, error) {
 func (*consistentHash) prepare(b *binding) error {
 	weight, err := strconv.ParseInt(b.key, 10, 64)
 	if err != nil {
-		return amqp.Errorf(amqp.PreconditionFailed, "The binding key must be an integer: %s", erlangBinary(b.key))
+		return errs.New(errs.Invalid, "The binding key must be an integer: %s", erlangBinary(b.key))
 	}
 	if weight < 1 {
-		return amqp.Errorf(amqp.PreconditionFailed, "The binding key must be greater than 0")
+		return errs.New(errs.Invalid, "The binding key must be greater than 0")
 	}
 	// A queue and an exchange may share a name.
 	name := strconv.AppendBool([]byte(b.destination), b.isExchange)

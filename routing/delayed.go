@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -15,7 +16,7 @@ func matchingType(x *topology.Exchange) (string, error) {
 	}
 	name, _ := x.Arguments[topology.DelayedTypeArgument].(string)
 	if matchers[name] == nil {
-		return "", amqp.Errorf(amqp.PreconditionFailed, "Invalid argument, '%s' must be an existing exchange type, such as "+
+		return "", errs.New(errs.Invalid, "Invalid argument, '%s' must be an existing exchange type, such as "+
 			"direct, fanout, topic or headers, but is '%s'", topology.DelayedTypeArgument, amqp.Describe(x.Arguments[topology.DelayedTypeArgument]))
 	}
 	return name, nil

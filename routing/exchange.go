@@ -3,7 +3,7 @@ package routing
 import (
 	"sync/atomic"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -53,9 +53,9 @@ func (s *state) declareExchange(c topology.DeclareExchange) (plan, error) {
 	case err != nil:
 		return plan{}, err
 	case declared.Type == "":
-		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "invalid exchange type ''")
+		return plan{}, errs.New(errs.Invalid, "invalid exchange type ''")
 	case matchers[declared.Type] == nil && declared.Type != topology.DelayedExchangeType:
-		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "unknown exchange type '%s'", declared.Type)
+		return plan{}, errs.New(errs.Invalid, "unknown exchange type '%s'", declared.Type)
 	case declared.Name == "":
 		return plan{}, notOnDefaultExchange()
 	}
@@ -63,7 +63,7 @@ func (s *state) declareExchange(c topology.DeclareExchange) (plan, error) {
 		return plan{}, x.CheckEquivalent(declared)
 	}
 	if isBuiltIn(declared.Name) {
-		return plan{}, amqp.Errorf(amqp.AccessRefused,
+		return plan{}, errs.New(errs.Forbidden,
 			"exchange name '%s' contains reserved prefix '%s*'", declared.Name, reservedPrefix)
 	}
 	x, err := newExchange(declared)
@@ -106,7 +106,7 @@ func (s *state) deleteExchange(c topology.DeleteExchange) (plan, error) {
 	case c.Name == "":
 		return plan{}, notOnDefaultExchange()
 	case isBuiltIn(c.Name):
-		return plan{}, amqp.Errorf(amqp.AccessRefused,
+		return plan{}, errs.New(errs.Forbidden,
 			"deletion of system exchange '%s' in vhost '%s' not allowed", c.Name, c.VHost)
 	}
 	x := v.exchanges.get(c.Name)
@@ -114,7 +114,7 @@ func (s *state) deleteExchange(c topology.DeleteExchange) (plan, error) {
 		return plan{}, nil
 	}
 	if c.IfUnused && len(x.outbound) > 0 {
-		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "exchange '%s' in vhost '%s' in use", c.Name, c.VHost)
+		return plan{}, errs.New(errs.Invalid, "exchange '%s' in vhost '%s' in use", c.Name, c.VHost)
 	}
 	return plan{do: func(*topology.Notice) { v.removeBindings(v.detach(x)) }}, nil
 }
@@ -131,5 +131,5 @@ func (v *vhost) detach(x *exchange) []*binding {
 }
 
 func notOnDefaultExchange() error {
-	return amqp.Errorf(amqp.AccessRefused, "operation not permitted on the default exchange")
+	return errs.New(errs.Forbidden, "operation not permitted on the default exchange")
 }

@@ -3,7 +3,7 @@ package routing
 import (
 	"slices"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -17,7 +17,7 @@ func (s *state) level() format.Level { return format.Level(s.format.Load()) }
 func (s *state) checkFormat(change topology.Change) error {
 	if _, raises := change.(topology.RaiseFormat); !raises {
 		if needed := topology.FormatNeeded(change); needed > s.level() {
-			return amqp.Errorf(amqp.PreconditionFailed,
+			return errs.New(errs.Invalid,
 				"this needs format level %d, but the cluster is at level %d: upgrade every node", needed, s.level())
 		}
 	}
@@ -26,7 +26,7 @@ func (s *state) checkFormat(change topology.Change) error {
 
 func (s *state) raiseFormat(c topology.RaiseFormat) (plan, error) {
 	if !c.Level.Known() {
-		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "format level %d is unknown, expected at most %d", c.Level, format.Highest)
+		return plan{}, errs.New(errs.Invalid, "format level %d is unknown, expected at most %d", c.Level, format.Highest)
 	}
 	if c.Level <= s.level() {
 		return plan{}, nil

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 )
 
 const (
@@ -47,12 +48,12 @@ func matchMode(arguments amqp.Table) (anyOf, withX bool, err error) {
 	}
 	text, ok := value.(string)
 	if !ok {
-		return false, false, amqp.Errorf(amqp.PreconditionFailed,
+		return false, false, errs.New(errs.Invalid,
 			"Invalid x-match field type %s (value %s); expected longstr", amqp.TypeName(value), amqp.Describe(value))
 	}
 	mode, withX := strings.CutSuffix(text, "-with-x")
 	if mode != "all" && mode != "any" {
-		return false, false, amqp.Errorf(amqp.PreconditionFailed,
+		return false, false, errs.New(errs.Invalid,
 			"Invalid x-match field value %s; expected all, any, all-with-x, or any-with-x", erlangBinary(text))
 	}
 	return mode == "any", withX, nil

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -80,7 +80,7 @@ func (s *state) removeExclusiveQueues(node ids.Node, notice *topology.Notice) {
 func (s *state) setMemberState(c topology.SetMemberState) (plan, error) {
 	m, ok := s.member(c.Node)
 	if !ok {
-		return plan{}, amqp.Errorf(amqp.NotFound, "node %s is not a member of the cluster", c.Node)
+		return plan{}, errs.New(errs.NotFound, "node %s is not a member of the cluster", c.Node)
 	}
 	if m.Draining == c.Draining && m.Leaving == c.Leaving {
 		return plan{}, nil

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -44,12 +44,12 @@ func (s *state) setGlobalParameter(c topology.SetGlobalParameter) (plan, error) 
 	}
 	var compact bytes.Buffer
 	if json.Compact(&compact, []byte(p.Value)) != nil {
-		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "value is not JSON")
+		return plan{}, errs.New(errs.Invalid, "value is not JSON")
 	}
 	p.Value = compact.String()
 	if name := ""; p.Name == topology.ClusterNameParameter &&
 		(json.Unmarshal(compact.Bytes(), &name) != nil || name == "" || len(name) > topology.MaxNameBytes) {
-		return plan{}, amqp.Errorf(amqp.PreconditionFailed,
+		return plan{}, errs.New(errs.Invalid,
 			"value is no cluster name, expected a string of 1 to %d bytes", topology.MaxNameBytes)
 	}
 	if old := s.parameters.get(p.Name); old != nil && *old == p {

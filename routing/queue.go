@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -63,7 +63,7 @@ func (s *state) declareQueue(c topology.DeclareQueue, declarer string) (plan, er
 	}
 	if c.Owner != (topology.Owner{}) && s.ended(c.Owner.Sender) {
 		// Nothing would ever delete the queue.
-		return plan{}, amqp.Errorf(amqp.ConnectionForced,
+		return plan{}, errs.New(errs.Disconnected,
 			"cannot declare exclusive queue '%s' in vhost '%s': the node lost contact with the cluster", c.Name, c.VHost)
 	}
 	if q := v.queues.get(c.Name).current(); q != nil {
@@ -78,7 +78,7 @@ func (s *state) declareQueue(c topology.DeclareQueue, declarer string) (plan, er
 	}
 	q.Declarer = declarer
 	if most, limited := v.Load().Limits[topology.MaxQueues]; limited && v.queueCount >= most {
-		return plan{}, amqp.Errorf(amqp.PreconditionFailed,
+		return plan{}, errs.New(errs.Invalid,
 			"cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", c.Name, c.VHost, most)
 	}
 	return plan{queue: q.ID, do: func(notice *topology.Notice) {
@@ -89,7 +89,7 @@ func (s *state) declareQueue(c topology.DeclareQueue, declarer string) (plan, er
 
 func newQueue(c topology.DeclareQueue, version ids.Version, level format.Level) (*topology.Queue, error) {
 	if c.Name == "" {
-		return nil, amqp.Errorf(amqp.PreconditionFailed, "a queue needs a name")
+		return nil, errs.New(errs.Invalid, "a queue needs a name")
 	}
 	if err := checkLength("queue name", c.Name); err != nil {
 		return nil, err
@@ -153,7 +153,7 @@ func (s *state) removeQueues(queues []*queue, why removal, notice *topology.Noti
 
 func (s *state) placeQueue(c topology.PlaceQueue) (plan, error) {
 	if len(c.Replicas) == 0 {
-		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "queue %d needs at least one replica", c.ID)
+		return plan{}, errs.New(errs.Invalid, "queue %d needs at least one replica", c.ID)
 	}
 	q := s.queues.get(c.ID)
 	if q == nil || !slices.Equal(q.Load().Replicas, c.Was) || slices.Equal(c.Was, c.Replicas) {
@@ -171,7 +171,7 @@ func (s *state) placeQueue(c topology.PlaceQueue) (plan, error) {
 
 func (s *state) restartQueue(c topology.RestartQueue) (plan, error) {
 	if len(c.Nodes) == 0 {
-		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "queue %d needs at least one replica", c.ID)
+		return plan{}, errs.New(errs.Invalid, "queue %d needs at least one replica", c.ID)
 	}
 	q := s.queues.get(c.ID)
 	if q == nil || !slices.Equal(q.Load().Replicas, c.Was) {

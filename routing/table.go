@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -65,7 +66,7 @@ type plan struct {
 }
 
 // Apply makes a change. The version rises by one if anything differs afterwards.
-// A refusal is an *amqp.Error, and leaves the table as it was.
+// A refusal is an *errs.Error, and leaves the table as it was.
 func (t *Table) Apply(change topology.Change) (topology.Result, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -202,7 +203,7 @@ func (t *Table) ColdStart() ids.Version { return ids.Version(t.state.Load().cold
 
 func checkLength(what, name string) error {
 	if len(name) > amqp.MaxShortString {
-		return amqp.Errorf(amqp.PreconditionFailed,
+		return errs.New(errs.Invalid,
 			"%s has %d bytes, expected at most %d", what, len(name), amqp.MaxShortString)
 	}
 	return nil

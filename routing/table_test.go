@@ -2,13 +2,14 @@ package routing
 
 import (
 	"bytes"
-	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -29,64 +30,65 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	queueWith := func(arguments amqp.Table) topology.Change {
 		return topology.DeclareQueue{VHost: "/", Name: "new", Arguments: arguments}
 	}
-	const onDefault = "ACCESS_REFUSED - operation not permitted on the default exchange"
-	const locked = "RESOURCE_LOCKED - cannot obtain exclusive access to locked queue "
+	const onDefault = "forbidden: operation not permitted on the default exchange"
+	const locked = "locked: cannot obtain exclusive access to locked queue "
 	before := f.export()
 	for _, c := range []struct {
 		change topology.Change
 		want   string // how the text starts
 	}{
-		{topology.DeclareQueue{VHost: "other", Name: "q"}, "NOT_FOUND - vhost 'other' not found"},
+		{topology.DeclareQueue{VHost: "other", Name: "q"}, "not found: vhost 'other' not found"},
 		{topology.DeclareQueue{VHost: "/", Name: "q"},
-			"PRECONDITION_FAILED - inequivalent arg 'durable' for queue 'q' in vhost '/': received 'false' but current is 'true'"},
-		{topology.DeclareQueue{VHost: "/", Name: "q", Durable: true, AutoDelete: true}, "PRECONDITION_FAILED - inequivalent arg 'auto_delete'"},
+			"invalid: inequivalent arg 'durable' for queue 'q' in vhost '/': received 'false' but current is 'true'"},
+		{topology.DeclareQueue{VHost: "/", Name: "q", Durable: true, AutoDelete: true}, "invalid: inequivalent arg 'auto_delete'"},
 		{declareExclusive("q", owner), locked + "'q'"},
 		{topology.DeclareQueue{VHost: "/", Name: "mine", Connection: owner}, locked + "'mine'"},
 		{declareExclusive("mine", topology.Owner{Sender: owner.Sender, Connection: 2}), locked + "'mine'"},
 		{declareExclusive("new", topology.Owner{Sender: ids.Sender{Node: 9, Incarnation: 1}}), "CONNECTION_FORCED"},
-		{declareQueue(strings.Repeat("q", 256)), "PRECONDITION_FAILED - queue name has 256 bytes, expected at most 255"},
+		{declareQueue(strings.Repeat("q", 256)), "invalid: queue name has 256 bytes, expected at most 255"},
 		{queueWith(amqp.Table{"x-dead-letter-exchange": int8(1)}),
-			"PRECONDITION_FAILED - invalid type 'byte' for arg 'x-dead-letter-exchange' in queue 'new' in vhost '/'"},
+			"invalid: invalid type 'byte' for arg 'x-dead-letter-exchange' in queue 'new' in vhost '/'"},
 		{queueWith(amqp.Table{"x-max-age": "1D"}),
-			"PRECONDITION_FAILED - invalid arg 'x-max-age' for queue 'new' in vhost '/' of queue type rabbit_classic_queue"},
-		{queueWith(amqp.Table{"a": make([]byte, topology.MaxArgumentBytes)}), "PRECONDITION_FAILED - arguments take 32775 bytes"},
+			"invalid: invalid arg 'x-max-age' for queue 'new' in vhost '/' of queue type rabbit_classic_queue"},
+		{queueWith(amqp.Table{"a": make([]byte, topology.MaxArgumentBytes)}), "invalid: arguments take 32775 bytes"},
 
 		{declareExchange("", "direct", nil), onDefault},
-		{declareExchange("amq.new", "direct", nil), "ACCESS_REFUSED - exchange name 'amq.new' contains reserved prefix 'amq.*'"},
-		{declareExchange("new", "odd", nil), "PRECONDITION_FAILED - unknown exchange type 'odd'"},
+		{declareExchange("amq.new", "direct", nil), "forbidden: exchange name 'amq.new' contains reserved prefix 'amq.*'"},
+		{declareExchange("new", "odd", nil), "invalid: unknown exchange type 'odd'"},
 		{declareExchange("x", "topic", nil),
-			"PRECONDITION_FAILED - inequivalent arg 'type' for exchange 'x' in vhost '/': received 'topic' but current is 'direct'"},
-		{declareExchange("x", "direct", amqp.Table{"alternate-exchange": "y"}), "PRECONDITION_FAILED - inequivalent arg 'alternate-exchange'"},
-		{declareExchange("amq.rabbitmq.trace", "topic", nil), "PRECONDITION_FAILED - inequivalent arg 'internal'"},
+			"invalid: inequivalent arg 'type' for exchange 'x' in vhost '/': received 'topic' but current is 'direct'"},
+		{declareExchange("x", "direct", amqp.Table{"alternate-exchange": "y"}), "invalid: inequivalent arg 'alternate-exchange'"},
+		{declareExchange("amq.rabbitmq.trace", "topic", nil), "invalid: inequivalent arg 'internal'"},
 		{declareExchange("new", "direct", amqp.Table{"alternate-exchange": int32(1)}),
-			"PRECONDITION_FAILED - invalid type 'signedint' for arg 'alternate-exchange' in exchange 'new' in vhost '/'"},
-		{declareExchange("new", consistentHashType, amqp.Table{"hash-property": "type"}), "PRECONDITION_FAILED - Unsupported property: type"},
+			"invalid: invalid type 'signedint' for arg 'alternate-exchange' in exchange 'new' in vhost '/'"},
+		{declareExchange("new", consistentHashType, amqp.Table{"hash-property": "type"}), "invalid: Unsupported property: type"},
 		{declareExchange("new", consistentHashType, amqp.Table{"hash-property": "timestamp", "hash-header": "h"}),
-			"PRECONDITION_FAILED - hash-header and hash-property are mutually exclusive"},
+			"invalid: hash-header and hash-property are mutually exclusive"},
 		{topology.DeleteExchange{VHost: "/"}, onDefault},
 		{topology.DeleteExchange{VHost: "/", Name: "amq.topic"},
-			"ACCESS_REFUSED - deletion of system exchange 'amq.topic' in vhost '/' not allowed"},
-		{topology.DeleteExchange{VHost: "/", Name: "x", IfUnused: true}, "PRECONDITION_FAILED - exchange 'x' in vhost '/' in use"},
+			"forbidden: deletion of system exchange 'amq.topic' in vhost '/' not allowed"},
+		{topology.DeleteExchange{VHost: "/", Name: "x", IfUnused: true}, "invalid: exchange 'x' in vhost '/' in use"},
 
 		{bind("", "k", "q"), onDefault},
 		{bindExchange("x", "k", ""), onDefault},
 		{topology.Unbind(bind("", "q", "q")), onDefault},
-		{bind("absent", "k", "absent"), "NOT_FOUND - no exchange 'absent' in vhost '/'"},
-		{bind("x", "k", "absent"), "NOT_FOUND - no queue 'absent' in vhost '/'"},
-		{bindExchange("x", "k", "q"), "NOT_FOUND - no exchange 'q' in vhost '/'"},
+		{bind("absent", "k", "absent"), "not found: no exchange 'absent' in vhost '/'"},
+		{bind("x", "k", "absent"), "not found: no queue 'absent' in vhost '/'"},
+		{bindExchange("x", "k", "q"), "not found: no exchange 'q' in vhost '/'"},
 		{bind("x", "k", "mine"), locked + "'mine'"},
 		{topology.Unbind(bind("x", "k", "mine")), locked + "'mine'"},
-		{bind("hash", "heavy", "q"), `PRECONDITION_FAILED - The binding key must be an integer: <<"heavy">>`},
-		{bind("hash", "0", "q"), "PRECONDITION_FAILED - The binding key must be greater than 0"},
+		{bind("hash", "heavy", "q"), `invalid: The binding key must be an integer: <<"heavy">>`},
+		{bind("hash", "0", "q"), "invalid: The binding key must be greater than 0"},
 		{bindWith("amq.match", amqp.Table{"x-match": "most"}, "q"),
-			`PRECONDITION_FAILED - Invalid x-match field value <<"most">>; expected all, any, all-with-x, or any-with-x`},
+			`invalid: Invalid x-match field value <<"most">>; expected all, any, all-with-x, or any-with-x`},
 		{bindWith("amq.match", amqp.Table{"x-match": true}, "q"),
-			"PRECONDITION_FAILED - Invalid x-match field type bool (value true); expected longstr"},
-		{topology.SetMemberState{Node: 9, Draining: true}, "NOT_FOUND"},
+			"invalid: Invalid x-match field type bool (value true); expected longstr"},
+		{topology.SetMemberState{Node: 9, Draining: true}, "not found"},
 	} {
-		var refusal *amqp.Error
-		if _, err := f.Apply(c.change); !errors.As(err, &refusal) || !strings.HasPrefix(err.Error(), c.want) {
-			t.Errorf("got  %v\nwant %s", err, c.want)
+		kinds := map[errs.Kind]string{errs.Forbidden: "forbidden", errs.Locked: "locked", errs.NotFound: "not found", errs.Invalid: "invalid"}
+		_, err := f.Apply(c.change)
+		if got := fmt.Sprint(kinds[errs.KindOf(err)], ": ", err); !strings.HasPrefix(got, c.want) {
+			t.Errorf("got  %s\nwant %s", got, c.want)
 		}
 	}
 	if !bytes.Equal(f.export(), before) {

@@ -3,7 +3,7 @@ package routing
 import (
 	"reflect"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -21,7 +21,7 @@ func (s *state) user(name string) (*topology.User, error) {
 	if user := s.users.get(name); user != nil {
 		return user, nil
 	}
-	return nil, amqp.Errorf(amqp.NotFound, "user '%s' not found", name)
+	return nil, errs.New(errs.NotFound, "user '%s' not found", name)
 }
 
 func (s *state) putUser(c topology.PutUser) (plan, error) {

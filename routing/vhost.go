@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -63,7 +63,7 @@ func (s *state) vhost(name string) (*vhost, error) {
 	if v := s.vhosts.get(name); v != nil {
 		return v, nil
 	}
-	return nil, amqp.Errorf(amqp.NotFound, "vhost '%s' not found", name)
+	return nil, errs.New(errs.NotFound, "vhost '%s' not found", name)
 }
 
 // VHost returns the vhost with this name, or nil.
@@ -126,7 +126,7 @@ func (s *state) setVHostLimit(c topology.SetVHostLimit) (plan, error) {
 // withLimit returns altered limits, which are nil if there are none.
 func withLimit(limits topology.Limits, name string, value int64, known ...string) (topology.Limits, error) {
 	if !slices.Contains(known, name) {
-		return nil, amqp.Errorf(amqp.PreconditionFailed, "unknown limit %q, expected %s", name, strings.Join(known, " or "))
+		return nil, errs.New(errs.Invalid, "unknown limit %q, expected %s", name, strings.Join(known, " or "))
 	}
 	altered := topology.Limits{}
 	maps.Copy(altered, limits)
@@ -146,7 +146,7 @@ func (s *state) deleteVHost(c topology.DeleteVHost) (plan, error) {
 		return plan{}, nil
 	}
 	if v.Load().Protected {
-		return plan{}, amqp.Errorf(amqp.PreconditionFailed, "vhost '%s' is protected from deletion: lift that first", c.Name)
+		return plan{}, errs.New(errs.Invalid, "vhost '%s' is protected from deletion: lift that first", c.Name)
 	}
 	return plan{do: func(notice *topology.Notice) {
 		s.removeQueues(slices.Collect(v.queues.values()), onRequest, notice)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 )
 
@@ -131,5 +132,5 @@ func checkSize(field, text string, most int) error {
 }
 
 func invalid(format string, args ...any) error {
-	return amqp.Errorf(amqp.PreconditionFailed, format, args...)
+	return errs.New(errs.Invalid, format, args...)
 }

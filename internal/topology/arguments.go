@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 )
 
 // MaxArgumentBytes bounds the encoded arguments of one queue, exchange or binding, because every
@@ -19,12 +20,12 @@ const maxMilliseconds = 10 * 365 * 24 * 60 * 60 * 1000
 func CopyArguments(arguments amqp.Table) (amqp.Table, error) {
 	fields := encodeArguments(arguments)
 	if len(fields) > MaxArgumentBytes {
-		return nil, amqp.Errorf(amqp.PreconditionFailed,
+		return nil, errs.New(errs.Invalid,
 			"arguments take %d bytes, expected at most %d", len(fields), MaxArgumentBytes)
 	}
 	copied, err := decodeArguments(fields)
 	if err != nil {
-		return nil, amqp.Errorf(amqp.PreconditionFailed, "invalid arguments: %v", err)
+		return nil, errs.New(errs.Invalid, "invalid arguments: %v", err)
 	}
 	return copied, nil
 }
@@ -96,7 +97,7 @@ func (q *Queue) checkArguments() error {
 	}
 	for _, name := range streamArguments {
 		if _, present := q.Arguments[name]; present {
-			return amqp.Errorf(amqp.PreconditionFailed, "invalid arg '%s' for %s of queue type rabbit_%s_queue",
+			return errs.New(errs.Invalid, "invalid arg '%s' for %s of queue type rabbit_%s_queue",
 				name, q.resource(), queueType(q.Arguments))
 		}
 	}

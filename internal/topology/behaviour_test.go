@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -88,8 +89,8 @@ func TestInvalidArgumentsAreRefused(t *testing.T) {
 		{"x-consumer-timeout", nil, `"expected integer, got void"`},
 	} {
 		_, err := (&Queue{VHost: "/", Name: "q", Arguments: amqp.Table{c.name: c.value}}).DeriveBehaviour()
-		want := "PRECONDITION_FAILED - invalid arg '" + c.name + "' for queue 'q' in vhost '/': " + c.problem
-		if err == nil || err.Error() != want {
+		want := "invalid arg '" + c.name + "' for queue 'q' in vhost '/': " + c.problem
+		if errs.KindOf(err) != errs.Invalid || err.Error() != want {
 			t.Errorf("got  %v\nwant %s", err, want)
 		}
 	}
@@ -113,7 +114,7 @@ func TestRedeclaredArgumentsAreCompared(t *testing.T) {
 		{amqp.Table{"x-queue-type": "quorum"}, nil, "x-queue-type", "received 'classic' but current is 'quorum'"},
 	} {
 		err := (&Queue{VHost: "/", Name: "q", Arguments: c.current}).CheckEquivalent(DeclareQueue{Arguments: c.received})
-		want := "PRECONDITION_FAILED - inequivalent arg '" + c.name + "' for queue 'q' in vhost '/': " + c.difference
+		want := "inequivalent arg '" + c.name + "' for queue 'q' in vhost '/': " + c.difference
 		if (err == nil) != (c.name == "") || err != nil && err.Error() != want {
 			t.Errorf("%v, then %v: got %v", c.current, c.received, err)
 		}

@@ -3,6 +3,6 @@
 // arguments mean (behaviour.go) and when two declarations agree (equivalence.go).
 // What an operator manages is in access.go, policy.go and administration.go.
 //
-// It has no state: the table itself is in package routing. Refusals are *amqp.Error values with
+// It has no state: the table itself is in package routing. Refusals are *errs.Error values with
 // RabbitMQ's texts, which is why some of them read like Erlang terms.
 package topology

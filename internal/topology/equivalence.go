@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 )
 
 // AlternateExchangeArgument names where an exchange sends what none of its bindings match.
@@ -82,6 +83,6 @@ func withType(value any) string {
 }
 
 func (r resource) inequivalent(name, received, current string) error {
-	return amqp.Errorf(amqp.PreconditionFailed,
+	return errs.New(errs.Invalid,
 		"inequivalent arg '%s' for %s: received %s but current is %s", name, r, received, current)
 }

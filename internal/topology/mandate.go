@@ -3,7 +3,7 @@ package topology
 import (
 	"slices"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 )
 
@@ -42,11 +42,11 @@ type Need struct {
 func (m *Mandate) Check(user *User, rights *Rights) error {
 	switch {
 	case user == nil || user.Created != m.Created:
-		return amqp.Errorf(amqp.AccessRefused, "user '%s' is deleted", m.User)
+		return errs.New(errs.Forbidden, "user '%s' is deleted", m.User)
 	case len(m.Tags) > 0 && !slices.ContainsFunc(m.Tags, user.HasTag):
-		return amqp.Errorf(amqp.AccessRefused, "user '%s' has lost the tag '%s'", m.User, m.Tags[0])
+		return errs.New(errs.Forbidden, "user '%s' has lost the tag '%s'", m.User, m.Tags[0])
 	case m.VHost != "" && rights.Permission() == nil:
-		return amqp.Errorf(amqp.AccessRefused, "access to vhost '%s' refused for user '%s'", m.VHost, m.User)
+		return errs.New(errs.Forbidden, "access to vhost '%s' refused for user '%s'", m.VHost, m.User)
 	}
 	return rights.Check(m.Needs...)
 }

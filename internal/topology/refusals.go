@@ -4,16 +4,17 @@ import (
 	"fmt"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 )
 
 // NoQueue is the refusal for a queue that does not exist.
-func NoQueue(vhost, name string) *amqp.Error {
-	return amqp.Errorf(amqp.NotFound, "no %s", resource{"queue", vhost, name})
+func NoQueue(vhost, name string) *errs.Error {
+	return errs.New(errs.NotFound, "no %s", resource{"queue", vhost, name})
 }
 
 // NoExchange is the refusal for an exchange that does not exist.
-func NoExchange(vhost, name string) *amqp.Error {
-	return amqp.Errorf(amqp.NotFound, "no %s", resource{"exchange", vhost, name})
+func NoExchange(vhost, name string) *errs.Error {
+	return errs.New(errs.NotFound, "no %s", resource{"exchange", vhost, name})
 }
 
 // Exclusive reports whether the queue belongs to one connection.
@@ -28,7 +29,7 @@ func (q *Queue) CheckOwner(connection Owner) error {
 }
 
 func (q *Queue) locked() error {
-	return amqp.Errorf(amqp.ResourceLocked, "cannot obtain exclusive access to locked %s. "+
+	return errs.New(errs.Locked, "cannot obtain exclusive access to locked %s. "+
 		"It could be originally declared on another connection or the exclusive property value "+
 		"does not match that of the original declaration.", q.resource())
 }
@@ -51,7 +52,7 @@ func (r resource) nameArgument(arguments amqp.Table, argument string) (name stri
 	}
 	name, ok := value.(string)
 	if !ok {
-		return "", false, amqp.Errorf(amqp.PreconditionFailed,
+		return "", false, errs.New(errs.Invalid,
 			"invalid type '%s' for arg '%s' in %s", amqp.TypeName(value), argument, r)
 	}
 	if problem := shortString(name); problem != "" {
@@ -66,5 +67,5 @@ func (x *Exchange) NameArgument(argument string) (name string, present bool, err
 }
 
 func (r resource) invalid(argument, problem string) error {
-	return amqp.Errorf(amqp.PreconditionFailed, "invalid arg '%s' for %s: %s", argument, r, problem)
+	return errs.New(errs.Invalid, "invalid arg '%s' for %s: %s", argument, r, problem)
 }

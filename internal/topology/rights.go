@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/pattern"
 )
 
@@ -71,7 +71,7 @@ func (r *Rights) Allows(right Right, name string) bool { return r.patterns[right
 func (r *Rights) Check(needs ...Need) error {
 	for _, n := range needs {
 		if !r.Allows(n.Right, n.Name) {
-			return amqp.Errorf(amqp.AccessRefused, "%s access to %s '%s' in vhost '%s' refused for user '%s'",
+			return errs.New(errs.Forbidden, "%s access to %s '%s' in vhost '%s' refused for user '%s'",
 				n.Right, n.Kind, n.Name, r.permission.VHost, r.permission.User)
 		}
 	}
@@ -88,7 +88,7 @@ func (r *Rights) CheckTopics(right Right, x *Exchange, keys ...string) error {
 	}
 	for _, key := range keys {
 		if !r.AllowsTopic(right, x.Name, key) {
-			return amqp.Errorf(amqp.AccessRefused, "%s access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'",
+			return errs.New(errs.Forbidden, "%s access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'",
 				right, key, x.Name, x.VHost, r.topics[x.Name].permission.User)
 		}
 	}

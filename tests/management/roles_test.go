@@ -32,7 +32,7 @@ var sufficientTags = map[string][]string{
 
 // allRoutes reads the server's table, so that a new route is tested without being asked for.
 func allRoutes(t *testing.T) []string {
-	source, err := os.ReadFile("../../internal/httpapi/routes.go")
+	source, err := os.ReadFile("../../httpfront/routes.go")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -102,7 +102,7 @@ func TestArgumentsOfTheWrongLengthAreRefused(t *testing.T) {
 			wrong = append(wrong, c.arguments[:length])
 		}
 		for _, arguments := range wrong {
-			if _, err := decodeArguments(c.method, []byte(arguments)); codeOf(err) != amqp.FrameError {
+			if _, err := decodeArguments(c.method, []byte(arguments)); codeOf(err) != FrameError {
 				t.Errorf("method %#x, %q: %v", c.method, arguments, err)
 			}
 		}
@@ -111,7 +111,7 @@ func TestArgumentsOfTheWrongLengthAreRefused(t *testing.T) {
 
 func TestAMalformedTableIsRefused(t *testing.T) {
 	for _, table := range []string{"\x00\x00\x00\x03\x01k?", "\xff\xff\xff\xff"} {
-		if _, err := DecodeQueueDeclare([]byte(ticket + "\x01q\x00" + table)); codeOf(err) != amqp.FrameError {
+		if _, err := DecodeQueueDeclare([]byte(ticket + "\x01q\x00" + table)); codeOf(err) != FrameError {
 			t.Errorf("%q: %v", table, err)
 		}
 	}

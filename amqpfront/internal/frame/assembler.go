@@ -2,8 +2,6 @@ package frame
 
 import (
 	"bytes"
-
-	"github.com/trefoil-mq/trefoil/internal/amqp"
 )
 
 // Command is a method with its content, if it has any.
@@ -109,7 +107,7 @@ func (a *Assembler) switchTo(channel uint16) *partial {
 
 func (a *Assembler) addMethod(p *partial, f Frame) (*Command, error) {
 	if f.Type != TypeMethod {
-		return nil, amqp.Errorf(amqp.UnexpectedFrame, "expected method frame, got non method frame instead")
+		return nil, Errorf(UnexpectedFrame, "expected method frame, got non method frame instead")
 	}
 	if len(f.Payload) < methodSize {
 		return nil, f.malformed("unknown_frame")
@@ -128,13 +126,13 @@ func (a *Assembler) addMethod(p *partial, f Frame) (*Command, error) {
 
 func (a *Assembler) addHeader(p *partial, f Frame) (*Command, error) {
 	if f.Type != TypeHeader {
-		return nil, amqp.Errorf(amqp.UnexpectedFrame, "expected content header for class 60, got non content header frame instead")
+		return nil, Errorf(UnexpectedFrame, "expected content header for class 60, got non content header frame instead")
 	}
 	if len(f.Payload) < contentHeaderSize {
 		return nil, f.malformed("unknown_frame")
 	}
 	if class := be.Uint16(f.Payload); class != classBasic {
-		return nil, amqp.Errorf(amqp.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
+		return nil, Errorf(UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
 	}
 	p.missing, p.expects = be.Uint64(f.Payload[4:]), TypeBody
 	if p.missing > uint64(a.MaxBody) {
@@ -155,11 +153,11 @@ func (a *Assembler) addHeader(p *partial, f Frame) (*Command, error) {
 
 func (a *Assembler) addBody(p *partial, f Frame) (*Command, error) {
 	if f.Type != TypeBody {
-		return nil, amqp.Errorf(amqp.UnexpectedFrame, "expected content body, got non content body frame instead")
+		return nil, Errorf(UnexpectedFrame, "expected content body, got non content body frame instead")
 	}
 	size := len(f.Payload)
 	if uint64(size) > p.missing {
-		return nil, amqp.Errorf(amqp.FrameError, "the body is %d bytes longer than its content header says", uint64(size)-p.missing)
+		return nil, Errorf(FrameError, "the body is %d bytes longer than its content header says", uint64(size)-p.missing)
 	}
 	p.missing -= uint64(size)
 	switch {
@@ -183,7 +181,7 @@ func (a *Assembler) addBody(p *partial, f Frame) (*Command, error) {
 
 func (a *Assembler) hold(size int) error {
 	if a.held+size > a.MaxPartial {
-		return amqp.Errorf(amqp.ResourceError,
+		return Errorf(ResourceError,
 			"half-sent messages exceed %d bytes on this connection: finish some before starting more", a.MaxPartial)
 	}
 	a.held += size

@@ -5,8 +5,6 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/trefoil-mq/trefoil/internal/amqp"
 )
 
 const testMaxBody, testMaxPartial = 100, 200
@@ -53,21 +51,21 @@ func TestFramesBecomeCommandsHoweverTheyArrive(t *testing.T) {
 
 var badStreams = map[string]struct {
 	stream string
-	code   amqp.Code
+	code   Code
 	text   string
 }{
-	"frame over frame_max":   {bodyFrame(1, strings.Repeat("x", MinSize+1))[:prefixSize], amqp.FrameError, "frame_too_large,4097"},
-	"frame of 4 GiB":         {"\x03\x00\x01\xff\xff\xff\xff", amqp.FrameError, "frame_too_large,4294967295"},
-	"wrong end marker":       {"\x08\x00\x00\x00\x00\x00\x00\x07", amqp.FrameError, "invalid_frame_end_marker,7"},
-	"unknown type":           {wire(4, 0, ""), amqp.FrameError, "unknown_frame"},
-	"half a method id":       {wire(TypeMethod, 1, "\x00\x3c"), amqp.FrameError, "<<0,60>>"},
-	"short header":           {publishFrame(1) + wire(TypeHeader, 1, "\x00\x3c"), amqp.FrameError, "unknown_frame"},
-	"header without method":  {headerFrame(1, 0), amqp.UnexpectedFrame, "expected method frame"},
-	"body without header":    {publishFrame(1) + bodyFrame(1, "x"), amqp.UnexpectedFrame, "expected content header"},
-	"header of other class":  {publishFrame(1) + wire(TypeHeader, 1, strings.Repeat("\x00\x32", 7)), amqp.UnexpectedFrame, "class 50"},
-	"method within a body":   {almostWhole(1) + publishFrame(1), amqp.UnexpectedFrame, "expected content body"},
-	"body beyond its size":   {almostWhole(1) + bodyFrame(1, "xyz"), amqp.FrameError, "2 bytes longer"},
-	"too much left half-way": {almostWhole(1) + almostWhole(2), amqp.ResourceError, "exceed 200 bytes"},
+	"frame over frame_max":   {bodyFrame(1, strings.Repeat("x", MinSize+1))[:prefixSize], FrameError, "frame_too_large,4097"},
+	"frame of 4 GiB":         {"\x03\x00\x01\xff\xff\xff\xff", FrameError, "frame_too_large,4294967295"},
+	"wrong end marker":       {"\x08\x00\x00\x00\x00\x00\x00\x07", FrameError, "invalid_frame_end_marker,7"},
+	"unknown type":           {wire(4, 0, ""), FrameError, "unknown_frame"},
+	"half a method id":       {wire(TypeMethod, 1, "\x00\x3c"), FrameError, "<<0,60>>"},
+	"short header":           {publishFrame(1) + wire(TypeHeader, 1, "\x00\x3c"), FrameError, "unknown_frame"},
+	"header without method":  {headerFrame(1, 0), UnexpectedFrame, "expected method frame"},
+	"body without header":    {publishFrame(1) + bodyFrame(1, "x"), UnexpectedFrame, "expected content header"},
+	"header of other class":  {publishFrame(1) + wire(TypeHeader, 1, strings.Repeat("\x00\x32", 7)), UnexpectedFrame, "class 50"},
+	"method within a body":   {almostWhole(1) + publishFrame(1), UnexpectedFrame, "expected content body"},
+	"body beyond its size":   {almostWhole(1) + bodyFrame(1, "xyz"), FrameError, "2 bytes longer"},
+	"too much left half-way": {almostWhole(1) + almostWhole(2), ResourceError, "exceed 200 bytes"},
 }
 
 func TestBadStreamsGetTheirReplyCode(t *testing.T) {

@@ -75,10 +75,10 @@ func (d *decoder) skipTicket() { d.take(2) }
 
 func (d *decoder) finish() error {
 	if d.cause != nil {
-		return amqp.Errorf(amqp.FrameError, "cannot decode %s: %v", octets(d.all), d.cause)
+		return Errorf(FrameError, "cannot decode %s: %v", octets(d.all), d.cause)
 	}
 	if d.failed || d.at != len(d.all) {
-		return amqp.Errorf(amqp.FrameError, "cannot decode %s", octets(d.all))
+		return Errorf(FrameError, "cannot decode %s", octets(d.all))
 	}
 	return nil
 }

@@ -88,7 +88,7 @@ func Tune(t Tuning) []byte {
 }
 
 // Close encodes connection.close for channel 0, and channel.close for any other.
-func Close(channel uint16, reason *amqp.Error, blamed Method) []byte {
+func Close(channel uint16, reason *Error, blamed Method) []byte {
 	method := ChannelClose
 	if channel == 0 {
 		method = ConnectionClose
@@ -139,7 +139,7 @@ func AppendGetOK(dst []byte, channel uint16, tag uint64, redelivered bool, excha
 
 // AppendReturn appends the basic.return of an unroutable message, which AppendContent must follow.
 func AppendReturn(dst []byte, channel uint16, exchange, key []byte) []byte {
-	return beginMethod(dst, channel, BasicReturn).short(uint16(amqp.NoRoute)).shortString("NO_ROUTE").
+	return beginMethod(dst, channel, BasicReturn).short(uint16(NoRoute)).shortString("NO_ROUTE").
 		shortBytes(exchange).shortBytes(key).end()
 }
 

@@ -5,8 +5,6 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/trefoil-mq/trefoil/internal/amqp"
 )
 
 func TestMethodsAreWrittenInWireOrder(t *testing.T) {
@@ -22,8 +20,8 @@ func TestMethodsAreWrittenInWireOrder(t *testing.T) {
 		{Reply(0, ConnectionOpenOK), 0, ConnectionOpenOK, "\x00"},
 		{Reply(258, ChannelOpenOK), 258, ChannelOpenOK, "\x00\x00\x00\x00"},
 		{Reply(1, QueueBindOK), 1, QueueBindOK, ""},
-		{Close(1, amqp.Errorf(amqp.NotFound, "q"), BasicGet), 1, ChannelClose, "\x01\x94\x0dNOT_FOUND - q\x00\x3c\x00\x46"},
-		{Close(0, amqp.Errorf(amqp.NotAllowed, "v"), 0), 0, ConnectionClose, "\x02\x12\x0fNOT_ALLOWED - v\x00\x00\x00\x00"},
+		{Close(1, Errorf(NotFound, "q"), BasicGet), 1, ChannelClose, "\x01\x94\x0dNOT_FOUND - q\x00\x3c\x00\x46"},
+		{Close(0, Errorf(NotAllowed, "v"), 0), 0, ConnectionClose, "\x02\x12\x0fNOT_ALLOWED - v\x00\x00\x00\x00"},
 		{Blocked(strings.Repeat("x", 256)), 0, ConnectionBlocked, "\xff" + strings.Repeat("x", 252) + "..."},
 		{Declared(1, "q", 2, 3), 1, QueueDeclareOK, "\x01q\x00\x00\x00\x02\x00\x00\x00\x03"},
 		{Counted(1, QueuePurgeOK, 1<<40), 1, QueuePurgeOK, "\xff\xff\xff\xff"},

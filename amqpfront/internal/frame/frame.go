@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"strconv"
 	"strings"
-
-	"github.com/trefoil-mq/trefoil/internal/amqp"
 )
 
 // Frame is one unit on the wire:
@@ -80,11 +78,11 @@ func (f Frame) Method() Method {
 
 // Unexpected is the error for a frame of this type on this channel.
 func (f Frame) Unexpected() error {
-	return amqp.Errorf(amqp.UnexpectedFrame, "type %d, all octets = %s", f.Type, octets(f.Payload))
+	return Errorf(UnexpectedFrame, "type %d, all octets = %s", f.Type, octets(f.Payload))
 }
 
 func (f Frame) malformed(why string) error {
-	return amqp.Errorf(amqp.FrameError, "type %d, all octets = %s: %s", f.Type, octets(f.Payload), why)
+	return Errorf(FrameError, "type %d, all octets = %s: %s", f.Type, octets(f.Payload), why)
 }
 
 // octets quotes bytes in the notation of RabbitMQ's reply texts.

@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/trefoil-mq/trefoil/internal/amqp"
 )
 
 // FuzzCommands takes a client's bytes through the reader, the assembler and the argument decoders.
@@ -36,7 +34,7 @@ func FuzzCommands(f *testing.F) {
 			if len(c.Body) > testMaxBody {
 				t.Fatalf("accepted a body of %d bytes", len(c.Body))
 			}
-			if _, err := decodeArguments(c.Method, c.Arguments); err != nil && codeOf(err) != amqp.FrameError {
+			if _, err := decodeArguments(c.Method, c.Arguments); err != nil && codeOf(err) != FrameError {
 				t.Fatalf("method %#x: %v", c.Method, err)
 			}
 		}

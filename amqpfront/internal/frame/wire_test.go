@@ -5,8 +5,6 @@ import (
 	"io"
 	"strings"
 	"time"
-
-	"github.com/trefoil-mq/trefoil/internal/amqp"
 )
 
 // These helpers spell the wire format out, so that the tests do not rest on the encoder.
@@ -106,8 +104,8 @@ func assemble(a *Assembler, stream string, chunk int) (commands []Command, err e
 	return commands, err
 }
 
-func codeOf(err error) amqp.Code {
-	var refusal *amqp.Error
+func codeOf(err error) Code {
+	var refusal *Error
 	if errors.As(err, &refusal) {
 		return refusal.Code
 	}

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/datadir"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
@@ -160,9 +160,9 @@ func (s *state) applyChange(change topology.Change) *clusterpb.Outcome {
 
 // Refusal turns an error into an outcome.
 func Refusal(err error) *clusterpb.Outcome {
-	refusal := &amqp.Error{Code: amqp.InternalError, Text: err.Error()}
+	refusal := &errs.Error{Kind: errs.Failed, Text: err.Error()}
 	errors.As(err, &refusal)
-	return &clusterpb.Outcome{Code: uint32(refusal.Code), Text: []byte(refusal.Text)}
+	return &clusterpb.Outcome{Code: uint32(refusal.Kind), Text: []byte(refusal.Text)}
 }
 
 // Snapshot encodes the state at once, since the table offers no frozen view.

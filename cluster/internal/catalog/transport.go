@@ -5,8 +5,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 const (

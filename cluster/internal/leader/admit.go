@@ -7,10 +7,10 @@ import (
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
 	"github.com/trefoil-mq/trefoil/cluster/internal/lease"
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // coldStartWait is how long a restarted majority looks for a member that may have run all along.

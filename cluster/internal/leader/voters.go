@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 const (
@@ -183,6 +183,6 @@ func (r *Reign) checkRemoval(node ids.Node) error {
 		return nil
 	}
 	member, _ := r.table.Member(node)
-	return amqp.Errorf(amqp.PreconditionFailed, "without node '%s' the catalog would have no running majority: "+
+	return errs.New(errs.Invalid, "without node '%s' the catalog would have no running majority: "+
 		"first add a node, or start or remove the one that is down", member.Name)
 }

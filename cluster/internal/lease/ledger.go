@@ -4,9 +4,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 const (

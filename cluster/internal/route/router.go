@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // A request is repeated after firstPause, then ever less often down to lastPause.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
-	"github.com/trefoil-mq/trefoil/cluster/internal/wake"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 const (
@@ -20,6 +20,9 @@ const (
 	// so that a slow disk still gets to finish one.
 	firstCampaignTime = 200 * time.Millisecond
 	lastCampaignTime  = 2 * time.Second
+	// startGrace is how long a starting node waits for every voter before it campaigns. If two were
+	// restored from older copies, only the third has the latest log.
+	startGrace = time.Second
 )
 
 // View is this node's answer to a probe.
@@ -36,10 +39,10 @@ func (r *Router) View() *clusterpb.View {
 
 // Run looks for a leader whenever there is no route, until ctx ends.
 func (r *Router) Run(ctx context.Context) {
-	for {
+	for graceEnds := time.Now().Add(startGrace); ; graceEnds = time.Now() {
 		changed := r.changed.Next()
 		if r.Current() == nil {
-			r.search(ctx)
+			r.search(ctx, graceEnds)
 		}
 		if !wake.On(ctx, changed) {
 			return
@@ -47,7 +50,7 @@ func (r *Router) Run(ctx context.Context) {
 	}
 }
 
-func (r *Router) search(ctx context.Context) {
+func (r *Router) search(ctx context.Context, graceEnds time.Time) {
 	pause, campaignTime := firstSearchPause, firstCampaignTime
 	var nextCampaign time.Time
 	for r.Current() == nil {
@@ -56,11 +59,14 @@ func (r *Router) search(ctx context.Context) {
 		views[r.link.Self()] = r.View()
 		forgetDeposed(views)
 		leader, via, term := bestRoute(views)
-		candidate, vacant := bestCandidate(views, r.catalog.Voters())
+		voters := r.catalog.Voters()
+		candidate, vacant := bestCandidate(views, voters)
+		absent := slices.ContainsFunc(voters, func(voter catalog.Server) bool { return views[voter.Node] == nil })
 		switch {
 		case r.Current() != nil:
 		case leader != 0 && (leader == via || !vacant):
 			r.Adopt(leader, via, term)
+		case absent && time.Now().Before(graceEnds):
 		case vacant && candidate == r.catalog.Self() && time.Now().After(nextCampaign):
 			_ = r.catalog.Campaign() // Raft's own timer is the fallback.
 			nextCampaign, campaignTime = time.Now().Add(campaignTime), min(2*campaignTime, lastCampaignTime)

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/trefoil-mq/trefoil/internal/definitions"
+	"github.com/trefoil-mq/trefoil/broker/definitions"
 )
 
 // standardStream in place of a file's name means standard input or output.

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/trefoil-mq/trefoil/internal/logging"
-	"github.com/trefoil-mq/trefoil/internal/node"
+	"github.com/trefoil-mq/trefoil/node"
 )
 
 const (

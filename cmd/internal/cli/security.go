@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/trefoil-mq/trefoil/internal/certs"
-	"github.com/trefoil-mq/trefoil/internal/node"
+	"github.com/trefoil-mq/trefoil/node"
 )
 
 // defaultPassVariable has no flag, for the same reason as the cluster secret.

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster"
-	"github.com/trefoil-mq/trefoil/internal/alarm"
-	"github.com/trefoil-mq/trefoil/internal/heap"
+	"github.com/trefoil-mq/trefoil/cluster/alarm"
+	"github.com/trefoil-mq/trefoil/cmd/internal/gctune"
 	"github.com/trefoil-mq/trefoil/internal/logging"
-	"github.com/trefoil-mq/trefoil/internal/node"
+	"github.com/trefoil-mq/trefoil/node"
 )
 
 // largestMessage is the highest --max-message-size, in bytes. It is RabbitMQ's.
@@ -133,7 +133,7 @@ func runUntilStopped(ctx context.Context, ready func(), nodes ...*node.Node) err
 	defer cancel()
 	errs := make([]error, len(nodes))
 	var watchers sync.WaitGroup
-	watchers.Go(func() { heap.Tend(ctx) })
+	watchers.Go(func() { gctune.Tend(ctx) })
 	watchers.Go(func() { rereadOnHangUp(ctx, nodes) })
 	for i, n := range nodes {
 		watchers.Go(func() {

@@ -6,7 +6,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/trefoil-mq/trefoil/internal/node"
+	"github.com/trefoil-mq/trefoil/node"
 )
 
 // hangUps receives SIGHUP once outliveTerminal has been called.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/trefoil-mq/trefoil/internal/alarm"
+	"github.com/trefoil-mq/trefoil/cluster/alarm"
 )
 
 // size is a number of bytes, written as 512, 64MiB or 2GB.

@@ -1,0 +1,250 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// QueueDeclaration is a client's description of a queue. An empty name asks for a generated one.
+type QueueDeclaration struct {
+	Name                           string
+	Durable, Exclusive, AutoDelete bool
+	Arguments                      amqp.Table
+}
+
+// QueueStatus is the answer to a declaration.
+type QueueStatus struct {
+	Name             string
+	Ready, Consumers uint64
+}
+
+const (
+	// closedCheckTimeout bounds the question whether a conflicting queue has just closed itself.
+	// Without an answer the conflict stands.
+	closedCheckTimeout = 2 * time.Second
+	// randomNameBytes makes a generated name unguessable, and as long as RabbitMQ's.
+	randomNameBytes = 16
+)
+
+// RandomName returns prefix followed by unguessable characters.
+func RandomName(prefix string) string {
+	var random [randomNameBytes]byte
+	_, _ = rand.Read(random[:]) // It never fails.
+	return prefix + base64.RawURLEncoding.EncodeToString(random[:])
+}
+
+// DeclareQueue creates a queue, or checks that the existing one is equivalent.
+func (c *Client) DeclareQueue(ctx context.Context, d QueueDeclaration) (QueueStatus, error) {
+	name := withoutLineBreaks(d.Name)
+	switch {
+	case name == "":
+		name = RandomName("amq.gen-")
+	case isReplyQueue(name):
+		return c.inspectReplyQueue(ctx, name)
+	case strings.HasPrefix(name, "amq."):
+		return QueueStatus{}, errs.New(errs.Forbidden, "queue name '%s' contains reserved prefix 'amq.*'", name)
+	}
+	needs := forwarding(onQueue(topology.Configure, name), d.Arguments, "x-dead-letter-exchange")
+	if err := cmp.Or(c.authorize(ctx, needs...), c.checkDeadLetterKey(d.Arguments)); err != nil {
+		return QueueStatus{}, err
+	}
+	c.outlastOwner(ctx, name)
+	change := topology.DeclareQueue{
+		VHost: c.vhost, Name: name, Durable: d.Durable, AutoDelete: d.AutoDelete,
+		Arguments: d.Arguments, Connection: c.owner,
+	}
+	if d.Exclusive {
+		change.Owner = c.owner
+	}
+	for {
+		status, closed, err := c.declareOnce(ctx, change, needs)
+		if closed == 0 {
+			return status, err
+		}
+		if _, err := c.submit(ctx, topology.DeleteQueue{ID: closed}); err != nil {
+			return QueueStatus{}, err
+		}
+	}
+}
+
+// declareOnce returns the id of a closed queue if one still occupies the name.
+func (c *Client) declareOnce(ctx context.Context, change topology.DeclareQueue, needs []topology.Need) (QueueStatus, ids.Queue, error) {
+	result, err := c.submitWith(ctx, change, needs...)
+	if change.Owner == c.owner {
+		c.noteExclusive(change, result.Queue, err)
+	}
+	if err != nil {
+		if q := c.broker.table.Queue(c.vhost, change.Name); q != nil && c.closedItself(ctx, q) {
+			return QueueStatus{}, q.ID, nil
+		}
+		return QueueStatus{}, 0, err
+	}
+	if result.Changed {
+		for _, warning := range c.broker.table.Warnings(c.vhost, change.Arguments) {
+			if c.broker.warnings.Allow(warning) {
+				c.broker.logger.Warn("declared a queue that will not work as asked", "vhost", c.vhost, "queue", change.Name, "warning", warning)
+			}
+		}
+		return QueueStatus{Name: change.Name}, 0, nil
+	}
+	q := c.broker.table.QueueByID(result.Queue)
+	if q == nil {
+		return QueueStatus{}, result.Queue, nil
+	}
+	status, err := c.inspect(ctx, q)
+	if errors.Is(err, queue.ErrGone) {
+		return QueueStatus{}, q.ID, nil
+	}
+	return status, 0, QueueError(q, err)
+}
+
+// closedItself reports whether a queue has expired or auto-deleted, though the table still has it.
+func (c *Client) closedItself(ctx context.Context, q *topology.Queue) bool {
+	if settings := q.Behaviour.Settings; ctx.Err() != nil || !settings.AutoDelete && !settings.Expires.Set {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, closedCheckTimeout)
+	defer cancel()
+	return errors.Is(flush(ctx, c.Session(q.ID)), queue.ErrGone)
+}
+
+// flush waits until the session's earlier commands are committed.
+func flush(ctx context.Context, session queue.Session) error {
+	_, err := await(ctx, func(done func(struct{}, error)) { session.Flush(func(err error) { done(struct{}{}, err) }) }, nil)
+	return err
+}
+
+// InspectQueue is a passive declare.
+func (c *Client) InspectQueue(ctx context.Context, name string) (QueueStatus, error) {
+	if name = withoutLineBreaks(name); isReplyQueue(name) {
+		return c.inspectReplyQueue(ctx, name)
+	}
+	q, err := c.find(ctx, name)
+	if err != nil {
+		return QueueStatus{}, err
+	}
+	status, err := c.inspect(ctx, q)
+	return status, QueueError(q, err)
+}
+
+func (c *Client) inspect(ctx context.Context, q *topology.Queue) (QueueStatus, error) {
+	return await(ctx, func(done func(QueueStatus, error)) {
+		c.Session(q.ID).Inspect(func(ready, consumers uint64, err error) {
+			if errors.Is(err, queue.ErrInterrupted) {
+				err = nil // An application that declares it at its start must still reach its other queues.
+			}
+			done(QueueStatus{Name: q.Name, Ready: ready, Consumers: consumers}, err)
+		})
+	}, nil)
+}
+
+// PurgeQueue removes the ready, delayed and parked messages and returns their number.
+func (c *Client) PurgeQueue(ctx context.Context, name string) (uint64, error) {
+	q, err := c.find(ctx, name, topology.Read)
+	if err != nil {
+		return 0, err
+	}
+	removed, err := await(ctx, c.Session(q.ID).Purge, nil)
+	return removed, QueueError(q, err)
+}
+
+// DeleteQueue removes a queue and returns how many messages were ready. A missing queue is no error.
+func (c *Client) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty bool) (uint64, error) {
+	q, err := c.find(ctx, withoutLineBreaks(name), topology.Configure)
+	if errs.KindOf(err) == errs.NotFound {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	ready, err := c.closeQueue(ctx, q.ID, ifUnused, ifEmpty)
+	// Nobody knows whether an undecided queue is empty, but it has no consumers.
+	if err != nil && !errors.Is(err, queue.ErrGone) && (ifEmpty || !errors.Is(err, queue.ErrUndecided)) {
+		return 0, QueueError(q, err)
+	}
+	_, err = c.submit(ctx, topology.DeleteQueue{ID: q.ID})
+	return ready, err
+}
+
+func (c *Client) closeQueue(ctx context.Context, q ids.Queue, ifUnused, ifEmpty bool) (uint64, error) {
+	return await(ctx, func(done func(uint64, error)) { c.Session(q).Close(ifUnused, ifEmpty, done) }, nil)
+}
+
+// Source finds a queue that the client wants to take messages from.
+func (c *Client) Source(ctx context.Context, name string) (*topology.Queue, error) {
+	return c.find(ctx, name, topology.Read)
+}
+
+// Wake readies a queue for a command that is about to come, and does not wait. Like a passive
+// declaration, it needs no right.
+func (c *Client) Wake(name string) {
+	if q := c.broker.table.Queue(c.vhost, name); q != nil {
+		c.Session(q.ID).Wake()
+	}
+}
+
+// Get takes the next ready message from a Source. The caller must settle it.
+func (c *Client) Get(ctx context.Context, q *topology.Queue) (queue.Got, error) {
+	if q.Behaviour.Quorum && q.Behaviour.Settings.SingleActiveConsumer {
+		return queue.Got{}, errs.New(errs.Locked, "cannot obtain access to locked %s. "+
+			`basic.get operations are not supported by <<"quorum">> queues with single active consumer`, describe(q))
+	}
+	if err := c.CheckRead(q.Name); err != nil {
+		return queue.Got{}, err
+	}
+	session := c.Session(q.ID)
+	got, err := await(ctx, session.Get, func(late queue.Got) {
+		if late.Found {
+			session.Settle(queue.Release, []queue.MessageID{late.Delivery.ID})
+		}
+	})
+	return got, QueueError(q, err)
+}
+
+// ConsumerOptions checks what a new consumer of q asks for. The caller fills in the limit.
+func ConsumerOptions(q *topology.Queue, exclusive bool, arguments amqp.Table) (queue.ConsumerOptions, error) {
+	options := queue.ConsumerOptions{Exclusive: exclusive}
+	if exclusive && q.Behaviour.Settings.SingleActiveConsumer {
+		return options, QueueError(q, queue.ErrExclusiveUse)
+	}
+	if _, ok := arguments["x-stream-offset"]; ok {
+		return options, errs.New(errs.Invalid, "invalid arg 'x-stream-offset' for %s: streams are not supported", describe(q))
+	}
+	if value, ok := arguments["x-priority"]; ok {
+		priority, ok := amqp.Integer(value)
+		if !ok {
+			return options, errs.New(errs.Invalid,
+				`invalid arg 'x-priority' for %s: "expected integer, got %s"`, describe(q), amqp.TypeName(value))
+		}
+		options.Priority = int32(min(max(priority, math.MinInt32), math.MaxInt32))
+	}
+	return options, nil
+}
+
+func (c *Client) find(ctx context.Context, name string, rights ...topology.Right) (*topology.Queue, error) {
+	var needs []topology.Need
+	for _, right := range rights {
+		needs = append(needs, onQueue(right, name))
+	}
+	if err := c.authorize(ctx, needs...); err != nil {
+		return nil, err
+	}
+	c.outlastOwner(ctx, name)
+	q := c.broker.table.Queue(c.vhost, name)
+	if q == nil {
+		return nil, topology.NoQueue(c.vhost, name)
+	}
+	return q, q.CheckOwner(c.owner)
+}

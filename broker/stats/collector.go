@@ -1,0 +1,102 @@
+package stats
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/broker/activity"
+	"github.com/trefoil-mq/trefoil/broker/discard"
+	"github.com/trefoil-mq/trefoil/cluster/alarm"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/routing"
+)
+
+// Collector answers other nodes' questions about this one, and asks them the same. It is safe for
+// concurrent use.
+type Collector struct {
+	Nodes     *Survey[Nodes]
+	Queues    *Survey[Queues]
+	Clients   *Survey[Clients]
+	Discards  *Survey[map[ids.Node]Ledger]
+	Exchanges *Survey[map[ids.Node]Exchanges]
+
+	config  Config
+	started time.Time
+
+	queuesCreated, queuesDeleted atomic.Uint64
+
+	mu    sync.Mutex
+	other activity.Counters // of work that did not come through Front
+}
+
+// Exchanges is what one node's clients have published.
+type Exchanges = map[routing.ExchangeName]routing.Traffic
+
+// Config is where a Collector finds the facts about its own node.
+type Config struct {
+	Self      ids.Node
+	Version   string
+	Listeners []Listener
+	Table     *routing.Table
+	Mesh      Mesh
+	Front     Front
+	Replicas  Replicas
+	Discards  *discard.Ledger
+	Lease     interface{ Leased() bool }
+	Alarms    interface{ Usage() alarm.Usage }
+	Host      func() Host
+}
+
+// Mesh reaches the other nodes.
+type Mesh interface {
+	Respond(peer.Topic, peer.Responder)
+	Call(context.Context, ids.Node, peer.Topic, peer.Message) (peer.Message, error)
+	Peers() []ids.Node
+}
+
+// Front is the node's AMQP server.
+type Front interface {
+	Connections() []activity.Connection
+	Totals() activity.Totals
+	CloseConnections(selection activity.Selection, reason string)
+}
+
+// Replicas is the node's share of the queues.
+type Replicas interface {
+	Reports() []queue.Report
+	Report(ids.Queue) (queue.Report, bool)
+	Totals() queue.Totals
+}
+
+// New returns a collector, which answers peers from now on. It needs no closing.
+func New(config Config) *Collector {
+	c := &Collector{config: config, started: time.Now()}
+	c.Nodes = newSurvey(func() Nodes { return askAll[*Node](c, question{Subject: aboutNode}) })
+	c.Queues = newSurvey(func() Queues { return c.gatherQueues(0) })
+	c.Clients = newSurvey(func() Clients { return mergeClients(askAll[[]activity.Connection](c, question{Subject: aboutClients})) })
+	c.Discards = newSurvey(func() map[ids.Node]Ledger { return askAll[Ledger](c, question{Subject: aboutDiscards}) })
+	c.Exchanges = newSurvey(func() map[ids.Node]Exchanges { return askAll[Exchanges](c, question{Subject: aboutExchanges}) })
+	config.Table.Watch(c.countQueueChurn)
+	config.Mesh.Respond(peer.Admin, c.answer)
+	return c
+}
+
+// Self is this node.
+func (c *Collector) Self() ids.Node { return c.config.Self }
+
+// Version is this node's release.
+func (c *Collector) Version() string { return c.config.Version }
+
+// Listeners are the addresses that this node serves.
+func (c *Collector) Listeners() []Listener { return c.config.Listeners }
+
+// Count adds to this node's counters, for work that did not come through its AMQP server.
+func (c *Collector) Count(add func(*activity.Counters)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	add(&c.other)
+}

@@ -1,0 +1,29 @@
+package gctune
+
+import (
+	"slices"
+	"testing"
+)
+
+const mib = 1 << 20
+
+func TestHeadroomIsAboutConstantBetweenItsBounds(t *testing.T) {
+	for live, want := range map[uint64]int{0: 400, 4 * mib: 400, 32 * mib: 200, 60 * mib: 100, 1024 * mib: 50} {
+		if got := percentFor(live, 0); got != want {
+			t.Errorf("%d bytes live: %d%%, want %d%%", live, got, want)
+		}
+	}
+}
+
+func TestMemoryIsFreedAfterABurstAndNeitherDuringItNorAgainAndAgain(t *testing.T) {
+	tender := tender{pause: quietPause}
+	var allocated uint64
+	var got []bool
+	for _, step := range []uint64{100 * mib, 100 * mib, 1000, 1000, 1000, 1000} {
+		allocated += step
+		got = append(got, tender.shouldFree(allocated, 10*mib))
+	}
+	if want := []bool{false, false, true, true, false, false}; !slices.Equal(got, want) {
+		t.Errorf("freed at %v, want %v", got, want)
+	}
+}

@@ -1,0 +1,158 @@
+package httpfront
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/trefoil-mq/trefoil/broker/auth"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+var (
+	errNoLogin = &refusal{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
+	errOthers  = notAuthorised("User not authorised to access object")
+)
+
+// anyone is the role of a route that needs no login.
+const anyone auth.Role = ""
+
+// roleRefusals are RabbitMQ's texts for a user who lacks a role.
+var roleRefusals = map[auth.Role]string{
+	auth.Management: "Not management user", auth.Policymaker: "Not policymaker user",
+	auth.Monitoring: "Not monitor user", auth.Administrator: "Not administrator user",
+}
+
+// admit checks the login, the route's role, and that the user may see the vhost that the path names.
+func (a *API) admit(r *request, role auth.Role) (err error) {
+	if role == anyone {
+		return nil
+	}
+	name, password, present := r.BasicAuth()
+	if !present {
+		return errNoLogin
+	}
+	name, password = a.splitLogin(name, password)
+	switch r.user, err = a.config.Broker.Gate().Login(r.ctx, name, password, r.from()); {
+	case errors.Is(err, auth.ErrStarting):
+		return unavailable(err.Error() + a.awaited())
+	case err != nil:
+		return errNoLogin
+	case !r.has(role):
+		return notAuthorised(roleRefusals[role])
+	}
+	switch vhost, named := r.names["vhost"]; {
+	case !named:
+	case !a.table.HasVHost(vhost):
+		return errNotFound
+	case !a.mayEnter(r, vhost):
+		return notAuthorised("User not authorised to access virtual host")
+	}
+	return nil
+}
+
+// splitLogin finds a user whose name has a colon, at which HTTP has cut it.
+func (a *API) splitLogin(name, password string) (string, string) {
+	login := name + ":" + password
+	for at := min(len(login)-1, topology.MaxNameBytes); at > len(name); at-- {
+		if login[at] == ':' && a.table.User(login[:at]) != nil {
+			return login[:at], login[at+1:]
+		}
+	}
+	return name, password
+}
+
+// from is the client's address. Behind a proxy on this host it is unknown, and so not loopback.
+func (r *request) from() netip.Addr {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr) // Without an address it is not loopback.
+	for name := range r.Header {
+		forwards := strings.HasPrefix(name, "X-Forwarded-") || slices.Contains(forwardingHeaders, name)
+		if forwards && from.Addr().Unmap().IsLoopback() {
+			return netip.IPv4Unspecified()
+		}
+	}
+	return from.Addr()
+}
+
+var forwardingHeaders = []string{"Forwarded", "Via", "X-Real-Ip", "X-Client-Ip", "True-Client-Ip", "Cf-Connecting-Ip", "X-Original-Forwarded-For"}
+
+// admitNow is admit by a table that is current. A node without a lease may not know that the user
+// is deleted, so it serves only its health and its own state.
+func (a *API) admitNow(r *request) error {
+	leased := a.config.Cluster.Leased()
+	if err := a.admit(r, r.route.role); err != nil || leased || r.route.needsNoLease() {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, leaseTimeout)
+	defer cancel()
+	if a.config.Cluster.AwaitLease(ctx) != nil {
+		return unavailable("this node cannot reach a majority of the cluster" + a.awaited() + ", so it shows only its own state, and nothing was changed: ask another node")
+	}
+	return a.admit(r, r.route.role)
+}
+
+// checkOrigin refuses another site's form, to which a browser would add a login that it remembers.
+// Behind a proxy the Host is not the page's. A header of the request's own making then vouches for
+// it, since another site could add one only with a consent that we never give.
+func (a *API) checkOrigin(r *request) error {
+	_, originHost, _ := strings.Cut(r.Header.Get("Origin"), "://")
+	vouched := r.Header.Get("X-Trefoil-Console") != "" || originHost == r.Header.Get("X-Forwarded-Host") && originHost != ""
+	if err := a.origins.Check(r.Request); err != nil && (!vouched || r.Header.Get("Sec-Fetch-Site") != "") {
+		return &refusal{http.StatusForbidden, "forbidden", err.Error()}
+	}
+	return nil
+}
+
+// mandate is what the request was admitted by.
+func (r *request) mandate() topology.Mandate {
+	m := topology.Mandate{User: r.user.Name, Created: r.user.Created, Tags: r.route.role.Tags()}
+	if r.has(auth.Administrator) {
+		m.Tags = auth.Administrator.Tags() // The handler may have relied on that.
+	} else {
+		m.VHost = r.name("vhost")
+	}
+	return m
+}
+
+func (r *request) has(role auth.Role) bool { return auth.Has(r.user, role) }
+
+func (a *API) mayEnter(r *request, vhost string) bool {
+	return r.has(auth.Administrator) || a.table.Permission(r.user.Name, vhost) != nil
+}
+
+// mayName is mayEnter for a route that answers without a lease too.
+func (a *API) mayName(r *request, vhost string) bool {
+	return a.config.Cluster.Leased() && a.mayEnter(r, vhost)
+}
+
+// vhostsOf returns the vhosts that a list covers: the one in the path, or all that the user may enter.
+func (a *API) vhostsOf(r *request) (vhosts []*topology.VHost) {
+	if name, named := r.names["vhost"]; named {
+		if v := a.table.VHost(name); v != nil {
+			vhosts = append(vhosts, v)
+		}
+		return vhosts
+	}
+	for _, v := range a.table.VHosts() {
+		if a.mayEnter(r, v.Name) {
+			vhosts = append(vhosts, v)
+		}
+	}
+	return vhosts
+}
+
+// vhostsWatchedBy is vhostsOf, except that a monitoring user sees the totals of all.
+func (a *API) vhostsWatchedBy(r *request) []*topology.VHost {
+	if r.has(auth.Monitoring) {
+		return a.table.VHosts()
+	}
+	return a.vhostsOf(r)
+}
+
+// mayActFor reports whether the request is the user's own, or comes from someone with the role.
+func (r *request) mayActFor(user string, role auth.Role) bool {
+	return r.user.Name == user || r.has(role)
+}

@@ -1,0 +1,85 @@
+package httpfront
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// importTimeout takes the place of operationTimeout for an import, which may declare 100,000 queues.
+const importTimeout = 10 * time.Minute
+
+func (a *API) exportDefinitions(r *request) (answer, error) {
+	return answer{http.StatusOK, json.RawMessage(definitions.Export(a.table, r.name("vhost")))}, nil
+}
+
+// importDefinitions answers 204 as RabbitMQ does, unless a report is asked for or something was left out.
+func (a *API) importDefinitions(r *request) (answer, error) {
+	document, err := readDocument(r)
+	if err != nil {
+		return answer{}, err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), importTimeout)
+	defer cancel()
+	report, err := definitions.Import(ctx, definitions.Target{Table: a.table, Submit: a.importAs(r.mandate())}, document, r.name("vhost"))
+	if mistake, ok := errors.AsType[*definitions.Error](err); ok {
+		return answer{}, badRequest("%v", mistake)
+	}
+	if err != nil {
+		return answer{}, unavailable(err.Error())
+	}
+	a.config.Logger.Info("imported definitions", "user", r.user.Name, "changed", report.Changed, "unsupported", report.Unsupported)
+	r.warn(report.Warnings...)
+	if r.flag("report") || len(report.Unsupported) > 0 {
+		return one(r, report)
+	}
+	return noContent, nil
+}
+
+// importAs submits under the mandate, which an import that takes its own user's tag away does not end.
+func (a *API) importAs(mandate topology.Mandate) func(context.Context, topology.Change) (topology.Result, error) {
+	altersUser := func(change topology.Change) bool {
+		put, ok := change.(topology.PutUser)
+		return ok && put.User.Name == mandate.User && !put.User.HasTag(topology.AdministratorTag)
+	}
+	return func(ctx context.Context, change topology.Change) (topology.Result, error) {
+		result, err := a.config.Cluster.Submit(ctx, topology.Mandated{Mandate: mandate, Change: change})
+		if batch, ok := change.(topology.Batch); ok && slices.ContainsFunc(batch.Changes, altersUser) {
+			mandate.Tags = nil // No other change is under way beside a batch.
+		}
+		return result, err
+	}
+}
+
+// readDocument returns the body or, of a form, the field named file.
+func readDocument(r *request) ([]byte, error) {
+	body, err := r.read(definitions.MaxBytes)
+	kind, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // Whatever is not a form is read as JSON.
+	if err != nil || kind != "multipart/form-data" {
+		return body, err
+	}
+	form := multipart.NewReader(bytes.NewReader(body), parameters["boundary"])
+	for {
+		part, err := form.NextPart()
+		if err != nil {
+			return nil, badRequest("the form has no field named file: %v", err)
+		}
+		if part.FormName() != "file" {
+			continue
+		}
+		if body, err = io.ReadAll(part); err != nil {
+			return nil, unreadable(err)
+		}
+		return body, nil
+	}
+}

@@ -1,0 +1,88 @@
+package httpfront
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/broker/auth"
+	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/internal/jsondoc"
+	"github.com/trefoil-mq/trefoil/internal/text"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// clusterIDParameter is where RabbitMQ's tools look for the cluster's id. It cannot be changed.
+const clusterIDParameter = "internal_cluster_id"
+
+type clusterName struct {
+	Name text.Name `json:"name"`
+}
+
+func jsonString(value string) json.RawMessage {
+	encoded, _ := json.Marshal(value) // A string always encodes.
+	return encoded
+}
+
+func (a *API) namedGlobalParameters(r *request) (all []definitions.GlobalParameter) {
+	for _, p := range a.table.GlobalParameters() {
+		if p.Name != clusterIDParameter {
+			all = append(all, definitions.ShowGlobalParameter(p))
+		}
+	}
+	all = append(all, definitions.GlobalParameter{Name: clusterIDParameter, Value: jsonString(a.config.Cluster.Status().Cluster)})
+	return slices.DeleteFunc(all, func(p definitions.GlobalParameter) bool { return !r.covers("name", string(p.Name)) })
+}
+
+func (a *API) listGlobalParameters(r *request) (answer, error) {
+	return list(r, a.namedGlobalParameters(r))
+}
+
+func (a *API) getGlobalParameter(r *request) (answer, error) {
+	return first(r, a.namedGlobalParameters(r))
+}
+
+// checkChangeable keeps the cluster's name for administrators, as its own route does.
+func checkChangeable(r *request) error {
+	switch name := r.name("name"); {
+	case name == clusterIDParameter:
+		return badRequest("%s cannot be changed", name)
+	case name == topology.ClusterNameParameter && !r.has(auth.Administrator):
+		return notAuthorised(roleRefusals[auth.Administrator])
+	}
+	return nil
+}
+
+func (a *API) putGlobalParameter(r *request) (answer, error) {
+	p, err := decode(r, func(o *jsondoc.Object) topology.GlobalParameter {
+		o.Require("value")
+		return topology.GlobalParameter{Name: r.name("name"), Value: o.JSON("value")}
+	})
+	if err := cmp.Or(checkChangeable(r), err); err != nil {
+		return answer{}, err
+	}
+	return a.put(r, a.table.GlobalParameter(p.Name) != nil, topology.SetGlobalParameter{Parameter: p})
+}
+
+func (a *API) deleteGlobalParameter(r *request) (answer, error) {
+	if err := checkChangeable(r); err != nil {
+		return answer{}, err
+	}
+	return a.remove(r, a.table.GlobalParameter(r.name("name")) != nil, topology.ClearGlobalParameter{Name: r.name("name")})
+}
+
+func (a *API) getClusterName(r *request) (answer, error) {
+	return one(r, clusterName{text.Name(a.table.ClusterName())})
+}
+
+func (a *API) putClusterName(r *request) (answer, error) {
+	name, err := decode(r, func(o *jsondoc.Object) string {
+		o.Require("name")
+		return o.Text("name", "")
+	})
+	if err != nil {
+		return answer{}, err
+	}
+	p := topology.GlobalParameter{Name: topology.ClusterNameParameter, Value: string(jsonString(name))}
+	return noContent, a.submit(r, topology.SetGlobalParameter{Parameter: p})
+}

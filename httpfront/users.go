@@ -1,0 +1,91 @@
+package httpfront
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/internal/jsondoc"
+	"github.com/trefoil-mq/trefoil/internal/text"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+func describeUsers(users ...*topology.User) (all []definitions.User) {
+	for _, u := range users {
+		all = append(all, definitions.ShowUser(u))
+	}
+	return all
+}
+
+func (a *API) whoAmI(r *request) (answer, error) {
+	shown := definitions.ShowUser(r.user)
+	return one(r, struct {
+		Name     text.Name   `json:"name"`
+		Tags     []text.Name `json:"tags"`
+		Internal bool        `json:"is_internal_user"`
+	}{shown.Name, shown.Tags, true})
+}
+
+func (a *API) listUsers(r *request) (answer, error) {
+	return list(r, describeUsers(a.table.Users()...))
+}
+
+func (a *API) listUsersWithoutPermissions(r *request) (answer, error) {
+	permitted := map[string]bool{}
+	for _, p := range a.table.Permissions() {
+		permitted[p.User] = true
+	}
+	return list(r, describeUsers(slices.DeleteFunc(a.table.Users(), func(u *topology.User) bool { return permitted[u.Name] })...))
+}
+
+func (a *API) getUser(r *request) (answer, error) {
+	user := a.table.User(r.name("user"))
+	if user == nil {
+		return answer{}, errNotFound
+	}
+	return first(r, describeUsers(user))
+}
+
+// checkUser refuses a path that names a user who does not exist.
+func (a *API) checkUser(r *request) error {
+	if name, named := r.names["user"]; named && a.table.User(name) == nil {
+		return errNotFound
+	}
+	return nil
+}
+
+// putUser replaces the whole user, as RabbitMQ does: a body without a password removes it.
+func (a *API) putUser(r *request) (answer, error) {
+	old := a.table.User(r.name("user"))
+	user, err := decode(r, func(o *jsondoc.Object) topology.User {
+		if !slices.Contains(o.Fields(), "tags") {
+			o.Require("tags")
+		}
+		return definitions.ReadUser(o, r.name("user"), nil).User
+	})
+	if err != nil {
+		return answer{}, err
+	}
+	return a.put(r, old != nil, topology.PutUser{User: user})
+}
+
+func (a *API) deleteUser(r *request) (answer, error) {
+	return a.remove(r, a.checkUser(r) == nil, topology.DeleteUser{Name: r.name("user")})
+}
+
+func (a *API) deleteUsers(r *request) (answer, error) {
+	batch, err := decode(r, func(o *jsondoc.Object) (batch topology.Batch) {
+		var names []text.Name
+		if o.Require("users"); json.Unmarshal([]byte(o.JSON("users")), &names) != nil {
+			o.Fail("users", "must be a list of names")
+		}
+		for _, name := range names {
+			batch.Changes = append(batch.Changes, topology.DeleteUser{Name: string(name)})
+		}
+		return batch
+	})
+	if err != nil {
+		return answer{}, err
+	}
+	return noContent, a.submit(r, batch)
+}

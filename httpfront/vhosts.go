@@ -1,0 +1,87 @@
+package httpfront
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/internal/errs"
+	"github.com/trefoil-mq/trefoil/internal/jsondoc"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+type vhostInfo struct {
+	definitions.VHost
+	DefaultQueueType string            `json:"default_queue_type"`
+	Protected        bool              `json:"protected_from_deletion"`
+	Tracing          bool              `json:"tracing"`
+	ClusterState     map[string]string `json:"cluster_state"`
+	depth
+	Stats flowStats `json:"message_stats"`
+}
+
+func (a *API) describeVHosts(r *request, vhosts []*topology.VHost) (all []vhostInfo) {
+	view, states := a.viewQueues(r), map[string]string{}
+	for _, member := range a.config.Cluster.Status().Members {
+		if states[member.Name] = "nodedown"; member.Reachable {
+			states[member.Name] = "running"
+		}
+	}
+	for _, v := range vhosts {
+		var totals queueTotals
+		view.addUp(&totals, a.table.QueuesIn(v.Name))
+		shown := definitions.ShowVHost(v)
+		all = append(all, vhostInfo{
+			VHost: shown, DefaultQueueType: shown.Metadata.DefaultQueueType, Protected: v.Protected, ClusterState: states,
+			depth: view.meter.depth(&totals.now, &totals.before), Stats: view.meter.flow(&totals.now, &totals.before),
+		})
+	}
+	return all
+}
+
+func (a *API) listVHosts(r *request) (answer, error) {
+	return list(r, a.describeVHosts(r, a.vhostsWatchedBy(r)))
+}
+
+func (a *API) getVHost(r *request) (answer, error) {
+	return first(r, a.describeVHosts(r, a.vhostsOf(r)))
+}
+
+// putVHost gives whoever creates a vhost every right in it, as RabbitMQ does.
+func (a *API) putVHost(r *request) (answer, error) {
+	name := r.name("name")
+	old := a.table.VHost(name)
+	change, err := decode(r, func(o *jsondoc.Object) topology.PutVHost {
+		if o.Bool("tracing", false) {
+			o.Fail("tracing", "is not supported")
+		}
+		return definitions.ReadVHost(o, name, old)
+	})
+	if err == nil {
+		err = a.submit(r, change)
+	}
+	if err != nil || old != nil {
+		return noContent, err
+	}
+	everything := topology.Permission{User: r.user.Name, VHost: name, Configure: ".*", Write: ".*", Read: ".*"}
+	return a.put(r, false, topology.SetPermission{Permission: everything})
+}
+
+func (a *API) deleteVHost(r *request) (answer, error) {
+	err := a.submit(r, topology.DeleteVHost{Name: r.name("vhost")})
+	if refused, ok := errors.AsType[*errs.Error](err); ok && refused.Kind == errs.Invalid {
+		err = &refusal{http.StatusPreconditionFailed, "precondition_failed", refused.Text}
+	}
+	return noContent, err
+}
+
+// protectVHost turns the protection from deletion on with POST, and off with DELETE.
+func (a *API) protectVHost(r *request) (answer, error) {
+	old := a.table.VHost(r.name("vhost"))
+	if old == nil {
+		return answer{}, errNotFound
+	}
+	change := topology.PutVHost{VHost: *old}
+	change.VHost.Protected = r.Method == http.MethodPost
+	return noContent, a.submit(r, change)
+}

@@ -1,0 +1,67 @@
+package node
+
+import (
+	"net/http"
+
+	"github.com/trefoil-mq/trefoil/broker/stats"
+	"github.com/trefoil-mq/trefoil/httpfront"
+	"github.com/trefoil-mq/trefoil/httpfront/metrics"
+)
+
+// manage mounts the metrics, and returns a handler that puts the management API before the other pages.
+func (n *Node) manage(pages, metricsMux *http.ServeMux) http.Handler {
+	n.stats = stats.New(stats.Config{
+		Self: n.directory.Node(), Version: n.config.Version, Listeners: n.describeListeners(),
+		Table: n.table, Mesh: n.mesh, Front: n.front, Replicas: n.queues, Lease: n.cluster, Alarms: n.alarms,
+		Discards: n.broker.Discards(), Host: n.describeHost,
+	})
+	n.metrics.Mount(metricsMux, metrics.Sources{
+		Name: n.Name(), Table: n.table, Cluster: n.cluster, Stats: n.stats, Replicas: n.queues, Discards: n.broker.Discards(),
+	})
+	config := httpfront.Config{
+		Table: n.table, Cluster: n.cluster, Broker: n.broker, Stats: n.stats, Ready: n.Ready, Losses: n.queues,
+		Disk: n.mesh.Disk, ClockOffset: n.clock.Offset,
+		MaxMessageSize: n.front.MaxMessageSize(), Version: n.config.Version, Logger: n.logger,
+	}
+	if n.certificates != nil {
+		config.CertificateExpiry = n.certificates.NotAfter
+	}
+	api := httpfront.New(config)
+	n.routeMembership(api)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if httpfront.Serves(r) {
+			api.ServeHTTP(w, r)
+		} else {
+			pages.ServeHTTP(w, r)
+		}
+	})
+}
+
+func (n *Node) describeHost() stats.Host {
+	self := n.directory.Node()
+	host := stats.Host{Disk: n.mesh.Disk(self), ClockOffset: n.clock.Offset(self), RefusedSockets: n.listeners.refused.Load()}
+	if n.config.DroppedLogLines != nil {
+		host.DroppedLogLines = n.config.DroppedLogLines()
+	}
+	if claim := n.cluster.Claim(); claim != nil {
+		host.ClaimedBy = claim.Claimant()
+	}
+	return host
+}
+
+func (n *Node) describeListeners() []stats.Listener {
+	addresses := n.Addresses()
+	all := []stats.Listener{
+		{Protocol: "amqp", Address: addresses.AMQP},
+		{Protocol: "clustering", Address: addresses.RPC},
+		{Protocol: "http", Address: addresses.HTTP},
+		{Protocol: "http/prometheus", Address: addresses.Metrics},
+	}
+	if secure := n.listeners.amqps; secure != nil {
+		all = append(all, stats.Listener{Protocol: "amqp/ssl", Address: secure.Addr().String()})
+	}
+	if secure := n.listeners.https; secure != nil {
+		all = append(all, stats.Listener{Protocol: "https", Address: secure.Addr().String()})
+	}
+	return all
+}

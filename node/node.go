@@ -1,0 +1,229 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/amqpfront"
+	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/stats"
+	"github.com/trefoil-mq/trefoil/cluster"
+	"github.com/trefoil-mq/trefoil/cluster/alarm"
+	"github.com/trefoil-mq/trefoil/httpfront/metrics"
+	"github.com/trefoil-mq/trefoil/internal/certs"
+	"github.com/trefoil-mq/trefoil/internal/clock"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/logging"
+	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/vfs"
+	"github.com/trefoil-mq/trefoil/node/internal/diskwatch"
+	"github.com/trefoil-mq/trefoil/raftq"
+	"github.com/trefoil-mq/trefoil/routing"
+	"github.com/trefoil-mq/trefoil/rpc"
+)
+
+// handOverTime bounds the wait for other nodes to take over the queues that a stopping node leads.
+// After it they hold elections instead.
+const handOverTime = 2 * time.Second
+
+// Config describes a node. Most fields are flags of `trefoil serve`, and errors name them so.
+type Config struct {
+	Name, Data string
+	// Listen is where to listen. A port of 0 is chosen by the system.
+	Listen     Addresses
+	Advertise  string
+	Join       []string
+	Expect     int
+	Secret     string
+	HoldFormat bool
+
+	TLS        TLS
+	Provisions Provisions
+
+	// Zero selects the default of each size, and switches ConsumerTimeout off.
+	MaxMessageSize             int
+	MemoryLimit, DiskFreeLimit alarm.Limit
+	ConsumerTimeout            time.Duration
+
+	Version string
+	Logger  *slog.Logger     // Nil discards.
+	LogFS   vfs.FS           // Holds the queues' log. Nil is the operating system's.
+	Now     func() time.Time // The wall clock. Nil is time.Now.
+	// DroppedLogLines counts what Logger could not write. It may be nil.
+	DroppedLogLines func() uint64
+}
+
+// Node is a running broker.
+type Node struct {
+	config    Config
+	logger    *slog.Logger
+	listeners listeners
+	directory *cluster.Directory
+	mesh      *rpc.Mesh
+	table     *routing.Table
+	queues    *raftq.Host
+	alarms    *alarm.Monitor
+	cluster   *cluster.Cluster
+	broker    *broker.Broker
+	front     *amqpfront.Server
+	metrics   *metrics.Metrics
+	stats     *stats.Collector
+	clock     *clock.Clock
+	watchdog  *diskwatch.Watchdog
+	names     logging.Names
+	logFull   atomic.Bool
+
+	certificates *certs.Store // nil without TLS
+	provisioned  chan struct{}
+
+	failures  chan error
+	stopping  atomic.Bool
+	givesIn   atomic.Bool    // to the cluster that has claimed it
+	closers   []func() error // run last to first
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// Start starts a node. It waits for no peer: see AwaitReady.
+func Start(config Config) (*Node, error) {
+	n := &Node{config: config, logger: config.Logger, table: routing.NewTable(), metrics: metrics.New(), failures: make(chan error, 1)}
+	if n.logger == nil {
+		n.logger = slog.New(slog.DiscardHandler)
+	}
+	n.logger = n.names.Logger(n.logger)
+	for _, step := range []func() error{n.listen, n.listenWithTLS, n.openData, n.join, n.provision, n.serveAMQP, n.serveHTTP, n.watchClaim} {
+		if err := step(); err != nil {
+			_ = n.release() // The cause is the one line worth reading.
+			return nil, err
+		}
+	}
+	return n, nil
+}
+
+// openData starts everything that must be in place before the first peer calls.
+func (n *Node) openData() (err error) {
+	config := n.config
+	if n.directory, err = cluster.OpenDirectory(config.Data, config.Name); err != nil {
+		return err
+	}
+	n.atClose(n.directory.Close)
+	n.atClose(n.giveIn)
+
+	n.mesh, err = rpc.Listen(rpc.Config{Self: n.directory.Node(), Address: config.Listen.RPC, Secret: config.Secret, Logger: n.logger})
+	if err != nil {
+		return err
+	}
+	n.atClose(n.mesh.Close)
+
+	n.alarms = alarm.Start(alarm.Config{
+		Dir: config.Data, MemoryLimit: config.MemoryLimit, DiskFreeLimit: config.DiskFreeLimit, LogFull: n.logFull.Load,
+		Mesh: n.mesh, Logger: n.logger,
+	})
+	n.atClose(func() error { n.alarms.Close(); return nil })
+	n.watchdog = diskwatch.Start(diskwatch.Config{Dir: config.Data, Mesh: n.mesh, Others: n.otherMembers, Logger: n.logger})
+	n.atClose(func() error { n.watchdog.Close(); return nil })
+	if err := n.openClock(); err != nil {
+		return err
+	}
+
+	n.queues, err = raftq.Open(raftq.Config{
+		Self: n.directory.Node(), FS: n.watchdog.FS(cmp.Or(config.LogFS, vfs.OS)), Dir: filepath.Join(config.Data, "log"),
+		Table: n.table, Mesh: n.mesh, Clock: n.clock, Logger: n.logger, OnFailure: n.fail, OnSync: n.metrics.ObserveSync,
+		OnFull: func(full bool) { n.logFull.Store(full); n.alarms.Check() },
+	})
+	if err != nil {
+		return err
+	}
+	n.atClose(n.queues.Close)
+	n.mesh.Respond(peer.Drain, n.answerLeading)
+	return nil
+}
+
+func (n *Node) otherMembers() (others []ids.Node) {
+	for _, member := range n.table.Members() {
+		if member.ID != n.directory.Node() {
+			others = append(others, member.ID)
+		}
+	}
+	return others
+}
+
+func (n *Node) join() (err error) {
+	config := n.config
+	n.cluster, err = cluster.Start(cluster.Config{
+		Directory: n.directory, GossipAddress: config.Listen.Gossip, Advertise: config.Advertise,
+		Join: config.Join, Expect: config.Expect, Secret: config.Secret, Release: config.Version, HoldFormat: config.HoldFormat,
+		Mesh: n.mesh, Table: n.table, Logger: n.logger, OnFailure: n.fail, OnPeer: n.names.Learn, WatchDisk: n.watchdog.Watch,
+	})
+	if err != nil {
+		return err
+	}
+	n.atClose(n.cluster.Close)
+	n.clock.Start(n.clockRole)
+	n.atClose(n.handOver)
+
+	n.broker = broker.New(broker.Config{
+		Table: n.table, Cluster: n.cluster, Queues: n.queues, Mesh: n.mesh, Alarms: n.alarms, Clock: n.clock, Logger: n.logger,
+	})
+	n.atClose(func() error { n.broker.Close(); return nil })
+	n.queues.Start(n.cluster)
+	return nil
+}
+
+func (n *Node) serveAMQP() (err error) {
+	n.front, err = amqpfront.Serve(amqpfront.Config{
+		Listener: n.listeners.amqp, Broker: n.broker, Version: n.config.Version, Logger: n.logger,
+		TLSListener: n.listeners.amqps, CertifiedName: certs.Namers[n.config.TLS.LoginFrom],
+		MaxMessageSize: n.config.MaxMessageSize, ConsumerTimeout: n.config.ConsumerTimeout,
+	})
+	return err
+}
+
+// Name is the node's name, which may have come from its data directory.
+func (n *Node) Name() string { return n.directory.Name() }
+
+// Failures yields the first error after which the node cannot go on, such as a failed sync.
+// The owner must then call Close.
+func (n *Node) Failures() <-chan error { return n.failures }
+
+func (n *Node) fail(err error) {
+	if !n.stopping.Swap(true) {
+		n.failures <- err
+	}
+}
+
+// CloseClients is the first step of Close: it ends every AMQP connection with 320. Whoever stops a whole
+// cluster calls it on each node first, while there is still a majority to take back their deliveries.
+func (n *Node) CloseClients() error {
+	n.stopping.Store(true)
+	return n.front.Close()
+}
+
+// Close ends the clients' connections, gives the node's duties to its peers and stops it.
+func (n *Node) Close() error {
+	n.closeOnce.Do(func() { n.closeErr = errors.Join(n.CloseClients(), n.release()) })
+	return n.closeErr
+}
+
+func (n *Node) handOver() error {
+	ctx, cancel := context.WithTimeout(context.Background(), handOverTime)
+	defer cancel()
+	n.queues.HandOver(ctx)
+	return nil
+}
+
+func (n *Node) atClose(closer func() error) { n.closers = append(n.closers, closer) }
+
+func (n *Node) release() (err error) {
+	for _, closer := range slices.Backward(n.closers) {
+		err = errors.Join(err, closer())
+	}
+	return err
+}

@@ -1,0 +1,90 @@
+package node
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// Provisions are what a node puts into its cluster at each start, before it reports ready.
+type Provisions struct {
+	// FirstUser takes the place of guest, once in the cluster's life. It may be empty.
+	FirstUser, FirstPassword string
+	// Definitions is the path of a file or a folder to import, or empty.
+	Definitions string
+}
+
+// provision works in the background, because it has to wait for the cluster.
+func (n *Node) provision() error {
+	n.provisioned = make(chan struct{})
+	if n.config.Provisions == (Provisions{}) {
+		close(n.provisioned)
+		return nil
+	}
+	var files []definitions.File
+	if path := n.config.Provisions.Definitions; path != "" {
+		var err error
+		if files, err = definitions.ReadFiles(path); err != nil {
+			return fmt.Errorf("--definitions: %w", err)
+		}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err := n.createFirstUser(ctx)
+		for i := 0; i < len(files) && err == nil; i++ {
+			err = n.importDefinitions(ctx, files[i].Path, files[i].Data)
+		}
+		if err == nil {
+			close(n.provisioned)
+		} else if ctx.Err() == nil {
+			n.fail(err)
+		}
+	}()
+	n.atClose(func() error { cancel(); <-done; return nil })
+	return nil
+}
+
+func (n *Node) isProvisioned() bool {
+	select {
+	case <-n.provisioned:
+		return true
+	default:
+		return false
+	}
+}
+
+func (n *Node) createFirstUser(ctx context.Context) error {
+	p := n.config.Provisions
+	if p.FirstUser == "" {
+		return nil
+	}
+	result, err := n.cluster.Submit(ctx, topology.CreateFirstAdministrator{Name: p.FirstUser, Password: topology.HashPassword(p.FirstPassword)})
+	switch user := n.table.User(p.FirstUser); {
+	case err != nil:
+		return fmt.Errorf("--default-user: %w", err)
+	case user == nil || !user.Password.Matches(p.FirstPassword):
+		n.logger.Warn("--default-user and its password are not applied: the cluster has its own users by now", "user", p.FirstUser)
+	case result.Changed:
+		n.logger.Info("created the first administrator", "user", p.FirstUser)
+	}
+	return nil
+}
+
+func (n *Node) importDefinitions(ctx context.Context, path string, document []byte) error {
+	report, err := definitions.Import(ctx, definitions.Target{Table: n.table, Submit: n.cluster.Submit}, document, "")
+	if err != nil {
+		return fmt.Errorf("--definitions %q: %w", path, err)
+	}
+	for _, sentence := range report.Unsupported {
+		n.logger.Warn("a definition was not imported", "file", path, "reason", sentence)
+	}
+	for _, warning := range report.Warnings {
+		n.logger.Warn("a definition will not work as asked", "file", path, "warning", warning)
+	}
+	n.logger.Info("imported definitions", "file", path, "changed", report.Changed)
+	return nil
+}

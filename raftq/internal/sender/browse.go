@@ -1,0 +1,43 @@
+package sender
+
+import (
+	"context"
+
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
+)
+
+// Browse implements queue.Session.
+func (s *Session) Browse(after queue.MessageID, states queue.State, limit int, done func(queue.Page, error)) {
+	s.request(func(r machine.Request) { s.open.Browse(r, after, states, uint32(limit)) }, func(reply *machine.Event) {
+		if listings := s.takeListings(); done != nil {
+			done(queue.Page{Listings: listings, End: queue.MessageID(reply.Count)}, reply.Err)
+		}
+	})
+}
+
+// Peek implements queue.Session.
+func (s *Session) Peek(ctx context.Context, deliveries []queue.Delivery) ([][]byte, error) {
+	return s.pool.link.Peek(ctx, s.id, deliveries)
+}
+
+// Remove implements queue.Session.
+func (s *Session) Remove(messages []queue.MessageID, done func(uint64, error)) {
+	s.request(func(r machine.Request) { s.open.Remove(r, messages) }, counted(done))
+}
+
+// Take implements queue.Session.
+func (s *Session) Take(messages []queue.MessageID, done func([]queue.Listing, error)) {
+	s.request(func(r machine.Request) { s.open.Take(r, messages) }, func(reply *machine.Event) {
+		if listings := s.takeListings(); done != nil {
+			done(listings, reply.Err)
+		}
+	})
+}
+
+// takeListings returns the listings that came before the reply that is being answered.
+func (s *Session) takeListings() []queue.Listing {
+	listings := s.listings
+	s.listings = nil
+	return listings
+}

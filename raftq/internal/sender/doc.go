@@ -1,0 +1,8 @@
+// Package sender is a node's end of its exactly-once conversation with each queue.
+//
+// A session gathers commands into numbered batches and keeps each batch until the queue has
+// applied it. The queue applies only the next in number, so after a leader change the session
+// simply sends all of them again. The queue's answers are numbered events, resent likewise.
+//
+// One goroutine, the pool's pump, sends for all sessions. Read session.go first.
+package sender

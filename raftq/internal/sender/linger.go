@@ -1,0 +1,72 @@
+package sender
+
+import (
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
+
+// Nobody waits for an ack unless a consumer needs its slot back. So while every consumer has credit
+// to spare, acks wait a moment for a publish to travel with, which halves the commits of a quiet queue.
+const (
+	ackLinger = 5 * time.Millisecond
+	// Credit is ample while the node holds at most fewHeld messages, and no limit is below twice that.
+	fewHeld = 32
+)
+
+// credit estimates whether the queue could run out of room at this node's consumers.
+type credit struct {
+	held    int // delivered, and not settled by a sealed batch
+	settled int // in the open batch
+	tight   map[queue.ConsumerID]struct{}
+}
+
+func (c *credit) ample() bool { return c.held <= fewHeld && len(c.tight) == 0 }
+
+func (c *credit) setLimit(consumer queue.ConsumerID, limit uint32) {
+	if limit >= 2*fewHeld {
+		delete(c.tight, consumer)
+		return
+	}
+	if c.tight == nil {
+		c.tight = map[queue.ConsumerID]struct{}{}
+	}
+	c.tight[consumer] = struct{}{}
+}
+
+func (c *credit) sealed() {
+	c.held, c.settled = max(c.held-c.settled, 0), 0 // Gets are settled too, but were not counted.
+}
+
+// linger is called with mu held.
+func (s *Session) linger() {
+	if s.lingering || s.urgent {
+		return
+	}
+	s.lingering = true
+	p := s.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lingering = append(p.lingering, s); len(p.lingering) > 1 {
+		return
+	}
+	if p.timer == nil {
+		p.timer = time.AfterFunc(ackLinger, p.endLingering)
+	} else {
+		p.timer.Reset(ackLinger)
+	}
+}
+
+func (p *Pool) endLingering() {
+	p.mu.Lock()
+	sessions := p.lingering
+	p.lingering = nil
+	p.mu.Unlock()
+	for _, s := range sessions {
+		s.mu.Lock()
+		if s.lingering = false; !s.open.Empty() {
+			s.commandAdded()
+		}
+		s.mu.Unlock()
+	}
+}

@@ -1,0 +1,246 @@
+package sender
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
+)
+
+// maxSettled bounds the messages in one settle command, so that a batch ends close to its limit.
+const maxSettled = 4096
+
+// ID names a session. In each epoch a queue begins anew with every sender.
+type ID struct {
+	Queue  ids.Queue
+	Sender ids.Sender
+	Epoch  ids.Version
+}
+
+// Session implements queue.Session.
+type Session struct {
+	pool *Pool
+	id   ID
+
+	// answering keeps callbacks in order. It is taken before mu.
+	answering sync.Mutex
+	listings  []queue.Listing // for the next reply
+
+	mu        sync.Mutex
+	failure   error // once set, the pump fails whatever waits
+	scheduled bool  // the pump has it on its list
+
+	open          machine.Batch
+	openPublishes []publish
+	urgent        bool // open holds more than lingering acks
+	lingering     bool // the pool has it on its list for that
+	credit        credit
+	sizeHint      int      // of the last batch, to spare the next one its growing
+	unapplied     []*batch // sealed, oldest first
+	sent          int      // how many of unapplied the leader has been sent
+	sequence      uint64   // of the last sealed batch
+	applied       uint64
+
+	eventsSeen     uint64
+	eventsReported uint64 // as of the last sealed batch
+	reportDue      bool
+
+	spoke      bool     // something has been sent or received
+	leader     ids.Node // zero while unknown
+	term       uint64
+	resume     bool      // the next send starts again from the oldest batch and event
+	progressed time.Time // when the wait for the oldest batch began
+
+	lastRequest machine.Request
+	requests    map[machine.Request]func(*machine.Event)
+	consumers   map[queue.ConsumerID]queue.Receiver
+}
+
+// publish is a message that awaits its outcome.
+type publish struct {
+	to      queue.Publisher
+	token   uint64
+	outcome queue.Outcome
+}
+
+// ID names the session.
+func (s *Session) ID() ID { return s.id }
+
+// Spoke reports whether the queue may know of the session.
+func (s *Session) Spoke() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.spoke
+}
+
+// Waits reports whether any command awaits a leader's answer.
+func (s *Session) Waits() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failure == nil && len(s.unapplied) > 0
+}
+
+// Publish implements queue.Session.
+func (s *Session) Publish(meta queue.Meta, head, body []byte, to queue.Publisher, token uint64) {
+	s.mu.Lock()
+	if len(s.openPublishes) == 0 {
+		s.open.Grow(s.sizeHint)
+	}
+	s.open.Publish(meta, head, body)
+	s.openPublishes = append(s.openPublishes, publish{to: to, token: token})
+	s.commandAdded()
+	s.mu.Unlock()
+}
+
+// Settle implements queue.Session.
+func (s *Session) Settle(how queue.Settlement, messages []queue.MessageID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for chunk := range slices.Chunk(messages, maxSettled) {
+		s.open.Settle(how, chunk)
+		s.credit.settled += len(chunk)
+		if how == queue.Ack && s.credit.ample() && s.open.Len() < MaxBatchBytes {
+			s.linger()
+		} else {
+			s.commandAdded()
+		}
+	}
+}
+
+// SetLimit implements queue.Session.
+func (s *Session) SetLimit(consumer queue.ConsumerID, limit uint32) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open.SetLimit(consumer, limit)
+	s.credit.setLimit(consumer, limit)
+	s.commandAdded()
+}
+
+// Consume implements queue.Session.
+func (s *Session) Consume(options queue.ConsumerOptions, to queue.Receiver, done func(error)) queue.ConsumerID {
+	var consumer queue.ConsumerID
+	s.request(func(r machine.Request) {
+		consumer = queue.ConsumerID(r)
+		s.open.Consume(r, consumer, options)
+		s.credit.setLimit(consumer, options.Limit)
+	}, func(reply *machine.Event) {
+		if reply.Err == nil {
+			s.addConsumer(consumer, to)
+		} else {
+			s.takeConsumer(consumer)
+		}
+		if done != nil {
+			done(reply.Err)
+		}
+	})
+	return consumer
+}
+
+// Cancel implements queue.Session.
+func (s *Session) Cancel(consumer queue.ConsumerID, done func(error)) {
+	s.request(func(r machine.Request) { s.open.Cancel(r, consumer) }, func(reply *machine.Event) {
+		s.takeConsumer(consumer)
+		if done != nil {
+			done(reply.Err)
+		}
+	})
+}
+
+// Get implements queue.Session.
+func (s *Session) Get(done func(queue.Got, error)) {
+	s.request(s.open.Get, func(reply *machine.Event) {
+		if done != nil {
+			done(queue.Got{Delivery: reply.Delivery, Found: reply.Found, Ready: reply.Count}, reply.Err)
+		}
+	})
+}
+
+// Purge implements queue.Session.
+func (s *Session) Purge(done func(uint64, error)) { s.request(s.open.Purge, counted(done)) }
+
+// Close implements queue.Session.
+func (s *Session) Close(ifUnused, ifEmpty bool, done func(uint64, error)) {
+	s.request(func(r machine.Request) { s.open.Close(r, ifUnused, ifEmpty) }, counted(done))
+}
+
+// Inspect implements queue.Session.
+func (s *Session) Inspect(done func(ready, consumers uint64, err error)) {
+	s.request(s.open.Inspect, func(reply *machine.Event) {
+		if done != nil {
+			done(reply.Count, reply.Consumers, reply.Err)
+		}
+	})
+}
+
+// Flush implements queue.Session.
+func (s *Session) Flush(done func(error)) {
+	s.request(s.open.Flush, func(reply *machine.Event) {
+		if done != nil {
+			done(reply.Err)
+		}
+	})
+}
+
+// Wake implements queue.Session.
+func (s *Session) Wake() {
+	s.mu.Lock()
+	waking := len(s.unapplied) > 0 || !s.open.Empty()
+	s.mu.Unlock()
+	if !waking {
+		s.Flush(nil)
+	}
+}
+
+// Load implements queue.Session.
+func (s *Session) Load(ctx context.Context, deliveries []queue.Delivery) ([][]byte, error) {
+	payloads, err := s.pool.link.Load(ctx, s.id, deliveries)
+	for i, payload := range payloads {
+		if payload == nil {
+			s.Settle(queue.DiscardDamaged, []queue.MessageID{deliveries[i].ID})
+		}
+	}
+	return payloads, err
+}
+
+func counted(done func(uint64, error)) func(*machine.Event) {
+	return func(reply *machine.Event) {
+		if done != nil {
+			done(reply.Count, reply.Err)
+		}
+	}
+}
+
+// request adds a command that the queue answers. It calls write under the lock.
+func (s *Session) request(write func(machine.Request), answered func(*machine.Event)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastRequest++
+	if s.requests == nil {
+		s.requests = map[machine.Request]func(*machine.Event){}
+	}
+	s.requests[s.lastRequest] = answered
+	write(s.lastRequest)
+	s.commandAdded()
+}
+
+func (s *Session) addConsumer(consumer queue.ConsumerID, to queue.Receiver) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.consumers == nil {
+		s.consumers = map[queue.ConsumerID]queue.Receiver{}
+	}
+	s.consumers[consumer] = to
+}
+
+func (s *Session) takeConsumer(consumer queue.ConsumerID) queue.Receiver {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	to := s.consumers[consumer]
+	delete(s.consumers, consumer)
+	delete(s.credit.tight, consumer)
+	return to
+}
