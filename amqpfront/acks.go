@@ -32,7 +32,7 @@ type source struct {
 	channel  *channel
 	consumer *consumer // nil for gets
 	queue    *topology.Queue
-	session  queue.Session
+	session  queue.Sender
 	timeout  time.Duration // zero is off
 
 	how     queue.Settlement
@@ -40,7 +40,7 @@ type source struct {
 }
 
 func (ch *channel) newSource(q *topology.Queue) *source {
-	s := &source{channel: ch, session: ch.conn.client.Session(q.ID)}
+	s := &source{channel: ch, session: ch.conn.client.Sender(q.ID)}
 	s.follow(q)
 	return s
 }

@@ -67,8 +67,8 @@ type Cluster interface {
 
 // Queues reaches the replicated queues.
 type Queues interface {
-	Session(ids.Queue, ids.Incarnation) queue.Session
-	OnDeadLetters(func(ids.Queue, ids.Incarnation, queue.Session, []queue.DeadLetter))
+	Sender(ids.Queue, ids.Incarnation) queue.Sender
+	OnDeadLetters(func(ids.Queue, ids.Incarnation, queue.Sender, []queue.DeadLetter))
 	HasRoom(bytes int) bool
 	OnDeleted(func(*topology.Queue, queue.Counts))
 }

@@ -103,7 +103,7 @@ func (s *search) next() Cursor {
 // step lists up to n messages, and shows those that pass the filter to visit until it returns false.
 func (s *search) step(ctx context.Context, n int, visit func(queue.Listing, Message) bool) error {
 	page, err := await(ctx, func(done func(queue.Page, error)) {
-		s.client.Session(s.queue.ID).Browse(s.after, s.filter.States, min(n, maxScanned-s.scanned), done)
+		s.client.Sender(s.queue.ID).Browse(s.after, s.filter.States, min(n, maxScanned-s.scanned), done)
 	}, nil)
 	if err != nil {
 		return QueueError(s.queue, err)
@@ -144,7 +144,7 @@ func (s *search) open(ctx context.Context, listings []queue.Listing) ([]*Message
 	if !s.loads && !s.filter.readsPayload() {
 		return slices.Repeat([]*Message{{}}, len(listings)), nil
 	}
-	payloads, err := s.client.Session(s.queue.ID).Peek(ctx, deliveriesOf(listings))
+	payloads, err := s.client.Sender(s.queue.ID).Peek(ctx, deliveriesOf(listings))
 	if err != nil {
 		return nil, QueueError(s.queue, err)
 	}

@@ -71,8 +71,8 @@ func (c *Client) Owner() topology.Owner { return c.owner }
 func (c *Client) Ended() bool { return c.broker.cluster.Sender() != c.owner.Sender }
 
 // Session returns the client's way to a queue that Source or Route found.
-func (c *Client) Session(q ids.Queue) queue.Session {
-	return c.broker.queues.Session(q, c.owner.Sender.Incarnation)
+func (c *Client) Sender(q ids.Queue) queue.Sender {
+	return c.broker.queues.Sender(q, c.owner.Sender.Incarnation)
 }
 
 // awaitLease returns once the table holds every change that was answered before the call.

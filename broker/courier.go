@@ -29,7 +29,7 @@ type courier struct {
 type courierKey struct {
 	source  ids.Queue
 	as      ids.Incarnation
-	session queue.Session // that holds the letters: a queue that is restarted hands them out anew
+	session queue.Sender // that holds the letters: a queue that is restarted hands them out anew
 }
 
 // letter is a dead letter and its progress.
@@ -66,7 +66,7 @@ var errDiskFull = errors.New("the disk is full")
 // Published implements queue.Publisher.
 func (e *errand) Published(_ []uint64, outcome queue.Outcome) { e.outcome <- outcome }
 
-func (b *Broker) takeDeadLetters(source ids.Queue, as ids.Incarnation, session queue.Session, letters []queue.DeadLetter) {
+func (b *Broker) takeDeadLetters(source ids.Queue, as ids.Incarnation, session queue.Sender, letters []queue.DeadLetter) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.ctx.Err() != nil {
@@ -224,7 +224,7 @@ func (c *courier) send(source *topology.Queue, l *letter, stored []byte) (errand
 			// Congested queues in a ring would wait for each other for ever. Their clients are refused all the same.
 			meta.OnlyIfRoom = l.tries > 1 && c.broker.leadsBack(q, source, routable)
 			e.onlyIfRoom = meta.OnlyIfRoom
-			c.broker.queues.Session(q.ID, c.as).Publish(meta, head, f.Body, e, 0)
+			c.broker.queues.Sender(q.ID, c.as).Publish(meta, head, f.Body, e, 0)
 			errands = append(errands, e)
 		}
 	}
@@ -256,7 +256,7 @@ func (e *errand) conclude(outcome queue.Outcome) error {
 	return nil
 }
 
-func settle(source queue.Session, letters []*letter) {
+func settle(source queue.Sender, letters []*letter) {
 	var messages [queue.Settlements][]queue.MessageID
 	for _, l := range letters {
 		how := queue.DiscardUnroutable

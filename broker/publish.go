@@ -140,7 +140,7 @@ func (c *Client) Recheck(p *Publication) error {
 // token. It returns whether a direct reply-to consumer took the message, which reports nothing.
 func (c *Client) Send(p *Publication, to queue.Publisher, token uint64) (replied bool) {
 	for _, q := range p.queues {
-		c.Session(q.ID).Publish(p.metaFor(q), p.head, p.Body, to, token)
+		c.Sender(q.ID).Publish(p.metaFor(q), p.head, p.Body, to, token)
 	}
 	return len(p.Exchange) == 0 && bytes.HasPrefix(p.Key, []byte(replyPrefix)) &&
 		c.sendReply(string(p.Key), slices.Concat(p.head, p.Body))

@@ -117,11 +117,11 @@ func (c *Client) closedItself(ctx context.Context, q *topology.Queue) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, closedCheckTimeout)
 	defer cancel()
-	return errors.Is(flush(ctx, c.Session(q.ID)), queue.ErrGone)
+	return errors.Is(flush(ctx, c.Sender(q.ID)), queue.ErrGone)
 }
 
 // flush waits until the session's earlier commands are committed.
-func flush(ctx context.Context, session queue.Session) error {
+func flush(ctx context.Context, session queue.Sender) error {
 	_, err := await(ctx, func(done func(struct{}, error)) { session.Flush(func(err error) { done(struct{}{}, err) }) }, nil)
 	return err
 }
@@ -141,7 +141,7 @@ func (c *Client) InspectQueue(ctx context.Context, name string) (QueueStatus, er
 
 func (c *Client) inspect(ctx context.Context, q *topology.Queue) (QueueStatus, error) {
 	return await(ctx, func(done func(QueueStatus, error)) {
-		c.Session(q.ID).Inspect(func(ready, consumers uint64, err error) {
+		c.Sender(q.ID).Inspect(func(ready, consumers uint64, err error) {
 			if errors.Is(err, queue.ErrInterrupted) {
 				err = nil // An application that declares it at its start must still reach its other queues.
 			}
@@ -156,7 +156,7 @@ func (c *Client) PurgeQueue(ctx context.Context, name string) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	removed, err := await(ctx, c.Session(q.ID).Purge, nil)
+	removed, err := await(ctx, c.Sender(q.ID).Purge, nil)
 	return removed, QueueError(q, err)
 }
 
@@ -179,7 +179,7 @@ func (c *Client) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty
 }
 
 func (c *Client) closeQueue(ctx context.Context, q ids.Queue, ifUnused, ifEmpty bool) (uint64, error) {
-	return await(ctx, func(done func(uint64, error)) { c.Session(q).Close(ifUnused, ifEmpty, done) }, nil)
+	return await(ctx, func(done func(uint64, error)) { c.Sender(q).Close(ifUnused, ifEmpty, done) }, nil)
 }
 
 // Source finds a queue that the client wants to take messages from.
@@ -191,7 +191,7 @@ func (c *Client) Source(ctx context.Context, name string) (*topology.Queue, erro
 // declaration, it needs no right.
 func (c *Client) Wake(name string) {
 	if q := c.broker.table.Queue(c.vhost, name); q != nil {
-		c.Session(q.ID).Wake()
+		c.Sender(q.ID).Wake()
 	}
 }
 
@@ -204,7 +204,7 @@ func (c *Client) Get(ctx context.Context, q *topology.Queue) (queue.Got, error) 
 	if err := c.CheckRead(q.Name); err != nil {
 		return queue.Got{}, err
 	}
-	session := c.Session(q.ID)
+	session := c.Sender(q.ID)
 	got, err := await(ctx, session.Get, func(late queue.Got) {
 		if late.Found {
 			session.Settle(queue.Release, []queue.MessageID{late.Delivery.ID})

@@ -24,7 +24,7 @@ func (c *Client) Remove(ctx context.Context, name string, selection Selection) (
 		return 0, Cursor{}, err
 	}
 	next, err = c.eachSelected(ctx, q, selection, func(messages []queue.MessageID) error {
-		n, err := await(ctx, func(done func(uint64, error)) { c.Session(q.ID).Remove(messages, done) }, nil)
+		n, err := await(ctx, func(done func(uint64, error)) { c.Sender(q.ID).Remove(messages, done) }, nil)
 		removed += n
 		return QueueError(q, err)
 	})

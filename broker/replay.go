@@ -84,7 +84,7 @@ func (r *replay) skip(id queue.MessageID, reason string) {
 }
 
 func (r *replay) run(ctx context.Context, messages []queue.MessageID) error {
-	session := r.client.Session(r.source.ID)
+	session := r.client.Sender(r.source.ID)
 	taken, err := await(ctx, func(done func([]queue.Listing, error)) { session.Take(messages, done) }, nil)
 	if err != nil {
 		return QueueError(r.source, err)
@@ -119,7 +119,7 @@ func (r *replay) run(ctx context.Context, messages []queue.MessageID) error {
 
 // move returns the messages that a destination now has, also with an error.
 func (r *replay) move(ctx context.Context, listings []queue.Listing) (moved []queue.MessageID, failure error) {
-	payloads, err := r.client.Session(r.source.ID).Load(ctx, deliveriesOf(listings))
+	payloads, err := r.client.Sender(r.source.ID).Load(ctx, deliveriesOf(listings))
 	if err != nil {
 		return nil, QueueError(r.source, err)
 	}
@@ -188,7 +188,7 @@ func (r *replay) send(id queue.MessageID, state queue.State, stored []byte) (*pa
 		return nil, nil
 	}
 	sent := &parcel{id: id, to: to, outcome: make(chan queue.Outcome, 1)}
-	r.client.Session(to.ID).Publish(meta, p.appendHead(nil), p.Body, sent, 0)
+	r.client.Sender(to.ID).Publish(meta, p.appendHead(nil), p.Body, sent, 0)
 	return sent, nil
 }
 

@@ -28,7 +28,7 @@ const (
 	// Further replies are dropped and counted.
 	maxReplyBacklog = 32 << 20
 	// maxLinkBacklog is how many bytes may wait for another node before replies to it are dropped
-	// likewise. Replies take no credit, so a flood of them would otherwise break the link.
+	// likewise. Replies take no credit, so a flood of them would otherwise break the peering.
 	maxLinkBacklog = 64 << 20
 	// replyOverhead is charged for each reply besides its bytes, so that tiny ones are bounded too.
 	replyOverhead = 64

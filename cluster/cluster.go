@@ -29,8 +29,8 @@ import (
 )
 
 const (
-	// farewellTime bounds each of Close's two courtesies. Without them peers only take longer to notice.
-	farewellTime = 500 * time.Millisecond
+	// shutdownTimeout bounds each of Close's two courtesies. Without them peers only take longer to notice.
+	shutdownTimeout = 500 * time.Millisecond
 	// ceilingStep is how far ahead of the table the identity's version ceiling is set: one sync for
 	// half that many changes.
 	ceilingStep = 8192
@@ -63,7 +63,7 @@ type Config struct {
 	Logger *slog.Logger
 	// OnFailure is called once, on a goroutine of its own, when the node cannot go on and should be stopped.
 	OnFailure func(error)
-	// OnPeer is told the name of each peer before a link to it forms. It may be nil.
+	// OnPeer is told the name of each peer before a peering to it forms. It may be nil.
 	OnPeer func(node ids.Node, name string)
 	// WatchDisk runs each write of the catalog, to time it. It may be nil.
 	WatchDisk func(write func() error) error
@@ -71,11 +71,11 @@ type Config struct {
 
 // Cluster is a node's membership of a cluster.
 type Cluster struct {
-	config Config
-	dir    *datadir.Dir
-	gossip *gossip.Gossip
-	link   *route.Link
-	holder *lease.Holder
+	config  Config
+	dir     *datadir.Dir
+	gossip  *gossip.Gossip
+	network *route.Network
+	holder  *lease.Holder
 
 	// These are set once the node belongs to a cluster. Then joined is closed.
 	catalog *catalog.Catalog
@@ -83,7 +83,7 @@ type Cluster struct {
 	router  *route.Router
 	joined  chan struct{}
 
-	reign         atomic.Pointer[leader.Reign]
+	leader        atomic.Pointer[leader.Leader]
 	lastGrant     atomic.Pointer[clusterpb.Reply]
 	claimant      atomic.Pointer[Claim]
 	settled       atomic.Uint64 // every lease holder has this version
@@ -152,7 +152,7 @@ func (c *Cluster) startGossip() (err error) {
 	c.gossip, err = gossip.Start(gossip.Config{
 		Address: c.config.GossipAddress, Advertise: c.config.Advertise, Key: secret.Key(c.config.Secret, "gossip"),
 		Self: self, RPCAddress: c.config.Mesh.Addr().String(), Join: c.config.Join, Remembered: identity.Peers,
-		Linked: c.config.Mesh.Reachable, Logger: c.config.Logger, OwnAccountOnly: c.config.Secret == "",
+		Connected: c.config.Mesh.Reachable, Logger: c.config.Logger, OwnAccountOnly: c.config.Secret == "",
 	})
 	return err
 }
@@ -174,24 +174,24 @@ func (c *Cluster) enter() (err error) {
 	}
 	c.dir.KeepReserve()
 	identity := c.dir.Identity()
-	c.link = &route.Link{
+	c.network = &route.Network{
 		Mesh: mesh, Origin: &clusterpb.Origin{
 			Node: identity.Node, Boot: identity.Boot, Generation: identity.Generation,
 			HighestFormat: uint32(format.Highest), HoldsFormat: c.config.HoldFormat,
 		},
-		Local: c.answer, LocalNote: c.note,
+		Local: c.answer, LocalNotify: c.notify,
 	}
-	c.router = route.New(c.link, c.catalog)
+	c.router = route.New(c.network, c.catalog)
 	close(c.joined)
 
 	c.gossip.SetReceiver(c.feed)
 	c.config.Table.Watch(c.tableChanged)
 	mesh.Watch(func(node ids.Node, up bool) {
-		c.router.LinkChanged(node, up)
-		c.catalog.LinksChanged()
+		c.router.PeerChanged(node, up)
+		c.catalog.PeersChanged()
 	})
 	mesh.SetCluster(id)
-	for _, worker := range []func(context.Context){c.trackPeers, c.watchStrangers, c.feed.Run, c.router.Run, c.lead, c.report, c.explainWaiting, c.recordFormat} {
+	for _, worker := range []func(context.Context){c.trackPeers, c.watchForeignNodes, c.feed.Run, c.router.Run, c.lead, c.report, c.explainWaiting, c.recordFormat} {
 		c.workers.Go(func() { worker(c.running) })
 	}
 	c.life.Go(func() { c.live(c.living) })
@@ -246,17 +246,17 @@ func (c *Cluster) Close() error {
 }
 
 func (c *Cluster) handOver() {
-	if reign := c.reign.Load(); reign != nil {
+	if leader := c.leader.Load(); leader != nil {
 		done := make(chan struct{})
 		c.workers.Go(func() {
 			defer close(done)
-			reign.HandOver()
+			leader.HandOver()
 		})
-		wake.Sleep(c.running, farewellTime, done)
+		wake.Sleep(c.running, shutdownTimeout, done)
 	}
 }
 
-// lead runs a reign whenever Raft makes this node the catalog's leader.
+// lead runs a leader whenever Raft makes this node the catalog's leader.
 func (c *Cluster) lead(ctx context.Context) {
 	changes := c.catalog.LeadershipChanges()
 	for ctx.Err() == nil {
@@ -271,8 +271,8 @@ func (c *Cluster) lead(ctx context.Context) {
 		case <-changes: // It announces the leadership that we have just seen.
 		default:
 		}
-		reign, err := leader.Begin(ctx, leader.Config{
-			Catalog: c.catalog, Feed: c.feed, Link: c.link, Logger: c.config.Logger,
+		leader, err := leader.Begin(ctx, leader.Config{
+			Catalog: c.catalog, Feed: c.feed, Network: c.network, Logger: c.config.Logger,
 			RefuseFormat: func(needed format.Level) error { return c.refuseFormat(needed, "this change") },
 		})
 		if err != nil {
@@ -280,13 +280,13 @@ func (c *Cluster) lead(ctx context.Context) {
 			continue
 		}
 		c.config.Logger.Debug("leading the catalog")
-		c.reign.Store(reign)
-		reign.Announce()
+		c.leader.Store(leader)
+		leader.Announce()
 		select {
 		case <-changes:
-		case <-reign.Over():
+		case <-leader.Over():
 		}
-		c.reign.Store(nil)
-		reign.End()
+		c.leader.Store(nil)
+		leader.End()
 	}
 }

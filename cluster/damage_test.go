@@ -212,7 +212,7 @@ func TestRecoverKeepsWhatAnotherSurvivorHoldsAndMayBeRepeated(t *testing.T) {
 	queue := survivor.queue("elsewhere")
 	others := slices.DeleteFunc(slices.Clone(queue.Replicas), func(r topology.Replica) bool { return r.Node == survivor.id() })
 	d := joined(t, "d", survivor)
-	eventually(t, "it knows that it has no vote", func() bool { return d.dir.Identity().Unseated })
+	eventually(t, "it knows that it has no vote", func() bool { return d.dir.Identity().NonVoter })
 	eventually(t, "the queue is placed elsewhere", func() bool {
 		place := topology.PlaceQueue{ID: queue.ID, Was: survivor.queue("elsewhere").Replicas}
 		place.Replicas = append(slices.Clone(others), topology.Replica{Node: d.id()})

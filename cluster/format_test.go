@@ -25,7 +25,7 @@ func (n *node) sealedAt() format.Level {
 // ask hands the node, which must lead, a proposal that no submitting node has checked.
 func (n *node) ask(origin *clusterpb.Origin, change topology.Change) *clusterpb.Reply {
 	proposal := &clusterpb.Proposal{Change: topology.MarshalChange(change)}
-	return n.reign.Load().Handle(n.t.Context(), n.id(), &clusterpb.Request{Origin: origin, Kind: &clusterpb.Request_Propose{Propose: proposal}})
+	return n.leader.Load().Handle(n.t.Context(), n.id(), &clusterpb.Request{Origin: origin, Kind: &clusterpb.Request_Propose{Propose: proposal}})
 }
 
 func TestNewClusterBeginsAtTheHighestLevel(t *testing.T) {
@@ -58,8 +58,8 @@ func TestLevelRisesOnceEveryMemberRunsAndNoneHoldsIt(t *testing.T) {
 	refused(t, err, "needs format level 2", "is at level 1", "restart 'n3' without --hold-format")
 	equal(t, "code", code(err), errs.Invalid)
 	for _, n := range nodes {
-		if n.reign.Load() != nil {
-			refused(t, &errs.Error{Text: string(n.ask(n.link.Origin, restart).Outcome.Text)}, "restart 'n3' without --hold-format")
+		if n.leader.Load() != nil {
+			refused(t, &errs.Error{Text: string(n.ask(n.network.Origin, restart).Outcome.Text)}, "restart 'n3' without --hold-format")
 		}
 	}
 	_, err = late.try(topology.RaiseFormat{Level: format.Second})

@@ -270,7 +270,7 @@ func trio(t testing.TB) (leader, second, third *node) {
 	awaitLeases(t, nodes...)
 	i := -1
 	eventually(t, "a node leads", func() bool {
-		i = slices.IndexFunc(nodes, func(n *node) bool { return n.reign.Load() != nil })
+		i = slices.IndexFunc(nodes, func(n *node) bool { return n.leader.Load() != nil })
 		return i >= 0
 	})
 	return nodes[i], nodes[(i+1)%3], nodes[(i+2)%3]
@@ -284,7 +284,7 @@ func joined(t testing.TB, name string, through *node) *node {
 	return n
 }
 
-// seats lists the voters in this node's own catalog.
+// members lists the voters in this node's own catalog.
 func (n *node) seats() []catalog.Server {
 	if !n.hasJoined() {
 		return nil
@@ -301,7 +301,7 @@ func (n *node) member(name string) topology.Member {
 	return topology.Member{}
 }
 
-// cut breaks the links from this node to others, until mend is called. Gossip goes on.
+// cut breaks the peerings from this node to others, until mend is called. Gossip goes on.
 func (n *node) cut(others ...*node) (mend func()) {
 	for _, other := range others {
 		eventually(n.t, "the link is up", func() bool { return n.mesh.Reachable(other.id()) })

@@ -76,7 +76,7 @@ func (c *Cluster) live(ctx context.Context) {
 }
 
 func (c *Cluster) begin(ctx context.Context) (ids.Sender, error) {
-	change := topology.BeginIncarnation{Node: c.link.Self(), Name: c.dir.Identity().Name}
+	change := topology.BeginIncarnation{Node: c.network.Self(), Name: c.dir.Identity().Name}
 	result, err := c.propose(ctx, &clusterpb.Proposal{Change: topology.MarshalChange(change), BeginsWithFormat: uint32(format.First)})
 	if err != nil {
 		return ids.Sender{}, err
@@ -125,7 +125,7 @@ func (c *Cluster) renew(ctx context.Context, route *route.Route, sender ids.Send
 	ctx, cancel := context.WithTimeout(ctx, lease.Duration) // Later, it would be worth nothing.
 	defer cancel()
 	renew := &clusterpb.Renew{Incarnation: uint64(sender.Incarnation), Version: uint64(c.config.Table.Version()), Urgent: urgent}
-	reply, err := c.router.Try(ctx, route, &clusterpb.Request{Origin: c.link.Origin, Kind: &clusterpb.Request_Renew{Renew: renew}})
+	reply, err := c.router.Try(ctx, route, &clusterpb.Request{Origin: c.network.Origin, Kind: &clusterpb.Request_Renew{Renew: renew}})
 	if err != nil || c.learn(reply) != nil {
 		return renewal{}
 	}
@@ -158,15 +158,15 @@ func (c *Cluster) resign(incarnation ids.Incarnation) {
 	if !c.seesMajority() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(c.running, farewellTime)
+	ctx, cancel := context.WithTimeout(c.running, shutdownTimeout)
 	defer cancel()
-	_, _ = c.router.Call(ctx, &clusterpb.Request{Origin: c.link.Origin, Kind: &clusterpb.Request_Resign{Resign: uint64(incarnation)}})
+	_, _ = c.router.Call(ctx, &clusterpb.Request{Origin: c.network.Origin, Kind: &clusterpb.Request_Resign{Resign: uint64(incarnation)}})
 }
 
 func (c *Cluster) seesMajority() bool {
 	voters, running := c.voters(), 0
 	for _, voter := range voters {
-		if member, _ := c.config.Table.Member(voter); member.Live && c.link.Reachable(voter) {
+		if member, _ := c.config.Table.Member(voter); member.Live && c.network.Reachable(voter) {
 			running++
 		}
 	}

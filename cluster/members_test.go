@@ -140,7 +140,7 @@ func TestSpareMemberTakesTheSeatOfAnAbsentVoter(t *testing.T) {
 	awaitLeases(t, absent.start())
 	a.stop()
 	absent.must(durable("q"))
-	eventually(t, "it notes that its catalog is out of date", func() bool { return absent.dir.Identity().Unseated })
+	eventually(t, "it notes that its catalog is out of date", func() bool { return absent.dir.Identity().NonVoter })
 	absent.stop()
 	_, err := recoverFrom(t, absent.path)
 	refused(t, err, "no current copy")

@@ -29,10 +29,10 @@ func (c *Cluster) answer(ctx context.Context, from ids.Node, request *clusterpb.
 	if request.GetProbe() != nil {
 		return &clusterpb.Reply{Verdict: clusterpb.Verdict_VERDICT_DONE, View: c.router.View()}
 	}
-	if reign := c.reign.Load(); reign != nil {
-		return reign.Handle(ctx, from, request)
+	if leader := c.leader.Load(); leader != nil {
+		return leader.Handle(ctx, from, request)
 	}
-	if c.catalog.Leading() { // The reign is about to begin.
+	if c.catalog.Leading() { // The leader is about to begin.
 		return &clusterpb.Reply{Verdict: clusterpb.Verdict_VERDICT_LATER}
 	}
 	if route := c.router.Direct(); route != nil && c.mayRelay(from, request.Origin) {
@@ -48,28 +48,28 @@ func (c *Cluster) answer(ctx context.Context, from ids.Node, request *clusterpb.
 
 // mayRelay allows one hop, so that nothing goes round in circles.
 func (c *Cluster) mayRelay(from ids.Node, origin *clusterpb.Origin) bool {
-	return from == ids.Node(origin.GetNode()) && from != c.link.Self()
+	return from == ids.Node(origin.GetNode()) && from != c.network.Self()
 }
 
 // receive takes one-way messages from the mesh.
 func (c *Cluster) receive(from ids.Node, message peer.Message) {
-	note := new(clusterpb.Note)
-	if c.hasJoined() && proto.Unmarshal(message.Head, note) == nil {
-		c.note(from, note)
+	notify := new(clusterpb.Notification)
+	if c.hasJoined() && proto.Unmarshal(message.Head, notify) == nil {
+		c.notify(from, notify)
 	}
 }
 
-func (c *Cluster) note(from ids.Node, note *clusterpb.Note) {
-	if report := note.GetReport(); report != nil {
-		if reign := c.reign.Load(); reign != nil {
-			reign.Report(from, report)
+func (c *Cluster) notify(from ids.Node, notify *clusterpb.Notification) {
+	if report := notify.GetReport(); report != nil {
+		if leader := c.leader.Load(); leader != nil {
+			leader.Report(from, report)
 		} else if route := c.router.Direct(); route != nil && c.mayRelay(from, report.Origin) {
-			c.link.Tell(route.Leader, note)
+			c.network.Tell(route.Leader, notify)
 		}
 	}
-	if hint := note.GetHint(); hint != nil {
-		if to := ids.Node(hint.To); to != c.link.Self() {
-			c.link.Tell(to, note)
+	if hint := notify.GetHint(); hint != nil {
+		if to := ids.Node(hint.To); to != c.network.Self() {
+			c.network.Tell(to, notify)
 			return
 		}
 		c.router.Adopt(ids.Node(hint.Leader), from, hint.Term)
@@ -91,7 +91,7 @@ func (c *Cluster) report(ctx context.Context) {
 
 func (c *Cluster) sendReport() {
 	if route := c.router.Current(); route != nil {
-		report := &clusterpb.Report{Origin: c.link.Origin, Version: uint64(c.config.Table.Version())}
-		c.link.Tell(route.Via, &clusterpb.Note{Kind: &clusterpb.Note_Report{Report: report}})
+		report := &clusterpb.Report{Origin: c.network.Origin, Version: uint64(c.config.Table.Version())}
+		c.network.Tell(route.Via, &clusterpb.Notification{Kind: &clusterpb.Notification_Report{Report: report}})
 	}
 }

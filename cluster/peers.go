@@ -16,12 +16,12 @@ const forgetEvery = 2 * time.Second
 
 // trackPeers gives the mesh the addresses that gossip finds, and stores them for the next start.
 func (c *Cluster) trackPeers(ctx context.Context) {
-	linked, warned := map[ids.Node]string{}, false
+	connected, warned := map[ids.Node]string{}, false
 	for {
 		changed := c.gossip.Changed()
 		c.dir.KeepReserve()
 		// A full disk must not stop the node for this: the next round tries again.
-		err := c.remember(c.linkPeers(linked))
+		err := c.remember(c.connectPeers(connected))
 		if err != nil && !warned {
 			c.config.Logger.Warn("cannot store the addresses of the other nodes", "error", err)
 		}
@@ -36,22 +36,22 @@ func (c *Cluster) trackPeers(ctx context.Context) {
 	}
 }
 
-// linkPeers brings the mesh up to date and returns the peers of this cluster.
-func (c *Cluster) linkPeers(linked map[ids.Node]string) (peers []*clusterpb.NodeMeta) {
+// connectPeers brings the mesh up to date and returns the peers of this cluster.
+func (c *Cluster) connectPeers(connected map[ids.Node]string) (peers []*clusterpb.NodeMeta) {
 	cluster := c.dir.Identity().Cluster
 	for _, peer := range c.gossip.Peers() {
-		// A removed node keeps its link while it runs, so that it can be told.
+		// A removed node keeps its peering while it runs, so that it can be told.
 		if _, member := c.config.Table.Member(peer.ID()); !member && !peer.Alive && c.Leased() {
 			c.gossip.Forget(peer.ID())
 			c.config.Mesh.RemovePeer(peer.ID())
-			delete(linked, peer.ID())
+			delete(connected, peer.ID())
 			continue
 		}
 		if peer.Cluster != cluster {
 			continue
 		}
-		if linked[peer.ID()] != peer.RpcAddress {
-			linked[peer.ID()] = peer.RpcAddress
+		if connected[peer.ID()] != peer.RpcAddress {
+			connected[peer.ID()] = peer.RpcAddress
 			if c.config.OnPeer != nil {
 				c.config.OnPeer(peer.ID(), peer.Name)
 			}
@@ -65,13 +65,13 @@ func (c *Cluster) linkPeers(linked map[ids.Node]string) (peers []*clusterpb.Node
 // remember stores the peers, for the next start, and whether this node votes, for Recover.
 func (c *Cluster) remember(peers []*clusterpb.NodeMeta) error {
 	stored := c.dir.Identity()
-	unseated := stored.Unseated
+	nonVoter := stored.NonVoter
 	if grant := c.lastGrant.Load(); grant != nil {
-		unseated = !slices.Contains(grant.Voters, stored.Node)
+		nonVoter = !slices.Contains(grant.Voters, stored.Node)
 	}
 	samePeer := func(a, b *clusterpb.NodeMeta) bool { return proto.Equal(a, b) }
-	if unseated == stored.Unseated && slices.EqualFunc(peers, stored.Peers, samePeer) {
+	if nonVoter == stored.NonVoter && slices.EqualFunc(peers, stored.Peers, samePeer) {
 		return nil
 	}
-	return c.dir.Update(func(identity *clusterpb.Identity) { identity.Peers, identity.Unseated = peers, unseated })
+	return c.dir.Update(func(identity *clusterpb.Identity) { identity.Peers, identity.NonVoter = peers, nonVoter })
 }

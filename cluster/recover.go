@@ -62,7 +62,7 @@ func Recover(directory *Directory) (Recovery, error) {
 	if err != nil {
 		return Recovery{}, fmt.Errorf("cannot recover from this node: %w: use another survivor or a backup", err)
 	}
-	if _, ok := offline.Table().Member(dir.Node()); !ok || dir.Identity().Unseated {
+	if _, ok := offline.Table().Member(dir.Node()); !ok || dir.Identity().NonVoter {
 		return Recovery{}, errors.New("this node has no current copy of the catalog: recover from a node that was one of its voters")
 	}
 	recovery, err := abandonVoters(offline, dir.Node(), ids.Version(dir.Identity().VersionCeiling))

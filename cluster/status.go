@@ -34,7 +34,7 @@ type MemberStatus struct {
 	Voter                     bool
 	// Release is what its latest known process runs.
 	Release Release
-	// Reachable is whether this node has a link to it.
+	// Reachable is whether this node has a peering to it.
 	Reachable bool
 	// Replicas and Leads count the queues placed on it, and those that it should lead.
 	Replicas, Leads int
@@ -97,7 +97,7 @@ func (c *Cluster) Replicated() error {
 	switch {
 	case seated < min(catalog.MaxVoters, staying):
 		return errors.New("the catalog is short of voters")
-	case slices.Contains(voters, c.dir.Node()) && (c.dir.Identity().Unseated || !slices.Contains(c.catalog.Voters(), c.catalog.Self())):
+	case slices.Contains(voters, c.dir.Node()) && (c.dir.Identity().NonVoter || !slices.Contains(c.catalog.Voters(), c.catalog.Self())):
 		return errors.New("this node's copy of the catalog is catching up")
 	}
 	return nil

@@ -83,16 +83,16 @@ func (c *Cluster) awaitSettled(ctx context.Context, version ids.Version) error {
 	if uint64(version) <= c.settled.Load() {
 		return nil
 	}
-	_, err := c.call(ctx, &clusterpb.Request{Origin: c.link.Origin, Kind: &clusterpb.Request_Settle{Settle: uint64(version)}})
+	_, err := c.call(ctx, &clusterpb.Request{Origin: c.network.Origin, Kind: &clusterpb.Request_Settle{Settle: uint64(version)}})
 	return err
 }
 
 // propose has a change committed, once.
 func (c *Cluster) propose(ctx context.Context, proposal *clusterpb.Proposal) (topology.Result, error) {
-	proposal.Node, proposal.Boot = c.link.Origin.Node, c.link.Origin.Boot
+	proposal.Node, proposal.Boot = c.network.Origin.Node, c.network.Origin.Boot
 	proposal.Sequence, proposal.Floor = c.sequences.take()
 	defer c.sequences.release(proposal.Sequence)
-	reply, err := c.call(ctx, &clusterpb.Request{Origin: c.link.Origin, Kind: &clusterpb.Request_Propose{Propose: proposal}})
+	reply, err := c.call(ctx, &clusterpb.Request{Origin: c.network.Origin, Kind: &clusterpb.Request_Propose{Propose: proposal}})
 	if err != nil {
 		return topology.Result{}, err
 	}

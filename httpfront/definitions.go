@@ -54,7 +54,7 @@ func (a *API) importAs(mandate topology.Mandate) func(context.Context, topology.
 	}
 	return func(ctx context.Context, change topology.Change) (topology.Result, error) {
 		result, err := a.config.Cluster.Submit(ctx, topology.Mandated{Mandate: mandate, Change: change})
-		if batch, ok := change.(topology.Batch); ok && slices.ContainsFunc(batch.Changes, altersUser) {
+		if batch, ok := change.(topology.ChangeSet); ok && slices.ContainsFunc(batch.Changes, altersUser) {
 			mandate.Tags = nil // No other change is under way beside a batch.
 		}
 		return result, err

@@ -109,11 +109,11 @@ func describeUnroutable(key discard.Key) unroutableKey {
 		Headers: jsondoc.FromTable(decodeFields(key.Headers)), Count: key.Count, LastAt: key.LastAt.UnixMilli(), NearMisses: []nearMiss{},
 	}
 	for _, miss := range key.NearMisses {
-		link := describeLink(topology.Binding{
+		binding := describeRouteBinding(topology.Binding{
 			Source: miss.Source, Destination: miss.Destination, ToExchange: miss.ToExchange, Key: miss.Key,
 			Arguments: decodeFields(miss.Arguments),
 		})
-		described.NearMisses = append(described.NearMisses, nearMiss{link, miss.Differences, miss.Detail})
+		described.NearMisses = append(described.NearMisses, nearMiss{binding, miss.Differences, miss.Detail})
 	}
 	return described
 }

@@ -27,7 +27,7 @@ type routePath struct {
 	Steps []routeStep `json:"steps"`
 }
 
-type routeLink struct {
+type routeBinding struct {
 	Source          text.Name `json:"source"`
 	Destination     text.Name `json:"destination"`
 	DestinationType string    `json:"destination_type"`
@@ -36,12 +36,12 @@ type routeLink struct {
 }
 
 type routeStep struct {
-	routeLink
+	routeBinding
 	Alternate bool `json:"alternate"`
 }
 
 type nearMiss struct {
-	routeLink
+	routeBinding
 	Differences []string `json:"differences"`
 	Detail      string   `json:"detail"`
 }
@@ -74,23 +74,23 @@ func describeExplanation(found topology.Explanation) explanation {
 	for _, path := range found.Paths {
 		described := routePath{Queue: text.Name(path.Queue)}
 		for _, step := range path.Steps {
-			described.Steps = append(described.Steps, routeStep{describeLink(step.Binding), step.Alternate})
+			described.Steps = append(described.Steps, routeStep{describeRouteBinding(step.Binding), step.Alternate})
 		}
 		e.Queues, e.Paths = append(e.Queues, described.Queue), append(e.Paths, described)
 	}
 	for _, step := range found.Steps {
-		e.Steps = append(e.Steps, routeStep{describeLink(step.Binding), step.Alternate})
+		e.Steps = append(e.Steps, routeStep{describeRouteBinding(step.Binding), step.Alternate})
 	}
 	for _, miss := range found.NearMisses {
-		e.NearMisses = append(e.NearMisses, nearMiss{describeLink(miss.Binding), miss.Differences, miss.Detail})
+		e.NearMisses = append(e.NearMisses, nearMiss{describeRouteBinding(miss.Binding), miss.Differences, miss.Detail})
 	}
 	return e
 }
 
-func describeLink(b topology.Binding) routeLink {
-	link := routeLink{text.Name(b.Source), text.Name(b.Destination), "queue", text.Name(b.Key), jsondoc.FromTable(b.Arguments)}
+func describeRouteBinding(b topology.Binding) routeBinding {
+	binding := routeBinding{text.Name(b.Source), text.Name(b.Destination), "queue", text.Name(b.Key), jsondoc.FromTable(b.Arguments)}
 	if b.ToExchange {
-		link.DestinationType = "exchange"
+		binding.DestinationType = "exchange"
 	}
-	return link
+	return binding
 }

@@ -76,14 +76,14 @@ func (a *API) checkLeaders(r *request) (answer, error) {
 }
 
 func (a *API) checkAlarms(*request) (answer, error) {
-	return a.judgeAlarms(a.stats.Nodes.Now(), "resource alarm(s) in effect in the cluster")
+	return a.reportAlarms(a.stats.Nodes.Now(), "resource alarm(s) in effect in the cluster")
 }
 
 func (a *API) checkLocalAlarms(*request) (answer, error) {
-	return a.judgeAlarms(stats.Nodes{a.stats.Self(): a.stats.Local()}, "resource alarm(s) in effect on the node")
+	return a.reportAlarms(stats.Nodes{a.stats.Self(): a.stats.Local()}, "resource alarm(s) in effect on the node")
 }
 
-func (a *API) judgeAlarms(nodes stats.Nodes, reason string) (answer, error) {
+func (a *API) reportAlarms(nodes stats.Nodes, reason string) (answer, error) {
 	var v verdict
 	for _, member := range a.table.Members() {
 		n := nodes[member.ID]

@@ -88,7 +88,7 @@ func (a *API) putLimitsParameter(r *request) (answer, error) {
 	return a.put(r, len(a.namedParameters(r)) > 0, replaceLimits(r.name("vhost"), limits))
 }
 
-func replaceLimits(vhost string, limits topology.Limits) (batch topology.Batch) {
+func replaceLimits(vhost string, limits topology.Limits) (batch topology.ChangeSet) {
 	for _, name := range []string{topology.MaxConnections, topology.MaxQueues} {
 		batch.Changes = append(batch.Changes, topology.SetVHostLimit{VHost: vhost, Name: name, Value: noLimit})
 	}

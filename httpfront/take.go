@@ -82,7 +82,7 @@ func (a *API) takeMessages(r *request) (answer, error) {
 		if t.queue, err = client.Source(r.ctx, r.name("queue")); err != nil {
 			return err
 		}
-		t.client, t.session = client, client.Session(t.queue.ID)
+		t.client, t.session = client, client.Sender(t.queue.ID)
 		if err := cmp.Or(t.run(r.ctx), r.ctx.Err()); err != nil {
 			t.settle(queue.Release)
 			return err
@@ -102,7 +102,7 @@ type taking struct {
 	takeOrder
 	client   *broker.Client
 	queue    *topology.Queue
-	session  queue.Session
+	session  queue.Sender
 	held     []queue.MessageID
 	messages []takenMessage
 }

@@ -74,7 +74,7 @@ func (a *API) deleteUser(r *request) (answer, error) {
 }
 
 func (a *API) deleteUsers(r *request) (answer, error) {
-	batch, err := decode(r, func(o *jsondoc.Object) (batch topology.Batch) {
+	batch, err := decode(r, func(o *jsondoc.Object) (batch topology.ChangeSet) {
 		var names []text.Name
 		if o.Require("users"); json.Unmarshal([]byte(o.JSON("users")), &names) != nil {
 			o.Fail("users", "must be a list of names")

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// reservedDescriptors are kept for the log, the catalog and the links to peers, or a quarter of a lower limit.
+	// reservedDescriptors are kept for the log, the catalog and the peerings to peers, or a quarter of a lower limit.
 	reservedDescriptors = 256
 	// refusalsLoggedEvery spaces out the log's lines about refused sockets.
 	refusalsLoggedEvery = 10 * time.Second

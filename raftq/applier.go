@@ -20,7 +20,7 @@ func (applier) Restore(io.ReadCloser) error { return errOwnSnapshots }
 func (a applier) Apply(log *raft.Log) any { return a.ApplyBatch([]*raft.Log{log})[0] }
 
 func (a applier) ApplyBatch(logs []*raft.Log) []any {
-	reign := a.reign.Load()
+	reign := a.leader.Load()
 	own := 0
 	a.mu.Lock()
 	for _, log := range logs {
@@ -53,7 +53,7 @@ func (a applier) ApplyBatch(logs []*raft.Log) []any {
 // apply reports false if the group applies no more. One whose entry cannot be read is given up.
 func (a applier) apply(log *raft.Log) bool {
 	// A Raft that is shutting down may drop one batch and deliver the next, and our state outlives it.
-	if a.condemned.Load() || a.ctx.Err() != nil {
+	if a.damaged.Load() || a.ctx.Err() != nil {
 		return false
 	}
 	data := log.Data // Only a leader's own proposals come with theirs.
@@ -61,7 +61,7 @@ func (a applier) apply(log *raft.Log) bool {
 		entry, err := a.log().ReadEntry(log.Index)
 		if err != nil {
 			a.failedToRead(err)
-			a.condemned.Store(true)
+			a.damaged.Store(true)
 			return false
 		}
 		data = entry.Data

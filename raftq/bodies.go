@@ -33,7 +33,7 @@ func (r *replica) holds(index, term uint64) bool {
 	return r.filled() && (max(snapshot, r.applied.Load()) >= index || last >= index && lastTerm >= term)
 }
 
-// load implements queue.Session's Load and, unless the messages are held, its Peek.
+// load implements queue.Sender's Load and, unless the messages are held, its Peek.
 func (h *Host) load(ctx context.Context, id session.ID, deliveries []queue.Delivery, held bool) ([][]byte, error) {
 	q := id.Queue
 	if now := h.table.QueueByID(q); now != nil && now.Epoch != id.Epoch {
@@ -65,7 +65,7 @@ func (h *Host) load(ctx context.Context, id session.ID, deliveries []queue.Deliv
 			wanted[i] = spans[at]
 		}
 		copies, heard := h.fetch(ctx, q, term, wanted)
-		if err := (link{h}).Ended(id); err != nil {
+		if err := (senderHost{h}).Ended(id); err != nil {
 			return nil, err
 		}
 		if local && held {
@@ -81,7 +81,7 @@ func (h *Host) load(ctx context.Context, id session.ID, deliveries []queue.Deliv
 		if len(missing) == 0 || h.allHeard(q, heard) {
 			break
 		}
-		if !pause.wait(ctx, h.news.next()) {
+		if !pause.wait(ctx, h.changed.next()) {
 			return nil, ctx.Err()
 		}
 	}
@@ -171,11 +171,11 @@ func (r *replica) serveFetch(f *queuepb.Fetch) (*queuepb.Reply, [][]byte, error)
 		spans[i] = wal.Span{Index: start.Index(), Offset: start.Offset(), Length: f.Lengths[i]}
 		index = max(index, start.Index())
 	}
-	if !f.Remnant && !r.holds(index, f.Term) {
+	if !f.Stale && !r.holds(index, f.Term) {
 		return &queuepb.Reply{}, nil, nil
 	}
 	blobs, err := r.log().Read(spans)
-	if last, lastTerm := r.log().Last(); f.Remnant && lastTerm < f.Term {
+	if last, lastTerm := r.log().Last(); f.Stale && lastTerm < f.Term {
 		snapshot, _, _ := r.log().SnapshotInfo()
 		for i, span := range spans {
 			if snapshot < span.Index && span.Index <= last {

@@ -11,12 +11,12 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 )
 
-// campaignTimeout ends a campaign whose voters neither answer nor lose their links.
+// campaignTimeout ends a campaign whose voters neither answer nor lose their peerings.
 const campaignTimeout = 2 * time.Second
 
 var (
-	errLeaving = errors.New("this node is stopping")
-	errRefound = errors.New("only a person may let a queue go on without confirmed messages")
+	errLeaving       = errors.New("this node is stopping")
+	errForceNewGroup = errors.New("only a person may let a queue go on without confirmed messages")
 )
 
 // ballot counts the votes that a campaign did not get. Raft counts only the others.
@@ -37,7 +37,7 @@ func (r *replica) serveProbe() (*queuepb.Reply, error) {
 	r.electing.Lock()
 	defer r.electing.Unlock()
 	h := r.host
-	s := &queuepb.Standing{Filled: r.filled(), Reach: h.reach()}
+	s := &queuepb.ProbeReply{Filled: r.filled(), Reach: h.reach()}
 	s.LastIndex, s.LastTerm = r.last()
 	s.Term = max(r.log().Vote().Term, s.LastTerm)
 	var configuration raft.Configuration
@@ -54,12 +54,12 @@ func (r *replica) serveProbe() (*queuepb.Reply, error) {
 			return nil, err
 		}
 	} else if _, err := r.log().SnapshotState(); err != nil {
-		s.LastIndex, s.LastTerm = 0, 0 // Such a remnant is worth nothing.
+		s.LastIndex, s.LastTerm = 0, 0 // Such stale data is worth nothing.
 	}
 	for _, v := range votersOf(configuration) {
-		s.Voters = append(s.Voters, &queuepb.Replica{Node: uint64(v.Node), Since: uint64(v.Since)})
+		s.Voters = append(s.Voters, &queuepb.Replica{Node: uint64(v.Node), Epoch: uint64(v.Epoch)})
 	}
-	return &queuepb.Reply{Standing: s}, nil
+	return &queuepb.Reply{ProbeReply: s}, nil
 }
 
 // reach is how well placed this node is to lead.
@@ -70,9 +70,9 @@ func (h *Host) reach() uint32 {
 	return uint32(len(h.mesh.Peers()))
 }
 
-// leads returns the reign, if there is one that reaches a majority.
-func (g *group) leads() *reign {
-	if r := g.reign.Load(); r != nil && r.ctx.Err() == nil && majority(votersOf(g.latest()), g.canAnswer) {
+// leads returns the leader, if there is one that reaches a majority.
+func (g *group) leads() *leader {
+	if r := g.leader.Load(); r != nil && r.ctx.Err() == nil && majority(votersOf(g.latest()), g.canAnswer) {
 		return r
 	}
 	return nil
@@ -83,7 +83,7 @@ func (g *group) following() ids.Node {
 	if g.followed.Load() != g.raft.CurrentTerm() {
 		return 0
 	}
-	return ids.Node(g.leader.Load())
+	return ids.Node(g.leaderID.Load())
 }
 
 // serveCampaign is ok if the replica leads afterwards.
@@ -93,8 +93,8 @@ func (r *replica) serveCampaign(c *queuepb.Campaign) (*queuepb.Reply, error) {
 	if r.host.leaving.Load() {
 		return nil, errLeaving
 	}
-	if c.Refound {
-		return nil, errRefound
+	if c.ForceNewGroup {
+		return nil, errForceNewGroup
 	}
 	term := c.Term
 	return r.whileAwake(func(g *group) (*queuepb.Reply, error) {
@@ -104,13 +104,13 @@ func (r *replica) serveCampaign(c *queuepb.Campaign) (*queuepb.Reply, error) {
 		if g.raft.CurrentTerm() > term {
 			return &queuepb.Reply{}, nil // The caller's view is out of date.
 		}
-		won, err := g.stand(term)
+		won, err := g.campaign(term)
 		return &queuepb.Reply{Ok: won}, err
 	})
 }
 
-// stand holds an election in a term after the given one.
-func (g *group) stand(after uint64) (won bool, err error) {
+// campaign holds an election in a term after the given one.
+func (g *group) campaign(after uint64) (won bool, err error) {
 	nobody := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
 	// Raft stands only as a follower. An empty append of a later term makes it one, in that term.
 	if g.raft.State() != raft.Follower {
@@ -132,7 +132,7 @@ func (g *group) stand(after uint64) (won bool, err error) {
 	}
 	voters := len(votersOf(g.latest()))
 	g.changed.await(g.ctx, campaignTimeout, func() bool {
-		return g.reign.Load() != nil || g.raft.State() == raft.Follower || g.followed.Load() >= b.term || 2*int(b.refusals.Load()) >= voters
+		return g.leader.Load() != nil || g.raft.State() == raft.Follower || g.followed.Load() >= b.term || 2*int(b.refusals.Load()) >= voters
 	})
-	return g.reign.Load() != nil, nil
+	return g.leader.Load() != nil, nil
 }

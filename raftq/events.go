@@ -8,14 +8,14 @@ import (
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 )
 
-// told is the last event that a reign has sent to a sender.
-type told struct {
+// sentEvent is the last event that a leader has sent to a sender.
+type sentEvent struct {
 	incarnation ids.Incarnation
 	event       uint64
 }
 
 // report is what one sender is due. It is made under the replica's mu and sent after.
-// One that is lost or overtaken leaves a gap, and the session asks again.
+// One that is lost or overtaken leaves a gap, and the sender asks again.
 type report struct {
 	to     ids.Node
 	events *queuepb.Events
@@ -23,7 +23,7 @@ type report struct {
 }
 
 // applied follows the applier's step. The caller holds the replica's mu.
-func (r *reign) applied() []report {
+func (r *leader) applied() []report {
 	m := r.group.machine
 	r.changed = m.TakeChanged(r.changed[:0])
 	var reports []report
@@ -35,9 +35,9 @@ func (r *reign) applied() []report {
 		}
 	} else {
 		r.established = true
-		r.group.owed.Store(0)
+		r.group.catchUpTo.Store(0)
 		reports = r.announce()
-		r.host.agenda.add([]ids.Queue{r.group.id}, false)
+		r.host.work.add([]ids.Queue{r.group.id}, false)
 	}
 	if closed, byRequest := m.Closed(); closed && !byRequest {
 		r.deleteQueue()
@@ -47,9 +47,9 @@ func (r *reign) applied() []report {
 }
 
 // announce tells every sender who leads now, and all that it may have missed.
-func (r *reign) announce() []report {
+func (r *leader) announce() []report {
 	var reports []report
-	for node, asked := range r.told {
+	for node, asked := range r.lastSent {
 		if _, known := r.progress(ids.Sender{Node: node, Incarnation: asked.incarnation}); !known {
 			reports = append(reports, r.reportTo(machine.Progress{Sender: ids.Sender{Node: node, Incarnation: asked.incarnation}}))
 		}
@@ -61,22 +61,22 @@ func (r *reign) announce() []report {
 }
 
 // progress describes a sender that the queue does not know as one that has done nothing.
-// If its session knows better, the queue has lost its history.
-func (r *reign) progress(sender ids.Sender) (progress machine.Progress, known bool) {
+// If its sender knows better, the queue has lost its history.
+func (r *leader) progress(sender ids.Sender) (progress machine.Progress, known bool) {
 	if progress, ok := r.group.machine.Progress(sender.Node); ok && progress.Sender == sender {
 		return progress, true
 	}
 	return machine.Progress{Sender: sender}, false
 }
 
-func (r *reign) reportTo(p machine.Progress) report {
+func (r *leader) reportTo(p machine.Progress) report {
 	node, after := p.Sender.Node, p.EventsSeen
-	if before := r.told[node]; before.incarnation == p.Sender.Incarnation {
+	if before := r.lastSent[node]; before.incarnation == p.Sender.Incarnation {
 		after = min(max(after, before.event), p.LastEvent)
 	}
-	r.told[node] = told{p.Sender.Incarnation, p.LastEvent}
+	r.lastSent[node] = sentEvent{p.Sender.Incarnation, p.LastEvent}
 	due := report{to: node, events: &queuepb.Events{
-		Incarnation: uint64(p.Sender.Incarnation), Epoch: uint64(r.group.declared.Epoch),
+		Incarnation: uint64(p.Sender.Incarnation), QueueEpoch: uint64(r.group.declared.Epoch),
 		Term: r.term, Applied: p.Applied, After: after, Last: p.LastEvent,
 	}}
 	if after < p.LastEvent {
@@ -85,17 +85,17 @@ func (r *reign) reportTo(p machine.Progress) report {
 	return due
 }
 
-func (r *reign) send(reports []report) {
+func (r *leader) send(reports []report) {
 	for _, due := range reports {
 		r.host.send(due.to, &queuepb.Envelope{Queue: uint64(r.group.id), Body: &queuepb.Envelope_Events{Events: due.events}}, due.blob)
 	}
 }
 
 // resume sends a sender its events again, after the last that it has seen.
-func (r *reign) resume(sender ids.Sender, seen uint64) {
+func (r *leader) resume(sender ids.Sender, seen uint64) {
 	var reports []report
 	r.group.mu.Lock()
-	r.told[sender.Node] = told{sender.Incarnation, seen}
+	r.lastSent[sender.Node] = sentEvent{sender.Incarnation, seen}
 	if r.established {
 		progress, _ := r.progress(sender)
 		reports = append(reports, r.reportTo(progress))
@@ -104,8 +104,8 @@ func (r *reign) resume(sender ids.Sender, seen uint64) {
 	r.send(reports)
 }
 
-// remind tells a node whose link has come back where its sender stands.
-func (r *reign) remind(node ids.Node) {
+// remind tells a node whose peering has come back where its sender stands.
+func (r *leader) remind(node ids.Node) {
 	var reports []report
 	r.group.mu.Lock()
 	if progress, ok := r.group.machine.Progress(node); ok && r.established {
@@ -117,7 +117,7 @@ func (r *reign) remind(node ids.Node) {
 
 // setAlarm makes sure of an entry at the queue's next deadline. An alarm that has become too early
 // is left alone, since under load that saves resetting it for every entry.
-func (r *reign) setAlarm() {
+func (r *leader) setAlarm() {
 	deadline, ok := r.group.machine.Deadline()
 	if !ok || r.alarmAt != 0 && r.alarmAt <= deadline {
 		return
@@ -128,7 +128,7 @@ func (r *reign) setAlarm() {
 	r.alarmAt, r.alarm = deadline, time.AfterFunc(r.host.until(deadline), r.ring)
 }
 
-func (r *reign) ring() {
+func (r *leader) ring() {
 	r.group.mu.Lock()
 	r.alarmAt = 0
 	r.group.mu.Unlock()

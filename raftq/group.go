@@ -35,7 +35,7 @@ type group struct {
 	ctx    context.Context // ends when the group begins to stop
 	cancel context.CancelFunc
 
-	reign  atomic.Pointer[reign]
+	leader atomic.Pointer[leader]
 	ballot atomic.Pointer[ballot]
 	// followed is the last term in which a leader's append was taken.
 	followed atomic.Uint64
@@ -53,7 +53,7 @@ func startGroup(r *replica) (*group, error) {
 	r.woke.Store(true)
 	g.store = raftstore.New(raftstore.Options{
 		Log: r.host.log, Group: r.log(), Volatile: r.volatile, Stopped: g.ctx.Done(),
-		Alone: g.alone, Snapshot: r.snapshotMeta, Appended: r.progress.fire, Earlier: r.written,
+		Alone: g.alone, Snapshot: r.raftSnapshotMeta, Appended: r.progress.fire, Earlier: r.written,
 	})
 	if err := g.checkConfigurations(); err != nil {
 		g.cancel()
@@ -66,7 +66,7 @@ func startGroup(r *replica) (*group, error) {
 	}
 	g.raft.RegisterObserver(raft.NewObserver(nil, false, g.observe))
 	r.awake.Store(g)
-	r.host.agenda.setAwake(r, true)
+	r.host.work.setAwake(r, true)
 	return g, nil
 }
 
@@ -88,17 +88,17 @@ func (g *group) checkConfigurations() error {
 	return err
 }
 
-// observe runs on Raft's main goroutine, which waits for it, so a reign spans exactly a leadership.
+// observe runs on Raft's main goroutine, which waits for it, so a leader spans exactly a leadership.
 func (g *group) observe(o *raft.Observation) bool {
 	state, ok := o.Data.(raft.RaftState)
 	if !ok {
 		return false
 	}
-	if old := g.reign.Swap(nil); old != nil {
+	if old := g.leader.Swap(nil); old != nil {
 		old.end()
 	}
 	if state == raft.Leader {
-		g.reign.Store(newReign(g, o.Raft.CurrentTerm()))
+		g.leader.Store(newLeader(g, o.Raft.CurrentTerm()))
 	}
 	g.changed.fire()
 	return false
@@ -107,7 +107,7 @@ func (g *group) observe(o *raft.Observation) bool {
 func (g *group) shutDown() {
 	g.cancel()
 	_ = g.raft.Shutdown().Error() // It only waits, and never fails.
-	if old := g.reign.Swap(nil); old != nil {
+	if old := g.leader.Swap(nil); old != nil {
 		old.end()
 	}
 }
@@ -128,7 +128,7 @@ func (g *group) alone() bool {
 // storedConfiguration is latest for a replica that may be asleep.
 func (r *replica) storedConfiguration() (raft.Configuration, error) {
 	log := r.log()
-	configuration := r.configurationIn(r.note.Load())
+	configuration := r.configurationIn(r.meta.Load())
 	snapshot, _, _ := log.SnapshotInfo()
 	last, _ := log.Last()
 	for index := snapshot + 1; index <= last; index++ {
@@ -145,15 +145,15 @@ func (r *replica) storedConfiguration() (raft.Configuration, error) {
 
 // serverID is a replica's name and address in Raft: its node and its since, in hexadecimal.
 func serverID(r topology.Replica) raft.ServerID {
-	return raft.ServerID(strconv.FormatUint(uint64(r.Node), 16) + "." + strconv.FormatUint(uint64(r.Since), 16))
+	return raft.ServerID(strconv.FormatUint(uint64(r.Node), 16) + "." + strconv.FormatUint(uint64(r.Epoch), 16))
 }
 
 // replicaOf reverses serverID. Anything else gives the zero replica, which no node has.
 func replicaOf(id raft.ServerID) topology.Replica {
-	nodeText, sinceText, _ := strings.Cut(string(id), ".")
+	nodeText, epochText, _ := strings.Cut(string(id), ".")
 	node, _ := strconv.ParseUint(nodeText, 16, 64)
-	since, _ := strconv.ParseUint(sinceText, 16, 64)
-	return topology.Replica{Node: ids.Node(node), Since: ids.Version(since)}
+	epoch, _ := strconv.ParseUint(epochText, 16, 64)
+	return topology.Replica{Node: ids.Node(node), Epoch: ids.Version(epoch)}
 }
 
 func voter(r topology.Replica) raft.Server {

@@ -14,8 +14,8 @@ import (
 const (
 	// handoverWait bounds the pause in which a successor must catch up. The leader then goes on.
 	handoverWait = 200 * time.Millisecond
-	// shortestReign keeps a leader from handing over for balance right after an election.
-	shortestReign = 2 * time.Second
+	// shortestTerm keeps a leader from handing over for balance right after an election.
+	shortestTerm = 2 * time.Second
 	// maxHandovers bounds the queues that a stopping node hands over at once.
 	maxHandovers = 64
 )
@@ -26,11 +26,11 @@ func (h *Host) HandOver(ctx context.Context) {
 	h.leaving.Store(true)
 	var handovers errgroup.Group
 	handovers.SetLimit(maxHandovers)
-	for _, r := range h.agenda.allAwake() {
-		if reign := r.reign(); reign != nil && ctx.Err() == nil {
+	for _, r := range h.work.allAwake() {
+		if reign := r.leader(); reign != nil && ctx.Err() == nil {
 			defer context.AfterFunc(ctx, reign.stop)()
 			handovers.Go(func() error {
-				reign.abdicate()
+				reign.stepDown()
 				return nil
 			})
 		}
@@ -41,8 +41,8 @@ func (h *Host) HandOver(ctx context.Context) {
 // Leading counts the awake queues that this node leads and that another replica could.
 func (h *Host) Leading() int {
 	n := 0
-	for _, r := range h.agenda.allAwake() {
-		if reign := r.reign(); reign != nil && !reign.group.alone() {
+	for _, r := range h.work.allAwake() {
+		if reign := r.leader(); reign != nil && !reign.group.alone() {
 			n++
 		}
 	}
@@ -50,7 +50,7 @@ func (h *Host) Leading() int {
 }
 
 // successors returns the voters that could take over now, in the table's order.
-func (r *reign) successors() []topology.Replica {
+func (r *leader) successors() []topology.Replica {
 	q := r.host.table.QueueByID(r.group.id)
 	if q == nil {
 		return nil
@@ -61,8 +61,8 @@ func (r *reign) successors() []topology.Replica {
 	})
 }
 
-// abdicate hands over to anyone.
-func (r *reign) abdicate() {
+// stepDown hands over to anyone.
+func (r *leader) stepDown() {
 	for _, successor := range r.successors() {
 		if r.handOver(successor) {
 			return
@@ -71,10 +71,10 @@ func (r *reign) abdicate() {
 }
 
 // misplaced reports whether another replica may be better placed to lead.
-func (r *reign) misplaced(q *topology.Queue) bool {
+func (r *leader) misplaced(q *topology.Queue) bool {
 	h := r.host
 	return len(q.Replicas) > 1 && (!h.shouldLead(h.self) ||
-		r.born.age() > shortestReign && (q.Replicas[0].Node != h.self && h.reaches(q.Replicas[0]) || h.missesLiveMember()))
+		r.born.age() > shortestTerm && (q.Replicas[0].Node != h.self && h.reaches(q.Replicas[0]) || h.missesLiveMember()))
 }
 
 func (h *Host) missesLiveMember() bool {
@@ -82,10 +82,10 @@ func (h *Host) missesLiveMember() bool {
 }
 
 // yield hands over to a replica that reaches more nodes, or to the table's first choice if that reaches as many.
-func (r *reign) yield(q *topology.Queue) {
+func (r *leader) yield(q *topology.Queue) {
 	h := r.host
 	if !h.shouldLead(h.self) {
-		r.abdicate()
+		r.stepDown()
 		return
 	}
 	for _, successor := range r.successors() {
@@ -96,8 +96,8 @@ func (r *reign) yield(q *topology.Queue) {
 	}
 }
 
-// handOver lets a successor catch up and stand. Its request for votes then ends this reign.
-func (r *reign) handOver(successor topology.Replica) bool {
+// handOver lets a successor catch up and stand. Its request for votes then ends this leader.
+func (r *leader) handOver(successor topology.Replica) bool {
 	r.pause(true)
 	defer r.pause(false)
 	level := r.group.progress.await(r.ctx, handoverWait, func() bool {
@@ -107,14 +107,14 @@ func (r *reign) handOver(successor topology.Replica) bool {
 	return level && r.host.campaign(r.group.id, successor, &queuepb.Campaign{Term: r.term})
 }
 
-func (r *reign) pause(paused bool) {
+func (r *leader) pause(paused bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.paused = paused
 	r.propose()
 }
 
-func (r *reign) drained() bool {
+func (r *leader) drained() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.inFlight == 0

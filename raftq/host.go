@@ -42,7 +42,7 @@ type Config struct {
 	snapshotAfter int
 }
 
-// Mesh is what queues need of the links between nodes. Package rpc documents the methods.
+// Mesh is what queues need of the peerings between nodes. Package rpc documents the methods.
 type Mesh interface {
 	Handle(peer.Topic, peer.Handler)
 	Respond(peer.Topic, peer.Responder)
@@ -71,7 +71,7 @@ type Cluster interface {
 	Submit(context.Context, topology.Change) (topology.Result, error)
 }
 
-// Host holds a node's replicas and its sessions with all queues.
+// Host holds a node's replicas and its senders with all queues.
 type Host struct {
 	self          ids.Node
 	table         *routing.Table
@@ -84,14 +84,14 @@ type Host struct {
 	opened        moment
 	snapshotAfter int // bytes
 
-	sessions    *session.Pool
-	deadLetters atomic.Pointer[func(ids.Queue, ids.Incarnation, queue.Session, []queue.DeadLetter)]
+	senders     *session.Pool
+	deadLetters atomic.Pointer[func(ids.Queue, ids.Incarnation, queue.Sender, []queue.DeadLetter)]
 	deletions   atomic.Pointer[func(*topology.Queue, queue.Counts)]
 	calls       calls
 	searches    searches
-	agenda      agenda
-	trust       trust
-	witness     witness
+	work        workQueue
+	damage      damage
+	history     runHistory
 	undecided   undecided
 	compared    comparisons
 	totals      totals
@@ -99,8 +99,8 @@ type Host struct {
 	active atomic.Bool
 	// leaving is set when the node is about to stop, and should lead nothing.
 	leaving atomic.Bool
-	// news fires when the table, a link or active has changed.
-	news signal
+	// changed fires when the table, a peering or active has changed.
+	changed signal
 
 	placing  sync.Mutex // held while a replica is added to replicas
 	replicas sync.Map   // ids.Queue to *replica
@@ -125,14 +125,14 @@ func Open(config Config) (*Host, error) {
 		return nil, fmt.Errorf("opening the queue log: %w", err)
 	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
-	h.sessions = session.NewPool(link{h})
+	h.senders = session.NewPool(senderHost{h})
 	h.opened.begin()
 	h.snapshotAfter = cmp.Or(config.snapshotAfter, snapshotAfterBytes)
-	h.witness.open(h.log)
-	h.agenda.init()
+	h.history.open(h.log)
+	h.work.init()
 	h.mesh.Handle(peer.Queues, h.receive)
 	h.mesh.Respond(peer.Queues, h.respond)
-	h.mesh.Watch(h.linkChanged)
+	h.mesh.Watch(h.peerChanged)
 	h.table.Watch(h.tableChanged)
 	return h, nil
 }
@@ -141,18 +141,18 @@ func Open(config Config) (*Host, error) {
 func (h *Host) Start(cluster Cluster) {
 	h.cluster = cluster
 	cluster.Watch(h.membershipChanged)
-	h.tasks.start(func() { h.sessions.Run(h.ctx) })
+	h.tasks.start(func() { h.senders.Run(h.ctx) })
 	h.tasks.start(h.supervise)
 }
 
-// Session returns the one session that this incarnation of the node has with the queue.
-func (h *Host) Session(q ids.Queue, as ids.Incarnation) queue.Session {
-	return h.sessions.Session(q, ids.Sender{Node: h.self, Incarnation: as})
+// Sender returns the one sender that this incarnation of the node has with the queue.
+func (h *Host) Sender(q ids.Queue, as ids.Incarnation) queue.Sender {
+	return h.senders.Sender(q, ids.Sender{Node: h.self, Incarnation: as})
 }
 
 // OnDeadLetters sets who forwards the dead letters that queues hand to this node. It must not
 // block or keep the slice.
-func (h *Host) OnDeadLetters(forward func(ids.Queue, ids.Incarnation, queue.Session, []queue.DeadLetter)) {
+func (h *Host) OnDeadLetters(forward func(ids.Queue, ids.Incarnation, queue.Sender, []queue.DeadLetter)) {
 	h.deadLetters.Store(&forward)
 }
 
@@ -164,7 +164,7 @@ func (h *Host) Close() error {
 	for r := range h.allReplicas() {
 		r.close()
 	}
-	_, _ = h.witness.store() // A failure is the log's.
+	_, _ = h.history.store() // A failure is the log's.
 	return h.log.Close()
 }
 
@@ -182,37 +182,37 @@ func (h *Host) existing(q ids.Queue) *replica {
 	return nil
 }
 
-// reignOf returns nil unless this node leads the queue.
-func (h *Host) reignOf(q ids.Queue) *reign {
+// leaderOf returns nil unless this node leads the queue.
+func (h *Host) leaderOf(q ids.Queue) *leader {
 	if r := h.existing(q); r != nil {
-		return r.reign()
+		return r.leader()
 	}
 	return nil
 }
 
 func (h *Host) tableChanged(notice topology.Notice) {
-	h.news.fire()
-	h.agenda.add(notice.Queues, notice.Members || notice.Reset)
+	h.changed.fire()
+	h.work.add(notice.Queues, notice.Members || notice.Reset)
 }
 
 func (h *Host) membershipChanged() {
-	h.news.fire()
-	h.agenda.add(nil, true)
+	h.changed.fire()
+	h.work.add(nil, true)
 }
 
-func (h *Host) linkChanged(node ids.Node, up bool) {
+func (h *Host) peerChanged(node ids.Node, up bool) {
 	if up {
-		h.testify(node)
-		h.agenda.greet(node)
+		h.sendRuns(node)
+		h.work.greet(node)
 	} else {
 		h.compared.byNode.Delete(node)
 		h.calls.failAll(node)
-		for s := range h.sessions.All() {
+		for s := range h.senders.All() {
 			s.LeaderLost(node)
 		}
 	}
-	h.news.fire()
-	h.agenda.add(nil, true)
+	h.changed.fire()
+	h.work.add(nil, true)
 }
 
 // submit makes a change that nobody waits for. A failed one is made again by a later review.

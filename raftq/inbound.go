@@ -62,7 +62,7 @@ func (r *replica) serveAppend(from ids.Node, a *queuepb.Append, blobs [][]byte) 
 
 func (g *group) append(from ids.Node, a *queuepb.Append, blobs [][]byte) (*queuepb.Reply, error) {
 	request := &raft.AppendEntriesRequest{
-		RPCHeader: header(topology.Replica{Node: from, Since: ids.Version(a.LeaderSince)}),
+		RPCHeader: header(topology.Replica{Node: from, Epoch: ids.Version(a.LeaderEpoch)}),
 		Term:      a.Term, PrevLogEntry: a.PreviousIndex, PrevLogTerm: a.PreviousTerm,
 		// Beyond this append, our log may hold entries of another history.
 		LeaderCommitIndex: min(a.CommitIndex, a.PreviousIndex+uint64(len(blobs))),
@@ -82,12 +82,12 @@ func (g *group) append(from ids.Node, a *queuepb.Append, blobs [][]byte) (*queue
 		return nil, err
 	}
 	if response.Term <= a.Term {
-		g.leader.Store(uint64(from))
+		g.leaderID.Store(uint64(from))
 		g.followed.Store(a.Term)
 		g.lacks.Store(a.CommitIndex - min(a.CommitIndex, response.LastLog+uint64(len(blobs))))
 		// A log that ends in the leader's term, and has what that knows for committed, lacks nothing confirmed.
 		if last, term := g.last(); response.Success && term == a.Term && last >= a.CommitIndex {
-			g.owed.Store(0)
+			g.catchUpTo.Store(0)
 		}
 		g.changed.fire()
 	}
@@ -97,7 +97,7 @@ func (g *group) append(from ids.Node, a *queuepb.Append, blobs [][]byte) (*queue
 func (r *replica) serveVote(from ids.Node, v *queuepb.Vote) (*queuepb.Reply, error) {
 	return r.whileAwake(func(g *group) (*queuepb.Reply, error) {
 		response, err := inject[raft.RequestVoteResponse](g, &raft.RequestVoteRequest{
-			RPCHeader: header(topology.Replica{Node: from, Since: ids.Version(v.CandidateSince)}),
+			RPCHeader: header(topology.Replica{Node: from, Epoch: ids.Version(v.CandidateEpoch)}),
 			Term:      v.Term, LastLogIndex: v.LastIndex, LastLogTerm: v.LastTerm,
 			LeadershipTransfer: true, // Whoever called the election has found the old leader wanting.
 		})

@@ -20,7 +20,7 @@ var errLeaderGone = errors.New("the leader did not supply the snapshot's bodies"
 
 // offerSnapshot brings a follower up to the latest snapshot. The leader takes no other meanwhile,
 // so that the bodies stay where the follower will ask for them.
-func (r *reign) offerSnapshot(to topology.Replica) (*queuepb.Reply, error) {
+func (r *leader) offerSnapshot(to topology.Replica) (*queuepb.Reply, error) {
 	g := r.group
 	if g.snapshotIsStale() {
 		g.takeSnapshot()
@@ -37,15 +37,15 @@ func (r *reign) offerSnapshot(to topology.Replica) (*queuepb.Reply, error) {
 		g.mu.Unlock()
 	}()
 	index, term, _ := g.log().SnapshotInfo()
-	note := g.note.Load()
+	meta := g.meta.Load()
 	state, err := g.log().SnapshotState()
 	if err != nil {
 		g.failedToRead(err)
 		return nil, err
 	}
 	reply, _, err := r.host.requestBulk(ctx, g.id, to, &queuepb.Envelope{Body: &queuepb.Envelope_Install{Install: &queuepb.Install{
-		Term: r.term, LeaderSince: uint64(g.since), LastIndex: index, LastTerm: term,
-		Configuration: note.Configuration, ConfigurationIndex: note.ConfigurationIndex,
+		Term: r.term, LeaderEpoch: uint64(g.epoch), LastIndex: index, LastTerm: term,
+		Configuration: meta.Configuration, ConfigurationIndex: meta.ConfigurationIndex,
 	}}}, state)
 	return reply, err
 }
@@ -63,7 +63,7 @@ func (r *replica) serveInstall(ctx context.Context, from ids.Node, offer *queuep
 	r.stop(false)
 	r.woke.Store(true)
 	if !r.filled() {
-		if err := r.dropRemnant(); err != nil {
+		if err := r.dropStaleData(); err != nil {
 			return nil, err
 		}
 	}
@@ -72,7 +72,7 @@ func (r *replica) serveInstall(ctx context.Context, from ids.Node, offer *queuep
 		return &queuepb.Reply{Term: vote.Term}, nil
 	}
 	if !r.has(offer.LastIndex, offer.LastTerm) {
-		leader := topology.Replica{Node: from, Since: ids.Version(offer.LeaderSince)}
+		leader := topology.Replica{Node: from, Epoch: ids.Version(offer.LeaderEpoch)}
 		if err := r.install(ctx, leader, offer, slices.Concat(blobs...)); err != nil {
 			return nil, errors.Join(err, r.log().ForgetSpans())
 		}
@@ -82,7 +82,7 @@ func (r *replica) serveInstall(ctx context.Context, from ids.Node, offer *queuep
 	if err != nil {
 		return nil, err
 	}
-	r.leader.Store(uint64(from))
+	r.leaderID.Store(uint64(from))
 	return &queuepb.Reply{Ok: true, Term: offer.Term}, r.host.log.Wait(ticket)
 }
 
@@ -93,8 +93,8 @@ func (r *replica) has(index, term uint64) bool {
 	return snapshot >= index || ok && held == term
 }
 
-// dropRemnant frees what an earlier replica left, now that the group has shown a leader without it.
-func (r *replica) dropRemnant() error {
+// dropStaleData frees what an earlier replica left, now that the group has shown a leader without it.
+func (r *replica) dropStaleData() error {
 	if _, err := r.log().Drop(); err != nil {
 		return err
 	}
@@ -125,8 +125,8 @@ func (r *replica) install(ctx context.Context, leader topology.Replica, offer *q
 			return err
 		}
 	}
-	note := r.noteOf(m, raft.DecodeConfiguration(offer.Configuration), offer.ConfigurationIndex)
-	if err := r.replaceCopy(m, state, live, offer.LastIndex, offer.LastTerm, note); err != nil {
+	meta := r.metaOf(m, raft.DecodeConfiguration(offer.Configuration), offer.ConfigurationIndex)
+	if err := r.replaceCopy(m, state, live, offer.LastIndex, offer.LastTerm, meta); err != nil {
 		return err
 	}
 	r.host.totals.snapshotsInstalled.Add(1)
@@ -134,18 +134,18 @@ func (r *replica) install(ctx context.Context, leader topology.Replica, offer *q
 }
 
 // replaceCopy makes a snapshot all that the replica has. The caller holds life, and the group is stopped.
-func (r *replica) replaceCopy(m *machine.Machine, state []byte, live []wal.Span, index, term uint64, note *queuepb.Note) (err error) {
+func (r *replica) replaceCopy(m *machine.Machine, state []byte, live []wal.Span, index, term uint64, meta *queuepb.SnapshotMeta) (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.written, err = r.log().SaveSnapshot(wal.Snapshot{
-		Index: index, Term: term, Note: marshal(note), State: state, Live: live, KeepFrom: index + 1, DiscardEntries: true,
+		Index: index, Term: term, Meta: marshal(meta), State: state, Live: live, KeepFrom: index + 1, DiscardEntries: true,
 	})
 	if err != nil {
 		return err
 	}
-	r.adopt(m, index, term, note)
+	r.adopt(m, index, term, meta)
 	r.snapshotBytes = len(state)
-	r.note.Store(note)
+	r.meta.Store(meta)
 	r.progress.fire()
 	return nil
 }

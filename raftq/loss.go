@@ -20,24 +20,24 @@ import (
 // epoch from the best copy that is left: by itself if that copy is known to hold every confirmed
 // message, and otherwise only when a person has accepted the loss.
 
-// remains is what one node has left of a queue.
-type remains struct {
+// survivor is what one node has left of a queue.
+type survivor struct {
 	node ids.Node
-	*queuepb.Remains
+	*queuepb.Survivor
 }
 
 // lostMajority reports whether no election can succeed, and names the nodes that have not answered.
 // If there are any, one of them may yet prove it wrong.
-func (h *Host) lostMajority(q *topology.Queue, standings []standing) (lost bool, absent []ids.Node) {
+func (h *Host) lostMajority(q *topology.Queue, probes []probeResult) (lost bool, absent []ids.Node) {
 	version := h.table.Version()
-	if h.table.QueueByID(q.ID) != q || len(h.candidates(standings)) > 0 {
+	if h.table.QueueByID(q.ID) != q || len(h.candidates(probes)) > 0 {
 		return false, nil
 	}
 	stays := func(r topology.Replica) bool {
-		return r.Since > version || slices.Contains(q.Replicas, r) && h.isMember(r.Node)
+		return r.Epoch > version || slices.Contains(q.Replicas, r) && h.isMember(r.Node)
 	}
-	filled := slices.DeleteFunc(slices.Clone(standings), func(s standing) bool { return !s.Filled })
-	voters := []topology.Replica{{Node: q.Origin.Node, Since: q.Epoch}} // who has yet to rebuild the queue, if anyone
+	filled := slices.DeleteFunc(slices.Clone(probes), func(s probeResult) bool { return !s.Filled })
+	voters := []topology.Replica{{Node: q.Origin.Node, Epoch: q.Epoch}} // who has yet to rebuild the queue, if anyone
 	if len(filled) > 0 {
 		voters = slices.MaxFunc(filled, compareLogs).voters
 	}
@@ -45,24 +45,24 @@ func (h *Host) lostMajority(q *topology.Queue, standings []standing) (lost bool,
 		return false, nil
 	}
 	for _, r := range q.Replicas {
-		if h.isMember(r.Node) && !slices.ContainsFunc(standings, func(s standing) bool { return s.Replica == r }) {
+		if h.isMember(r.Node) && !slices.ContainsFunc(probes, func(s probeResult) bool { return s.Replica == r }) {
 			absent = append(absent, r.Node)
 		}
 	}
 	if len(absent) == 0 {
 		return true, nil
 	}
-	return 2*(len(standings)-len(filled)) >= len(q.Replicas) && !slices.ContainsFunc(absent, h.isLive), absent
+	return 2*(len(probes)-len(filled)) >= len(q.Replicas) && !slices.ContainsFunc(absent, h.isLive), absent
 }
 
 // recover does what can be done for a queue that has no candidate. It reports whether the queue now
 // awaits a decision.
-func (h *Host) recover(q *topology.Queue, standings []standing) (undecided bool) {
+func (h *Host) recover(q *topology.Queue, probes []probeResult) (undecided bool) {
 	if r := h.existing(q.ID); r != nil && r.mustRebuild() {
 		r.rebuild()
 		return false
 	}
-	lost, absent := h.lostMajority(q, standings)
+	lost, absent := h.lostMajority(q, probes)
 	if !lost {
 		return false
 	}
@@ -126,7 +126,7 @@ func (h *Host) restartAtLoss(ctx context.Context, q *topology.Queue, user string
 // planRestart asks every replica's node what it has left.
 func (h *Host) planRestart(ctx context.Context, q *topology.Queue) (topology.RestartQueue, error) {
 	restart := topology.RestartQueue{ID: q.ID, Was: q.Replicas}
-	var all []remains
+	var all []survivor
 	for _, replica := range q.Replicas {
 		if !h.isMember(replica.Node) {
 			continue
@@ -135,7 +135,7 @@ func (h *Host) planRestart(ctx context.Context, q *topology.Queue) (topology.Res
 		if err != nil {
 			return restart, err
 		}
-		all, restart.Nodes = append(all, remains{replica.Node, reply.Remains}), append(restart.Nodes, replica.Node)
+		all, restart.Nodes = append(all, survivor{replica.Node, reply.Survivor}), append(restart.Nodes, replica.Node)
 	}
 	if len(all) == 0 {
 		if restart.Nodes = h.anyNodes(); len(restart.Nodes) == 0 {
@@ -144,7 +144,7 @@ func (h *Host) planRestart(ctx context.Context, q *topology.Queue) (topology.Res
 		restart.Origin.Node = restart.Nodes[0]
 		return restart, nil
 	}
-	best := slices.MaxFunc(all, func(a, b remains) int { return compareEnds(a.GetSound(), b.GetSound()) })
+	best := slices.MaxFunc(all, func(a, b survivor) int { return compareEnds(a.GetSound(), b.GetSound()) })
 	restart.Origin = topology.Origin{
 		Node: best.node, Index: best.GetSound().GetIndex(), Term: best.GetSound().GetTerm(), Whole: isWhole(best, all),
 	}
@@ -166,14 +166,14 @@ func (h *Host) anyNodes() (nodes []ids.Node) {
 // isWhole reports whether the best copy has every committed entry. Each of those was synced on a
 // majority of the voters, so it is enough to know where the logs of any majority ended, and to have
 // a log that is no worse. It is the argument of Raft's elections.
-func isWhole(best remains, all []remains) bool {
-	if best.GetSound() == nil || slices.ContainsFunc(all, func(r remains) bool {
-		return r.GetEnd().GetDiverged() && r.End.Epoch >= best.Sound.Epoch || compareEnds(r.GetEnd(), best.Sound) > 0
+func isWhole(best survivor, all []survivor) bool {
+	if best.GetSound() == nil || slices.ContainsFunc(all, func(r survivor) bool {
+		return r.GetEnd().GetDiverged() && r.End.QueueEpoch >= best.Sound.QueueEpoch || compareEnds(r.GetEnd(), best.Sound) > 0
 	}) {
 		return false
 	}
 	known := func(r topology.Replica) bool {
-		return slices.ContainsFunc(all, func(c remains) bool { return c.node == r.Node && c.GetEnd().GetSince() == uint64(r.Since) })
+		return slices.ContainsFunc(all, func(c survivor) bool { return c.node == r.Node && c.GetEnd().GetReplicaEpoch() == uint64(r.Epoch) })
 	}
 	configuration := raft.DecodeConfiguration(best.Configuration)
 	voters := votersOf(configuration)
@@ -182,14 +182,14 @@ func isWhole(best remains, all []remains) bool {
 	}
 	// Of two voters each has everything, unless the other has gone on alone or with a learner.
 	intact := func(r topology.Replica) bool {
-		return slices.ContainsFunc(all, func(c remains) bool { return c.node == r.Node && c.Stays == uint64(r.Since) })
+		return slices.ContainsFunc(all, func(c survivor) bool { return c.node == r.Node && c.Stays == uint64(r.Epoch) })
 	}
 	return best.Committed && len(voters) == 2 && slices.ContainsFunc(voters, func(v topology.Replica) bool { return known(v) && intact(v) }) &&
 		!slices.ContainsFunc(configuration.Servers, func(s raft.Server) bool { return s.Suffrage != raft.Voter && !intact(replicaOf(s.ID)) })
 }
 
 func compareEnds(a, b *queuepb.End) int {
-	return cmp.Or(cmp.Compare(a.GetEpoch(), b.GetEpoch()), cmp.Compare(a.GetTerm(), b.GetTerm()), cmp.Compare(a.GetIndex(), b.GetIndex()))
+	return cmp.Or(cmp.Compare(a.GetQueueEpoch(), b.GetQueueEpoch()), cmp.Compare(a.GetTerm(), b.GetTerm()), cmp.Compare(a.GetIndex(), b.GetIndex()))
 }
 
 func (h *Host) isMember(node ids.Node) bool {

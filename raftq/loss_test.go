@@ -99,7 +99,7 @@ func TestCopiesDamagedInDifferentPlacesAreNoLoss(t *testing.T) {
 	})
 }
 
-// The fourth node has no replica, and its session knows more of the queue than the copy that is left.
+// The fourth node has no replica, and its sender knows more of the queue than the copy that is left.
 func TestAfterAnAcceptedLossRepeatsAreMarkedAndEveryNodeConfirms(t *testing.T) {
 	story(t, 4, func(w *world, q ids.Queue, s ...*server) {
 		w.expect(s[3].publish(q, 5), "a publish failed")
@@ -157,9 +157,9 @@ func TestLossCannotBeAcceptedWhileACopyMayReturn(t *testing.T) {
 func TestReplicaStopsAtAnEntryThatItCannotApply(t *testing.T) {
 	story(t, 3, func(w *world, q ids.Queue, s ...*server) {
 		w.expect(s[0].publish(q, 1), "a publish failed")
-		leader := w.processes()[slices.IndexFunc(w.processes(), func(p *process) bool { return p.host.reignOf(q) != nil })]
+		leader := w.processes()[slices.IndexFunc(w.processes(), func(p *process) bool { return p.host.leaderOf(q) != nil })]
 		later := machine.AppendHeader(nil, machine.Header{Format: format.Highest + 1})
-		leader.host.reignOf(q).group.raft.Apply(later, 0)
+		leader.host.leaderOf(q).group.raft.Apply(later, 0)
 		w.await("the leader to halt", func() bool { report, _ := leader.host.Report(q); return report.Halted != "" })
 
 		before, _ := leader.host.Report(q)

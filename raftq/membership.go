@@ -40,7 +40,7 @@ func (h *Host) settled(c raft.Configuration, q *topology.Queue) bool {
 func (h *Host) givenUp(id ids.Queue, r topology.Replica) bool {
 	version := h.table.Version() // First, so that the queue is at least as new.
 	q := h.table.QueueByID(id)
-	return q != nil && r.Since <= version && !slices.Contains(q.Replicas, r)
+	return q != nil && r.Epoch <= version && !slices.Contains(q.Replicas, r)
 }
 
 func (g *group) remains(r topology.Replica) bool { return !g.host.givenUp(g.id, r) }
@@ -48,7 +48,7 @@ func (g *group) remains(r topology.Replica) bool { return !g.host.givenUp(g.id, 
 func (g *group) canAnswer(r topology.Replica) bool { return g.host.reaches(r) && g.remains(r) }
 
 // reconcile changes the group's members, one at a time, towards the table's.
-func (r *reign) reconcile() {
+func (r *leader) reconcile() {
 	g := r.group
 	for r.ctx.Err() == nil {
 		q, current := r.host.table.QueueByID(g.id), g.latest()
@@ -80,7 +80,7 @@ func (r *reign) reconcile() {
 		if !stepped || !g.progress.await(r.ctx, stepWait, func() bool { return !g.committed(current) }) {
 			return
 		}
-		r.nudge()
+		r.retry()
 	}
 }
 
@@ -91,9 +91,9 @@ func (g *group) committed(c raft.Configuration) bool {
 }
 
 // remove takes a member out, unless the rest could not go on without it.
-func (r *reign) remove(member topology.Replica, voters []topology.Replica) bool {
+func (r *leader) remove(member topology.Replica, voters []topology.Replica) bool {
 	if member == r.group.self() {
-		r.abdicate()
+		r.stepDown()
 		return false
 	}
 	if !majority(slices.DeleteFunc(voters, func(v topology.Replica) bool { return v == member }), r.group.canAnswer) {
@@ -104,7 +104,7 @@ func (r *reign) remove(member topology.Replica, voters []topology.Replica) bool 
 }
 
 // promote gives a vote to the first of the new replicas that catches up.
-func (r *reign) promote(learning []topology.Replica) bool {
+func (r *leader) promote(learning []topology.Replica) bool {
 	ready := -1
 	if !r.group.progress.await(r.ctx, stepWait, func() bool {
 		ready = slices.IndexFunc(learning, r.keepsUp)
@@ -117,7 +117,7 @@ func (r *reign) promote(learning []topology.Replica) bool {
 	return true
 }
 
-func (r *reign) keepsUp(follower topology.Replica) bool {
+func (r *leader) keepsUp(follower topology.Replica) bool {
 	last, _ := r.group.last()
 	match := r.match(follower)
 	return r.host.reaches(follower) && match > 0 && match+caughtUp >= last

@@ -31,7 +31,7 @@ func (h *Host) send(to ids.Node, e *queuepb.Envelope, blobs ...[]byte) bool {
 		h.dispatch(to, e, blobs)
 		return true
 	}
-	e.Run, e.Position = h.witness.run, uint64(h.log.Synced())
+	e.Run, e.Position = h.history.run, uint64(h.log.Synced())
 	return h.mesh.Send(to, peer.Queues, peer.Message{Head: marshal(e), Blobs: blobs})
 }
 
@@ -41,7 +41,7 @@ func (h *Host) receive(from ids.Node, message peer.Message) {
 		h.logger.Warn("a peer sent an unreadable message", "peer", from, "error", err)
 		return
 	}
-	h.witness.saw(from, e.Run, e.Position)
+	h.history.saw(from, e.Run, e.Position)
 	h.dispatch(from, e, message.Blobs)
 }
 
@@ -59,10 +59,10 @@ func (h *Host) dispatch(from ids.Node, e *queuepb.Envelope, blobs [][]byte) {
 		h.calls.finish(e.Call, body.Reply)
 	case *queuepb.Envelope_Positions:
 		h.takePositions(from, body.Positions)
-	case *queuepb.Envelope_Testimony:
-		h.takeTestimony(from, body.Testimony)
+	case *queuepb.Envelope_RunReport:
+		h.takeRunReport(from, body.RunReport)
 	default:
-		if body != nil || e.Call != 0 { // An empty envelope is only a sighting.
+		if body != nil || e.Call != 0 { // An empty envelope is only a seen run.
 			h.tasks.start(func() { h.answer(from, e, blobs) })
 		}
 	}
@@ -126,10 +126,10 @@ func (h *Host) respond(ctx context.Context, from ids.Node, request peer.Message)
 	return peer.Message{Head: marshal(reply), Blobs: blobs}, nil
 }
 
-// request asks a replica over the ordered stream. It fails as soon as the link does.
+// request asks a replica over the ordered stream. It fails as soon as the peering does.
 func (h *Host) request(ctx context.Context, q ids.Queue, to topology.Replica, e *queuepb.Envelope, blobs ...[]byte) (*queuepb.Reply, error) {
 	number, answered := h.calls.begin(to.Node)
-	e.Queue, e.Since, e.Call = uint64(q), uint64(to.Since), number
+	e.Queue, e.ReplicaEpoch, e.Call = uint64(q), uint64(to.Epoch), number
 	if !h.send(to.Node, e, blobs...) {
 		h.calls.finish(number, nil)
 	}
@@ -150,7 +150,7 @@ func (h *Host) request(ctx context.Context, q ids.Queue, to topology.Replica, e 
 
 // requestBulk asks a replica beside the ordered stream.
 func (h *Host) requestBulk(ctx context.Context, q ids.Queue, to topology.Replica, e *queuepb.Envelope, blobs ...[]byte) (*queuepb.Reply, [][]byte, error) {
-	e.Queue, e.Since = uint64(q), uint64(to.Since)
+	e.Queue, e.ReplicaEpoch = uint64(q), uint64(to.Epoch)
 	answer, err := h.mesh.Call(ctx, to.Node, peer.Queues, peer.Message{Head: marshal(e), Blobs: blobs})
 	if err != nil {
 		return nil, nil, err

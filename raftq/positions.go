@@ -10,7 +10,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
-// comparisons knows the peers whose logs this node has held against its own since their links came up.
+// comparisons knows the peers whose logs this node has held against its own since their peerings came up.
 type comparisons struct {
 	byNode sync.Map // ids.Node to *atomic.Bool, which is set when the comparison is done
 }
@@ -38,7 +38,7 @@ func (h *Host) takePositions(from ids.Node, p *queuepb.Positions) {
 	done := new(atomic.Bool)
 	h.compared.byNode.Store(from, done)
 	h.tasks.start(func() {
-		if h.news.await(h.ctx, never, h.active.Load) {
+		if h.changed.await(h.ctx, never, h.active.Load) {
 			h.comparePositions(p)
 			done.Store(true)
 		}
@@ -53,8 +53,8 @@ func (h *Host) comparePositions(p *queuepb.Positions) {
 			continue
 		}
 		last, _ := r.last()
-		if theirs := p.LastIndexes[i]; theirs > max(last, r.owed.Load()) {
-			r.owed.Store(theirs)
+		if theirs := p.LastIndexes[i]; theirs > max(last, r.catchUpTo.Load()) {
+			r.catchUpTo.Store(theirs)
 		}
 		if last != p.LastIndexes[i] && r.awake.Load() == nil {
 			h.search(r.id, inBackground)

@@ -29,16 +29,16 @@ type salvaged struct {
 }
 
 func salvage(log *wal.Group) salvaged {
-	note := storedNote(log)
+	meta := storedMeta(log)
 	state, err := log.SnapshotState()
 	var m *machine.Machine
 	if err == nil {
 		m, err = restore(state)
 	}
-	if err != nil || note == nil {
+	if err != nil || meta == nil {
 		return salvaged{machine: machine.New()}
 	}
-	s := salvaged{machine: m, sound: &queuepb.End{Since: note.Since, Epoch: note.Epoch}, configuration: note.Configuration, committed: true}
+	s := salvaged{machine: m, sound: &queuepb.End{ReplicaEpoch: meta.ReplicaEpoch, QueueEpoch: meta.QueueEpoch}, configuration: meta.Configuration, committed: true}
 	s.sound.Index, s.sound.Term, _ = log.SnapshotInfo()
 	for {
 		entry, err := log.ReadEntry(s.sound.Index + 1)
@@ -52,7 +52,7 @@ func salvage(log *wal.Group) salvaged {
 	}
 }
 
-// serveExamine says what this node has left of a queue whose group is gone, once it has mended what it can.
+// serveExamine says what this node has left of a queue whose group is gone, once it has repaired what it can.
 func (r *replica) serveExamine(ctx context.Context) (*queuepb.Reply, error) {
 	r.life.Lock()
 	defer r.life.Unlock()
@@ -61,22 +61,22 @@ func (r *replica) serveExamine(ctx context.Context) (*queuepb.Reply, error) {
 		return nil, errNoReplica
 	}
 	r.stop(false)
-	if err := r.mendEntries(ctx, q); err != nil {
+	if err := r.repairEntries(ctx, q); err != nil {
 		return nil, err
 	}
 	s := salvage(r.log())
-	left := &queuepb.Remains{Sound: s.sound, End: r.host.endOf(q), Configuration: s.configuration, Committed: s.committed}
+	left := &queuepb.Survivor{Sound: s.sound, End: r.host.endOf(q), Configuration: s.configuration, Committed: s.committed}
 	if slices.Contains(r.host.kept(q), r.self()) {
-		left.Stays = uint64(r.since)
+		left.Stays = uint64(r.epoch)
 	}
 	if left.Sound == nil && left.End.GetIndex() == foundingIndex { // A founder that never woke has written nothing.
-		left.Sound, left.Configuration, left.Committed = left.End, foundingNote(q).Configuration, true
+		left.Sound, left.Configuration, left.Committed = left.End, foundingMeta(q).Configuration, true
 	}
-	return &queuepb.Reply{Remains: left}, nil
+	return &queuepb.Reply{Survivor: left}, nil
 }
 
-// mendEntries replaces damaged entries with other nodes' copies that have the right checksum.
-func (r *replica) mendEntries(ctx context.Context, q *topology.Queue) error {
+// repairEntries replaces damaged entries with other nodes' copies that have the right checksum.
+func (r *replica) repairEntries(ctx context.Context, q *topology.Queue) error {
 	log := r.log()
 	snapshot, _, _ := log.SnapshotInfo()
 	last, _ := log.Last()
@@ -87,12 +87,12 @@ func (r *replica) mendEntries(ctx context.Context, q *topology.Queue) error {
 			damaged = append(damaged, wal.Span{Index: index, Length: size})
 		}
 	}
-	return r.mend(ctx, q, 0, damaged, func(span wal.Span, data []byte) bool { return log.Matches(span.Index, data) })
+	return r.repairSpans(ctx, q, 0, damaged, func(span wal.Span, data []byte) bool { return log.Matches(span.Index, data) })
 }
 
-// mend stores the first good copy of each span that another node has left. It fails if a node that
+// repairSpans stores the first good copy of each span that another node has left. It fails if a node that
 // might have one does not answer.
-func (r *replica) mend(ctx context.Context, q *topology.Queue, term uint64, damaged []wal.Span, good func(wal.Span, []byte) bool) error {
+func (r *replica) repairSpans(ctx context.Context, q *topology.Queue, term uint64, damaged []wal.Span, good func(wal.Span, []byte) bool) error {
 	var silence error
 	for _, source := range q.Replicas {
 		if source.Node == r.host.self || !r.host.isMember(source.Node) {
@@ -100,7 +100,7 @@ func (r *replica) mend(ctx context.Context, q *topology.Queue, term uint64, dama
 		}
 		var still []wal.Span
 		for spans := range portions(damaged) {
-			copies, err := r.host.fetchFrom(ctx, r.id, source, &queuepb.Fetch{Term: term, Remnant: true}, spans)
+			copies, err := r.host.fetchFrom(ctx, r.id, source, &queuepb.Fetch{Term: term, Stale: true}, spans)
 			if err != nil {
 				silence, copies = err, make([][]byte, len(spans))
 			}
@@ -123,7 +123,7 @@ func (r *replica) mend(ctx context.Context, q *topology.Queue, term uint64, dama
 
 // mustRebuild reports whether the queue's new epoch waits for this replica to begin it.
 func (r *replica) mustRebuild() bool {
-	return r.since == r.declared.Epoch && r.declared.Origin.Node == r.host.self && !r.filled()
+	return r.epoch == r.declared.Epoch && r.declared.Origin.Node == r.host.self && !r.filled()
 }
 
 // rebuild makes this replica the only member of a new group, with all that its log holds. The other
@@ -137,18 +137,18 @@ func (r *replica) rebuild() {
 	log, h, q := r.log(), r.host, r.declared
 	s := salvage(log)
 	if q.Origin.Index > foundingIndex && (s.sound.GetIndex() != q.Origin.Index || s.sound.GetTerm() != q.Origin.Term) {
-		r.condemn(errShortOfOrigin)
+		r.markDamaged(errShortOfOrigin)
 		return
 	}
 	last, lastTerm := log.Last()
 	index, term := max(last, foundingIndex)+1, max(log.Vote().Term, lastTerm)+restartTerms
 	s.machine.Restart(index, machine.Header{Format: h.table.Format(), Now: h.now()}, !q.Origin.Whole)
 	live := liveSpans(s.machine)
-	if r.mendBodies(cmp.Or(h.table.QueueByID(r.id), q), live) != nil {
+	if r.repairBodies(cmp.Or(h.table.QueueByID(r.id), q), live) != nil {
 		return
 	}
-	note := r.noteOf(s.machine, raft.Configuration{Servers: []raft.Server{voter(r.self())}}, index)
-	if r.replaceCopy(s.machine, s.machine.Snapshot(), live, index, term, note) != nil {
+	meta := r.metaOf(s.machine, raft.Configuration{Servers: []raft.Server{voter(r.self())}}, index)
+	if r.replaceCopy(s.machine, s.machine.Snapshot(), live, index, term, meta) != nil {
 		return
 	}
 	counts := s.machine.Counts()
@@ -156,13 +156,13 @@ func (r *replica) rebuild() {
 		"complete", q.Origin.Whole, "messages", counts.Ready+counts.Delayed+counts.DeadLetters)
 }
 
-// mendBodies is the last chance for the other nodes' copies, which are dropped once the queue goes on.
-func (r *replica) mendBodies(q *topology.Queue, live []wal.Span) error {
+// repairBodies is the last chance for the other nodes' copies, which are dropped once the queue goes on.
+func (r *replica) repairBodies(q *topology.Queue, live []wal.Span) error {
 	var damaged []wal.Span
 	for spans := range portions(live) {
 		found, _ := r.damagedAmong(spans)
 		damaged = append(damaged, found...)
 	}
 	_, term, _ := r.log().SnapshotInfo()
-	return r.mend(r.ctx, q, term, damaged, func(_ wal.Span, data []byte) bool { return intact(data) })
+	return r.repairSpans(r.ctx, q, term, damaged, func(_ wal.Span, data []byte) bool { return intact(data) })
 }

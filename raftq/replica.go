@@ -38,7 +38,7 @@ var (
 type replica struct {
 	host     *Host
 	id       ids.Queue
-	since    ids.Version
+	epoch    ids.Version
 	declared *topology.Queue // as it was when the replica was made
 	volatile bool            // of an exclusive queue
 	ctx      context.Context // ends when the replica is retired
@@ -46,28 +46,28 @@ type replica struct {
 
 	// stored is replaced only under life, while the replica is neither awake nor filled.
 	stored atomic.Pointer[wal.Group]
-	// note is that of the latest snapshot, or nil while the replica has no copy of its own. The log
-	// may then hold a remnant: what an earlier replica on this node left behind.
-	note    atomic.Pointer[queuepb.Note]
-	decoded atomic.Pointer[decodedNote]
-	awake   atomic.Pointer[group]
-	leader  atomic.Uint64 // the node that last led, as far as this replica knows
-	applied atomic.Uint64 // written under mu
-	lacks   atomic.Uint64 // committed entries that were still to come after the latest append
-	// owed is the end of a peer's log, as of their meeting, until this one is known to have caught up.
-	owed atomic.Uint64
+	// meta is that of the latest snapshot, or nil while the replica has no copy of its own. The log
+	// may then hold stale data: what an earlier replica on this node left behind.
+	meta     atomic.Pointer[queuepb.SnapshotMeta]
+	decoded  atomic.Pointer[decodedConfiguration]
+	awake    atomic.Pointer[group]
+	leaderID atomic.Uint64 // the node that last led, as far as this replica knows
+	applied  atomic.Uint64 // written under mu
+	lacks    atomic.Uint64 // committed entries that were still to come after the latest append
+	// catchUpTo is the end of a peer's log, as of their meeting, until this one is known to have caught up.
+	catchUpTo atomic.Uint64
 	// stoppedAt is when the group last stopped here, or the replica was made, in Unix milliseconds.
 	stoppedAt atomic.Int64
 	// progress fires when entries have been appended or applied.
 	progress signal
-	// condemned is set once the replica has failed to read its own data.
-	condemned atomic.Bool
+	// damaged is set once the replica has failed to read its own data.
+	damaged atomic.Bool
 	// halted is why it has stopped at data that it cannot apply, if it has.
 	halted atomic.Pointer[string]
 	// woke is set once it may have voted or taken an entry in this process.
 	woke atomic.Bool
-	// chore is set while the supervisor has slow work under way on the replica.
-	chore atomic.Bool
+	// busy is set while the supervisor has slow work under way on the replica.
+	busy atomic.Bool
 	// These are the supervisor's own.
 	rest    rest
 	retired bool
@@ -91,23 +91,23 @@ type replica struct {
 
 // addressed returns the replica that a peer means. The peer's table may be a moment ahead of ours.
 func (h *Host) addressed(ctx context.Context, e *queuepb.Envelope) (*replica, error) {
-	q, since := ids.Queue(e.Queue), ids.Version(e.Since)
+	q, epoch := ids.Queue(e.Queue), ids.Version(e.ReplicaEpoch)
 	r := h.existing(q)
-	if r == nil || r.since != since {
-		h.news.await(ctx, tableWait, func() bool { return h.active.Load() && h.table.Version() >= since })
+	if r == nil || r.epoch != epoch {
+		h.changed.await(ctx, tableWait, func() bool { return h.active.Load() && h.table.Version() >= epoch })
 		r = h.place(q)
 	}
-	if r == nil || r.since != since || r.ctx.Err() != nil {
+	if r == nil || r.epoch != epoch || r.ctx.Err() != nil {
 		return nil, errNoReplica
 	}
 	return r, nil
 }
 
 // placed returns the version since which the table has had a replica of the queue on this node.
-func (h *Host) placed(q *topology.Queue) (since ids.Version, ok bool) {
+func (h *Host) placed(q *topology.Queue) (epoch ids.Version, ok bool) {
 	if q != nil {
 		if i := slices.IndexFunc(q.Replicas, func(r topology.Replica) bool { return r.Node == h.self }); i >= 0 {
-			return q.Replicas[i].Since, true
+			return q.Replicas[i].Epoch, true
 		}
 	}
 	return 0, false
@@ -121,52 +121,52 @@ func (h *Host) place(id ids.Queue) *replica {
 		return r
 	}
 	q := h.table.QueueByID(id)
-	since, ok := h.placed(q)
-	if !ok || h.trust.suspects(id, since) {
+	epoch, ok := h.placed(q)
+	if !ok || h.damage.suspects(id, epoch) {
 		return nil
 	}
-	r := &replica{host: h, id: id, since: since, declared: q, volatile: q.Exclusive()}
+	r := &replica{host: h, id: id, epoch: epoch, declared: q, volatile: q.Exclusive()}
 	r.ctx, r.cancel = context.WithCancel(h.ctx)
 	r.stoppedAt.Store(h.now())
 	r.stored.Store(h.log.Group(id))
-	if note := storedNote(r.log()); note.GetSince() == uint64(since) {
-		r.note.Store(note)
-	} else if note == nil && since == ids.Version(id) {
-		r.note.Store(foundingNote(q))
+	if meta := storedMeta(r.log()); meta.GetReplicaEpoch() == uint64(epoch) {
+		r.meta.Store(meta)
+	} else if meta == nil && epoch == ids.Version(id) {
+		r.meta.Store(foundingMeta(q))
 	}
 	h.replicas.Store(id, r)
 	return r
 }
 
-// storedNote returns nil if the group has no snapshot.
-func storedNote(log *wal.Group) *queuepb.Note {
+// storedMeta returns nil if the group has no snapshot.
+func storedMeta(log *wal.Group) *queuepb.SnapshotMeta {
 	index, _, encoded := log.SnapshotInfo()
-	note := new(queuepb.Note)
-	if index == 0 || proto.Unmarshal(encoded, note) != nil {
+	meta := new(queuepb.SnapshotMeta)
+	if index == 0 || proto.Unmarshal(encoded, meta) != nil {
 		return nil
 	}
-	return note
+	return meta
 }
 
-func foundingNote(q *topology.Queue) *queuepb.Note {
+func foundingMeta(q *topology.Queue) *queuepb.SnapshotMeta {
 	var founders raft.Configuration
 	for _, node := range q.Founders {
-		founders.Servers = append(founders.Servers, voter(topology.Replica{Node: node, Since: ids.Version(q.ID)}))
+		founders.Servers = append(founders.Servers, voter(topology.Replica{Node: node, Epoch: ids.Version(q.ID)}))
 	}
-	return &queuepb.Note{
-		Since: uint64(q.ID), Configuration: raft.EncodeConfiguration(founders), ConfigurationIndex: foundingIndex, Asleep: true,
+	return &queuepb.SnapshotMeta{
+		ReplicaEpoch: uint64(q.ID), Configuration: raft.EncodeConfiguration(founders), ConfigurationIndex: foundingIndex, Asleep: true,
 	}
 }
 
 func (r *replica) log() *wal.Group { return r.stored.Load() }
 
-func (r *replica) filled() bool { return r.note.Load() != nil }
+func (r *replica) filled() bool { return r.meta.Load() != nil }
 
-func (r *replica) self() topology.Replica { return topology.Replica{Node: r.host.self, Since: r.since} }
+func (r *replica) self() topology.Replica { return topology.Replica{Node: r.host.self, Epoch: r.epoch} }
 
-func (r *replica) reign() *reign {
+func (r *replica) leader() *leader {
 	if g := r.awake.Load(); g != nil {
-		return g.reign.Load()
+		return g.leader.Load()
 	}
 	return nil
 }
@@ -211,7 +211,7 @@ func (r *replica) prepare() error {
 		return nil
 	}
 	_, err := r.log().SaveSnapshot(wal.Snapshot{
-		Index: foundingIndex, Term: foundingTerm, KeepFrom: foundingIndex + 1, Note: marshal(r.note.Load()),
+		Index: foundingIndex, Term: foundingTerm, KeepFrom: foundingIndex + 1, Meta: marshal(r.meta.Load()),
 	})
 	return err
 }
@@ -231,8 +231,8 @@ func (r *replica) loadMachine() error {
 		return fmt.Errorf("loading the queue's state: %w", err)
 	}
 	index, term, _ := r.log().SnapshotInfo()
-	note := r.note.Load()
-	r.adopt(m, max(index, foundingIndex), max(term, foundingTerm), note)
+	meta := r.meta.Load()
+	r.adopt(m, max(index, foundingIndex), max(term, foundingTerm), meta)
 	r.snapshotBytes = len(state)
 	return nil
 }
@@ -245,9 +245,9 @@ func restore(state []byte) (*machine.Machine, error) {
 }
 
 // adopt makes a machine the replica's state. The caller holds mu.
-func (r *replica) adopt(m *machine.Machine, index, term uint64, note *queuepb.Note) {
+func (r *replica) adopt(m *machine.Machine, index, term uint64, meta *queuepb.SnapshotMeta) {
 	r.machine, r.appliedTerm, r.unsnapshotted = m, term, 0
-	r.configuration, r.configurationIndex = r.configurationIn(note), note.ConfigurationIndex
+	r.configuration, r.configurationIndex = r.configurationIn(meta), meta.ConfigurationIndex
 	r.applied.Store(index)
 }
 
@@ -269,7 +269,7 @@ func (r *replica) stop(asleep bool) {
 	r.mu.Unlock()
 	r.stoppedAt.Store(r.host.now())
 	r.awake.Store(nil)
-	r.host.agenda.setAwake(r, false)
+	r.host.work.setAwake(r, false)
 }
 
 // close ends the replica and leaves its data.

@@ -19,7 +19,7 @@ type totals struct {
 	bodiesRepaired, bodiesLost, replicasReplaced  atomic.Uint64
 }
 
-// stopwatch times one of a reign's entries at a time. Its methods run under the reign's mutex.
+// stopwatch times one of a leader's entries at a time. Its methods run under the leader's mutex.
 type stopwatch struct {
 	started time.Time
 	awaited int          // commits until that of the timed entry; zero while none is timed
@@ -76,14 +76,14 @@ func (h *Host) isUndecided(id ids.Queue) bool {
 }
 
 func (r *replica) report() queue.Report {
-	report := queue.Report{Queue: r.id, Asleep: r.awake.Load() == nil, Leader: ids.Node(r.leader.Load())}
+	report := queue.Report{Queue: r.id, Asleep: r.awake.Load() == nil, Leader: ids.Node(r.leaderID.Load())}
 	report.AsleepSince, report.Undecided = r.host.dateOf(r.stoppedAt.Load()), r.host.isUndecided(r.id)
 	if cause := r.halted.Load(); cause != nil {
 		report.Halted = *cause
 	}
 	report.LastIndex, report.Term = r.last()
 	report.SnapshotIndex, _, _ = r.stored.Load().SnapshotInfo()
-	if reign := r.reign(); reign != nil {
+	if reign := r.leader(); reign != nil {
 		report.Lag = report.LastIndex - min(report.LastIndex, reign.slowest())
 		report.CommitLatency = time.Duration(reign.stopwatch.latest.Load())
 	}
@@ -102,7 +102,7 @@ func (h *Host) OnDeleted(tell func(*topology.Queue, queue.Counts)) { h.deletions
 
 // accountable reports whether this is the replica that led last or, if none is known to, the first.
 func (r *replica) accountable() bool {
-	return cmp.Or(ids.Node(r.leader.Load()), r.declared.Replicas[0].Node) == r.host.self
+	return cmp.Or(ids.Node(r.leaderID.Load()), r.declared.Replicas[0].Node) == r.host.self
 }
 
 func (r *replica) reportDeletion() {
@@ -137,7 +137,7 @@ func (h *Host) Replicated() error {
 
 func (h *Host) upToDate(q *topology.Queue) bool {
 	r := h.place(q.ID)
-	if since, _ := h.placed(q); r == nil || r.since != since || !r.filled() || r.condemned.Load() ||
+	if epoch, _ := h.placed(q); r == nil || r.epoch != epoch || !r.filled() || r.damaged.Load() ||
 		r.ctx.Err() != nil || r.lacks.Load() > caughtUp || h.searches.underWay(q.ID) {
 		return false
 	}
@@ -148,7 +148,7 @@ func (h *Host) upToDate(q *topology.Queue) bool {
 	if slices.ContainsFunc(q.Replicas, unheard) {
 		return false
 	}
-	if last, _ := r.last(); last < r.owed.Load() {
+	if last, _ := r.last(); last < r.catchUpTo.Load() {
 		return false
 	}
 	var configuration raft.Configuration

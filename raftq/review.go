@@ -28,16 +28,16 @@ func (r *replica) review(q *topology.Queue) {
 		} else {
 			r.setAlarm()
 		}
-	} else if reign := g.reign.Load(); reign != nil {
+	} else if reign := g.leader.Load(); reign != nil {
 		reign.review(q)
-	} else if g.forsaken() {
+	} else if g.leaderSuspect() {
 		g.heard.mark()
 		r.host.search(r.id, inBackground)
 	}
 }
 
-// forsaken reports whether a follower has reason to doubt that there is a leader.
-func (g *group) forsaken() bool {
+// leaderSuspect reports whether a follower has reason to doubt that there is a leader.
+func (g *group) leaderSuspect() bool {
 	leader := g.following()
 	if leader == 0 || !majority(votersOf(g.latest()), g.remains) {
 		return g.heard.age() > leaderlessWait
@@ -45,7 +45,7 @@ func (g *group) forsaken() bool {
 	return !g.host.mesh.Reachable(leader) || g.heard.age() > silentLeaderWait
 }
 
-func (r *reign) review(q *topology.Queue) {
+func (r *leader) review(q *topology.Queue) {
 	g, h := r.group, r.host
 	if !majority(votersOf(g.latest()), g.remains) {
 		h.search(g.id, inBackground) // Nothing can commit again until the queue is restarted.
@@ -63,15 +63,15 @@ func (r *reign) review(q *topology.Queue) {
 			endings = append(endings, machine.AppendEndSender(nil, progress.Sender))
 		}
 	}
-	behind := len(endings) > 0 || m.Configured() < q.Configured || m.ColdStart() < h.table.ColdStart() || m.NeedsCourier()
+	behind := len(endings) > 0 || m.Configured() < q.Configured || m.ColdStart() < h.table.ColdStart() || m.NeedsForwarder()
 	closed, _ := m.Closed()
-	drowsy := r.drowsy()
+	canSleep := r.canSleep()
 	g.mu.Unlock()
 
 	if g.leads() == nil {
 		return // Without a majority, anything proposed would only pile up.
 	}
-	r.nudge()
+	r.retry()
 	if behind {
 		r.add(endings...)
 	}
@@ -84,14 +84,14 @@ func (r *reign) review(q *topology.Queue) {
 		}
 	case !h.settled(g.latest(), q):
 		h.tasks.startOnce(&r.reconciles, r.reconcile)
-	case drowsy && !behind:
-		h.tasks.startOnce(&g.chore, r.sleepInTurn)
+	case canSleep && !behind:
+		h.tasks.startOnce(&g.busy, r.sleepInTurn)
 	case r.misplaced(q):
 		h.tasks.startOnce(&r.reconciles, func() { r.yield(q) })
 	}
 }
 
 // deleteQueue removes a closed queue from the catalog.
-func (r *reign) deleteQueue() {
+func (r *leader) deleteQueue() {
 	r.host.tasks.startOnce(&r.deletes, func() { r.host.submit(r.host.ctx, topology.DeleteQueue{ID: r.group.id}) })
 }

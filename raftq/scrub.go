@@ -19,19 +19,19 @@ const (
 )
 
 // scrub reads every snapshot and stored message again and again, to find damage while other
-// replicas can still mend it.
+// replicas can still repair it.
 func (h *Host) scrub() {
-	unmended := map[*replica]int{} // as last reported
+	unrepaired := map[*replica]int{} // as last reported
 	pace := h.pacer()
 	for h.pause(scrubRest) {
-		reported := unmended
-		unmended = map[*replica]int{}
+		reported := unrepaired
+		unrepaired = map[*replica]int{}
 		for r := range h.allReplicas() {
 			if r.volatile || !r.filled() {
 				continue
 			}
 			if n := r.scrub(pace); n > 0 {
-				unmended[r] = n
+				unrepaired[r] = n
 				if n != reported[r] {
 					h.logger.Error("stored messages are damaged, and no replica in reach has a good copy", h.describe(r.id), "runs", n)
 				}
@@ -84,15 +84,15 @@ func (r *replica) scrub(pace func(bytes int) bool) int {
 	}
 	r.mu.Unlock()
 
-	unmended := 0
+	unrepaired := 0
 	for spans := range portions(damaged) {
 		copies, _ := r.host.fetch(r.ctx, r.id, term, spans)
-		unmended += len(spans) - r.repair(spans, copies)
+		unrepaired += len(spans) - r.repair(spans, copies)
 	}
 	if r.ctx.Err() != nil {
 		return 0
 	}
-	return unmended
+	return unrepaired
 }
 
 func (r *replica) damagedAmong(spans []wal.Span) (damaged []wal.Span, size int) {
@@ -112,13 +112,13 @@ func (r *replica) damagedAmong(spans []wal.Span) (damaged []wal.Span, size int) 
 // pacer returns a function that counts the bytes checked, and waits so as to hold the scrub to its
 // rate. It reports false if the host is closing.
 func (h *Host) pacer() func(bytes int) bool {
-	owed := 0
+	catchUpTo := 0
 	return func(bytes int) bool {
-		if owed += bytes; owed < scrubBurstBytes {
+		if catchUpTo += bytes; catchUpTo < scrubBurstBytes {
 			return h.ctx.Err() == nil
 		}
-		wait := time.Duration(owed) * time.Second / scrubBytesPerSecond
-		owed = 0
+		wait := time.Duration(catchUpTo) * time.Second / scrubBytesPerSecond
+		catchUpTo = 0
 		return h.pause(wait)
 	}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// probeTimeout gives up on a replica whose link is up but that does not answer.
+	// probeTimeout gives up on a replica whose peering is up but that does not answer.
 	probeTimeout = 3 * time.Second
 	// stragglerWait is how long a probe waits for the last replicas once a majority has answered.
 	stragglerWait = 50 * time.Millisecond
@@ -20,7 +20,7 @@ const (
 	campaignsPerCandidate = 3
 )
 
-// search makes sure that the queue gets a leader, and tells this node's session who it is.
+// search makes sure that the queue gets a leader, and tells this node's sender who it is.
 func (h *Host) search(q ids.Queue, how urgency) {
 	if s := h.searches.begin(q, how); s != nil {
 		h.tasks.start(func() { h.runSearch(q, s) })
@@ -31,14 +31,14 @@ func (h *Host) runSearch(q ids.Queue, s *search) {
 	election := election{host: h}
 	var leader ids.Node
 	for pause, over := (backoff{}), false; ; {
-		news := h.news.next()
+		changed := h.changed.next()
 		h.searches.inTurn(h.ctx, s, func() { leader, over = election.attempt(q) })
-		if over || !pause.wait(h.ctx, news) {
+		if over || !pause.wait(h.ctx, changed) {
 			break
 		}
 	}
 	h.searches.end(q)
-	if session := h.session(q); session != nil && leader != 0 {
+	if session := h.sender(q); session != nil && leader != 0 {
 		session.LeaderFound(leader)
 	}
 }
@@ -46,14 +46,14 @@ func (h *Host) runSearch(q ids.Queue, s *search) {
 // needsLeader reports whether anyone on this node still has a use for the queue's leader.
 func (h *Host) needsLeader(q *topology.Queue) bool {
 	_, placed := h.placed(q)
-	s := h.session(q.ID)
+	s := h.sender(q.ID)
 	return placed || s != nil && s.Waits() || h.orphaned(q) || h.undecided.has(q)
 }
 
-// standing is one replica's answer to a probe.
-type standing struct {
+// probeResult is one replica's answer to a probe.
+type probeResult struct {
 	topology.Replica
-	*queuepb.Standing
+	*queuepb.ProbeReply
 	voters []topology.Replica
 }
 
@@ -74,24 +74,24 @@ func (e *election) attempt(id ids.Queue) (leader ids.Node, over bool) {
 	if !h.needsLeader(q) {
 		return 0, true
 	}
-	standings := h.probeAll(h.ctx, q)
+	probes := h.probeAll(h.ctx, q)
 	var term uint64
-	for _, s := range standings {
+	for _, s := range probes {
 		term = max(term, s.Term)
 	}
-	for _, s := range standings {
+	for _, s := range probes {
 		if s.Leading && s.Term == term {
 			h.resume(q)
 			return s.Node, true
 		}
 	}
 	// A node that cannot hold its lease is the likelier one to be cut off, and deposes nobody.
-	if followsAbsent(standings) && !h.cluster.Leased() {
+	if followsAbsent(probes) && !h.cluster.Leased() {
 		return 0, false
 	}
-	candidates := h.candidates(standings)
+	candidates := h.candidates(probes)
 	if len(candidates) == 0 {
-		return 0, h.recover(q, standings)
+		return 0, h.recover(q, probes)
 	}
 	candidate := candidates[e.lost/campaignsPerCandidate%len(candidates)]
 	if !h.campaign(id, candidate.Replica, &queuepb.Campaign{Term: term}) {
@@ -110,35 +110,35 @@ func (h *Host) campaign(q ids.Queue, candidate topology.Replica, c *queuepb.Camp
 }
 
 // probe leaves Standing nil if the replica did not answer.
-func (h *Host) probe(ctx context.Context, q ids.Queue, replica topology.Replica) standing {
+func (h *Host) probe(ctx context.Context, q ids.Queue, replica topology.Replica) probeResult {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	reply, _ := h.request(ctx, q, replica, &queuepb.Envelope{Body: &queuepb.Envelope_Probe{Probe: &queuepb.Probe{}}})
-	s := standing{Replica: replica, Standing: reply.GetStanding()}
+	s := probeResult{Replica: replica, ProbeReply: reply.GetProbeReply()}
 	for _, v := range s.GetVoters() {
-		s.voters = append(s.voters, topology.Replica{Node: ids.Node(v.Node), Since: ids.Version(v.Since)})
+		s.voters = append(s.voters, topology.Replica{Node: ids.Node(v.Node), Epoch: ids.Version(v.Epoch)})
 	}
 	return s
 }
 
 // probeAll returns the answers in the table's order. It leaves slow replicas out only if the others
 // can do without them.
-func (h *Host) probeAll(ctx context.Context, q *topology.Queue) []standing {
+func (h *Host) probeAll(ctx context.Context, q *topology.Queue) []probeResult {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	answers := make(chan standing, len(q.Replicas))
+	answers := make(chan probeResult, len(q.Replicas))
 	for _, replica := range q.Replicas {
 		h.tasks.start(func() { answers <- h.probe(ctx, q.ID, replica) })
 	}
-	var standings []standing
+	var probes []probeResult
 	var enough <-chan time.Time
 	for waiting := len(q.Replicas); waiting > 0; waiting-- {
 		select {
 		case s := <-answers:
-			if s.Standing != nil {
-				standings = append(standings, s)
+			if s.ProbeReply != nil {
+				probes = append(probes, s)
 			}
-			if enough == nil && 2*len(standings) > len(q.Replicas) && !followsAbsent(standings) && len(h.candidates(standings)) > 0 {
+			if enough == nil && 2*len(probes) > len(q.Replicas) && !followsAbsent(probes) && len(h.candidates(probes)) > 0 {
 				enough = time.After(stragglerWait)
 			}
 		case <-enough:
@@ -149,28 +149,28 @@ func (h *Host) probeAll(ctx context.Context, q *topology.Queue) []standing {
 			return nil
 		}
 	}
-	slices.SortFunc(standings, func(a, b standing) int {
+	slices.SortFunc(probes, func(a, b probeResult) int {
 		return cmp.Compare(slices.Index(q.Replicas, a.Replica), slices.Index(q.Replicas, b.Replica))
 	})
-	return standings
+	return probes
 }
 
 // followsAbsent reports whether some replica vouches for a leader that has not answered.
-func followsAbsent(standings []standing) bool {
-	return slices.ContainsFunc(standings, func(s standing) bool {
-		return s.Follows != 0 && !slices.ContainsFunc(standings, func(t standing) bool { return t.Node == ids.Node(s.Follows) })
+func followsAbsent(probes []probeResult) bool {
+	return slices.ContainsFunc(probes, func(s probeResult) bool {
+		return s.Follows != 0 && !slices.ContainsFunc(probes, func(t probeResult) bool { return t.Node == ids.Node(s.Follows) })
 	})
 }
 
 // candidates returns the voters that a majority would vote for, best first.
-func (h *Host) candidates(standings []standing) []standing {
-	candidates := slices.DeleteFunc(slices.Clone(standings), func(c standing) bool {
+func (h *Host) candidates(probes []probeResult) []probeResult {
+	candidates := slices.DeleteFunc(slices.Clone(probes), func(c probeResult) bool {
 		wouldVote := func(r topology.Replica) bool {
-			return slices.ContainsFunc(standings, func(s standing) bool { return s.Replica == r && s.Filled && compareLogs(s, c) <= 0 })
+			return slices.ContainsFunc(probes, func(s probeResult) bool { return s.Replica == r && s.Filled && compareLogs(s, c) <= 0 })
 		}
 		return !c.Filled || !slices.Contains(c.voters, c.Replica) || !majority(c.voters, wouldVote)
 	})
-	slices.SortStableFunc(candidates, func(a, b standing) int {
+	slices.SortStableFunc(candidates, func(a, b probeResult) int {
 		return cmp.Or(compareLogs(b, a), compareBools(h.shouldLead(b.Node), h.shouldLead(a.Node)), cmp.Compare(b.Reach, a.Reach))
 	})
 	return candidates
@@ -182,7 +182,7 @@ func (h *Host) shouldLead(node ids.Node) bool {
 	return ok && !member.Draining && !member.Leaving && !h.mesh.Disk(node).Yields
 }
 
-func compareLogs(a, b standing) int {
+func compareLogs(a, b probeResult) int {
 	return cmp.Or(cmp.Compare(a.LastTerm, b.LastTerm), cmp.Compare(a.LastIndex, b.LastIndex))
 }
 

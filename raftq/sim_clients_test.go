@@ -80,18 +80,18 @@ func bodyOf(number, size int) []byte {
 	return bytes.Repeat(binary.BigEndian.AppendUint64(nil, uint64(number)), size/8)
 }
 
-// publisher is one session's stream of messages.
+// publisher is one sender's stream of messages.
 type publisher struct {
 	record  *record
 	process *process
 	as      ids.Sender
 	queue   ids.Queue
-	session queue.Session
+	session queue.Sender
 }
 
 func (p *process) publisher(q ids.Queue) *publisher {
 	as := p.Sender()
-	return &publisher{record: &p.record, process: p, as: as, queue: q, session: p.host.Session(q, as.Incarnation)}
+	return &publisher{record: &p.record, process: p, as: as, queue: q, session: p.host.Sender(q, as.Incarnation)}
 }
 
 func (p *publisher) publish(size int) {
@@ -125,7 +125,7 @@ func (p *publisher) Published(numbers []uint64, outcome queue.Outcome) {
 	r.confirms.fire()
 }
 
-// consumer takes one session's deliveries.
+// consumer takes one sender's deliveries.
 type consumer struct {
 	*publisher
 	deliveries chan []queue.Delivery
@@ -144,7 +144,7 @@ func (c *consumer) Cancelled(cause error) {
 	c.end()
 }
 
-// consume returns when the session or ctx ends.
+// consume returns when the sender or ctx ends.
 func (p *process) consume(ctx context.Context, q ids.Queue) {
 	c := &consumer{publisher: p.publisher(q), deliveries: make(chan []queue.Delivery, 2*simPrefetch), latest: map[*publisher]int{}}
 	ctx, c.end = context.WithCancel(ctx)
@@ -231,7 +231,7 @@ func (w *world) onEveryNode(ctx context.Context, pause time.Duration, client fun
 
 // keepPublishing sends a few messages from every node, after each pause of up to this length.
 func (w *world) keepPublishing(ctx context.Context, q ids.Queue, pause time.Duration) {
-	var streams sync.Map // queue.Session to *publisher
+	var streams sync.Map // queue.Sender to *publisher
 	w.onEveryNode(ctx, pause, func(_ context.Context, p *process) {
 		fresh := p.publisher(q)
 		stream, _ := streams.LoadOrStore(fresh.session, fresh)

@@ -11,10 +11,10 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/peer"
 )
 
-// simSilence is how long the ends of a link take to notice that it carries nothing.
+// simSilence is how long the ends of a peering take to notice that it carries nothing.
 const simSilence = 750 * time.Millisecond
 
-// endpoint is a process's end of the mesh. Like the real one, a link keeps order until it goes down,
+// endpoint is a process's end of the mesh. Like the real one, a peering keeps order until it goes down,
 // and whatever is on its way then is lost.
 type endpoint struct {
 	handler   peer.Handler
@@ -23,9 +23,9 @@ type endpoint struct {
 	wires     sync.Map // ids.Node to *wire
 }
 
-// wire is one direction of a link.
+// wire is one direction of a peering.
 type wire struct {
-	ctx      context.Context // ends with the link
+	ctx      context.Context // ends with the peering
 	from, to *process
 	longest  time.Duration // delay
 	queued   chan delayed
@@ -47,10 +47,10 @@ func (w *world) cut(from ids.Node, to ...ids.Node) (heal func()) {
 		w.mu.Unlock()
 		w.changed.fire()
 	}
-	w.note("node %d is cut from %d", from, to)
+	w.meta("node %d is cut from %d", from, to)
 	change(+1)
 	return func() {
-		w.note("node %d reaches %d again", from, to)
+		w.meta("node %d reaches %d again", from, to)
 		change(-1)
 	}
 }
@@ -69,7 +69,7 @@ func (w *world) isCut(from, to ids.Node) bool {
 	return w.cuts[[2]ids.Node{from, to}] > 0
 }
 
-// keepLinked makes one link after another between two machines.
+// keepLinked makes one peering after another between two machines.
 func (w *world) keepLinked(a, b *server) {
 	open := func() bool { return !w.isCut(a.id, b.id) && !w.isCut(b.id, a.id) }
 	for w.changed.await(w.ctx, never, func() bool { return a.running.Load() != nil && b.running.Load() != nil && open() }) {

@@ -21,7 +21,7 @@ import (
 )
 
 // The simulation runs whole clusters of hosts on fake time. This file has their machines and a stub of
-// the catalog; sim_network_test.go the links, sim_clients_test.go the clients and the promises, and
+// the catalog; sim_network_test.go the peerings, sim_clients_test.go the clients and the promises, and
 // sim_faults_test.go what goes wrong. A seed fixes the faults but not the order of goroutines.
 
 const (
@@ -119,7 +119,7 @@ func (w *world) Write(line []byte) (int, error) {
 	return fmt.Fprintf(&w.log, "%8.3f %s", time.Since(w.began).Seconds(), line)
 }
 
-func (w *world) note(format string, args ...any) { fmt.Fprintf(w, "== "+format+"\n", args...) }
+func (w *world) meta(format string, args ...any) { fmt.Fprintf(w, "== "+format+"\n", args...) }
 
 func (w *world) intN(n int) int {
 	w.mu.Lock()
@@ -141,10 +141,10 @@ func (w *world) await(what string, holds func() bool) {
 
 func (w *world) describeReplicas() {
 	for _, p := range w.processes() {
-		w.note("node %d: %v; %+v", p.id, p.host.Replicated(), p.host.Reports())
+		w.meta("node %d: %v; %+v", p.id, p.host.Replicated(), p.host.Reports())
 	}
 	for q := range w.catalog.Queues() {
-		w.note("%s is %d, on %v", q.Name, q.ID, q.Replicas)
+		w.meta("%s is %d, on %v", q.Name, q.ID, q.Replicas)
 	}
 }
 
@@ -183,7 +183,7 @@ func (w *world) tryCommit(change topology.Change) (topology.Result, error) {
 	}
 	w.mu.Unlock()
 	if result.Changed {
-		w.note("version %d: %T%+v", result.Version, change, change)
+		w.meta("version %d: %T%+v", result.Version, change, change)
 		w.changed.fire()
 	}
 	return result, err
@@ -216,7 +216,7 @@ func (s *server) start() {
 	if err != nil {
 		s.t.Fatalf("node %d cannot start: %v", s.id, err)
 	}
-	s.note("node %d starts", s.id)
+	s.meta("node %d starts", s.id)
 	p.host.Start(membership{p})
 	s.running.Store(p)
 	p.own.Go(p.follow)
@@ -237,7 +237,7 @@ func (w *world) end(how string, after func(*server) *crashfs.FS, servers ...*ser
 		if p := s.running.Swap(nil); p != nil {
 			p.cancel()
 			s.disk, ended = after(s), append(ended, p)
-			w.note("node %d %s", s.id, how)
+			w.meta("node %d %s", s.id, how)
 		}
 	}
 	w.changed.fire()

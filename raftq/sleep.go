@@ -13,8 +13,8 @@ import (
 // idleAfter is how long a group stays awake without commands, and how near a deadline keeps it awake.
 const idleAfter = 5 * time.Second
 
-// drowsy reports whether the queue's state lets it sleep. The caller holds the replica's mu.
-func (r *reign) drowsy() bool {
+// canSleep reports whether the queue's state lets it sleep. The caller holds the replica's mu.
+func (r *leader) canSleep() bool {
 	m := r.group.machine
 	deadline, hasDeadline := m.Deadline()
 	closed, _ := m.Closed()
@@ -24,12 +24,12 @@ func (r *reign) drowsy() bool {
 
 // sleepInTurn keeps queues that were woken together from costing the node as much again, all at once.
 // Those that clients wait for go first.
-func (r *reign) sleepInTurn() {
+func (r *leader) sleepInTurn() {
 	r.host.searches.inTurn(r.host.ctx, newSearch(inBackground), r.sleep)
 }
 
 // sleep stops the group on every reachable replica, unless a command has just come.
-func (r *reign) sleep() {
+func (r *leader) sleep() {
 	g := r.group
 	g.life.Lock()
 	defer g.life.Unlock()
@@ -39,15 +39,15 @@ func (r *reign) sleep() {
 	}
 	for _, server := range g.latest().Servers {
 		if follower := replicaOf(server.ID); follower != g.self() {
-			r.host.send(follower.Node, &queuepb.Envelope{Queue: uint64(g.id), Since: uint64(follower.Since), Body: &queuepb.Envelope_Sleep{
-				Sleep: &queuepb.Sleep{Term: r.term, LeaderSince: uint64(g.since), LastIndex: last},
+			r.host.send(follower.Node, &queuepb.Envelope{Queue: uint64(g.id), ReplicaEpoch: uint64(follower.Epoch), Body: &queuepb.Envelope_Sleep{
+				Sleep: &queuepb.Sleep{Term: r.term, LeaderEpoch: uint64(g.epoch), LastIndex: last},
 			}})
 		}
 	}
 	g.stop(true)
 }
 
-func (r *reign) endIfIdle(last uint64) bool {
+func (r *leader) endIfIdle(last uint64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if now, _ := r.group.last(); r.used.age() < idleAfter || r.inFlight > 0 || len(r.items) > 0 || now != last {
@@ -65,7 +65,7 @@ func (r *replica) serveSleep(from ids.Node, s *queuepb.Sleep) error {
 	}
 	_, err := r.whileAwake(func(g *group) (*queuepb.Reply, error) {
 		reply, err := g.append(from, &queuepb.Append{
-			Term: s.Term, LeaderSince: s.LeaderSince, PreviousIndex: s.LastIndex, PreviousTerm: s.Term, CommitIndex: s.LastIndex,
+			Term: s.Term, LeaderEpoch: s.LeaderEpoch, PreviousIndex: s.LastIndex, PreviousTerm: s.Term, CommitIndex: s.LastIndex,
 		}, nil)
 		if reply.GetOk() && r.progress.await(g.ctx, idleAfter, func() bool { return r.applied.Load() >= s.LastIndex }) {
 			r.life.Lock()
@@ -82,32 +82,32 @@ func (r *replica) serveSleep(from ids.Node, s *queuepb.Sleep) error {
 // rest is what the supervisor remembers of a replica that is not awake.
 type rest struct {
 	// The configuration in this note is known to suit this version of the queue.
-	note  *queuepb.Note
+	meta  *queuepb.SnapshotMeta
 	queue *topology.Queue
 	alarm *time.Timer
 }
 
 // mustWake reports whether a replica that is not awake has work for a leader.
 func (r *replica) mustWake(q *topology.Queue) bool {
-	note, h := r.note.Load(), r.host
-	if note == nil || !note.Asleep {
+	meta, h := r.meta.Load(), r.host
+	if meta == nil || !meta.Asleep {
 		return true
 	}
 	snapshot, _, _ := r.log().SnapshotInfo()
 	if last, _ := r.log().Last(); last > snapshot {
 		return true
 	}
-	if r.rest.note != note || r.rest.queue != q || len(h.kept(q)) < len(q.Replicas) {
-		if !h.settled(r.configurationIn(note), q) {
+	if r.rest.meta != meta || r.rest.queue != q || len(h.kept(q)) < len(q.Replicas) {
+		if !h.settled(r.configurationIn(meta), q) {
 			return true
 		}
-		r.rest.note, r.rest.queue = note, q
+		r.rest.meta, r.rest.queue = meta, q
 	}
 	// A queue that has never woken is empty, so only its expiry cannot wait for a client.
-	reconfigured := ids.Version(note.Configured) < q.Configured && (note.Configured != 0 || q.Behaviour.Settings.Expires.Set)
-	startedCold := note.TransientSince != nil && ids.Version(*note.TransientSince) < h.table.ColdStart() && !q.Behaviour.Settings.KeepTransient
-	due := note.DeadlineUnixMs != nil && *note.DeadlineUnixMs <= h.now()
-	return reconfigured || startedCold || due || slices.ContainsFunc(note.Engaged, func(s *queuepb.Sender) bool {
+	reconfigured := ids.Version(meta.Configured) < q.Configured && (meta.Configured != 0 || q.Behaviour.Settings.Expires.Set)
+	startedCold := meta.TransientSince != nil && ids.Version(*meta.TransientSince) < h.table.ColdStart() && !q.Behaviour.Settings.KeepTransient
+	due := meta.DeadlineUnixMs != nil && *meta.DeadlineUnixMs <= h.now()
+	return reconfigured || startedCold || due || slices.ContainsFunc(meta.Engaged, func(s *queuepb.Sender) bool {
 		return h.table.Ended(ids.Sender{Node: ids.Node(s.Node), Incarnation: ids.Incarnation(s.Incarnation)})
 	})
 }
@@ -118,9 +118,9 @@ func (r *replica) setAlarm() {
 		r.rest.alarm.Stop()
 		r.rest.alarm = nil
 	}
-	if deadline := r.note.Load().DeadlineUnixMs; deadline != nil {
+	if deadline := r.meta.Load().DeadlineUnixMs; deadline != nil {
 		if wait := r.host.until(*deadline); wait < 2*fullReviewEvery {
-			r.rest.alarm = time.AfterFunc(wait, func() { r.host.agenda.add([]ids.Queue{r.id}, false) })
+			r.rest.alarm = time.AfterFunc(wait, func() { r.host.work.add([]ids.Queue{r.id}, false) })
 		}
 	}
 }

@@ -32,7 +32,7 @@ func (r *replica) snapshotDue() bool {
 // takeSnapshot lets the log forget what the running group has applied.
 func (g *group) takeSnapshot() {
 	keepFrom := ^uint64(0)
-	if reign := g.reign.Load(); reign != nil {
+	if reign := g.leader.Load(); reign != nil {
 		keepFrom = reign.slowest()
 	}
 	g.mu.Lock()
@@ -53,36 +53,36 @@ func (g *group) takeSnapshot() {
 
 // snapshot stores the applied state. The caller holds mu. A failure is the log's, which stops the node.
 func (r *replica) snapshot(keepFrom uint64, asleep bool) {
-	note := r.noteOf(r.machine, r.configuration, r.configurationIndex)
-	note.Asleep = asleep
-	s := wal.Snapshot{Index: r.applied.Load(), Term: r.appliedTerm, Note: marshal(note), KeepFrom: keepFrom}
+	meta := r.metaOf(r.machine, r.configuration, r.configurationIndex)
+	meta.Asleep = asleep
+	s := wal.Snapshot{Index: r.applied.Load(), Term: r.appliedTerm, Meta: marshal(meta), KeepFrom: keepFrom}
 	if index, _, _ := r.log().SnapshotInfo(); s.Index > index {
 		s.State, s.Live = r.machine.Snapshot(), liveSpans(r.machine)
 		r.snapshotBytes, r.unsnapshotted = len(s.State), 0
 		r.host.totals.snapshotsTaken.Add(1)
-	} else if first := r.log().First(); proto.Equal(note, r.note.Load()) && (first == 0 || first >= keepFrom) {
+	} else if first := r.log().First(); proto.Equal(meta, r.meta.Load()) && (first == 0 || first >= keepFrom) {
 		return
 	}
 	if _, err := r.log().SaveSnapshot(s); err == nil {
-		r.note.Store(note)
+		r.meta.Store(meta)
 	}
 }
 
-func (r *replica) noteOf(m *machine.Machine, configuration raft.Configuration, configurationIndex uint64) *queuepb.Note {
-	note := &queuepb.Note{
-		Since: uint64(r.since), Epoch: uint64(r.declared.Epoch), Configured: uint64(m.Configured()),
+func (r *replica) metaOf(m *machine.Machine, configuration raft.Configuration, configurationIndex uint64) *queuepb.SnapshotMeta {
+	meta := &queuepb.SnapshotMeta{
+		ReplicaEpoch: uint64(r.epoch), QueueEpoch: uint64(r.declared.Epoch), Configured: uint64(m.Configured()),
 		Configuration: raft.EncodeConfiguration(configuration), ConfigurationIndex: configurationIndex,
 	}
 	if deadline, ok := m.Deadline(); ok {
-		note.DeadlineUnixMs = &deadline
+		meta.DeadlineUnixMs = &deadline
 	}
 	if counts := m.Counts(); counts.Persistent < counts.Ready+counts.Delayed+counts.Unacknowledged {
-		note.TransientSince = proto.Uint64(uint64(m.ColdStart()))
+		meta.TransientSince = proto.Uint64(uint64(m.ColdStart()))
 	}
 	for _, sender := range m.Engaged() {
-		note.Engaged = append(note.Engaged, &queuepb.Sender{Node: uint64(sender.Node), Incarnation: uint64(sender.Incarnation)})
+		meta.Engaged = append(meta.Engaged, &queuepb.Sender{Node: uint64(sender.Node), Incarnation: uint64(sender.Incarnation)})
 	}
-	return note
+	return meta
 }
 
 func liveSpans(m *machine.Machine) []wal.Span {
@@ -93,12 +93,12 @@ func liveSpans(m *machine.Machine) []wal.Span {
 	return spans
 }
 
-// snapshotMeta describes the latest snapshot to Raft.
-func (r *replica) snapshotMeta() *raft.SnapshotMeta {
+// raftSnapshotMeta describes the latest snapshot to Raft.
+func (r *replica) raftSnapshotMeta() *raft.SnapshotMeta {
 	index, term, _ := r.log().SnapshotInfo()
-	note := r.note.Load() // Raft reads the configuration only when it starts, and nothing changes then.
+	meta := r.meta.Load() // Raft reads the configuration only when it starts, and nothing changes then.
 	return &raft.SnapshotMeta{
 		Version: raft.SnapshotVersionMax, Index: index, Term: term,
-		Configuration: r.configurationIn(note), ConfigurationIndex: note.ConfigurationIndex,
+		Configuration: r.configurationIn(meta), ConfigurationIndex: meta.ConfigurationIndex,
 	}
 }

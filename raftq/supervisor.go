@@ -17,22 +17,22 @@ const (
 	fullReviewEvery = 10 * time.Second
 )
 
-// agenda is what the supervisor has been asked to look at.
-type agenda struct {
+// workQueue is what the supervisor has been asked to look at.
+type workQueue struct {
 	wake chan struct{}
 
 	mu     sync.Mutex
 	queues map[ids.Queue]struct{}
 	all    bool
-	peers  []ids.Node // whose links have come up
+	peers  []ids.Node // whose peerings have come up
 	awake  map[*replica]struct{}
 }
 
-func (a *agenda) init() {
+func (a *workQueue) init() {
 	a.wake, a.awake = make(chan struct{}, 1), map[*replica]struct{}{}
 }
 
-func (a *agenda) add(queues []ids.Queue, all bool) {
+func (a *workQueue) add(queues []ids.Queue, all bool) {
 	a.mu.Lock()
 	if a.queues == nil {
 		a.queues = map[ids.Queue]struct{}{}
@@ -48,7 +48,7 @@ func (a *agenda) add(queues []ids.Queue, all bool) {
 	}
 }
 
-func (a *agenda) greet(node ids.Node) {
+func (a *workQueue) greet(node ids.Node) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !slices.Contains(a.peers, node) {
@@ -56,7 +56,7 @@ func (a *agenda) greet(node ids.Node) {
 	}
 }
 
-func (a *agenda) take() (queues map[ids.Queue]struct{}, all bool, peers []ids.Node) {
+func (a *workQueue) take() (queues map[ids.Queue]struct{}, all bool, peers []ids.Node) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	queues, all, peers = a.queues, a.all, a.peers
@@ -64,7 +64,7 @@ func (a *agenda) take() (queues map[ids.Queue]struct{}, all bool, peers []ids.No
 	return queues, all, peers
 }
 
-func (a *agenda) setAwake(r *replica, awake bool) {
+func (a *workQueue) setAwake(r *replica, awake bool) {
 	a.mu.Lock()
 	if awake {
 		a.awake[r] = struct{}{}
@@ -77,46 +77,46 @@ func (a *agenda) setAwake(r *replica, awake bool) {
 	}
 }
 
-func (a *agenda) allAwake() []*replica {
+func (a *workQueue) allAwake() []*replica {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.Collect(maps.Keys(a.awake))
 }
 
-// supervisor compares the replicas with the table, the links and the clock. One goroutine runs it,
+// supervisor compares the replicas with the table, the peerings and the clock. One goroutine runs it,
 // and whatever may take long is a task.
 type supervisor struct {
 	*Host
-	reissuing map[ids.Queue]time.Time // suspect replicas, and when their replacement was asked for
-	burying   atomic.Bool
-	graves    bool // some tombstone may name this node
+	replacing  map[ids.Queue]time.Time // suspect replicas, and when their replacement was asked for
+	deleting   atomic.Bool
+	tombstones bool // some tombstone may name this node
 }
 
 func (h *Host) supervise() {
 	var first ids.Incarnation
-	h.news.await(h.ctx, never, func() bool {
+	h.changed.await(h.ctx, never, func() bool {
 		first = h.cluster.Sender().Incarnation
 		return first != 0
 	})
-	if first == 0 || h.clock.Await(h.ctx) != nil || h.loadTrust(ids.Version(first)) != nil {
+	if first == 0 || h.clock.Await(h.ctx) != nil || h.loadDamage(ids.Version(first)) != nil {
 		return // The host is closing, or the log has failed and is stopping the node.
 	}
-	h.countVanished()
+	h.countLostWithRestart()
 	h.active.Store(true)
-	h.news.fire()
-	h.agenda.add(nil, true)
-	h.testifyToAll()
-	h.reportStrays()
+	h.changed.fire()
+	h.work.add(nil, true)
+	h.sendRunsToAll()
+	h.reportUnknownGroups()
 	h.tasks.start(h.scrub)
 
-	s := &supervisor{Host: h, reissuing: map[ids.Queue]time.Time{}}
+	s := &supervisor{Host: h, replacing: map[ids.Queue]time.Time{}}
 	often, seldom := time.NewTicker(reviewEvery), time.NewTicker(fullReviewEvery)
 	defer often.Stop()
 	defer seldom.Stop()
 	for {
 		select {
-		case <-h.agenda.wake:
-			s.followAgenda()
+		case <-h.work.wake:
+			s.doWork()
 		case now := <-often.C:
 			s.tick(now)
 		case <-seldom.C:
@@ -127,25 +127,25 @@ func (h *Host) supervise() {
 	}
 }
 
-func (s *supervisor) followAgenda() {
-	if s.witness.fresh.Swap(false) {
-		s.tasks.start(s.weighLateTestimony)
+func (s *supervisor) doWork() {
+	if s.history.fresh.Swap(false) {
+		s.tasks.start(s.checkLateRuns)
 	}
-	queues, all, peers := s.agenda.take()
+	queues, all, peers := s.work.take()
 	if all {
 		s.reviewAwake() // They have clients waiting, so they go first.
 		s.reviewAll()
 	}
 	for q := range queues {
-		if session := s.session(q); session != nil {
-			s.sessions.Review(session)
+		if session := s.sender(q); session != nil {
+			s.senders.Review(session)
 		}
 		s.review(q)
 	}
 	for _, node := range peers {
 		s.sendPositions(node)
-		for _, r := range s.agenda.allAwake() {
-			if reign := r.reign(); reign != nil {
+		for _, r := range s.work.allAwake() {
+			if reign := r.leader(); reign != nil {
 				reign.remind(node)
 			}
 		}
@@ -153,25 +153,25 @@ func (s *supervisor) followAgenda() {
 }
 
 func (s *supervisor) tick(now time.Time) {
-	s.sessions.Tick(now)
-	_, _ = s.witness.store() // A failure is the log's, which stops the node.
+	s.senders.Tick(now)
+	_, _ = s.history.store() // A failure is the log's, which stops the node.
 	if s.reviewAwake() > 0 {
 		s.showPosition()
 	}
 	for _, q := range s.log.Pinning() {
 		if r := s.existing(q); r != nil {
 			if g := r.awake.Load(); g != nil {
-				s.tasks.startOnce(&r.chore, g.takeSnapshot)
+				s.tasks.startOnce(&r.busy, g.takeSnapshot)
 			}
 		}
 	}
-	if s.graves && !s.burying.Load() {
-		s.bury()
+	if s.tombstones && !s.deleting.Load() {
+		s.deleteData()
 	}
 }
 
 func (s *supervisor) reviewAwake() (count int) {
-	awake := s.agenda.allAwake()
+	awake := s.work.allAwake()
 	for _, r := range awake {
 		s.review(r.id)
 	}
@@ -179,8 +179,8 @@ func (s *supervisor) reviewAwake() (count int) {
 }
 
 func (s *supervisor) reviewAll() {
-	for session := range s.sessions.All() {
-		s.sessions.Review(session)
+	for session := range s.senders.All() {
+		s.senders.Review(session)
 	}
 	for q := range s.table.Queues() {
 		s.review(q.ID)
@@ -196,28 +196,28 @@ func (s *supervisor) reviewAll() {
 		}
 	}
 	s.dropMoved()
-	s.graves = true
+	s.tombstones = true
 }
 
 func (s *supervisor) review(id ids.Queue) {
 	q := s.table.QueueByID(id)
-	since, placed := s.placed(q)
+	epoch, placed := s.placed(q)
 	r := s.existing(id)
 	if q == nil {
-		s.graves = true
-		delete(s.reissuing, id)
+		s.tombstones = true
+		delete(s.replacing, id)
 	}
 	switch {
-	case r != nil && (r.since != since || s.trust.suspects(id, since)):
+	case r != nil && (r.epoch != epoch || s.damage.suspects(id, epoch)):
 		s.retire(r)
 	case !placed:
 		if q != nil && (s.orphaned(q) || s.undecided.has(q)) {
 			s.search(id, inBackground) // No replica here would notice a change.
 		}
-	case s.trust.suspects(id, since):
-		s.reissue(q)
+	case s.damage.suspects(id, epoch):
+		s.replace(q)
 	default:
-		delete(s.reissuing, id)
+		delete(s.replacing, id)
 		if r == nil {
 			r = s.place(id)
 		}
@@ -241,6 +241,6 @@ func (s *supervisor) retire(r *replica) {
 			r.reportDeletion()
 		}
 		s.replicas.Delete(r.id)
-		s.agenda.add([]ids.Queue{r.id}, false)
+		s.work.add([]ids.Queue{r.id}, false)
 	})
 }

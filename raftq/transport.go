@@ -11,7 +11,7 @@ import (
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 )
 
-// maxAppendBytes is where an append is cut short, so that a follower catching up shares its link.
+// maxAppendBytes is where an append is cut short, so that a follower catching up shares its peering.
 const maxAppendBytes = 4 << 20
 
 var errNotReplicating = errors.New("this replica no longer replicates to that one")
@@ -45,8 +45,8 @@ func (transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowR
 }
 
 // persist repeats an attempt while the peer is reachable, until it succeeds or is no longer wanted.
-func (t transport) persist(term uint64, id raft.ServerID, attempt func(*reign, topology.Replica) error) error {
-	reign, to := t.reign.Load(), replicaOf(id)
+func (t transport) persist(term uint64, id raft.ServerID, attempt func(*leader, topology.Replica) error) error {
+	reign, to := t.leader.Load(), replicaOf(id)
 	if reign == nil || reign.term != term {
 		return errNotReplicating
 	}
@@ -58,7 +58,7 @@ func (t transport) persist(term uint64, id raft.ServerID, attempt func(*reign, t
 			}
 			pause.wait(reign.ctx, nil)
 		} else {
-			t.host.news.await(reign.ctx, longestBackoff, func() bool { return t.host.reaches(to) })
+			t.host.changed.await(reign.ctx, longestBackoff, func() bool { return t.host.reaches(to) })
 		}
 		if reign.ctx.Err() != nil || !includes(t.latest(), id) {
 			return errNotReplicating
@@ -67,7 +67,7 @@ func (t transport) persist(term uint64, id raft.ServerID, attempt func(*reign, t
 }
 
 func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	return t.persist(req.Term, id, func(reign *reign, to topology.Replica) error {
+	return t.persist(req.Term, id, func(reign *leader, to topology.Replica) error {
 		written := t.store.Written()
 		request, blobs, err := t.encodeAppend(req)
 		if errors.Is(err, wal.ErrNotFound) {
@@ -98,7 +98,7 @@ func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 // encodeAppend reads the entries' data. It may shorten the request, and Raft sends the rest next.
 func (t transport) encodeAppend(req *raft.AppendEntriesRequest) (*queuepb.Append, [][]byte, error) {
 	request := &queuepb.Append{
-		Term: req.Term, LeaderSince: uint64(t.since), CommitIndex: req.LeaderCommitIndex,
+		Term: req.Term, LeaderEpoch: uint64(t.epoch), CommitIndex: req.LeaderCommitIndex,
 		PreviousIndex: req.PrevLogEntry, PreviousTerm: req.PrevLogTerm,
 	}
 	blobs := make([][]byte, 0, len(req.Entries))
@@ -126,7 +126,7 @@ func (t transport) encodeAppend(req *raft.AppendEntriesRequest) (*queuepb.Append
 // InstallSnapshot sends the latest snapshot. If that is later than the one Raft named, the appends
 // that follow are refused and it is offered again, which then costs nothing.
 func (t transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, _ io.Reader) error {
-	return t.persist(req.Term, id, func(reign *reign, to topology.Replica) error {
+	return t.persist(req.Term, id, func(reign *leader, to topology.Replica) error {
 		written := t.store.Written()
 		reply, err := reign.offerSnapshot(to)
 		if err != nil {
@@ -142,7 +142,7 @@ func (t transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *
 
 func (t transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
 	reply, err := t.host.request(t.ctx, t.id, replicaOf(id), &queuepb.Envelope{Body: &queuepb.Envelope_Vote{Vote: &queuepb.Vote{
-		Term: req.Term, CandidateSince: uint64(t.since), LastIndex: req.LastLogIndex, LastTerm: req.LastLogTerm,
+		Term: req.Term, CandidateEpoch: uint64(t.epoch), LastIndex: req.LastLogIndex, LastTerm: req.LastLogTerm,
 	}}})
 	if !reply.GetOk() {
 		t.refused(req.Term)

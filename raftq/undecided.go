@@ -10,7 +10,7 @@ import (
 )
 
 // undecided holds the queues that, as far as this node has found, wait for a person to accept a loss.
-// Its sessions with them fail, so that no client waits with them.
+// Its senders with them fail, so that no client waits with them.
 type undecided struct {
 	mu     sync.Mutex
 	queues map[ids.Queue]wait
@@ -18,7 +18,7 @@ type undecided struct {
 
 type wait struct {
 	epoch ids.Version
-	// spent is an incarnation whose session had spoken to the queue before it was failed.
+	// spent is an incarnation whose sender had spoken to the queue before it was failed.
 	spent ids.Incarnation
 }
 
@@ -69,8 +69,8 @@ func (h *Host) awaitDecision(q *topology.Queue) {
 		h.logger.Error("a queue has lost a majority of its copies and may lack confirmed messages, so it waits: "+
 			"bring a copy back, or run trefoil accept-loss", h.describe(q.ID))
 	}
-	if s := h.session(q.ID); s != nil {
-		h.sessions.Review(s)
+	if s := h.sender(q.ID); s != nil {
+		h.senders.Review(s)
 		if s.Spoke() {
 			h.undecided.add(q, s.ID().Sender.Incarnation)
 		}
@@ -78,7 +78,7 @@ func (h *Host) awaitDecision(q *topology.Queue) {
 }
 
 // resume ends the wait of a queue that has a leader after all. In the same epoch the queue may
-// remember a session that has failed here, and only a new incarnation can begin another.
+// remember a sender that has failed here, and only a new incarnation can begin another.
 func (h *Host) resume(q *topology.Queue) {
 	if w, ok := h.undecided.get(q.ID); ok {
 		if w.epoch == q.Epoch && w.spent != 0 {

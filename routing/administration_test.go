@@ -20,7 +20,7 @@ func randomAdministration(random *rand.Rand) topology.Change {
 		return pick[topology.Change](random, topology.DeleteVHost{Name: vhost}, topology.DeleteUser{Name: user},
 			topology.CreateFirstAdministrator{Name: user})
 	case 1, 2:
-		return topology.Batch{Changes: []topology.Change{randomAdministration(random), randomAdministration(random)}}
+		return topology.ChangeSet{Changes: []topology.Change{randomAdministration(random), randomAdministration(random)}}
 	}
 	policy := topology.PutPolicy{Policy: topology.Policy{
 		VHost: vhost, Name: name, Operator: operator, Pattern: pattern, Priority: random.Int64N(2),
@@ -158,8 +158,8 @@ func TestRefusedAdministrationChangesNothing(t *testing.T) {
 		`the value "soon", expected a whole number`: putPolicy("p", "", 0, amqp.Table{"expires": "soon"}),
 		"not allowed in an operator policy":         asOperator(putPolicy("p", "", 0, amqp.Table{"dead-letter-exchange": "x"})),
 		"value is no cluster name":                  topology.SetGlobalParameter{Parameter: topology.GlobalParameter{Name: "cluster_name", Value: "1"}},
-		"a batch cannot hold":                       topology.Batch{Changes: []topology.Change{declareQueue("q")}},
-		"no queue 'absent'":                         topology.Batch{Changes: []topology.Change{declareExchange("x", "direct", nil), bind("x", "", "absent")}},
+		"a batch cannot hold":                       topology.ChangeSet{Changes: []topology.Change{declareQueue("q")}},
+		"no queue 'absent'":                         topology.ChangeSet{Changes: []topology.Change{declareExchange("x", "direct", nil), bind("x", "", "absent")}},
 	} {
 		if _, err := f.Apply(change); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -173,7 +173,7 @@ func TestRefusedAdministrationChangesNothing(t *testing.T) {
 func TestBindingsAreListedFromBothEnds(t *testing.T) {
 	f := newFixture(t)
 	toQueue, toExchange, other := bind("amq.direct", "k", "x"), bindExchange("amq.direct", "k", "x"), bind("x", "k", "x")
-	f.apply(declareQueue("x"), topology.Batch{Changes: []topology.Change{declareExchange("x", "direct", nil), other, toExchange, toQueue}})
+	f.apply(declareQueue("x"), topology.ChangeSet{Changes: []topology.Change{declareExchange("x", "direct", nil), other, toExchange, toQueue}})
 	expect := func(got []topology.Binding, want ...topology.Bind) {
 		t.Helper()
 		if !slices.EqualFunc(got, want, func(a topology.Binding, b topology.Bind) bool {

@@ -8,7 +8,7 @@ import (
 )
 
 // batch rehearses the changes on a copy, because each may rely on those before it.
-func (s *state) batch(c topology.Batch) (plan, error) {
+func (s *state) batch(c topology.ChangeSet) (plan, error) {
 	if len(c.Changes) == 0 {
 		return plan{}, nil
 	}

@@ -16,7 +16,7 @@ func TestChangeAboveTheLevelIsRefusedWhole(t *testing.T) {
 	id := f.apply(declareQueue("q")).Queue
 	restart := topology.RestartQueue{ID: id, Was: f.QueueByID(id).Replicas, Nodes: []ids.Node{2}}
 	before := f.export()
-	for _, change := range []topology.Change{restart, topology.Batch{Changes: []topology.Change{declareQueue("other"), restart}}} {
+	for _, change := range []topology.Change{restart, topology.ChangeSet{Changes: []topology.Change{declareQueue("other"), restart}}} {
 		if _, err := f.Apply(change); err == nil || !strings.Contains(err.Error(), "needs format level 2") {
 			t.Errorf("%T at the first level: %v", change, err)
 		}
@@ -25,7 +25,7 @@ func TestChangeAboveTheLevelIsRefusedWhole(t *testing.T) {
 		t.Fatal("a refused change altered the table")
 	}
 	result := f.apply(topology.RaiseFormat{Level: format.Second}, restart)
-	if q := f.QueueByID(id); q.Epoch != result.Version || !slices.Equal(q.Replicas, []topology.Replica{{Node: 2, Since: result.Version}}) {
+	if q := f.QueueByID(id); q.Epoch != result.Version || !slices.Equal(q.Replicas, []topology.Replica{{Node: 2, Epoch: result.Version}}) {
 		t.Fatalf("after the restart at version %d the queue has epoch %d and replicas %v", result.Version, q.Epoch, q.Replicas)
 	}
 }

@@ -104,7 +104,7 @@ func newQueue(c topology.DeclareQueue, version ids.Version, level format.Level) 
 	}
 	for _, node := range c.Nodes {
 		q.Founders = append(q.Founders, node)
-		q.Replicas = append(q.Replicas, topology.Replica{Node: node, Since: version})
+		q.Replicas = append(q.Replicas, topology.Replica{Node: node, Epoch: version})
 	}
 	q.Behaviour, err = q.DeriveBehaviour()
 	return q, err
@@ -162,8 +162,8 @@ func (s *state) placeQueue(c topology.PlaceQueue) (plan, error) {
 	placed := *q.Load()
 	placed.Replicas = slices.Clone(c.Replicas)
 	for i := range placed.Replicas {
-		if placed.Replicas[i].Since == 0 {
-			placed.Replicas[i].Since = s.next()
+		if placed.Replicas[i].Epoch == 0 {
+			placed.Replicas[i].Epoch = s.next()
 		}
 	}
 	return s.moveQueue(q, &placed), nil
@@ -180,7 +180,7 @@ func (s *state) restartQueue(c topology.RestartQueue) (plan, error) {
 	restarted := *q.Load()
 	restarted.Epoch, restarted.Origin, restarted.Replicas = s.next(), c.Origin, nil
 	for _, node := range c.Nodes {
-		restarted.Replicas = append(restarted.Replicas, topology.Replica{Node: node, Since: s.next()})
+		restarted.Replicas = append(restarted.Replicas, topology.Replica{Node: node, Epoch: s.next()})
 	}
 	if c.Loss != (topology.Acceptance{}) {
 		earlier := restarted.Losses[max(0, len(restarted.Losses)+1-topology.MaxLosses):]

@@ -172,7 +172,7 @@ func (s *state) plan(change topology.Change) (plan, error) {
 		return s.setGlobalParameter(c)
 	case topology.ClearGlobalParameter:
 		return s.clearGlobalParameter(c), nil
-	case topology.Batch:
+	case topology.ChangeSet:
 		return s.batch(c)
 	case topology.Mandated:
 		return s.mandated(c)

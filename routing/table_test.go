@@ -206,7 +206,7 @@ func TestPlacementAndTombstones(t *testing.T) {
 	move := topology.PlaceQueue{ID: q.ID, Was: q.Replicas, Replicas: []topology.Replica{{Node: 4}, q.Replicas[1], q.Replicas[2]}}
 	moved := f.apply(move)
 	routed, _ := f.Route("/", message("amq.fanout", ""), nil)
-	if got := routed[0].Replicas[0]; got != (topology.Replica{Node: 4, Since: moved.Version}) || q.Replicas[0].Node != 1 {
+	if got := routed[0].Replicas[0]; got != (topology.Replica{Node: 4, Epoch: moved.Version}) || q.Replicas[0].Node != 1 {
 		t.Errorf("the first replica is %+v, and was %+v", got, q.Replicas[0])
 	}
 	if f.apply(move).Changed {

@@ -42,7 +42,7 @@ func (m *Mesh) exchange(ctx context.Context, to ids.Node, request *rpcpb.Envelop
 	if to == m.self {
 		return m.askSelf(ctx, request)
 	}
-	l := m.linkTo(to)
+	l := m.peeringWith(to)
 	if l == nil {
 		return nil, peer.ErrUnreachable
 	}
@@ -70,12 +70,12 @@ func (m *Mesh) askSelf(ctx context.Context, request *rpcpb.Envelope) (*rpcpb.Env
 
 // Call answers a peer.
 func (s service) Call(ctx context.Context, request *rpcpb.Envelope) (*rpcpb.Envelope, error) {
-	l, err := linkOf(ctx)
+	l, err := peeringOf(ctx)
 	if err != nil {
 		return nil, err
 	}
 	answer := s.mesh.answer(ctx, l.remote.node, request)
-	// A responder that was cut short by the link's end must not seem to have refused.
+	// A responder that was cut short by the peering's end must not seem to have refused.
 	return answer, l.ctx.Err()
 }
 

@@ -81,8 +81,8 @@ func TestCancellationReachesTheResponderAndSparesTheLink(t *testing.T) {
 		}
 		cancel()
 	}
-	a.say(t, 2, "same link")
-	b.awaitEvents(t, "up", "same link")
+	a.say(t, 2, "same peering")
+	b.awaitEvents(t, "up", "same peering")
 }
 
 func TestCallsAndTunnelsDieWithTheLink(t *testing.T) {
@@ -210,6 +210,6 @@ func TestClosedListenerRefusesTunnelsAndSparesTheLink(t *testing.T) {
 	if !errors.Is(err, peer.ErrUnreachable) {
 		t.Errorf("got %v", err)
 	}
-	a.say(t, 2, "same link")
-	b.awaitEvents(t, "up", "same link")
+	a.say(t, 2, "same peering")
+	b.awaitEvents(t, "up", "same peering")
 }

@@ -22,7 +22,7 @@ import (
 // dialTimeout gives up on a lost SYN, so that TCP's growing back-off cannot delay the end of a partition.
 const dialTimeout = time.Second
 
-func (l *link) openMessages() error {
+func (l *peering) openMessages() error {
 	client, conn, err := l.dial()
 	if err != nil {
 		return err
@@ -35,7 +35,7 @@ func (l *link) openMessages() error {
 	return l.awaitAnswer(stream)
 }
 
-func (l *link) openLane(lane rpcpb.Lane) (rpcpb.MeshServiceClient, pingStream, error) {
+func (l *peering) openLane(lane rpcpb.Lane) (rpcpb.MeshServiceClient, pingStream, error) {
 	client, _, err := l.dial()
 	if err != nil {
 		// A peer that is simply dead never gets this far.
@@ -52,11 +52,11 @@ func (l *link) openLane(lane rpcpb.Lane) (rpcpb.MeshServiceClient, pingStream, e
 	return client, stream, l.awaitAnswer(stream)
 }
 
-func (l *link) greeting(lane rpcpb.Lane) context.Context {
+func (l *peering) greeting(lane rpcpb.Lane) context.Context {
 	return metadata.NewOutgoingContext(l.ctx, l.mesh.hello(l.remote.node, l.id, lane))
 }
 
-func (l *link) awaitAnswer(stream grpc.ClientStream) error {
+func (l *peering) awaitAnswer(stream grpc.ClientStream) error {
 	header, err := stream.Header()
 	if err != nil {
 		return err
@@ -65,14 +65,14 @@ func (l *link) awaitAnswer(stream grpc.ClientStream) error {
 	if err != nil {
 		return err
 	}
-	if !l.mesh.checkHello(answer, l.remote.node, l.address) || answer.Link != l.id {
+	if !l.mesh.checkHello(answer, l.remote.node, l.address) || answer.Peering != l.id {
 		return errRefused
 	}
 	return nil
 }
 
-// dial makes one connection of the link.
-func (l *link) dial() (rpcpb.MeshServiceClient, *secure.Conn, error) {
+// dial makes one connection of the peering.
+func (l *peering) dial() (rpcpb.MeshServiceClient, *secure.Conn, error) {
 	if err := secret.Check(l.mesh.secret, l.address); err != nil {
 		l.mesh.warn("will not connect to a peer", l.address, "error", err)
 		return nil, nil, err
@@ -105,9 +105,9 @@ func (l *link) dial() (rpcpb.MeshServiceClient, *secure.Conn, error) {
 }
 
 // newClient runs gRPC over conn and no other connection: one that gRPC made by itself would not
-// be part of the link. So when gRPC wants another, as it does once conn has used up its stream ids,
-// the link is replaced. The open streams would otherwise keep it alive while every call failed.
-func (l *link) newClient(conn *secure.Conn) (*grpc.ClientConn, error) {
+// be part of the peering. So when gRPC wants another, as it does once conn has used up its stream ids,
+// the peering is replaced. The open streams would otherwise keep it alive while every call failed.
+func (l *peering) newClient(conn *secure.Conn) (*grpc.ClientConn, error) {
 	var used atomic.Bool
 	return grpc.NewClient("passthrough:///peer",
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {

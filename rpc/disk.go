@@ -13,8 +13,8 @@ var (
 	errPeerWithdrawn = errors.New("its disk hangs")
 )
 
-// SetDisk sets what pings say of this node's disk. While that is Withdrawn no link forms, and each
-// link that is up ends with a ping that says why.
+// SetDisk sets what pings say of this node's disk. While that is Withdrawn no peering forms, and each
+// peering that is up ends with a ping that says why.
 func (m *Mesh) SetDisk(disk peer.Disk) {
 	// The others decide within a few ticks what to do about a stall, so they hear of one at once.
 	if m.disk.Store(&disk); disk.Waiting == 0 || disk.Stalled == 0 {

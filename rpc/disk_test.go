@@ -21,7 +21,7 @@ func TestWithdrawnNodeSaysWhyAndStaysAway(t *testing.T) {
 		ups := other.logged("peer is reachable")
 		time.Sleep(4 * redialInterval)
 		if other.logged("peer is reachable") != ups {
-			t.Fatal("a link formed with a node that has withdrawn")
+			t.Fatal("a peering formed with a node that has withdrawn")
 		}
 
 		sick.SetDisk(peer.Disk{})

@@ -129,10 +129,10 @@ func introduce(a, b *testNode) {
 
 func awaitLink(t testing.TB, a, b *testNode) {
 	t.Helper()
-	await(t, "the link", func() bool { return a.Reachable(b.self) && b.Reachable(a.self) })
+	await(t, "the peering", func() bool { return a.Reachable(b.self) && b.Reachable(a.self) })
 }
 
-// startPair links nodes 1 and 2.
+// startPair peerings nodes 1 and 2.
 func startPair(t testing.TB) (a, b *testNode) {
 	t.Helper()
 	a, b = startNode(t, 1), startNode(t, 2)
@@ -141,7 +141,7 @@ func startPair(t testing.TB) (a, b *testNode) {
 	return a, b
 }
 
-// startProxiedPair links nodes 1 and 2 through a proxy in front of each.
+// startProxiedPair peerings nodes 1 and 2 through a proxy in front of each.
 func startProxiedPair(t testing.TB) (a, b *testNode, toA, toB *proxy) {
 	t.Helper()
 	a, b = startNode(t, 1), startNode(t, 2)

@@ -14,14 +14,14 @@ import (
 const (
 	tickInterval = 125 * time.Millisecond
 
-	// silentTicks without a ping end a link. It outlasts a long scheduling delay or two
+	// silentTicks without a ping end a peering. It outlasts a long scheduling delay or two
 	// retransmissions, and still leaves time to elect new leaders within a second.
 	silentTicks = 6
 
 	// callPingTicks is the interval of pings on the connection for calls, where bulk can delay them.
 	callPingTicks = 8
 
-	// stuckTicks without progress on the connection for messages or for calls end a link.
+	// stuckTicks without progress on the connection for messages or for calls end a peering.
 	stuckTicks = 40
 
 	// bytesPerExtraTick extends stuckTicks for a huge message: no bytes move while it is copied.
@@ -39,7 +39,7 @@ type pingStream interface {
 	Send(*rpcpb.Ping) error
 }
 
-// health judges a link by what arrives on it.
+// health judges a peering by what arrives on it.
 type health struct {
 	pingSilence atomic.Int64 // Ticks since a ping.
 	callSilence atomic.Int64
@@ -79,9 +79,9 @@ func (h *health) tick(received, bytesRead uint64) error {
 	return nil
 }
 
-// monitor pings the peer until the link ends or must end. Sending cannot block it, because gRPC
+// monitor pings the peer until the peering ends or must end. Sending cannot block it, because gRPC
 // buffers many minutes of pings.
-func (l *link) monitor(pings, callPings pingStream) error {
+func (l *peering) monitor(pings, callPings pingStream) error {
 	withdrawn := false // The peer has been told so.
 	ping := func() error {
 		disk := l.mesh.Disk(l.mesh.self)
@@ -89,7 +89,7 @@ func (l *link) monitor(pings, callPings pingStream) error {
 		return pings.Send(&rpcpb.Ping{Sent: l.outbox.sent.Load(), Disk: encodeDisk(disk)})
 	}
 	for tick := 1; ; tick++ {
-		// All links tick together, on every node whose clock is right, so an idle process wakes once
+		// All peerings tick together, on every node whose clock is right, so an idle process wakes once
 		// for all that it sends and receives. A clock that jumps makes one tick half as long or half again.
 		next := time.Now().Add(tickInterval).Round(tickInterval)
 		ending := withdrawn
@@ -97,7 +97,7 @@ func (l *link) monitor(pings, callPings pingStream) error {
 			return err
 		}
 		if ending {
-			return errWithdrawn // The peer has had a tick to read why, and usually ends the link first.
+			return errWithdrawn // The peer has had a tick to read why, and usually ends the peering first.
 		}
 		if err := l.health.tick(l.received.Load(), l.messagesConn.BytesRead()); err != nil {
 			return err
@@ -113,7 +113,7 @@ func (l *link) monitor(pings, callPings pingStream) error {
 }
 
 // awaitTick sends the pings that are asked for meanwhile. They do not count as time.
-func (l *link) awaitTick(tick <-chan time.Time, ping func() error) error {
+func (l *peering) awaitTick(tick <-chan time.Time, ping func() error) error {
 	for {
 		select {
 		case <-tick:

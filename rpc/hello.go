@@ -11,7 +11,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/pb/rpcpb"
 )
 
-// The protocol versions that this release speaks. Two nodes link if their ranges overlap.
+// The protocol versions that this release speaks. Two nodes peering if their ranges overlap.
 const (
 	oldestVersion = 1
 	newestVersion = 1
@@ -20,16 +20,16 @@ const (
 const helloHeader = "hello-bin"
 
 // errRefused needs no warning: either a node is still starting, or checkHello has given one.
-var errRefused = errors.New("the link was refused")
+var errRefused = errors.New("the peering was refused")
 
-func (m *Mesh) hello(to ids.Node, link uint64, lane rpcpb.Lane) metadata.MD {
+func (m *Mesh) hello(to ids.Node, peering uint64, lane rpcpb.Lane) metadata.MD {
 	encoded, _ := proto.Marshal(&rpcpb.Hello{ // Numbers and bytes always marshal.
 		From:          uint64(m.self),
 		To:            uint64(to),
 		Cluster:       []byte(m.view.Load().cluster),
 		OldestVersion: oldestVersion,
 		NewestVersion: newestVersion,
-		Link:          link,
+		Peering:       peering,
 		Lane:          lane,
 	})
 	return metadata.Pairs(helloHeader, string(encoded))
@@ -44,7 +44,7 @@ func parseHello(header metadata.MD) (*rpcpb.Hello, error) {
 	return hello, proto.Unmarshal([]byte(values[0]), hello)
 }
 
-// checkHello reports whether we may link with the sender, whom we expect to be node from.
+// checkHello reports whether we may peering with the sender, whom we expect to be node from.
 // Both ends run it, so a mismatch appears in both logs.
 func (m *Mesh) checkHello(hello *rpcpb.Hello, from ids.Node, address string) bool {
 	ours, theirs := m.view.Load().cluster, string(hello.Cluster)

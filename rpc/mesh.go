@@ -29,7 +29,7 @@ type Config struct {
 	Logger  *slog.Logger // Nil discards.
 }
 
-// Mesh is this node's links to its peers. It is safe for concurrent use, also from its own
+// Mesh is this node's peerings to its peers. It is safe for concurrent use, also from its own
 // callbacks, except that they must not call Close.
 type Mesh struct {
 	self     ids.Node
@@ -40,11 +40,11 @@ type Mesh struct {
 	server   *grpc.Server
 	tunnels  *tunnelListener
 
-	ctx     context.Context // Ends at Close, and with it every link and connection.
+	ctx     context.Context // Ends at Close, and with it every peering and connection.
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu   sync.Mutex // Serialises changes to view, and guards the address and link of each remote.
+	mu   sync.Mutex // Serialises changes to view, and guards the address and peering of each remote.
 	view atomic.Pointer[view]
 	disk atomic.Pointer[peer.Disk]
 }
@@ -58,7 +58,7 @@ type view struct {
 	watchers   []func(ids.Node, bool)
 }
 
-// Listen opens the address. Links wait for SetCluster and SetPeer.
+// Listen opens the address. Peerings wait for SetCluster and SetPeer.
 func Listen(config Config) (*Mesh, error) {
 	if err := secret.Check(config.Secret, config.Address); err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func Listen(config Config) (*Mesh, error) {
 	m.server = newServer(m)
 	m.running.Go(func() {
 		if err := m.server.Serve(listener); err != nil && m.ctx.Err() == nil {
-			m.logger.Error("the RPC listener failed, so no new link can form: restart this node", "error", err)
+			m.logger.Error("the RPC listener failed, so no new peering can form: restart this node", "error", err)
 		}
 	})
 	return m, nil
@@ -100,7 +100,7 @@ func Listen(config Config) (*Mesh, error) {
 // Addr is the address that the mesh listens on.
 func (m *Mesh) Addr() net.Addr { return m.tunnels.address }
 
-// Close ends every link, with its down event, and waits for all callbacks. Unsent messages are lost.
+// Close ends every peering, with its down event, and waits for all callbacks. Unsent messages are lost.
 func (m *Mesh) Close() error {
 	m.mu.Lock()
 	m.cancel()
@@ -110,7 +110,7 @@ func (m *Mesh) Close() error {
 	return nil
 }
 
-// SetCluster lets links form, with nodes of the same cluster only.
+// SetCluster lets peerings form, with nodes of the same cluster only.
 func (m *Mesh) SetCluster(id string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -123,8 +123,8 @@ func (m *Mesh) SetCluster(id string) {
 	}
 }
 
-// SetPeer says where a node listens. The link comes up once each end knows the other.
-// A new address replaces the link.
+// SetPeer says where a node listens. The peering comes up once each end knows the other.
+// A new address replaces the peering.
 func (m *Mesh) SetPeer(node ids.Node, address string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -143,7 +143,7 @@ func (m *Mesh) SetPeer(node ids.Node, address string) {
 	}
 }
 
-// RemovePeer ends the link to a node and refuses new ones.
+// RemovePeer ends the peering to a node and refuses new ones.
 func (m *Mesh) RemovePeer(node ids.Node) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -162,7 +162,7 @@ func (m *Mesh) Handle(topic peer.Topic, handler peer.Handler) {
 }
 
 // Respond sets who answers a topic's calls. Call it before SetCluster. The responder's context
-// ends when the caller gives up or the link goes down.
+// ends when the caller gives up or the peering goes down.
 func (m *Mesh) Respond(topic peer.Topic, responder peer.Responder) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -178,9 +178,9 @@ func (m *Mesh) Watch(watcher func(node ids.Node, up bool)) {
 }
 
 // Send queues a message for a peer and never blocks. It reports false if the peer is unreachable
-// or is this node. Messages arrive in order, whatever their topics, until the link goes down.
+// or is this node. Messages arrive in order, whatever their topics, until the peering goes down.
 func (m *Mesh) Send(to ids.Node, topic peer.Topic, message peer.Message) bool {
-	l := m.linkTo(to)
+	l := m.peeringWith(to)
 	if l == nil {
 		return false
 	}
@@ -194,7 +194,7 @@ func (m *Mesh) Send(to ids.Node, topic peer.Topic, message peer.Message) bool {
 // Backlog is roughly how many bytes wait to be sent to a peer. A sender that has no credit of its
 // own must look at it.
 func (m *Mesh) Backlog(to ids.Node) uint64 {
-	l := m.linkTo(to)
+	l := m.peeringWith(to)
 	if l == nil {
 		return 0
 	}
@@ -203,19 +203,19 @@ func (m *Mesh) Backlog(to ids.Node) uint64 {
 	return l.outbox.accepted - l.outbox.sent.Load()
 }
 
-// Reachable reports whether the node is this one or has a link that is up. It takes no lock.
+// Reachable reports whether the node is this one or has a peering that is up. It takes no lock.
 func (m *Mesh) Reachable(node ids.Node) bool {
-	return node == m.self || m.linkTo(node) != nil
+	return node == m.self || m.peeringWith(node) != nil
 }
 
 // Peers lists the other nodes that are reachable, by id.
 func (m *Mesh) Peers() []ids.Node {
 	nodes := slices.Sorted(maps.Keys(m.view.Load().remotes))
-	return slices.DeleteFunc(nodes, func(node ids.Node) bool { return m.linkTo(node) == nil })
+	return slices.DeleteFunc(nodes, func(node ids.Node) bool { return m.peeringWith(node) == nil })
 }
 
-// linkTo gives the link to a node, or nil unless it is up.
-func (m *Mesh) linkTo(node ids.Node) *link {
+// peeringWith gives the peering to a node, or nil unless it is up.
+func (m *Mesh) peeringWith(node ids.Node) *peering {
 	if r := m.view.Load().remotes[node]; r != nil {
 		if l := r.up.Load(); l != nil && l.ctx.Err() == nil {
 			return l

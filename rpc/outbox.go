@@ -13,16 +13,16 @@ import (
 
 const (
 	// maxMessageBytes bounds the weight of a message, request or answer: 1 GiB of payload, and
-	// room for what describes it. A heavier call fails, and a heavier message resets the link.
+	// room for what describes it. A heavier call fails, and a heavier message resets the peering.
 	maxMessageBytes = 1<<30 + 16<<20
 
-	// maxBacklogBytes bounds what waits for a slow peer; a message that finds more resets the link.
+	// maxBacklogBytes bounds what waits for a slow peer; a message that finds more resets the peering.
 	// Senders limit themselves far below it, so it is a last resort, and must let the largest AMQP
 	// message (512 MiB) wait behind another. Most of the bytes are shared with the log's cache.
 	maxBacklogBytes = 1 << 30
 
-	// batchBytes closes a batch, so that the peer can start on it while the next is on its way.
-	batchBytes = 256 << 10
+	// bundleBytes closes a bundle, so that the peer can start on it while the next is on its way.
+	bundleBytes = 256 << 10
 
 	// What a message and a blob cost beyond their bytes, in memory or on the wire.
 	envelopeWeight = 128
@@ -34,7 +34,7 @@ var (
 	errBacklog  = errors.New("more than 1 GiB was waiting to be sent to it")
 )
 
-// outbox is the messages that wait for a link's stream.
+// outbox is the messages that wait for a peering's stream.
 type outbox struct {
 	filled chan struct{} // Signalled when waiting stops being empty.
 	sent   atomic.Uint64 // The weight of all that was handed to the stream.
@@ -69,7 +69,7 @@ func (o *outbox) put(envelope *rpcpb.Envelope) error {
 }
 
 // drain sends all that waits, without lingering, until ctx ends or the stream breaks.
-func (o *outbox) drain(ctx context.Context, stream batchStream) error {
+func (o *outbox) drain(ctx context.Context, stream bundleStream) error {
 	var taken []*rpcpb.Envelope
 	for {
 		select {
@@ -81,9 +81,9 @@ func (o *outbox) drain(ctx context.Context, stream batchStream) error {
 		taken, o.waiting = o.waiting, taken[:0]
 		o.mu.Unlock()
 		for rest := taken; len(rest) > 0; {
-			count, weight := nextBatch(rest)
+			count, weight := nextBundle(rest)
 			o.sent.Add(weight)
-			if err := stream.Send(&rpcpb.Batch{Envelopes: rest[:count]}); err != nil {
+			if err := stream.Send(&rpcpb.Bundle{Envelopes: rest[:count]}); err != nil {
 				return fmt.Errorf("the message stream broke: %w", err)
 			}
 			clear(rest[:count])
@@ -92,8 +92,8 @@ func (o *outbox) drain(ctx context.Context, stream batchStream) error {
 	}
 }
 
-func nextBatch(envelopes []*rpcpb.Envelope) (count int, weight uint64) {
-	for count < len(envelopes) && weight < batchBytes {
+func nextBundle(envelopes []*rpcpb.Envelope) (count int, weight uint64) {
+	for count < len(envelopes) && weight < bundleBytes {
 		weight += weigh(envelopes[count])
 		count++
 	}

@@ -10,29 +10,29 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/pb/rpcpb"
 )
 
-// redialInterval is the pause between links. An attempt on a dead peer costs one refused
+// redialInterval is the pause between peerings. An attempt on a dead peer costs one refused
 // connection, so there is no back-off to delay its return.
 const redialInterval = 100 * time.Millisecond
 
-// remote is a peer. Its one goroutine runs links one after another, which is what keeps a link's
-// messages between its up and down events, and those ahead of the next link's.
+// remote is a peer. Its one goroutine runs peerings one after another, which is what keeps a peering's
+// messages between its up and down events, and those ahead of the next peering's.
 type remote struct {
 	mesh   *Mesh
 	node   ids.Node
 	wake   chan struct{} // The address or the cluster changed.
-	offers chan *link    // Links that the peer began.
-	up     atomic.Pointer[link]
-	disk   atomic.Pointer[rpcpb.Disk] // From its latest ping, on this link or the last.
+	offers chan *peering // Peerings that the peer began.
+	up     atomic.Pointer[peering]
+	disk   atomic.Pointer[rpcpb.Disk] // From its latest ping, on this peering or the last.
 
-	slowSetups atomic.Uint64 // Attempts that timed out since the last link came up.
+	slowSetups atomic.Uint64 // Attempts that timed out since the last peering came up.
 
 	// Guarded by mesh.mu.
-	address string // Empty once the peer is removed.
-	latest  *link  // The only link that may be alive.
+	address string   // Empty once the peer is removed.
+	latest  *peering // The only peering that may be alive.
 }
 
 func newRemote(m *Mesh, node ids.Node) *remote {
-	return &remote{mesh: m, node: node, wake: make(chan struct{}, 1), offers: make(chan *link)}
+	return &remote{mesh: m, node: node, wake: make(chan struct{}, 1), offers: make(chan *peering)}
 }
 
 // run ends when the peer is removed or the mesh closes.
@@ -57,9 +57,9 @@ func (r *remote) run() {
 	}
 }
 
-// next gives a new link if it is for this node to begin one. A removed peer leaves the view only
+// next gives a new peering if it is for this node to begin one. A removed peer leaves the view only
 // here, so that one which is added again at once never has two goroutines.
-func (r *remote) next() (l *link, wanted bool) {
+func (r *remote) next() (l *peering, wanted bool) {
 	m := r.mesh
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -68,7 +68,7 @@ func (r *remote) next() (l *link, wanted bool) {
 		return nil, false
 	}
 	if r.dialsFirst() && m.view.Load().cluster != "" {
-		r.latest = newLink(r, rand.Uint64()|1) // Zero would be a refusal.
+		r.latest = newPeering(r, rand.Uint64()|1) // Zero would be a refusal.
 		if m.withdrawn() {
 			r.latest.fail(errWithdrawn) // It dials nobody, and run tries again after its pause.
 		}
@@ -79,7 +79,7 @@ func (r *remote) next() (l *link, wanted bool) {
 
 func (r *remote) dialsFirst() bool { return r.mesh.self < r.node }
 
-// restart ends the link and has run look again. It needs mesh.mu.
+// restart ends the peering and has run look again. It needs mesh.mu.
 func (r *remote) restart(cause error) {
 	if r.latest != nil {
 		r.latest.fail(cause)
@@ -90,14 +90,14 @@ func (r *remote) restart(cause error) {
 	}
 }
 
-func (r *remote) announceUp(l *link) {
+func (r *remote) announceUp(l *peering) {
 	r.disk.Store(nil)
 	r.up.Store(l)
 	r.mesh.logger.Info("peer is reachable", "peer", r.node, "address", l.address)
 	r.notify(true)
 }
 
-func (r *remote) announceDown(l *link) {
+func (r *remote) announceDown(l *peering) {
 	r.up.Store(nil)
 	r.notify(false)
 	if r.mesh.ctx.Err() == nil {

@@ -22,11 +22,11 @@ import (
 
 // Both ends of a connection use these. Neither has a read buffer in gRPC, as secure.Conn has one.
 const (
-	// maxWireBytes is the largest gRPC message: an almost full batch and one more message.
-	maxWireBytes = batchBytes + maxMessageBytes
+	// maxWireBytes is the largest gRPC message: an almost full bundle and one more message.
+	maxWireBytes = bundleBytes + maxMessageBytes
 
 	// windowBytes may be unread on a stream before its sender waits: enough for 10 Gbit/s at
-	// 10 ms. A window that sized itself would cost a ping and its answer for most small batches.
+	// 10 ms. A window that sized itself would cost a ping and its answer for most small bundles.
 	windowBytes = 16 << 20
 
 	// writeBufferBytes is the most that one system call writes.
@@ -41,7 +41,7 @@ type service struct {
 
 func newServer(m *Mesh) *grpc.Server {
 	server := grpc.NewServer(
-		grpc.Creds(doorkeeper{m}),
+		grpc.Creds(serverCredentials{m}),
 		grpc.ConnectionTimeout(setupTimeout<<setupDoublings),
 		grpc.ForceServerCodecV2(wire.Codec{}),
 		grpc.MaxRecvMsgSize(maxWireBytes),
@@ -56,9 +56,9 @@ func newServer(m *Mesh) *grpc.Server {
 	return server
 }
 
-// Carry hands a new link to the peer's goroutine and keeps its stream open.
+// Carry hands a new peering to the peer's goroutine and keeps its stream open.
 func (s service) Carry(stream rpcpb.MeshService_CarryServer) error {
-	l, _, err := s.greet(stream, s.mesh.beginLink)
+	l, _, err := s.greet(stream, s.mesh.beginPeering)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (s service) Carry(stream rpcpb.MeshService_CarryServer) error {
 
 // Beat takes the peer's pings.
 func (s service) Beat(stream rpcpb.MeshService_BeatServer) error {
-	l, lane, err := s.greet(stream, s.mesh.findLink)
+	l, lane, err := s.greet(stream, s.mesh.findPeering)
 	if err != nil {
 		return err
 	}
@@ -93,23 +93,23 @@ func (s service) Beat(stream rpcpb.MeshService_BeatServer) error {
 	}
 }
 
-// greet answers a connection's hello and ties it to the link that choose gives, if any.
-func (s service) greet(stream grpc.ServerStream, choose func(ids.Node, uint64) *link) (*link, rpcpb.Lane, error) {
+// greet answers a connection's hello and ties it to the peering that choose gives, if any.
+func (s service) greet(stream grpc.ServerStream, choose func(ids.Node, uint64) *peering) (*peering, rpcpb.Lane, error) {
 	header, _ := metadata.FromIncomingContext(stream.Context())
 	hello, err := parseHello(header)
 	if err != nil {
 		return nil, 0, err
 	}
 	m, c, from := s.mesh, callerOf(stream.Context()), ids.Node(hello.From)
-	var l *link
+	var l *peering
 	if m.checkHello(hello, from, callerHost(c.conn)) {
-		l = choose(from, hello.Link)
+		l = choose(from, hello.Peering)
 	}
 	if l == nil {
 		return nil, 0, errors.Join(errRefused, stream.SendHeader(m.hello(from, 0, hello.Lane)))
 	}
 	l.adopt(c.conn)
-	c.link.Store(l)
+	c.peering.Store(l)
 	if err := stream.SendHeader(m.hello(from, l.id, hello.Lane)); err != nil {
 		l.fail(err)
 		return nil, 0, err
@@ -117,8 +117,8 @@ func (s service) greet(stream grpc.ServerStream, choose func(ids.Node, uint64) *
 	return l, hello.Lane, nil
 }
 
-// beginLink replaces whatever link we still have with a known peer, since the peer has given it up.
-func (m *Mesh) beginLink(from ids.Node, id uint64) *link {
+// beginPeering replaces whatever peering we still have with a known peer, since the peer has given it up.
+func (m *Mesh) beginPeering(from ids.Node, id uint64) *peering {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r := m.view.Load().remotes[from]
@@ -128,11 +128,11 @@ func (m *Mesh) beginLink(from ids.Node, id uint64) *link {
 	if r.latest != nil {
 		r.latest.fail(errReplaced)
 	}
-	r.latest = newLink(r, id)
+	r.latest = newPeering(r, id)
 	return r.latest
 }
 
-func (m *Mesh) findLink(from ids.Node, id uint64) *link {
+func (m *Mesh) findPeering(from ids.Node, id uint64) *peering {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if r := m.view.Load().remotes[from]; r != nil && r.latest != nil && r.latest.id == id {
@@ -143,8 +143,8 @@ func (m *Mesh) findLink(from ids.Node, id uint64) *link {
 
 // caller is an accepted connection, as handlers find it in their context.
 type caller struct {
-	conn *secure.Conn
-	link atomic.Pointer[link] // Nil until its hello is accepted.
+	conn    *secure.Conn
+	peering atomic.Pointer[peering] // Nil until its hello is accepted.
 }
 
 func (*caller) AuthType() string { return "tls" }
@@ -154,19 +154,19 @@ func callerOf(ctx context.Context) *caller {
 	return p.AuthInfo.(*caller)
 }
 
-// linkOf gives the link that a call or tunnel belongs to, once it is up.
-func linkOf(ctx context.Context) (*link, error) {
-	l := callerOf(ctx).link.Load()
+// peeringOf gives the peering that a call or tunnel belongs to, once it is up.
+func peeringOf(ctx context.Context) (*peering, error) {
+	l := callerOf(ctx).peering.Load()
 	if l == nil {
 		return nil, errRefused
 	}
 	return l, l.awaitUp()
 }
 
-// doorkeeper is the server's transport credentials.
-type doorkeeper struct{ mesh *Mesh }
+// serverCredentials is the server's transport credentials.
+type serverCredentials struct{ mesh *Mesh }
 
-func (d doorkeeper) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (d serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	if d.mesh.secret == "" {
 		if err := account.CheckCaller(raw); err != nil {
 			d.mesh.warn("refused a node", callerHost(raw), "error", err)
@@ -183,14 +183,14 @@ func (d doorkeeper) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInf
 	return conn, &caller{conn: conn}, nil
 }
 
-func (doorkeeper) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (serverCredentials) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	return nil, nil, errors.ErrUnsupported
 }
 
-func (doorkeeper) Info() credentials.ProtocolInfo {
+func (serverCredentials) Info() credentials.ProtocolInfo {
 	return credentials.ProtocolInfo{SecurityProtocol: "tls"}
 }
 
-func (d doorkeeper) Clone() credentials.TransportCredentials { return d }
+func (d serverCredentials) Clone() credentials.TransportCredentials { return d }
 
-func (doorkeeper) OverrideServerName(string) error { return nil }
+func (serverCredentials) OverrideServerName(string) error { return nil }

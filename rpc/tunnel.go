@@ -18,12 +18,12 @@ import (
 const chunkBytes = 32 << 10
 
 // Dial opens a byte stream to the Listener of another node. It does not wait for Accept. The
-// stream has deadlines, delivers what was written before Close, and dies with the link.
+// stream has deadlines, delivers what was written before Close, and dies with the peering.
 func (m *Mesh) Dial(ctx context.Context, to ids.Node) (net.Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	l := m.linkTo(to)
+	l := m.peeringWith(to)
 	if l == nil {
 		return nil, peer.ErrUnreachable
 	}
@@ -51,7 +51,7 @@ func (m *Mesh) Dial(ctx context.Context, to ids.Node) (net.Conn, error) {
 // Tunnel is the accepting end of Dial. Returning is how it closes the stream.
 func (s service) Tunnel(stream rpcpb.MeshService_TunnelServer) error {
 	ctx, m := stream.Context(), s.mesh
-	l, err := linkOf(ctx)
+	l, err := peeringOf(ctx)
 	if err != nil {
 		return err
 	}

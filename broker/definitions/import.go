@@ -60,10 +60,10 @@ func Import(ctx context.Context, target Target, data []byte, vhost string) (Repo
 		return Report{}, &Error{Problem: err.Error()}
 	}
 	// An empty batch returns once this node's table is up to date.
-	if _, err := target.Submit(ctx, topology.Batch{}); err != nil {
+	if _, err := target.Submit(ctx, topology.ChangeSet{}); err != nil {
 		return Report{}, err
 	}
-	r := newRehearsal(target.Table.Clone(), vhost)
+	r := newDryRun(target.Table.Clone(), vhost)
 	if err := r.read(document); err != nil {
 		return Report{}, err
 	}
@@ -73,7 +73,7 @@ func Import(ctx context.Context, target Target, data []byte, vhost string) (Repo
 	return Report{Changed: len(r.before) + len(r.queues) + len(r.bindings) + len(r.after), Unsupported: r.unsupported, Warnings: r.warnings()}, nil
 }
 
-func (t Target) perform(ctx context.Context, r *rehearsal) error {
+func (t Target) perform(ctx context.Context, r *dryRun) error {
 	if err := t.submitInBatches(ctx, r.before); err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (t Target) submitInBatches(ctx context.Context, changes []topology.Change) 
 				break
 			}
 		}
-		if _, err := t.Submit(ctx, topology.Batch{Changes: changes[:n]}); err != nil {
+		if _, err := t.Submit(ctx, topology.ChangeSet{Changes: changes[:n]}); err != nil {
 			return err
 		}
 		changes = changes[n:]

@@ -26,11 +26,11 @@ func declaredName(e entry) string {
 	return name
 }
 
-func (r *rehearsal) vhostOf(e entry) string {
+func (r *dryRun) vhostOf(e entry) string {
 	return cmp.Or(r.vhost, e.Name("vhost", topology.DefaultVHost))
 }
 
-func (r *rehearsal) readVHost(e entry) error {
+func (r *dryRun) readVHost(e entry) error {
 	name := required(e, "name")
 	change := ReadVHost(e.Object, name, r.table.VHost(name))
 	if change.VHost.DefaultQueueType == stream {
@@ -47,7 +47,7 @@ func (r *rehearsal) readVHost(e entry) error {
 }
 
 // readVHostLimits tightens a limit only at the end, since an export may hold more queues than it allows.
-func (r *rehearsal) readVHostLimits(vhost string, limits *jsondoc.Object) error {
+func (r *dryRun) readVHostLimits(vhost string, limits *jsondoc.Object) error {
 	for _, name := range limits.Fields() {
 		e, change := r.entry, topology.SetVHostLimit{VHost: vhost, Name: name, Value: limits.Int(name, -1)}
 		set := func() error {
@@ -63,7 +63,7 @@ func (r *rehearsal) readVHostLimits(vhost string, limits *jsondoc.Object) error 
 	return nil
 }
 
-func (r *rehearsal) readUser(e entry) error {
+func (r *dryRun) readUser(e entry) error {
 	name := required(e, "name")
 	old, limits := r.table.User(name), e.Object.Object("limits")
 	change := ReadUser(e.Object, name, old)
@@ -81,18 +81,18 @@ func (r *rehearsal) readUser(e entry) error {
 	return err
 }
 
-func (r *rehearsal) readPermission(e entry) error {
+func (r *dryRun) readPermission(e entry) error {
 	user, vhost := required(e, "user"), r.vhostOf(e)
 	return r.grant(identity{"permission", vhost, user, ""}, ReadPermission(e.Object, user, vhost))
 }
 
-func (r *rehearsal) readTopicPermission(e entry) error {
+func (r *dryRun) readTopicPermission(e entry) error {
 	user, vhost := required(e, "user"), r.vhostOf(e)
 	change := ReadTopicPermission(e.Object, user, vhost)
 	return r.grant(identity{"topic permission", vhost, user, change.Permission.Exchange}, change)
 }
 
-func (r *rehearsal) grant(id identity, change topology.Change) error {
+func (r *dryRun) grant(id identity, change topology.Change) error {
 	if r.skipped[identity{kind: "user", name: id.name}] {
 		r.leaveOut("its user is not imported")
 		return nil
@@ -100,14 +100,14 @@ func (r *rehearsal) grant(id identity, change topology.Change) error {
 	return r.try(id, change)
 }
 
-func (r *rehearsal) readGlobalParameter(e entry) error {
+func (r *dryRun) readGlobalParameter(e entry) error {
 	name := required(e, "name")
 	e.Require("value")
 	return r.try(identity{kind: "global parameter", name: name},
 		topology.SetGlobalParameter{Parameter: topology.GlobalParameter{Name: name, Value: e.JSON("value")}})
 }
 
-func (r *rehearsal) readParameter(e entry) error {
+func (r *dryRun) readParameter(e entry) error {
 	e.Require("component", "value")
 	vhost, name := r.vhostOf(e), e.Name("name", "")
 	switch component := e.Word("component", ""); strings.ReplaceAll(component, "_", "-") {
@@ -121,11 +121,11 @@ func (r *rehearsal) readParameter(e entry) error {
 	}
 }
 
-func (r *rehearsal) readPolicy(e entry) error {
+func (r *dryRun) readPolicy(e entry) error {
 	return r.tryPolicy(ReadPolicy(e.Object, r.vhostOf(e), required(e, "name"), false))
 }
 
-func (r *rehearsal) tryPolicy(change topology.PutPolicy) error {
+func (r *dryRun) tryPolicy(change topology.PutPolicy) error {
 	p := change.Policy
 	for _, key := range slices.Sorted(maps.Keys(p.Definition)) {
 		if feature := topology.UnsupportedFeature(key); feature != "" {
@@ -139,7 +139,7 @@ func (r *rehearsal) tryPolicy(change topology.PutPolicy) error {
 	return r.try(identity{r.entry.section, p.VHost, p.Name, ""}, change)
 }
 
-func (r *rehearsal) readExchange(e entry) error {
+func (r *dryRun) readExchange(e entry) error {
 	change := ReadExchange(e.Object, r.vhostOf(e), declaredName(e))
 	switch x := change.Exchange; {
 	case builtIn(x.Name) && r.table.Exchange(x.VHost, x.Name) != nil:
@@ -153,7 +153,7 @@ func (r *rehearsal) readExchange(e entry) error {
 	return nil
 }
 
-func (r *rehearsal) readQueue(e entry) error {
+func (r *dryRun) readQueue(e entry) error {
 	switch q := ReadQueue(e.Object, r.vhostOf(e), declaredName(e)); {
 	case q.Arguments[typeArgument] == stream:
 		r.skip(q.VHost, q.Name, false, "a stream is not supported")
@@ -169,16 +169,16 @@ func (r *rehearsal) readQueue(e entry) error {
 	return nil
 }
 
-func (r *rehearsal) skip(vhost, name string, isExchange bool, why string, args ...any) {
+func (r *dryRun) skip(vhost, name string, isExchange bool, why string, args ...any) {
 	r.skipped[identity{kindOf(isExchange), vhost, name, ""}] = true
 	r.leaveOut(why, args...)
 }
 
-func (r *rehearsal) wasSkipped(vhost, name string, isExchange bool) bool {
+func (r *dryRun) wasSkipped(vhost, name string, isExchange bool) bool {
 	return r.skipped[identity{kindOf(isExchange), vhost, name, ""}]
 }
 
-func (r *rehearsal) readBinding(e entry) error {
+func (r *dryRun) readBinding(e entry) error {
 	b := topology.Binding{
 		VHost: r.vhostOf(e), Source: required(e, "source"), Destination: required(e, "destination"),
 		Key: e.Name("routing_key", ""), Arguments: e.Table("arguments"),
@@ -197,7 +197,7 @@ func (r *rehearsal) readBinding(e entry) error {
 	return nil
 }
 
-func (r *rehearsal) leadsToExchange(e entry, b topology.Binding) bool {
+func (r *dryRun) leadsToExchange(e entry, b topology.Binding) bool {
 	switch kind := e.Word("destination_type", ""); kind {
 	case "queue", "q":
 		return false

@@ -36,7 +36,7 @@ const (
 	aboutExchanges
 )
 
-// askTimeout bounds the wait for a node that is linked but slow. The mesh gives up on a frozen one sooner.
+// askTimeout bounds the wait for a node that is connected but slow. The mesh gives up on a frozen one sooner.
 const askTimeout = time.Second
 
 func (c *Collector) answer(ctx context.Context, _ ids.Node, request peer.Message) (peer.Message, error) {
@@ -52,7 +52,7 @@ func (c *Collector) answer(ctx context.Context, _ ids.Node, request peer.Message
 	case aboutClients:
 		return encode(c.config.Front.Connections())
 	case aboutDiscards:
-		return encode(c.ledger(ctx))
+		return encode(c.discards(ctx))
 	case aboutExchanges:
 		return encode(c.config.Table.Traffic())
 	case closeConnections:

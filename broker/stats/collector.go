@@ -21,7 +21,7 @@ type Collector struct {
 	Nodes     *Survey[Nodes]
 	Queues    *Survey[Queues]
 	Clients   *Survey[Clients]
-	Discards  *Survey[map[ids.Node]Ledger]
+	Discards  *Survey[map[ids.Node]Discards]
 	Exchanges *Survey[map[ids.Node]Exchanges]
 
 	config  Config
@@ -78,7 +78,7 @@ func New(config Config) *Collector {
 	c.Nodes = newSurvey(func() Nodes { return askAll[*Node](c, question{Subject: aboutNode}) })
 	c.Queues = newSurvey(func() Queues { return c.gatherQueues(0) })
 	c.Clients = newSurvey(func() Clients { return mergeClients(askAll[[]activity.Connection](c, question{Subject: aboutClients})) })
-	c.Discards = newSurvey(func() map[ids.Node]Ledger { return askAll[Ledger](c, question{Subject: aboutDiscards}) })
+	c.Discards = newSurvey(func() map[ids.Node]Discards { return askAll[Discards](c, question{Subject: aboutDiscards}) })
 	c.Exchanges = newSurvey(func() map[ids.Node]Exchanges { return askAll[Exchanges](c, question{Subject: aboutExchanges}) })
 	config.Table.Watch(c.countQueueChurn)
 	config.Mesh.Respond(peer.Admin, c.answer)

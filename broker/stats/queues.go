@@ -11,9 +11,9 @@ import (
 
 // Queues is what the replicas that answered know of their queues.
 type Queues struct {
-	reported map[ids.Queue]*reported
-	answered map[ids.Node]bool
-	linked   []ids.Node // answered or not
+	reported  map[ids.Queue]*reported
+	answered  map[ids.Node]bool
+	connected []ids.Node // answered or not
 }
 
 type reported struct {
@@ -72,8 +72,8 @@ func (c *Collector) reports(only ids.Queue) []queue.Report {
 	return nil
 }
 
-func mergeReports(answers map[ids.Node][]queue.Report, linked []ids.Node) Queues {
-	all := Queues{linked: linked, reported: map[ids.Queue]*reported{}, answered: map[ids.Node]bool{}}
+func mergeReports(answers map[ids.Node][]queue.Report, connected []ids.Node) Queues {
+	all := Queues{connected: connected, reported: map[ids.Queue]*reported{}, answered: map[ids.Node]bool{}}
 	for _, node := range slices.Sorted(maps.Keys(answers)) {
 		all.answered[node] = true
 		for i := range answers[node] {
@@ -117,9 +117,9 @@ func (all Queues) Of(q *topology.Queue) Queue {
 	known := false
 	for _, replica := range q.Replicas {
 		// A founder that has yet to report is about to start, with nothing to catch up on.
-		starting := ids.Queue(replica.Since) == q.ID && all.answered[replica.Node] && !slices.Contains(r.filling, replica.Node)
+		starting := ids.Queue(replica.Epoch) == q.ID && all.answered[replica.Node] && !slices.Contains(r.filling, replica.Node)
 		// A node that is only slow to answer still serves its queues, and speaks for them.
-		slow := !all.answered[replica.Node] && slices.Contains(all.linked, replica.Node)
+		slow := !all.answered[replica.Node] && slices.Contains(all.connected, replica.Node)
 		if starting || slow || slices.Contains(r.filled, replica.Node) {
 			state.Online, known = append(state.Online, replica.Node), known || !slow
 		}

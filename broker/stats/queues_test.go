@@ -10,7 +10,7 @@ import (
 
 func TestReportsAreMergedIntoOneState(t *testing.T) {
 	const id = 7
-	q := &topology.Queue{ID: id, Replicas: []topology.Replica{{Node: 1, Since: id}, {Node: 2, Since: id}, {Node: 3, Since: id}}}
+	q := &topology.Queue{ID: id, Replicas: []topology.Replica{{Node: 1, Epoch: id}, {Node: 2, Epoch: id}, {Node: 3, Epoch: id}}}
 	at := func(applied uint64) []queue.Report {
 		return []queue.Report{{Queue: id, Filled: true, Leader: 2, Applied: applied, Counts: queue.Counts{Ready: applied}}}
 	}

@@ -94,7 +94,7 @@ func start(config Config, p probes) *Monitor {
 	return m
 }
 
-// Close stops measuring. Peers forget this node's alarms when its links go down.
+// Close stops measuring. Peers forget this node's alarms when its peerings go down.
 func (m *Monitor) Close() {
 	m.stop()
 	<-m.done
@@ -149,7 +149,7 @@ func (m *Monitor) check() time.Duration {
 	if m.disk.raised {
 		own |= diskAlarm
 	}
-	// An alarm is repeated while it lasts, for peers that have just linked or started listening.
+	// An alarm is repeated while it lasts, for peers that have just connected or started listening.
 	// Its end needs saying once: a peer that misses that gets a down event and forgets it anyway.
 	if changed := m.record(thisNode, own); m.mesh != nil && (changed || own != 0) {
 		for _, node := range m.mesh.Peers() {

@@ -9,6 +9,6 @@ type Disk struct {
 	Slow, Hung       bool
 	// Yields says that the node should lead nothing, since others have better disks.
 	Yields bool
-	// Withdrawn says that the node keeps its links down until the disk answers.
+	// Withdrawn says that the node keeps its peerings down until the disk answers.
 	Withdrawn bool
 }

@@ -6,16 +6,16 @@ import (
 	"fmt"
 )
 
-// Session is one incarnation's ordered, exactly-once conversation with one queue. Commands take
+// Sender is one incarnation's ordered, exactly-once conversation with one queue. Commands take
 // effect in the order of the calls and survive any leader change; while the queue has no
 // majority they wait.
 //
 // Every method but Load and Peek returns at once and keeps none of the caller's slices. Callbacks of one
-// session run one at a time, in the order in which the queue decided them, never inside a call to
-// the session and with no lock held. They may call any method but those two, and must not block.
+// sender run one at a time, in the order in which the queue decided them, never inside a call to
+// the sender and with no lock held. They may call any method but those two, and must not block.
 // Each done runs exactly once, and may be nil.
-type Session interface {
-	// Publish stores head followed by body as the message's payload. The session never pushes
+type Sender interface {
+	// Publish stores head followed by body as the message's payload. The sender never pushes
 	// back, so the caller must bound the bytes that await an outcome.
 	Publish(meta Meta, head, body []byte, to Publisher, token uint64)
 	// Consume calls done before the first delivery. It fails with ErrExclusiveUse.
@@ -79,7 +79,7 @@ const (
 	Congested
 )
 
-// ConsumerID names a consumer within its session.
+// ConsumerID names a consumer within its sender.
 type ConsumerID uint64
 
 // ConsumerOptions describes a new consumer.
@@ -104,7 +104,7 @@ type Got struct {
 	Ready    uint64 // messages left
 }
 
-// The errors of a session. Any request can fail with the first three.
+// The errors of a sender. Any request can fail with the first three.
 var (
 	ErrGone             = errors.New("the queue is closed or deleted")
 	ErrIncarnationEnded = errors.New("this node's incarnation has ended")

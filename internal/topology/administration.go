@@ -66,10 +66,10 @@ type SetGlobalParameter struct{ Parameter GlobalParameter }
 // ClearGlobalParameter removes a global parameter.
 type ClearGlobalParameter struct{ Name string }
 
-// Batch makes several changes in order and in one version, or none of them. It holds the changes of
+// ChangeSet makes several changes in order and in one version, or none of them. It holds the changes of
 // this file and those to exchanges and bindings. It cannot declare a queue, whose id is a version of
 // its own. Checking it costs a copy of the table.
-type Batch struct{ Changes []Change }
+type ChangeSet struct{ Changes []Change }
 
 // MaxBatchBytes bounds an encoded batch, which travels between nodes in one piece. More is refused with 406.
 const MaxBatchBytes = 4 << 20
@@ -89,4 +89,4 @@ func (PutPolicy) isChange()                {}
 func (DeletePolicy) isChange()             {}
 func (SetGlobalParameter) isChange()       {}
 func (ClearGlobalParameter) isChange()     {}
-func (Batch) isChange()                    {}
+func (ChangeSet) isChange()                {}

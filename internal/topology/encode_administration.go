@@ -44,8 +44,8 @@ func encodeAdministration(change Change, m *pb.Change) {
 		m.Kind = &pb.Change_SetGlobalParameter{SetGlobalParameter: encodeGlobalParameter(c.Parameter)}
 	case ClearGlobalParameter:
 		m.Kind = &pb.Change_ClearGlobalParameter{ClearGlobalParameter: &pb.Name{Name: []byte(c.Name)}}
-	case Batch:
-		m.Kind = &pb.Change_Batch{Batch: &pb.Batch{Changes: each(c.Changes, encodeChange)}}
+	case ChangeSet:
+		m.Kind = &pb.Change_ChangeSet{ChangeSet: &pb.ChangeSet{Changes: each(c.Changes, encodeChange)}}
 	case Mandated:
 		m.Kind = &pb.Change_Mandated{Mandated: encodeMandated(c)}
 	default:
@@ -91,8 +91,8 @@ func (d *decoder) administration(m *pb.Change) Change {
 		return SetGlobalParameter{decodeGlobalParameter(kind.SetGlobalParameter)}
 	case *pb.Change_ClearGlobalParameter:
 		return ClearGlobalParameter{string(kind.ClearGlobalParameter.GetName())}
-	case *pb.Change_Batch:
-		return Batch{each(kind.Batch.GetChanges(), d.change)}
+	case *pb.Change_ChangeSet:
+		return ChangeSet{each(kind.ChangeSet.GetChanges(), d.change)}
 	case *pb.Change_Mandated:
 		return d.mandated(kind.Mandated)
 	}

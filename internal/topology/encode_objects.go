@@ -135,11 +135,11 @@ func decodeTombstone(m *pb.Tombstone) Tombstone {
 }
 
 func encodeReplica(r Replica) *pb.Replica {
-	return &pb.Replica{Node: uint64(r.Node), Since: uint64(r.Since)}
+	return &pb.Replica{Node: uint64(r.Node), Epoch: uint64(r.Epoch)}
 }
 
 func decodeReplica(m *pb.Replica) Replica {
-	return Replica{Node: ids.Node(m.GetNode()), Since: ids.Version(m.GetSince())}
+	return Replica{Node: ids.Node(m.GetNode()), Epoch: ids.Version(m.GetEpoch())}
 }
 
 func encodeSender(s ids.Sender) *pb.Sender {

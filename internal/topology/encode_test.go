@@ -50,7 +50,7 @@ func TestChangesSurviveEncoding(t *testing.T) {
 		DeletePolicy{"v", "p", true},
 		SetGlobalParameter{GlobalParameter{"n", "1"}},
 		ClearGlobalParameter{"n"},
-		Batch{[]Change{DeleteUser{"u"}, Bind{Binding: binding}}},
+		ChangeSet{[]Change{DeleteUser{"u"}, Bind{Binding: binding}}},
 	} {
 		if got, err := UnmarshalChange(MarshalChange(change)); err != nil || !reflect.DeepEqual(got, change) {
 			t.Errorf("%#v came back as %#v, %v", change, got, err)

@@ -31,7 +31,7 @@ func FormatNeeded(change Change) format.Level {
 		level = formatOfPatterns(c.Permission.Configure, c.Permission.Write, c.Permission.Read)
 	case SetTopicPermission:
 		level = formatOfPatterns(c.Permission.expand(c.Permission.Write), c.Permission.expand(c.Permission.Read))
-	case Batch:
+	case ChangeSet:
 		for _, part := range c.Changes {
 			level = max(level, FormatNeeded(part))
 		}

@@ -84,7 +84,7 @@ type Owner struct {
 // Raft never mistakes it for the member that voted before. A founder's Since is the queue's id.
 type Replica struct {
 	Node  ids.Node
-	Since ids.Version
+	Epoch ids.Version
 }
 
 // Tombstone tells nodes to free their copies of a deleted queue. It stays until all have.

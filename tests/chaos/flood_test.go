@@ -10,7 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// BenchmarkFalseFailovers counts the links and leases that healthy nodes give up while clients
+// BenchmarkFalseFailovers counts the peerings and leases that healthy nodes give up while clients
 // publish and consume through all three as fast as they can. A round is one second.
 func BenchmarkFalseFailovers(b *testing.B) {
 	c := start(b, 3)

@@ -23,7 +23,7 @@ import (
 
 const (
 	// raftTimeout is each of Raft's own timers. They are a fallback, since nodes call an election as soon
-	// as their links say that the leader is gone, and a shorter one would only add idle heartbeats.
+	// as their peerings say that the leader is gone, and a shorter one would only add idle heartbeats.
 	raftTimeout = 2 * time.Second
 	// snapshotEntries bounds the log, which is read whole at each start. Renewals alone fill it in 9 minutes.
 	snapshotEntries = 2048
@@ -83,7 +83,7 @@ func Open(config Config) (*Catalog, error) {
 		NetworkTransport: raft.NewNetworkTransportWithLogger(streams, pooledStreams, streamTimeout, settings.Logger),
 		streams:          streams,
 		wanted:           c.replicatesTo,
-		holdings:         &holdings{store: files.store, voters: c.voterIDs, logger: config.Logger},
+		voterIndexes:     &voterIndexes{store: files.store, voters: c.voterIDs, logger: config.Logger},
 	}
 	logs, err := raft.NewLogCache(cachedEntries, raftLog{files.store, files})
 	if err == nil {
@@ -117,7 +117,7 @@ func raftSettings(self Server, logger *slog.Logger) *raft.Config {
 
 func (c *Catalog) replicatesTo(term uint64, to raft.ServerID) bool {
 	return c.started.Load() && c.Leading() && c.Term() == term &&
-		slices.ContainsFunc(c.Seats(), func(seat Seat) bool { return seat.id() == to })
+		slices.ContainsFunc(c.Members(), func(member RaftMember) bool { return member.id() == to })
 }
 
 func (c *Catalog) voterIDs() (ids []raft.ServerID) {
@@ -136,8 +136,8 @@ func Propose(change topology.Change) *clusterpb.Proposal {
 
 // Commit commits and applies one entry. After an error it may or may not have been committed.
 func (c *Catalog) Commit(proposals []*clusterpb.Proposal) (*Commit, error) {
-	c.transport.holdings.note(c.self.id(), c.raft.CommitIndex())
-	data, err := proto.Marshal(&clusterpb.Entry{Format: uint32(c.Table().Format()), Proposals: proposals, Held: c.transport.holdings.all()})
+	c.transport.voterIndexes.note(c.self.id(), c.raft.CommitIndex())
+	data, err := proto.Marshal(&clusterpb.Entry{Format: uint32(c.Table().Format()), Proposals: proposals, Held: c.transport.voterIndexes.all()})
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +170,7 @@ func (c *Catalog) Table() *routing.Table { return c.state.table }
 func (c *Catalog) BegunBy(node ids.Node) uint64 {
 	c.state.mu.Lock()
 	defer c.state.mu.Unlock()
-	return c.state.sessions[uint64(node)].GetBegunBy()
+	return c.state.processes[uint64(node)].GetBegunBy()
 }
 
 // Removed says whether a node was a member and has been removed for good.
@@ -180,8 +180,8 @@ func (c *Catalog) Removed(node ids.Node) bool {
 	return slices.Contains(c.state.removed, uint64(node))
 }
 
-// LinksChanged wakes the appends that wait for a peer.
-func (c *Catalog) LinksChanged() { c.transport.links.Fire() }
+// PeersChanged wakes the appends that wait for a peer.
+func (c *Catalog) PeersChanged() { c.transport.links.Fire() }
 
 // Close stops Raft. Calls that are under way fail.
 func (c *Catalog) Close() error {

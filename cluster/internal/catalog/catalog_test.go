@@ -145,7 +145,7 @@ func TestVoterThatMissedAPromotionElectsThePromoted(t *testing.T) {
 	t.Parallel()
 	all := found(t, 3)
 	leader, away, promoted := all[0], all[1], all[2]
-	check(t, leader.Unseat(promoted.Self()))
+	check(t, leader.RemoveServer(promoted.Self()))
 	check(t, leader.AddLearner(promoted.Self()))
 	leader.declare("early", 1)
 	away.stop()

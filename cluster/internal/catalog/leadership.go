@@ -25,21 +25,21 @@ func (c *Catalog) Last() (term, index uint64) {
 	return term, index
 }
 
-// Seats is the latest configuration that this node knows.
-func (c *Catalog) Seats() []Seat {
+// Members is the latest configuration that this node knows.
+func (c *Catalog) Members() []RaftMember {
 	servers := c.raft.GetConfiguration().Configuration().Servers
-	seats := make([]Seat, len(servers))
+	members := make([]RaftMember, len(servers))
 	for i, server := range servers {
-		seats[i] = Seat{Server: parseServer(server.Address), Voter: server.Suffrage == raft.Voter}
+		members[i] = RaftMember{Server: parseServer(server.Address), Voter: server.Suffrage == raft.Voter}
 	}
-	return seats
+	return members
 }
 
-// Voters lists the seats that vote.
+// Voters lists the members that vote.
 func (c *Catalog) Voters() (voters []Server) {
-	for _, seat := range c.Seats() {
-		if seat.Voter {
-			voters = append(voters, seat.Server)
+	for _, member := range c.Members() {
+		if member.Voter {
+			voters = append(voters, member.Server)
 		}
 	}
 	return voters
@@ -81,7 +81,7 @@ func (c *Catalog) Promote(server Server) error {
 	return c.await(func() raft.Future { return c.raft.AddVoter(server.id(), server.address(), 0, raftTimeout) })
 }
 
-// Unseat takes a server out of the configuration.
-func (c *Catalog) Unseat(server Server) error {
+// RemoveServer takes a server out of the configuration.
+func (c *Catalog) RemoveServer(server Server) error {
 	return c.await(func() raft.Future { return c.raft.RemoveServer(server.id(), 0, raftTimeout) })
 }

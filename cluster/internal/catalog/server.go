@@ -17,8 +17,8 @@ type Server struct {
 	Generation uint64
 }
 
-// Seat is a server's place in the configuration.
-type Seat struct {
+// RaftMember is a server's place in the configuration.
+type RaftMember struct {
 	Server
 	Voter bool
 }

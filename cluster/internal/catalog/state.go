@@ -37,16 +37,16 @@ type state struct {
 	onCommit  func(first ids.Version, changes [][]byte)
 	onFailure func(error)
 
-	mu       sync.Mutex
-	sessions map[uint64]*clusterpb.Session
-	removed  []uint64
-	err      error // once an entry could not be read, nothing more is applied or saved
+	mu        sync.Mutex
+	processes map[uint64]*clusterpb.Process
+	removed   []uint64
+	err       error // once an entry could not be read, nothing more is applied or saved
 }
 
 func newState(table *routing.Table, onCommit func(ids.Version, [][]byte), onFailure func(error)) *state {
 	return &state{
 		table: table, onCommit: onCommit, onFailure: onFailure,
-		sessions: map[uint64]*clusterpb.Session{},
+		processes: map[uint64]*clusterpb.Process{},
 	}
 }
 
@@ -108,42 +108,42 @@ func (s *state) applyOnce(proposal *clusterpb.Proposal, change topology.Change) 
 	if proposal.Node == 0 {
 		return s.applyChange(change)
 	}
-	session := s.session(proposal)
-	if session == nil {
+	process := s.process(proposal)
+	if process == nil {
 		return nil
 	}
-	if outcome, ok := session.Outcomes[proposal.Sequence]; ok {
+	if outcome, ok := process.Outcomes[proposal.Sequence]; ok {
 		return outcome
 	}
 	outcome := s.applyChange(change)
-	session.Outcomes[proposal.Sequence] = outcome
+	process.Outcomes[proposal.Sequence] = outcome
 	if proposal.BeginsWithFormat != 0 && outcome.Changed {
-		session.BegunBy = proposal.Boot
+		process.BegunBy = proposal.Boot
 	}
 	return outcome
 }
 
-// session brings the proposer's session up to date. It returns nil for a proposal that was given up.
-func (s *state) session(proposal *clusterpb.Proposal) *clusterpb.Session {
+// process brings the proposer's session up to date. It returns nil for a proposal that was given up.
+func (s *state) process(proposal *clusterpb.Proposal) *clusterpb.Process {
 	if slices.Contains(s.removed, proposal.Node) {
 		return nil
 	}
-	session := s.sessions[proposal.Node]
-	if proposal.Boot > session.GetBoot() || session == nil {
-		session = &clusterpb.Session{Boot: proposal.Boot, BegunBy: session.GetBegunBy()}
-		s.sessions[proposal.Node] = session
+	process := s.processes[proposal.Node]
+	if proposal.Boot > process.GetBoot() || process == nil {
+		process = &clusterpb.Process{Boot: proposal.Boot, BegunBy: process.GetBegunBy()}
+		s.processes[proposal.Node] = process
 	}
-	if proposal.Boot < session.Boot || proposal.Sequence < session.Floor {
+	if proposal.Boot < process.Boot || proposal.Sequence < process.Floor {
 		return nil
 	}
-	if session.Outcomes == nil {
-		session.Outcomes = map[uint64]*clusterpb.Outcome{}
+	if process.Outcomes == nil {
+		process.Outcomes = map[uint64]*clusterpb.Outcome{}
 	}
-	if proposal.Floor > session.Floor {
-		session.Floor = proposal.Floor
-		maps.DeleteFunc(session.Outcomes, func(sequence uint64, _ *clusterpb.Outcome) bool { return sequence < session.Floor })
+	if proposal.Floor > process.Floor {
+		process.Floor = proposal.Floor
+		maps.DeleteFunc(process.Outcomes, func(sequence uint64, _ *clusterpb.Outcome) bool { return sequence < process.Floor })
 	}
-	return session
+	return process
 }
 
 func (s *state) applyChange(change topology.Change) *clusterpb.Outcome {
@@ -153,7 +153,7 @@ func (s *state) applyChange(change topology.Change) *clusterpb.Outcome {
 	}
 	if removal, ok := change.(topology.RemoveMember); ok && result.Changed {
 		s.removed = append(s.removed, uint64(removal.Node))
-		delete(s.sessions, uint64(removal.Node))
+		delete(s.processes, uint64(removal.Node))
 	}
 	return &clusterpb.Outcome{Version: uint64(result.Version), Changed: result.Changed, Queue: uint64(result.Queue)}
 }
@@ -179,7 +179,7 @@ func (s *state) encode() (encodedState, error) {
 		return nil, err
 	}
 	return datadir.Seal(&clusterpb.CatalogState{
-		Format: uint32(s.table.Format()), Table: table.Bytes(), Sessions: s.sessions, Removed: s.removed,
+		Format: uint32(s.table.Format()), Table: table.Bytes(), Processes: s.processes, Removed: s.removed,
 	})
 }
 
@@ -199,8 +199,8 @@ func (s *state) Restore(source io.ReadCloser) error {
 		return err
 	}
 	s.removed = saved.Removed
-	clear(s.sessions)
-	maps.Copy(s.sessions, saved.Sessions)
+	clear(s.processes)
+	maps.Copy(s.processes, saved.Processes)
 	return nil
 }
 

@@ -82,7 +82,7 @@ func TestProposalIsAppliedOnce(t *testing.T) {
 		t.Fatalf("a repeat got %v, and the first %v", repeat, first)
 	}
 	m.apply(remove, from(1, 3, 3))
-	if kept := len(m.sessions[1].Outcomes); kept != 1 {
+	if kept := len(m.processes[1].Outcomes); kept != 1 {
 		t.Fatalf("%d outcomes are kept for one waiting proposal", kept)
 	}
 	m.apply(declare, from(1, 1, 1)) // given up

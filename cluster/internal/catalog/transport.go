@@ -14,16 +14,16 @@ const (
 	pooledStreams = 2
 	// streamTimeout bounds one request to a peer that is reachable and does not answer.
 	streamTimeout = 10 * time.Second
-	// parkedPause is how often a parked append looks again, unless a link changes first.
+	// parkedPause is how often a parked append looks again, unless a peering changes first.
 	parkedPause = 100 * time.Millisecond
 )
 
 // transport adapts Raft's network transport to peers that come and go.
 type transport struct {
 	*raft.NetworkTransport
-	streams  *streams
-	links    wake.Signal
-	holdings *holdings
+	streams      *streams
+	links        wake.Signal
+	voterIndexes *voterIndexes
 	// wanted says whether this node still leads in a term and still replicates to a server.
 	wanted func(term uint64, to raft.ServerID) bool
 }
@@ -45,7 +45,7 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress,
 		changed := t.links.Next()
 		err := t.attempt(target, func() error { return t.NetworkTransport.AppendEntries(id, target, request, response) })
 		if err == nil && response.Success {
-			t.holdings.note(id, min(request.LeaderCommitIndex, request.PrevLogEntry+uint64(len(request.Entries))))
+			t.voterIndexes.note(id, min(request.LeaderCommitIndex, request.PrevLogEntry+uint64(len(request.Entries))))
 		}
 		if err == nil || !t.wanted(request.Term, id) || !wake.Sleep(t.streams.peers, parkedPause, changed) {
 			return err
@@ -58,7 +58,7 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress,
 func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress,
 	request *raft.RequestVoteRequest, response *raft.RequestVoteResponse,
 ) error {
-	if err := t.holdings.checkVoter(id, t.lastIndex); err != nil {
+	if err := t.voterIndexes.checkVoter(id, t.lastIndex); err != nil {
 		return err
 	}
 	anonymous := *request
@@ -80,7 +80,7 @@ func (t *transport) lastIndex(id raft.ServerID) (uint64, error) {
 	return response.LastLog, err
 }
 
-// attempt gets past pooled streams that died with an earlier link.
+// attempt gets past pooled streams that died with an earlier peering.
 func (t *transport) attempt(target raft.ServerAddress, call func() error) error {
 	node := parseServer(target).Node
 	err := peer.ErrUnreachable

@@ -42,8 +42,8 @@ type Config struct {
 	RPCAddress string
 	Join       []string
 	Remembered []*clusterpb.NodeMeta
-	// Linked says whether the mesh reaches a node. It must not block.
-	Linked func(ids.Node) bool
+	// Connected says whether the mesh reaches a node. It must not block.
+	Connected func(ids.Node) bool
 	// Resolver is the machine's if it is nil.
 	Resolver Resolver
 	Logger   *slog.Logger
@@ -59,23 +59,23 @@ type Receiver interface {
 type Gossip struct {
 	list       *memberlist.Memberlist
 	logger     *slog.Logger
-	linked     func(ids.Node) bool
+	connected  func(ids.Node) bool
 	resolver   Resolver
 	publishing sync.Mutex // orders the changes to self
 	self       atomic.Pointer[clusterpb.NodeMeta]
 	receiver   atomic.Pointer[Receiver]
-	changed    wake.Signal // what Peers, Unanswered or Strangers return has changed
+	changed    wake.Signal // what Peers, Unanswered or ForeignNodes return has changed
 	announce   wake.Signal
 	stop       context.CancelFunc
 	joiner     sync.WaitGroup
 
-	mu        sync.Mutex
-	peers     map[ids.Node]Peer
-	strangers map[ids.Node]Stranger // nodes of other clusters that have been reported
-	seeds     []string
-	targets   map[string]*target
-	news      []byte
-	newsLeft  int
+	mu          sync.Mutex
+	peers       map[ids.Node]Peer
+	foreign     map[ids.Node]ForeignNode // nodes of other clusters that have been reported
+	seeds       []string
+	targets     map[string]*target
+	latest      []byte
+	spreadsLeft int
 }
 
 // Start listens and begins to look for peers.
@@ -86,9 +86,9 @@ func Start(config Config) (*Gossip, error) {
 	g := &Gossip{
 		resolver:  config.Resolver,
 		logger:    config.Logger,
-		linked:    config.Linked,
+		connected: config.Connected,
 		peers:     map[ids.Node]Peer{},
-		strangers: map[ids.Node]Stranger{},
+		foreign:   map[ids.Node]ForeignNode{},
 		seeds:     config.Join,
 		targets:   map[string]*target{},
 	}
@@ -244,10 +244,10 @@ func (g *Gossip) address(to ids.Node) (*memberlist.Node, error) {
 func (g *Gossip) Spread(packet []byte) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.news, g.newsLeft = packet, spreadCount
+	g.latest, g.spreadsLeft = packet, spreadCount
 }
 
-// Close stops gossip. Peers notice through their links, so there is no farewell.
+// Close stops gossip. Peers notice through their peerings, so there is no farewell.
 func (g *Gossip) Close() error {
 	g.stop()
 	g.joiner.Wait()

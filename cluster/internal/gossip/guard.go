@@ -17,7 +17,7 @@ import (
 const (
 	// verdictLife is how long the owner of a UDP address is taken to stay the same.
 	verdictLife = time.Second
-	// warningPause separates the log lines about strangers.
+	// warningPause separates the log lines about foreign nodes.
 	warningPause = time.Minute
 )
 
@@ -99,7 +99,7 @@ func (t *guardedTransport) checkDatagrams(address string) error {
 	return err
 }
 
-// WriteToAddress loses a packet for a stranger, as the network would one for a closed port.
+// WriteToAddress loses a packet for a foreign node, as the network would one for a closed port.
 func (t *guardedTransport) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
 	if t.checkDatagrams(to.Addr) != nil {
 		return time.Now(), nil

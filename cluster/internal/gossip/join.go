@@ -70,12 +70,12 @@ func (g *Gossip) dueTargets() map[string]*target {
 	defer g.mu.Unlock()
 	missing := map[string]bool{}
 	anyMissing := false
-	for _, stranger := range g.strangers {
-		anyMissing = anyMissing || time.Since(stranger.Met) < 3*seedPause // It may have more to say, and cannot call us.
+	for _, foreign := range g.foreign {
+		anyMissing = anyMissing || time.Since(foreign.Met) < 3*seedPause // It may have more to say, and cannot call us.
 	}
 	for _, known := range g.peers {
-		// Memberlist takes seconds to miss a peer, and the link does not.
-		lost := !known.Alive || known.Cluster != "" && !g.linked(known.ID())
+		// Memberlist takes seconds to miss a peer, and the peering does not.
+		lost := !known.Alive || known.Cluster != "" && !g.connected(known.ID())
 		missing[known.GossipAddress] = missing[known.GossipAddress] || lost
 		anyMissing = anyMissing || lost
 	}

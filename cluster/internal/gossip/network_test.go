@@ -34,7 +34,7 @@ func (h hosts) LookupNetIP(_ context.Context, _, host string) (ips []netip.Addr,
 func start(t *testing.T, node uint64, config Config) *Gossip {
 	config.Address, config.RPCAddress, config.Key = "127.0.0.1:0", "127.0.0.1:1", make([]byte, 32)
 	config.Self, config.Logger = &clusterpb.NodeMeta{Node: node}, slog.New(slog.DiscardHandler)
-	config.Linked = func(ids.Node) bool { return true }
+	config.Connected = func(ids.Node) bool { return true }
 	g, err := Start(config)
 	if err != nil {
 		t.Fatal(err)

@@ -33,7 +33,7 @@ func (g *Gossip) Peers() []Peer {
 	return slices.SortedFunc(maps.Values(g.peers), func(a, b Peer) int { return cmp.Compare(a.Node, b.Node) })
 }
 
-// Changed returns a channel that is closed when Peers, Unanswered or Strangers next change.
+// Changed returns a channel that is closed when Peers, Unanswered or ForeignNodes next change.
 func (g *Gossip) Changed() <-chan struct{} { return g.changed.Next() }
 
 // Forget stops looking for a node. It is known again if it turns up.
@@ -43,17 +43,17 @@ func (g *Gossip) Forget(node ids.Node) {
 	delete(g.peers, node)
 }
 
-// Stranger is a node of another cluster.
-type Stranger struct {
+// ForeignNode is a node of another cluster.
+type ForeignNode struct {
 	*clusterpb.NodeMeta
 	Met time.Time // last
 }
 
-// Strangers lists the nodes of other clusters that were met, in no order.
-func (g *Gossip) Strangers() []Stranger {
+// ForeignNodes lists the nodes of other clusters that were met, in no order.
+func (g *Gossip) ForeignNodes() []ForeignNode {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return slices.Collect(maps.Values(g.strangers))
+	return slices.Collect(maps.Values(g.foreign))
 }
 
 func (g *Gossip) observe(node *memberlist.Node, alive bool) {
@@ -82,8 +82,8 @@ func (g *Gossip) admit(node *memberlist.Node) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	known, met := g.strangers[ids.Node(meta.Node)]
-	g.strangers[ids.Node(meta.Node)] = Stranger{meta, time.Now()}
+	known, met := g.foreign[ids.Node(meta.Node)]
+	g.foreign[ids.Node(meta.Node)] = ForeignNode{meta, time.Now()}
 	if !proto.Equal(known.NodeMeta, meta) {
 		g.changed.Fire()
 	}
@@ -125,9 +125,9 @@ func (d delegate) LocalState(bool) []byte {
 func (d delegate) GetBroadcasts(overhead, limit int) [][]byte {
 	d.g.mu.Lock()
 	defer d.g.mu.Unlock()
-	if d.g.newsLeft == 0 || overhead+len(d.g.news) > limit {
+	if d.g.spreadsLeft == 0 || overhead+len(d.g.latest) > limit {
 		return nil
 	}
-	d.g.newsLeft--
-	return [][]byte{d.g.news}
+	d.g.spreadsLeft--
+	return [][]byte{d.g.latest}
 }

@@ -14,21 +14,21 @@ import (
 )
 
 // coldStartWait is how long a restarted majority looks for a member that may have run all along.
-// Its links come back well within that. If they do not, its lease has run out, so its incarnation may end.
+// Its peerings come back well within that. If they do not, its lease has run out, so its incarnation may end.
 const coldStartWait = lease.Duration
 
 // admit begins a node's incarnation. The node is told at once: what the others need to know about it,
 // they learn from its commands.
-func (r *Reign) admit(
+func (r *Leader) admit(
 	ctx context.Context, origin *clusterpb.Origin, begin topology.BeginIncarnation, proposal *clusterpb.Proposal,
 ) (*clusterpb.Reply, error) {
 	j := &job{admits: origin, committed: func(outcome *clusterpb.Outcome) *clusterpb.Reply {
-		r.ledger.Reprieve(begin.Node, time.Now().Add(lease.Duration+lease.Grace))
+		r.grants.Reprieve(begin.Node, time.Now().Add(lease.Duration+lease.Grace))
 		r.membersChanged.Fire()
 		return answer(outcome)
 	}}
 	// The leader goes first, so that whether this is a cold start is decided once.
-	if begin.Node != r.Link.Self() {
+	if begin.Node != r.Network.Self() {
 		if err := r.awaitOwnIncarnation(ctx); err != nil {
 			return nil, err
 		}
@@ -46,10 +46,10 @@ func (r *Reign) admit(
 	return r.admitNewcomer(ctx, begin, j)
 }
 
-func (r *Reign) awaitOwnIncarnation(ctx context.Context) error {
+func (r *Leader) awaitOwnIncarnation(ctx context.Context) error {
 	for {
 		changed := r.membersChanged.Next()
-		if r.Catalog.BegunBy(r.Link.Self()) == r.Link.Origin.Boot {
+		if r.Catalog.BegunBy(r.Network.Self()) == r.Network.Origin.Boot {
 			return nil
 		}
 		if !wake.On(ctx, changed) {
@@ -60,7 +60,7 @@ func (r *Reign) awaitOwnIncarnation(ctx context.Context) error {
 
 // isColdStart says whether every member in reach, voter or not, has restarted since it last had an
 // incarnation. That is not known while one with a live incarnation may yet answer.
-func (r *Reign) isColdStart(ctx context.Context) (cold, known bool) {
+func (r *Leader) isColdStart(ctx context.Context) (cold, known bool) {
 	members, everRan := r.table.Members(), false
 	var nodes []ids.Node
 	for _, member := range members {
@@ -69,12 +69,12 @@ func (r *Reign) isColdStart(ctx context.Context) (cold, known bool) {
 	if !everRan {
 		return false, true
 	}
-	views := r.Link.ProbeAll(ctx, nodes)
+	views := r.Network.ProbeAll(ctx, nodes)
 	mayBeRunning := false
 	for _, member := range members {
 		view, boot := views[member.ID], r.Catalog.BegunBy(member.ID)
-		// A member whose link to us is down may still renew its lease through another.
-		if view != nil && view.GetOrigin().GetBoot() == boot || r.ledger.HeardFrom(member.ID, boot) {
+		// A member whose peering to us is down may still renew its lease through another.
+		if view != nil && view.GetOrigin().GetBoot() == boot || r.grants.HeardFrom(member.ID, boot) {
 			return false, true
 		}
 		mayBeRunning = mayBeRunning || view == nil && member.Live
@@ -90,14 +90,14 @@ func (r *Reign) isColdStart(ctx context.Context) (cold, known bool) {
 
 // admitNewcomer lets a new node take the place of a stopped member of the same name: that is the
 // same node, returning with an empty directory.
-func (r *Reign) admitNewcomer(ctx context.Context, begin topology.BeginIncarnation, j *job) (*clusterpb.Reply, error) {
-	r.seating.Lock() // Two newcomers must not both find a name free.
-	defer r.seating.Unlock()
+func (r *Leader) admitNewcomer(ctx context.Context, begin topology.BeginIncarnation, j *job) (*clusterpb.Reply, error) {
+	r.reconfiguring.Lock() // Two newcomers must not both find a name free.
+	defer r.reconfiguring.Unlock()
 	for _, former := range r.table.Members() {
 		if former.Name != begin.Name || former.ID == begin.Node {
 			continue
 		}
-		if r.Link.Probe(ctx, former.ID) != nil {
+		if r.Network.Probe(ctx, former.ID) != nil {
 			return expel(fmt.Sprintf("a running node is already named %q: give this node another name with --name and "+
 				"an empty data directory, or stop the other node if this one is to replace it", begin.Name)), nil
 		}
@@ -105,7 +105,7 @@ func (r *Reign) admitNewcomer(ctx context.Context, begin topology.BeginIncarnati
 			return later(), nil // If it is gone, its incarnation is about to end.
 		}
 		// Its name is taken over only if it cannot begin another incarnation and get a lease meanwhile.
-		expires, restore := r.ledger.Revoke(former.ID)
+		expires, restore := r.grants.Revoke(former.ID)
 		defer restore()
 		if time.Now().Before(expires) {
 			return later(), nil

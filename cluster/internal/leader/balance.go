@@ -21,7 +21,7 @@ const (
 )
 
 // keepBalance repairs and spreads the queues, and removes members that have finished leaving.
-func (r *Reign) keepBalance() {
+func (r *Leader) keepBalance() {
 	lastUp := map[ids.Node]time.Time{}
 	var quietVersion ids.Version
 	var quietMembers []placement.Member
@@ -45,7 +45,7 @@ func (r *Reign) keepBalance() {
 }
 
 // rebalance carries out one round and says whether there was anything to do.
-func (r *Reign) rebalance(members []*placement.Member) bool {
+func (r *Leader) rebalance(members []*placement.Member) bool {
 	queues := slices.SortedFunc(r.table.Queues(), func(a, b *topology.Queue) int { return cmp.Compare(a.ID, b.ID) })
 	plan := placement.Rebalance(members, queues)
 	var steps []topology.Change

@@ -41,7 +41,7 @@ type job struct {
 }
 
 // run has a job committed in an entry begun after this call.
-func (r *Reign) run(ctx context.Context, j *job) (*clusterpb.Reply, error) {
+func (r *Leader) run(ctx context.Context, j *job) (*clusterpb.Reply, error) {
 	j.reply = make(chan *clusterpb.Reply, 1)
 	select {
 	case r.jobs <- j:
@@ -65,7 +65,7 @@ func answer(outcome *clusterpb.Outcome) *clusterpb.Reply {
 }
 
 // decide commits changes that are the leader's own idea.
-func (r *Reign) decide(ctx context.Context, changes ...topology.Change) (*clusterpb.Reply, error) {
+func (r *Leader) decide(ctx context.Context, changes ...topology.Change) (*clusterpb.Reply, error) {
 	j := &job{committed: answer}
 	for _, change := range changes {
 		j.proposals = append(j.proposals, catalog.Propose(change))
@@ -74,7 +74,7 @@ func (r *Reign) decide(ctx context.Context, changes ...topology.Change) (*cluste
 }
 
 // commitJobs needs no clock of its own: the leader's renewals bring it round several times a second.
-func (r *Reign) commitJobs() {
+func (r *Leader) commitJobs() {
 	defer r.end()
 	previous := time.Now()
 	var rise formatRise
@@ -86,7 +86,7 @@ func (r *Reign) commitJobs() {
 		now := time.Now()
 		if now.Sub(previous) > stallTime {
 			for _, member := range r.table.Members() {
-				r.ledger.Reprieve(member.ID, now.Add(lease.Grace))
+				r.grants.Reprieve(member.ID, now.Add(lease.Grace))
 			}
 		}
 		previous = now
@@ -96,8 +96,8 @@ func (r *Reign) commitJobs() {
 	}
 }
 
-// gather takes all jobs that are waiting. It returns nil when the reign is over.
-func (r *Reign) gather() (jobs []*job) {
+// gather takes all jobs that are waiting. It returns nil when the leader is over.
+func (r *Leader) gather() (jobs []*job) {
 	var patience <-chan time.Time
 	size, hurried := 0, false
 	for len(jobs) < queuedJobs && size < entryBytes && (!hurried || len(r.jobs) > 0) {
@@ -107,7 +107,7 @@ func (r *Reign) gather() (jobs []*job) {
 			for _, proposal := range j.proposals {
 				size += len(proposal.Change)
 			}
-			hurried = hurried || !j.patient || len(jobs) >= r.ledger.Holders(time.Now())
+			hurried = hurried || !j.patient || len(jobs) >= r.grants.Holders(time.Now())
 			if !hurried && patience == nil {
 				patience = time.After(gatherTime)
 			}
@@ -120,7 +120,7 @@ func (r *Reign) gather() (jobs []*job) {
 	return jobs
 }
 
-func (r *Reign) commit(jobs []*job) error {
+func (r *Leader) commit(jobs []*job) error {
 	r.place(jobs)
 	var proposals []*clusterpb.Proposal
 	for _, j := range jobs {
@@ -149,7 +149,7 @@ func (r *Reign) commit(jobs []*job) error {
 }
 
 // place chooses the nodes of the queues in one entry, each in view of those before it.
-func (r *Reign) place(jobs []*job) {
+func (r *Leader) place(jobs []*job) {
 	var members []*placement.Member
 	for _, j := range jobs {
 		if j.declare == nil {
@@ -174,18 +174,18 @@ func (j *job) placed() topology.Change {
 	return topology.Mandated{Mandate: *j.mandate, Change: *j.declare}
 }
 
-func (r *Reign) members() (members []*placement.Member) {
+func (r *Leader) members() (members []*placement.Member) {
 	for _, member := range r.table.Members() {
 		replicas, leads := r.table.Load(member.ID)
 		members = append(members, &placement.Member{
-			Member: member, Up: member.Live && r.Link.Reachable(member.ID), Replicas: replicas, Leads: leads,
+			Member: member, Up: member.Live && r.Network.Reachable(member.ID), Replicas: replicas, Leads: leads,
 		})
 	}
 	return members
 }
 
 // propose commits a node's change and waits until it is safe to tell a client.
-func (r *Reign) propose(ctx context.Context, origin *clusterpb.Origin, received *clusterpb.Proposal) (*clusterpb.Reply, error) {
+func (r *Leader) propose(ctx context.Context, origin *clusterpb.Origin, received *clusterpb.Proposal) (*clusterpb.Reply, error) {
 	proposal := proto.CloneOf(received) // Placement changes it, and a caller on this node still holds it.
 	change, err := topology.UnmarshalChange(proposal.Change)
 	if err != nil {

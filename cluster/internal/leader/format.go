@@ -24,7 +24,7 @@ type formatRise struct {
 
 // raiseFormat raises the cluster's level once that is due. It runs on the committing goroutine and has
 // an entry to itself, so no incarnation begins between the look at the members and the rise.
-func (r *Reign) raiseFormat(rise *formatRise) error {
+func (r *Leader) raiseFormat(rise *formatRise) error {
 	now := time.Now()
 	if level := r.commonFormat(now); level != rise.level {
 		*rise = formatRise{level: level, since: now}
@@ -40,10 +40,10 @@ func (r *Reign) raiseFormat(rise *formatRise) error {
 
 // commonFormat is the highest level that every member's running process is ready for. What a stopped
 // member once supported says nothing: it may return with the previous release.
-func (r *Reign) commonFormat(now time.Time) format.Level {
+func (r *Leader) commonFormat(now time.Time) format.Level {
 	level := format.Highest
 	for _, member := range r.table.Members() {
-		holder := r.ledger.Holder(member.ID, now)
+		holder := r.grants.Holder(member.ID, now)
 		if !member.Live || holder == nil || holder.Boot != r.Catalog.BegunBy(member.ID) || holder.HoldsFormat {
 			return r.table.Format()
 		}
@@ -53,7 +53,7 @@ func (r *Reign) commonFormat(now time.Time) format.Level {
 }
 
 // expelOutdated refuses a process that cannot read the cluster's level. It returns nil for any other.
-func (r *Reign) expelOutdated(origin *clusterpb.Origin) *clusterpb.Reply {
+func (r *Leader) expelOutdated(origin *clusterpb.Origin) *clusterpb.Reply {
 	level, highest := r.table.Format(), format.Of(origin.GetHighestFormat())
 	if highest >= level {
 		return nil
@@ -63,7 +63,7 @@ func (r *Reign) expelOutdated(origin *clusterpb.Origin) *clusterpb.Reply {
 }
 
 // withoutOutdated refuses the processes that were waiting to be admitted when the level rose above them.
-func (r *Reign) withoutOutdated(jobs []*job) []*job {
+func (r *Leader) withoutOutdated(jobs []*job) []*job {
 	return slices.DeleteFunc(jobs, func(j *job) bool {
 		if j.admits == nil {
 			return false

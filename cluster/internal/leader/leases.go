@@ -12,19 +12,19 @@ import (
 )
 
 // renew grants a lease after a commit, which proves that nobody else led when the node asked.
-func (r *Reign) renew(ctx context.Context, origin *clusterpb.Origin, request *clusterpb.Renew) (*clusterpb.Reply, error) {
+func (r *Leader) renew(ctx context.Context, origin *clusterpb.Origin, request *clusterpb.Renew) (*clusterpb.Reply, error) {
 	sender := ids.Sender{Node: ids.Node(origin.GetNode()), Incarnation: ids.Incarnation(request.GetIncarnation())}
 	return r.run(ctx, &job{patient: !request.GetUrgent(), committed: func(*clusterpb.Outcome) *clusterpb.Reply {
 		now := time.Now()
 		if r.table.Ended(sender) {
 			return &clusterpb.Reply{Verdict: clusterpb.Verdict_VERDICT_ENDED}
 		}
-		if !r.ledger.Grant(origin, r.current(), now) {
+		if !r.grants.Grant(origin, r.current(), now) {
 			return later()
 		}
 		reply := done(nil)
-		reply.Version, reply.Settled = uint64(r.current()), uint64(r.ledger.Settled(r.current(), now))
-		// On the beat of the links' pings, so that idle nodes wake once for both.
+		reply.Version, reply.Settled = uint64(r.current()), uint64(r.grants.Settled(r.current(), now))
+		// On the beat of the peerings' pings, so that idle nodes wake once for both.
 		reply.RenewInMicros = uint64(now.Truncate(lease.RenewEvery).Add(lease.RenewEvery).Sub(now).Microseconds())
 		reply.Format = uint32(r.table.Format())
 		for _, voter := range r.Catalog.Voters() {
@@ -35,15 +35,15 @@ func (r *Reign) renew(ctx context.Context, origin *clusterpb.Origin, request *cl
 }
 
 // resign ends the incarnation of a node that is stopping, so that nothing waits for its lease.
-func (r *Reign) resign(ctx context.Context, origin *clusterpb.Origin, incarnation ids.Incarnation) (*clusterpb.Reply, error) {
-	r.ledger.Release(origin)
+func (r *Leader) resign(ctx context.Context, origin *clusterpb.Origin, incarnation ids.Incarnation) (*clusterpb.Reply, error) {
+	r.grants.Release(origin)
 	return r.decide(ctx, topology.EndIncarnation{Sender: ids.Sender{Node: ids.Node(origin.GetNode()), Incarnation: incarnation}})
 }
 
 // endOverdue returns jobs that end the incarnations of nodes that have stopped renewing.
-func (r *Reign) endOverdue(now time.Time) (jobs []*job) {
+func (r *Leader) endOverdue(now time.Time) (jobs []*job) {
 	for _, member := range r.table.Members() {
-		if !member.Live || member.ID == r.Link.Self() || !r.ledger.Overdue(member.ID, now) {
+		if !member.Live || member.ID == r.Network.Self() || !r.grants.Overdue(member.ID, now) {
 			continue
 		}
 		end := topology.EndIncarnation{Sender: ids.Sender{Node: member.ID, Incarnation: member.Incarnation}}

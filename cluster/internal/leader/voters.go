@@ -19,17 +19,17 @@ const (
 	busyCheck = 20 * time.Millisecond
 	// caughtUpEntries is how far a learner may trail a busy log and still be promoted.
 	caughtUpEntries = 16
-	// replaceAfter is how long a voter may be without an incarnation before a spare member takes its seat.
+	// replaceAfter is how long a voter may be without an incarnation before a spare member takes its place.
 	replaceAfter = 5 * time.Second
 )
 
 // keepVoters works towards three voters, one step at a time.
-func (r *Reign) keepVoters() {
+func (r *Leader) keepVoters() {
 	lastLive := map[ids.Node]time.Time{}
 	for {
 		changed := r.membersChanged.Next()
 		pause := idleCheck
-		if r.adjustSeats(r.absentVoter(lastLive)) {
+		if r.adjustServers(r.absentVoter(lastLive)) {
 			pause = busyCheck
 		}
 		if !wake.Sleep(r.ctx, pause, changed) {
@@ -39,70 +39,70 @@ func (r *Reign) keepVoters() {
 }
 
 // absentVoter returns a voter that has been gone for long, or nil.
-func (r *Reign) absentVoter(lastLive map[ids.Node]time.Time) (absent *catalog.Server) {
+func (r *Leader) absentVoter(lastLive map[ids.Node]time.Time) (absent *catalog.Server) {
 	for _, voter := range r.Catalog.Voters() {
 		if member, _ := r.table.Member(voter.Node); member.Live || lastLive[voter.Node].IsZero() {
 			lastLive[voter.Node] = time.Now()
-		} else if time.Since(lastLive[voter.Node]) > replaceAfter && !r.Link.Reachable(voter.Node) {
+		} else if time.Since(lastLive[voter.Node]) > replaceAfter && !r.Network.Reachable(voter.Node) {
 			absent = &voter
 		}
 	}
 	return absent
 }
 
-// adjustSeats takes the next step and says whether there was one. A step that fails is found again.
-func (r *Reign) adjustSeats(absent *catalog.Server) bool {
-	r.seating.Lock()
-	defer r.seating.Unlock()
-	seats := r.Catalog.Seats()
-	for _, seat := range seats {
-		if r.isDefunct(seat) {
-			_ = r.Catalog.Unseat(seat.Server)
+// adjustServers takes the next step and says whether there was one. A step that fails is found again.
+func (r *Leader) adjustServers(absent *catalog.Server) bool {
+	r.reconfiguring.Lock()
+	defer r.reconfiguring.Unlock()
+	servers := r.Catalog.Members()
+	for _, server := range servers {
+		if r.isDefunct(server) {
+			_ = r.Catalog.RemoveServer(server.Server)
 			return true
 		}
 	}
-	for _, seat := range seats {
-		if !seat.Voter {
-			r.promote(seat.Server, absent)
+	for _, server := range servers {
+		if !server.Voter {
+			r.promote(server.Server, absent)
 			return true
 		}
 	}
-	vacancy := len(seats) < catalog.MaxVoters || absent != nil
+	vacancy := len(servers) < catalog.MaxVoters || absent != nil
 	for _, member := range r.members() {
-		generation, known := r.ledger.Generation(member.ID)
-		seated := slices.ContainsFunc(seats, func(seat catalog.Seat) bool { return seat.Node == member.ID })
-		if vacancy && known && member.Up && !member.Leaving && !seated {
+		generation, known := r.grants.Generation(member.ID)
+		configured := slices.ContainsFunc(servers, func(server catalog.RaftMember) bool { return server.Node == member.ID })
+		if vacancy && known && member.Up && !member.Leaving && !configured {
 			_ = r.Catalog.AddLearner(catalog.Server{Node: member.ID, Generation: generation})
 			return true
 		}
 	}
-	if self, known := r.table.Member(r.Link.Self()); known && !r.shouldLead(self) {
+	if self, known := r.table.Member(r.Network.Self()); known && !r.shouldLead(self) {
 		r.handOver(false)
 	}
 	return false
 }
 
 // isDefunct finds servers that will never vote again, and learners that have gone away.
-func (r *Reign) isDefunct(seat catalog.Seat) bool {
-	member, isMember := r.table.Member(seat.Node)
-	generation, known := r.ledger.Generation(seat.Node)
-	return !isMember || known && generation != seat.Generation || !seat.Voter && !member.Live
+func (r *Leader) isDefunct(server catalog.RaftMember) bool {
+	member, isMember := r.table.Member(server.Node)
+	generation, known := r.grants.Generation(server.Node)
+	return !isMember || known && generation != server.Generation || !server.Voter && !member.Live
 }
 
 // promote gives a learner its vote once it has caught up, so that commits never wait for its copy.
 // An absent voter goes first: four voters with one gone would bear the loss of no other.
-func (r *Reign) promote(learner catalog.Server, absent *catalog.Server) {
+func (r *Leader) promote(learner catalog.Server, absent *catalog.Server) {
 	full := len(r.Catalog.Voters()) >= catalog.MaxVoters
 	if full && absent == nil {
-		_ = r.Catalog.Unseat(learner) // The voter that it was to replace is back.
+		_ = r.Catalog.RemoveServer(learner) // The voter that it was to replace is back.
 		return
 	}
 	_, last := r.Catalog.Last()
-	view := r.Link.Probe(r.ctx, learner.Node)
+	view := r.Network.Probe(r.ctx, learner.Node)
 	if view.GetLastTerm() != r.term || view.GetLastIndex()+caughtUpEntries < last {
 		return
 	}
-	if full && r.Catalog.Unseat(*absent) != nil {
+	if full && r.Catalog.RemoveServer(*absent) != nil {
 		return
 	}
 	if r.Catalog.Promote(learner) == nil {
@@ -112,13 +112,13 @@ func (r *Reign) promote(learner catalog.Server, absent *catalog.Server) {
 }
 
 // HandOver passes leadership to another voter that is running, if there is one.
-func (r *Reign) HandOver() { r.handOver(true) }
+func (r *Leader) HandOver() { r.handOver(true) }
 
 // handOver prefers a member that may lead, and takes another only if it must.
-func (r *Reign) handOver(must bool) {
+func (r *Leader) handOver(must bool) {
 	var successor catalog.Server
 	for _, voter := range r.Catalog.Voters() {
-		if voter.Node == r.Link.Self() || !r.isWorking(voter) {
+		if voter.Node == r.Network.Self() || !r.isWorking(voter) {
 			continue
 		}
 		member, _ := r.table.Member(voter.Node)
@@ -131,36 +131,36 @@ func (r *Reign) handOver(must bool) {
 	}
 }
 
-func (r *Reign) shouldLead(member topology.Member) bool {
-	return !member.Draining && !member.Leaving && !r.Link.Disk(member.ID).Yields
+func (r *Leader) shouldLead(member topology.Member) bool {
+	return !member.Draining && !member.Leaving && !r.Network.Disk(member.ID).Yields
 }
 
-func (r *Reign) isWorking(voter catalog.Server) bool {
-	return r.Link.Reachable(voter.Node) && !r.isDefunct(catalog.Seat{Server: voter, Voter: true})
+func (r *Leader) isWorking(voter catalog.Server) bool {
+	return r.Network.Reachable(voter.Node) && !r.isDefunct(catalog.RaftMember{Server: voter, Voter: true})
 }
 
 // remove runs a job that removes a member, once the member holds neither a lease nor a vote.
-func (r *Reign) remove(ctx context.Context, node ids.Node, j *job) (*clusterpb.Reply, error) {
+func (r *Leader) remove(ctx context.Context, node ids.Node, j *job) (*clusterpb.Reply, error) {
 	if err := r.checkRemoval(node); err != nil {
 		return refuse(err), nil
 	}
-	if node == r.Link.Self() {
+	if node == r.Network.Self() {
 		r.handOver(true)
 		return later(), nil
 	}
-	expires, restore := r.ledger.Revoke(node)
+	expires, restore := r.grants.Revoke(node)
 	defer restore()
 	if !wake.Sleep(ctx, time.Until(expires), nil) {
 		return nil, ctx.Err()
 	}
-	r.seating.Lock()
-	defer r.seating.Unlock()
+	r.reconfiguring.Lock()
+	defer r.reconfiguring.Unlock()
 	if err := r.checkRemoval(node); err != nil {
 		return refuse(err), nil
 	}
-	for _, seat := range r.Catalog.Seats() {
-		if seat.Node == node {
-			if err := r.Catalog.Unseat(seat.Server); err != nil {
+	for _, server := range r.Catalog.Members() {
+		if server.Node == node {
+			if err := r.Catalog.RemoveServer(server.Server); err != nil {
 				return nil, err
 			}
 		}
@@ -169,7 +169,7 @@ func (r *Reign) remove(ctx context.Context, node ids.Node, j *job) (*clusterpb.R
 }
 
 // checkRemoval refuses to leave the catalog without a running majority.
-func (r *Reign) checkRemoval(node ids.Node) error {
+func (r *Leader) checkRemoval(node ids.Node) error {
 	remaining, working := 0, 0
 	for _, voter := range r.Catalog.Voters() {
 		if voter.Node != node {

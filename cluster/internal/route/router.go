@@ -36,16 +36,18 @@ func (r *Route) Dropped() <-chan struct{} { return r.ctx.Done() }
 
 // Router keeps the current route.
 type Router struct {
-	link    *Link
+	network *Network
 	catalog *catalog.Catalog
-	changed wake.Signal // the route or a link has changed
+	changed wake.Signal // the route or a peering has changed
 
 	mu      sync.Mutex
 	current *Route
 }
 
 // New returns a router that has no route until Run finds one.
-func New(link *Link, catalog *catalog.Catalog) *Router { return &Router{link: link, catalog: catalog} }
+func New(network *Network, catalog *catalog.Catalog) *Router {
+	return &Router{network: network, catalog: catalog}
+}
 
 // Current returns the route, or nil.
 func (r *Router) Current() *Route {
@@ -71,7 +73,7 @@ func (r *Router) Await(ctx context.Context) (*Route, error) {
 func (r *Router) Adopt(leader, via ids.Node, term uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.link.Reachable(via) {
+	if !r.network.Reachable(via) {
 		return // LinkChanged may have come already.
 	}
 	if old := r.current; old != nil {
@@ -95,8 +97,8 @@ func (r *Router) dropIf(matches func(*Route) bool) {
 	r.changed.Fire()
 }
 
-// LinkChanged drops a route whose link is down, or a detour whose leader can be reached again.
-func (r *Router) LinkChanged(node ids.Node, up bool) {
+// PeerChanged drops a route whose peering is down, or a detour whose leader can be reached again.
+func (r *Router) PeerChanged(node ids.Node, up bool) {
 	r.dropIf(func(route *Route) bool {
 		return !up && node == route.Via || up && node == route.Leader && route.Via != node
 	})
@@ -107,7 +109,7 @@ func (r *Router) Try(ctx context.Context, route *Route, request *clusterpb.Reque
 	attempt, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(route.ctx, cancel)()
-	reply, err := r.link.Ask(attempt, route.Via, request)
+	reply, err := r.network.Ask(attempt, route.Via, request)
 	switch {
 	case err == nil && reply.Verdict == clusterpb.Verdict_VERDICT_LATER:
 		return nil, ErrNoLeader
@@ -136,7 +138,7 @@ func (r *Router) Call(ctx context.Context, request *clusterpb.Request) (*cluster
 
 // Direct returns the route if it leads straight to another node, which is when we can relay.
 func (r *Router) Direct() *Route {
-	if route := r.Current(); route != nil && route.Via == route.Leader && route.Leader != r.link.Self() {
+	if route := r.Current(); route != nil && route.Via == route.Leader && route.Leader != r.network.Self() {
 		return route
 	}
 	return nil

@@ -27,10 +27,10 @@ const (
 
 // View is this node's answer to a probe.
 func (r *Router) View() *clusterpb.View {
-	view := &clusterpb.View{Origin: r.link.Origin}
+	view := &clusterpb.View{Origin: r.network.Origin}
 	view.LastTerm, view.LastIndex = r.catalog.Last()
 	if term := r.catalog.Term(); r.catalog.Leading() {
-		view.Leader, view.Term = r.link.Origin.Node, term
+		view.Leader, view.Term = r.network.Origin.Node, term
 	} else if route := r.Direct(); route != nil {
 		view.Leader, view.Term = uint64(route.Leader), route.Term
 	}
@@ -55,8 +55,8 @@ func (r *Router) search(ctx context.Context, graceEnds time.Time) {
 	var nextCampaign time.Time
 	for r.Current() == nil {
 		changed := r.changed.Next()
-		views := r.link.ProbeAll(ctx, r.link.Peers())
-		views[r.link.Self()] = r.View()
+		views := r.network.ProbeAll(ctx, r.network.Peers())
+		views[r.network.Self()] = r.View()
 		forgetDeposed(views)
 		leader, via, term := bestRoute(views)
 		voters := r.catalog.Voters()

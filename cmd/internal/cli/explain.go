@@ -30,8 +30,8 @@ Examples:
 	trefoil explain '' --exchange reports --headers '{"year": 2026}'`
 }
 
-// routeLink is a binding, or the step to an alternate exchange.
-type routeLink struct {
+// routeBinding is a binding, or the step to an alternate exchange.
+type routeBinding struct {
 	Source, Destination string
 	Key                 string `json:"binding_key"`
 	Arguments           map[string]any
@@ -39,7 +39,7 @@ type routeLink struct {
 }
 
 type nearMiss struct {
-	routeLink
+	routeBinding
 	Detail string
 }
 
@@ -47,7 +47,7 @@ type explanation struct {
 	Routed, Truncated bool
 	Paths             []struct {
 		Queue string
-		Steps []routeLink
+		Steps []routeBinding
 	}
 	NearMisses []nearMiss `json:"near_misses"`
 }
@@ -102,7 +102,7 @@ func (e *explanation) print() error {
 	return nil
 }
 
-func (l routeLink) label() string {
+func (l routeBinding) label() string {
 	switch {
 	case l.Alternate:
 		return "(alternate)"

@@ -133,7 +133,7 @@ func runUntilStopped(ctx context.Context, ready func(), nodes ...*node.Node) err
 	defer cancel()
 	errs := make([]error, len(nodes))
 	var watchers sync.WaitGroup
-	watchers.Go(func() { gctune.Tend(ctx) })
+	watchers.Go(func() { gctune.Run(ctx) })
 	watchers.Go(func() { rereadOnHangUp(ctx, nodes) })
 	for i, n := range nodes {
 		watchers.Go(func() {

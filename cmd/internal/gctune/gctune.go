@@ -25,13 +25,13 @@ const (
 	busyPause, quietPause = 250 * time.Millisecond, time.Second
 )
 
-// Tend watches the process until ctx ends. It leaves the collector alone if GOGC is set.
-func Tend(ctx context.Context) {
+// Run watches the process until ctx ends. It leaves the collector alone if GOGC is set.
+func Run(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
-	t := tender{pause: quietPause}
+	t := tuner{pause: quietPause}
 	look, collected := time.After(t.pause), nextCollection()
 	for percent := 0; ; {
 		due := false
@@ -71,7 +71,7 @@ func percentFor(live, scanned uint64) int {
 	return int(min(max(100*max(headroomBytes, scanned)/max(live, 1)/minPercent*minPercent, minPercent), maxPercent))
 }
 
-type tender struct {
+type tuner struct {
 	pause   time.Duration
 	last    uint64 // bytes allocated, as of the last look
 	freedAt uint64
@@ -79,7 +79,7 @@ type tender struct {
 	again bool
 }
 
-func (t *tender) shouldFree(allocated, live uint64) bool {
+func (t *tuner) shouldFree(allocated, live uint64) bool {
 	quiet := float64(allocated-t.last) < quietBytesPerSecond*t.pause.Seconds()
 	garbage := allocated - t.freedAt
 	free := quiet && (t.again || garbage > max(worthFreeingBytes, live/8))

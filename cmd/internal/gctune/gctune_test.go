@@ -16,12 +16,12 @@ func TestHeadroomIsAboutConstantBetweenItsBounds(t *testing.T) {
 }
 
 func TestMemoryIsFreedAfterABurstAndNeitherDuringItNorAgainAndAgain(t *testing.T) {
-	tender := tender{pause: quietPause}
+	tuner := tuner{pause: quietPause}
 	var allocated uint64
 	var got []bool
 	for _, step := range []uint64{100 * mib, 100 * mib, 1000, 1000, 1000, 1000} {
 		allocated += step
-		got = append(got, tender.shouldFree(allocated, 10*mib))
+		got = append(got, tuner.shouldFree(allocated, 10*mib))
 	}
 	if want := []bool{false, false, true, true, false, false}; !slices.Equal(got, want) {
 		t.Errorf("freed at %v, want %v", got, want)

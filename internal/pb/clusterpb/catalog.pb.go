@@ -250,8 +250,8 @@ func (x *Outcome) GetText() []byte {
 	return nil
 }
 
-// Session is what the catalog remembers about a node's latest process.
-type Session struct {
+// Process is what the catalog remembers about a node's latest process.
+type Process struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Boot     uint64                 `protobuf:"varint,1,opt,name=boot,proto3" json:"boot,omitempty"`
 	Floor    uint64                 `protobuf:"varint,2,opt,name=floor,proto3" json:"floor,omitempty"`
@@ -262,20 +262,20 @@ type Session struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Session) Reset() {
-	*x = Session{}
+func (x *Process) Reset() {
+	*x = Process{}
 	mi := &file_trefoil_cluster_v1_catalog_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Session) String() string {
+func (x *Process) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Session) ProtoMessage() {}
+func (*Process) ProtoMessage() {}
 
-func (x *Session) ProtoReflect() protoreflect.Message {
+func (x *Process) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_cluster_v1_catalog_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -287,33 +287,33 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Session.ProtoReflect.Descriptor instead.
-func (*Session) Descriptor() ([]byte, []int) {
+// Deprecated: Use Process.ProtoReflect.Descriptor instead.
+func (*Process) Descriptor() ([]byte, []int) {
 	return file_trefoil_cluster_v1_catalog_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Session) GetBoot() uint64 {
+func (x *Process) GetBoot() uint64 {
 	if x != nil {
 		return x.Boot
 	}
 	return 0
 }
 
-func (x *Session) GetFloor() uint64 {
+func (x *Process) GetFloor() uint64 {
 	if x != nil {
 		return x.Floor
 	}
 	return 0
 }
 
-func (x *Session) GetOutcomes() map[uint64]*Outcome {
+func (x *Process) GetOutcomes() map[uint64]*Outcome {
 	if x != nil {
 		return x.Outcomes
 	}
 	return nil
 }
 
-func (x *Session) GetBegunBy() uint64 {
+func (x *Process) GetBegunBy() uint64 {
 	if x != nil {
 		return x.BegunBy
 	}
@@ -326,7 +326,7 @@ type CatalogState struct {
 	// The level of the table.
 	Format        uint32              `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	Table         []byte              `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
-	Sessions      map[uint64]*Session `protobuf:"bytes,3,rep,name=sessions,proto3" json:"sessions,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Processes     map[uint64]*Process `protobuf:"bytes,3,rep,name=processes,proto3" json:"processes,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Removed       []uint64            `protobuf:"fixed64,4,rep,packed,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -376,9 +376,9 @@ func (x *CatalogState) GetTable() []byte {
 	return nil
 }
 
-func (x *CatalogState) GetSessions() map[uint64]*Session {
+func (x *CatalogState) GetProcesses() map[uint64]*Process {
 	if x != nil {
-		return x.Sessions
+		return x.Processes
 	}
 	return nil
 }
@@ -537,22 +537,22 @@ const file_trefoil_cluster_v1_catalog_proto_rawDesc = "" +
 	"\x05queue\x18\x03 \x01(\x04R\x05queue\x12\x12\n" +
 	"\x04code\x18\x04 \x01(\rR\x04code\x12\x12\n" +
 	"\x04text\x18\x05 \x01(\fR\x04text\"\xf5\x01\n" +
-	"\aSession\x12\x12\n" +
+	"\aProcess\x12\x12\n" +
 	"\x04boot\x18\x01 \x01(\x04R\x04boot\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12E\n" +
-	"\boutcomes\x18\x03 \x03(\v2).trefoil.cluster.v1.Session.OutcomesEntryR\boutcomes\x12\x19\n" +
+	"\boutcomes\x18\x03 \x03(\v2).trefoil.cluster.v1.Process.OutcomesEntryR\boutcomes\x12\x19\n" +
 	"\bbegun_by\x18\x04 \x01(\x04R\abegunBy\x1aX\n" +
 	"\rOutcomesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.trefoil.cluster.v1.OutcomeR\x05value:\x028\x01J\x04\b\x05\x10\x06\"\xfc\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.trefoil.cluster.v1.OutcomeR\x05value:\x028\x01J\x04\b\x05\x10\x06\"\x80\x02\n" +
 	"\fCatalogState\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x14\n" +
-	"\x05table\x18\x02 \x01(\fR\x05table\x12J\n" +
-	"\bsessions\x18\x03 \x03(\v2..trefoil.cluster.v1.CatalogState.SessionsEntryR\bsessions\x12\x18\n" +
-	"\aremoved\x18\x04 \x03(\x06R\aremoved\x1aX\n" +
-	"\rSessionsEntry\x12\x10\n" +
+	"\x05table\x18\x02 \x01(\fR\x05table\x12M\n" +
+	"\tprocesses\x18\x03 \x03(\v2/.trefoil.cluster.v1.CatalogState.ProcessesEntryR\tprocesses\x12\x18\n" +
+	"\aremoved\x18\x04 \x03(\x06R\aremoved\x1aY\n" +
+	"\x0eProcessesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.trefoil.cluster.v1.SessionR\x05value:\x028\x01\"\xa5\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.trefoil.cluster.v1.ProcessR\x05value:\x028\x01\"\xa5\x01\n" +
 	"\fSnapshotFile\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12$\n" +
@@ -582,23 +582,23 @@ var file_trefoil_cluster_v1_catalog_proto_goTypes = []any{
 	(*Entry)(nil),        // 0: trefoil.cluster.v1.Entry
 	(*Proposal)(nil),     // 1: trefoil.cluster.v1.Proposal
 	(*Outcome)(nil),      // 2: trefoil.cluster.v1.Outcome
-	(*Session)(nil),      // 3: trefoil.cluster.v1.Session
+	(*Process)(nil),      // 3: trefoil.cluster.v1.Process
 	(*CatalogState)(nil), // 4: trefoil.cluster.v1.CatalogState
 	(*SnapshotFile)(nil), // 5: trefoil.cluster.v1.SnapshotFile
 	(*StableState)(nil),  // 6: trefoil.cluster.v1.StableState
 	nil,                  // 7: trefoil.cluster.v1.Entry.HeldEntry
-	nil,                  // 8: trefoil.cluster.v1.Session.OutcomesEntry
-	nil,                  // 9: trefoil.cluster.v1.CatalogState.SessionsEntry
+	nil,                  // 8: trefoil.cluster.v1.Process.OutcomesEntry
+	nil,                  // 9: trefoil.cluster.v1.CatalogState.ProcessesEntry
 	nil,                  // 10: trefoil.cluster.v1.StableState.ValuesEntry
 }
 var file_trefoil_cluster_v1_catalog_proto_depIdxs = []int32{
 	1,  // 0: trefoil.cluster.v1.Entry.proposals:type_name -> trefoil.cluster.v1.Proposal
 	7,  // 1: trefoil.cluster.v1.Entry.held:type_name -> trefoil.cluster.v1.Entry.HeldEntry
-	8,  // 2: trefoil.cluster.v1.Session.outcomes:type_name -> trefoil.cluster.v1.Session.OutcomesEntry
-	9,  // 3: trefoil.cluster.v1.CatalogState.sessions:type_name -> trefoil.cluster.v1.CatalogState.SessionsEntry
+	8,  // 2: trefoil.cluster.v1.Process.outcomes:type_name -> trefoil.cluster.v1.Process.OutcomesEntry
+	9,  // 3: trefoil.cluster.v1.CatalogState.processes:type_name -> trefoil.cluster.v1.CatalogState.ProcessesEntry
 	10, // 4: trefoil.cluster.v1.StableState.values:type_name -> trefoil.cluster.v1.StableState.ValuesEntry
-	2,  // 5: trefoil.cluster.v1.Session.OutcomesEntry.value:type_name -> trefoil.cluster.v1.Outcome
-	3,  // 6: trefoil.cluster.v1.CatalogState.SessionsEntry.value:type_name -> trefoil.cluster.v1.Session
+	2,  // 5: trefoil.cluster.v1.Process.OutcomesEntry.value:type_name -> trefoil.cluster.v1.Outcome
+	3,  // 6: trefoil.cluster.v1.CatalogState.ProcessesEntry.value:type_name -> trefoil.cluster.v1.Process
 	7,  // [7:7] is the sub-list for method output_type
 	7,  // [7:7] is the sub-list for method input_type
 	7,  // [7:7] is the sub-list for extension type_name

@@ -591,32 +591,32 @@ func (x *View) GetLastIndex() uint64 {
 	return 0
 }
 
-// Note is a one-way message.
-type Note struct {
+// Notification is a one-way message.
+type Notification struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
 	//
-	//	*Note_Report
-	//	*Note_Hint
-	Kind          isNote_Kind `protobuf_oneof:"kind"`
+	//	*Notification_Report
+	//	*Notification_Hint
+	Kind          isNotification_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Note) Reset() {
-	*x = Note{}
+func (x *Notification) Reset() {
+	*x = Notification{}
 	mi := &file_trefoil_cluster_v1_control_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Note) String() string {
+func (x *Notification) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Note) ProtoMessage() {}
+func (*Notification) ProtoMessage() {}
 
-func (x *Note) ProtoReflect() protoreflect.Message {
+func (x *Notification) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_cluster_v1_control_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -628,51 +628,51 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Note.ProtoReflect.Descriptor instead.
-func (*Note) Descriptor() ([]byte, []int) {
+// Deprecated: Use Notification.ProtoReflect.Descriptor instead.
+func (*Notification) Descriptor() ([]byte, []int) {
 	return file_trefoil_cluster_v1_control_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *Note) GetKind() isNote_Kind {
+func (x *Notification) GetKind() isNotification_Kind {
 	if x != nil {
 		return x.Kind
 	}
 	return nil
 }
 
-func (x *Note) GetReport() *Report {
+func (x *Notification) GetReport() *Report {
 	if x != nil {
-		if x, ok := x.Kind.(*Note_Report); ok {
+		if x, ok := x.Kind.(*Notification_Report); ok {
 			return x.Report
 		}
 	}
 	return nil
 }
 
-func (x *Note) GetHint() *Hint {
+func (x *Notification) GetHint() *Hint {
 	if x != nil {
-		if x, ok := x.Kind.(*Note_Hint); ok {
+		if x, ok := x.Kind.(*Notification_Hint); ok {
 			return x.Hint
 		}
 	}
 	return nil
 }
 
-type isNote_Kind interface {
-	isNote_Kind()
+type isNotification_Kind interface {
+	isNotification_Kind()
 }
 
-type Note_Report struct {
+type Notification_Report struct {
 	Report *Report `protobuf:"bytes,1,opt,name=report,proto3,oneof"`
 }
 
-type Note_Hint struct {
+type Notification_Hint struct {
 	Hint *Hint `protobuf:"bytes,2,opt,name=hint,proto3,oneof"`
 }
 
-func (*Note_Report) isNote_Kind() {}
+func (*Notification_Report) isNotification_Kind() {}
 
-func (*Note_Hint) isNote_Kind() {}
+func (*Notification_Hint) isNotification_Kind() {}
 
 // Report tells the leader which version a node has.
 type Report struct {
@@ -838,8 +838,8 @@ const file_trefoil_cluster_v1_control_proto_rawDesc = "" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x1b\n" +
 	"\tlast_term\x18\x04 \x01(\x04R\blastTerm\x12\x1d\n" +
 	"\n" +
-	"last_index\x18\x05 \x01(\x04R\tlastIndex\"t\n" +
-	"\x04Note\x124\n" +
+	"last_index\x18\x05 \x01(\x04R\tlastIndex\"|\n" +
+	"\fNotification\x124\n" +
 	"\x06report\x18\x01 \x01(\v2\x1a.trefoil.cluster.v1.ReportH\x00R\x06report\x12.\n" +
 	"\x04hint\x18\x02 \x01(\v2\x18.trefoil.cluster.v1.HintH\x00R\x04hintB\x06\n" +
 	"\x04kind\"V\n" +
@@ -874,18 +874,18 @@ func file_trefoil_cluster_v1_control_proto_rawDescGZIP() []byte {
 var file_trefoil_cluster_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_trefoil_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_trefoil_cluster_v1_control_proto_goTypes = []any{
-	(Verdict)(0),     // 0: trefoil.cluster.v1.Verdict
-	(*Origin)(nil),   // 1: trefoil.cluster.v1.Origin
-	(*Request)(nil),  // 2: trefoil.cluster.v1.Request
-	(*Probe)(nil),    // 3: trefoil.cluster.v1.Probe
-	(*Renew)(nil),    // 4: trefoil.cluster.v1.Renew
-	(*Reply)(nil),    // 5: trefoil.cluster.v1.Reply
-	(*View)(nil),     // 6: trefoil.cluster.v1.View
-	(*Note)(nil),     // 7: trefoil.cluster.v1.Note
-	(*Report)(nil),   // 8: trefoil.cluster.v1.Report
-	(*Hint)(nil),     // 9: trefoil.cluster.v1.Hint
-	(*Proposal)(nil), // 10: trefoil.cluster.v1.Proposal
-	(*Outcome)(nil),  // 11: trefoil.cluster.v1.Outcome
+	(Verdict)(0),         // 0: trefoil.cluster.v1.Verdict
+	(*Origin)(nil),       // 1: trefoil.cluster.v1.Origin
+	(*Request)(nil),      // 2: trefoil.cluster.v1.Request
+	(*Probe)(nil),        // 3: trefoil.cluster.v1.Probe
+	(*Renew)(nil),        // 4: trefoil.cluster.v1.Renew
+	(*Reply)(nil),        // 5: trefoil.cluster.v1.Reply
+	(*View)(nil),         // 6: trefoil.cluster.v1.View
+	(*Notification)(nil), // 7: trefoil.cluster.v1.Notification
+	(*Report)(nil),       // 8: trefoil.cluster.v1.Report
+	(*Hint)(nil),         // 9: trefoil.cluster.v1.Hint
+	(*Proposal)(nil),     // 10: trefoil.cluster.v1.Proposal
+	(*Outcome)(nil),      // 11: trefoil.cluster.v1.Outcome
 }
 var file_trefoil_cluster_v1_control_proto_depIdxs = []int32{
 	1,  // 0: trefoil.cluster.v1.Request.origin:type_name -> trefoil.cluster.v1.Origin
@@ -896,8 +896,8 @@ var file_trefoil_cluster_v1_control_proto_depIdxs = []int32{
 	11, // 5: trefoil.cluster.v1.Reply.outcome:type_name -> trefoil.cluster.v1.Outcome
 	6,  // 6: trefoil.cluster.v1.Reply.view:type_name -> trefoil.cluster.v1.View
 	1,  // 7: trefoil.cluster.v1.View.origin:type_name -> trefoil.cluster.v1.Origin
-	8,  // 8: trefoil.cluster.v1.Note.report:type_name -> trefoil.cluster.v1.Report
-	9,  // 9: trefoil.cluster.v1.Note.hint:type_name -> trefoil.cluster.v1.Hint
+	8,  // 8: trefoil.cluster.v1.Notification.report:type_name -> trefoil.cluster.v1.Report
+	9,  // 9: trefoil.cluster.v1.Notification.hint:type_name -> trefoil.cluster.v1.Hint
 	1,  // 10: trefoil.cluster.v1.Report.origin:type_name -> trefoil.cluster.v1.Origin
 	11, // [11:11] is the sub-list for method output_type
 	11, // [11:11] is the sub-list for method input_type
@@ -920,8 +920,8 @@ func file_trefoil_cluster_v1_control_proto_init() {
 		(*Request_Resign)(nil),
 	}
 	file_trefoil_cluster_v1_control_proto_msgTypes[6].OneofWrappers = []any{
-		(*Note_Report)(nil),
-		(*Note_Hint)(nil),
+		(*Notification_Report)(nil),
+		(*Notification_Hint)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -43,7 +43,7 @@ type Identity struct {
 	Supersedes []string    `protobuf:"bytes,9,rep,name=supersedes,proto3" json:"supersedes,omitempty"`
 	Peers      []*NodeMeta `protobuf:"bytes,10,rep,name=peers,proto3" json:"peers,omitempty"`
 	// The leader's last word was that the node does not vote, so its catalog is not kept current.
-	Unseated bool `protobuf:"varint,11,opt,name=unseated,proto3" json:"unseated,omitempty"`
+	NonVoter bool `protobuf:"varint,11,opt,name=non_voter,json=nonVoter,proto3" json:"non_voter,omitempty"`
 	// The level that the cluster is known to have reached. The file is sealed at it, so that a release
 	// which cannot read the directory stops at its first file.
 	Format        uint32 `protobuf:"varint,12,opt,name=format,proto3" json:"format,omitempty"`
@@ -151,9 +151,9 @@ func (x *Identity) GetPeers() []*NodeMeta {
 	return nil
 }
 
-func (x *Identity) GetUnseated() bool {
+func (x *Identity) GetNonVoter() bool {
 	if x != nil {
-		return x.Unseated
+		return x.NonVoter
 	}
 	return false
 }
@@ -634,7 +634,7 @@ var File_trefoil_cluster_v1_gossip_proto protoreflect.FileDescriptor
 
 const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"\n" +
-	"\x1ftrefoil/cluster/v1/gossip.proto\x12\x12trefoil.cluster.v1\"\x91\x03\n" +
+	"\x1ftrefoil/cluster/v1/gossip.proto\x12\x12trefoil.cluster.v1\"\x92\x03\n" +
 	"\bIdentity\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -650,8 +650,8 @@ const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"supersedes\x18\t \x03(\tR\n" +
 	"supersedes\x122\n" +
 	"\x05peers\x18\n" +
-	" \x03(\v2\x1c.trefoil.cluster.v1.NodeMetaR\x05peers\x12\x1a\n" +
-	"\bunseated\x18\v \x01(\bR\bunseated\x12\x16\n" +
+	" \x03(\v2\x1c.trefoil.cluster.v1.NodeMetaR\x05peers\x12\x1b\n" +
+	"\tnon_voter\x18\v \x01(\bR\bnonVoter\x12\x16\n" +
 	"\x06format\x18\f \x01(\rR\x06format\"1\n" +
 	"\aFounder\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +

@@ -29,7 +29,7 @@ type Envelope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Queue uint64                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
 	// The replica that is meant: a node ignores what is addressed to an earlier copy of its own.
-	Since uint64 `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	ReplicaEpoch uint64 `protobuf:"varint,2,opt,name=replica_epoch,json=replicaEpoch,proto3" json:"replica_epoch,omitempty"`
 	// Pairs a request with its reply. Zero asks for none.
 	Call uint64 `protobuf:"varint,3,opt,name=call,proto3" json:"call,omitempty"`
 	// Types that are valid to be assigned to Body:
@@ -46,7 +46,7 @@ type Envelope struct {
 	//	*Envelope_Positions
 	//	*Envelope_Fetch
 	//	*Envelope_Install
-	//	*Envelope_Testimony
+	//	*Envelope_RunReport
 	//	*Envelope_Examine
 	Body isEnvelope_Body `protobuf_oneof:"body"`
 	// The run of the sending node, and how far that has synced its log.
@@ -93,9 +93,9 @@ func (x *Envelope) GetQueue() uint64 {
 	return 0
 }
 
-func (x *Envelope) GetSince() uint64 {
+func (x *Envelope) GetReplicaEpoch() uint64 {
 	if x != nil {
-		return x.Since
+		return x.ReplicaEpoch
 	}
 	return 0
 }
@@ -222,10 +222,10 @@ func (x *Envelope) GetInstall() *Install {
 	return nil
 }
 
-func (x *Envelope) GetTestimony() *Testimony {
+func (x *Envelope) GetRunReport() *RunReport {
 	if x != nil {
-		if x, ok := x.Body.(*Envelope_Testimony); ok {
-			return x.Testimony
+		if x, ok := x.Body.(*Envelope_RunReport); ok {
+			return x.RunReport
 		}
 	}
 	return nil
@@ -306,8 +306,8 @@ type Envelope_Install struct {
 	Install *Install `protobuf:"bytes,15,opt,name=install,proto3,oneof"`
 }
 
-type Envelope_Testimony struct {
-	Testimony *Testimony `protobuf:"bytes,16,opt,name=testimony,proto3,oneof"`
+type Envelope_RunReport struct {
+	RunReport *RunReport `protobuf:"bytes,16,opt,name=run_report,json=runReport,proto3,oneof"`
 }
 
 type Envelope_Examine struct {
@@ -338,7 +338,7 @@ func (*Envelope_Fetch) isEnvelope_Body() {}
 
 func (*Envelope_Install) isEnvelope_Body() {}
 
-func (*Envelope_Testimony) isEnvelope_Body() {}
+func (*Envelope_RunReport) isEnvelope_Body() {}
 
 func (*Envelope_Examine) isEnvelope_Body() {}
 
@@ -346,12 +346,12 @@ func (*Envelope_Examine) isEnvelope_Body() {}
 type Reply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set when the request did not reach a replica. Nothing else is then.
-	Failure       string    `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
-	Ok            bool      `protobuf:"varint,2,opt,name=ok,proto3" json:"ok,omitempty"`
-	Term          uint64    `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
-	LastIndex     uint64    `protobuf:"varint,4,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
-	Standing      *Standing `protobuf:"bytes,5,opt,name=standing,proto3" json:"standing,omitempty"`
-	Remains       *Remains  `protobuf:"bytes,6,opt,name=remains,proto3" json:"remains,omitempty"`
+	Failure       string      `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	Ok            bool        `protobuf:"varint,2,opt,name=ok,proto3" json:"ok,omitempty"`
+	Term          uint64      `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
+	LastIndex     uint64      `protobuf:"varint,4,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
+	ProbeReply    *ProbeReply `protobuf:"bytes,5,opt,name=probe_reply,json=probeReply,proto3" json:"probe_reply,omitempty"`
+	Survivor      *Survivor   `protobuf:"bytes,6,opt,name=survivor,proto3" json:"survivor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -414,16 +414,16 @@ func (x *Reply) GetLastIndex() uint64 {
 	return 0
 }
 
-func (x *Reply) GetStanding() *Standing {
+func (x *Reply) GetProbeReply() *ProbeReply {
 	if x != nil {
-		return x.Standing
+		return x.ProbeReply
 	}
 	return nil
 }
 
-func (x *Reply) GetRemains() *Remains {
+func (x *Reply) GetSurvivor() *Survivor {
 	if x != nil {
-		return x.Remains
+		return x.Survivor
 	}
 	return nil
 }
@@ -432,7 +432,7 @@ func (x *Reply) GetRemains() *Remains {
 type Append struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Term          uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
-	LeaderSince   uint64                 `protobuf:"varint,2,opt,name=leader_since,json=leaderSince,proto3" json:"leader_since,omitempty"`
+	LeaderEpoch   uint64                 `protobuf:"varint,2,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
 	PreviousIndex uint64                 `protobuf:"varint,3,opt,name=previous_index,json=previousIndex,proto3" json:"previous_index,omitempty"`
 	PreviousTerm  uint64                 `protobuf:"varint,4,opt,name=previous_term,json=previousTerm,proto3" json:"previous_term,omitempty"`
 	CommitIndex   uint64                 `protobuf:"varint,5,opt,name=commit_index,json=commitIndex,proto3" json:"commit_index,omitempty"`
@@ -479,9 +479,9 @@ func (x *Append) GetTerm() uint64 {
 	return 0
 }
 
-func (x *Append) GetLeaderSince() uint64 {
+func (x *Append) GetLeaderEpoch() uint64 {
 	if x != nil {
-		return x.LeaderSince
+		return x.LeaderEpoch
 	}
 	return 0
 }
@@ -525,7 +525,7 @@ func (x *Append) GetEntryKinds() []byte {
 type Vote struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	Term           uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
-	CandidateSince uint64                 `protobuf:"varint,2,opt,name=candidate_since,json=candidateSince,proto3" json:"candidate_since,omitempty"`
+	CandidateEpoch uint64                 `protobuf:"varint,2,opt,name=candidate_epoch,json=candidateEpoch,proto3" json:"candidate_epoch,omitempty"`
 	LastIndex      uint64                 `protobuf:"varint,3,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
 	LastTerm       uint64                 `protobuf:"varint,4,opt,name=last_term,json=lastTerm,proto3" json:"last_term,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -569,9 +569,9 @@ func (x *Vote) GetTerm() uint64 {
 	return 0
 }
 
-func (x *Vote) GetCandidateSince() uint64 {
+func (x *Vote) GetCandidateEpoch() uint64 {
 	if x != nil {
-		return x.CandidateSince
+		return x.CandidateEpoch
 	}
 	return 0
 }
@@ -590,7 +590,7 @@ func (x *Vote) GetLastTerm() uint64 {
 	return 0
 }
 
-// Probe asks a replica for its Standing.
+// Probe asks a replica for its ProbeReply.
 type Probe struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -627,10 +627,10 @@ func (*Probe) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{4}
 }
 
-// Standing is what an election needs to know of one replica.
-type Standing struct {
+// ProbeReply is what an election needs to know of one replica.
+type ProbeReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// False until it has a copy of its own. The log that it describes is then a remnant.
+	// False until it has a copy of its own. The log that it describes is then stale data.
 	Filled bool `protobuf:"varint,1,opt,name=filled,proto3" json:"filled,omitempty"`
 	// It leads and reaches a majority.
 	Leading bool `protobuf:"varint,2,opt,name=leading,proto3" json:"leading,omitempty"`
@@ -646,20 +646,20 @@ type Standing struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Standing) Reset() {
-	*x = Standing{}
+func (x *ProbeReply) Reset() {
+	*x = ProbeReply{}
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Standing) String() string {
+func (x *ProbeReply) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Standing) ProtoMessage() {}
+func (*ProbeReply) ProtoMessage() {}
 
-func (x *Standing) ProtoReflect() protoreflect.Message {
+func (x *ProbeReply) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -671,61 +671,61 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
-func (*Standing) Descriptor() ([]byte, []int) {
+// Deprecated: Use ProbeReply.ProtoReflect.Descriptor instead.
+func (*ProbeReply) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Standing) GetFilled() bool {
+func (x *ProbeReply) GetFilled() bool {
 	if x != nil {
 		return x.Filled
 	}
 	return false
 }
 
-func (x *Standing) GetLeading() bool {
+func (x *ProbeReply) GetLeading() bool {
 	if x != nil {
 		return x.Leading
 	}
 	return false
 }
 
-func (x *Standing) GetFollows() uint64 {
+func (x *ProbeReply) GetFollows() uint64 {
 	if x != nil {
 		return x.Follows
 	}
 	return 0
 }
 
-func (x *Standing) GetTerm() uint64 {
+func (x *ProbeReply) GetTerm() uint64 {
 	if x != nil {
 		return x.Term
 	}
 	return 0
 }
 
-func (x *Standing) GetLastIndex() uint64 {
+func (x *ProbeReply) GetLastIndex() uint64 {
 	if x != nil {
 		return x.LastIndex
 	}
 	return 0
 }
 
-func (x *Standing) GetLastTerm() uint64 {
+func (x *ProbeReply) GetLastTerm() uint64 {
 	if x != nil {
 		return x.LastTerm
 	}
 	return 0
 }
 
-func (x *Standing) GetVoters() []*Replica {
+func (x *ProbeReply) GetVoters() []*Replica {
 	if x != nil {
 		return x.Voters
 	}
 	return nil
 }
 
-func (x *Standing) GetReach() uint32 {
+func (x *ProbeReply) GetReach() uint32 {
 	if x != nil {
 		return x.Reach
 	}
@@ -735,7 +735,7 @@ func (x *Standing) GetReach() uint32 {
 type Replica struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint64                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
-	Since         uint64                 `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -777,9 +777,9 @@ func (x *Replica) GetNode() uint64 {
 	return 0
 }
 
-func (x *Replica) GetSince() uint64 {
+func (x *Replica) GetEpoch() uint64 {
 	if x != nil {
-		return x.Since
+		return x.Epoch
 	}
 	return 0
 }
@@ -789,7 +789,7 @@ type Campaign struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Term  uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
 	// Format 1 asks with this for a new group from this copy alone, whatever that loses. It is refused.
-	Refound       bool `protobuf:"varint,2,opt,name=refound,proto3" json:"refound,omitempty"`
+	ForceNewGroup bool `protobuf:"varint,2,opt,name=force_new_group,json=forceNewGroup,proto3" json:"force_new_group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -831,9 +831,9 @@ func (x *Campaign) GetTerm() uint64 {
 	return 0
 }
 
-func (x *Campaign) GetRefound() bool {
+func (x *Campaign) GetForceNewGroup() bool {
 	if x != nil {
-		return x.Refound
+		return x.ForceNewGroup
 	}
 	return false
 }
@@ -842,7 +842,7 @@ func (x *Campaign) GetRefound() bool {
 type Sleep struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Term          uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
-	LeaderSince   uint64                 `protobuf:"varint,2,opt,name=leader_since,json=leaderSince,proto3" json:"leader_since,omitempty"`
+	LeaderEpoch   uint64                 `protobuf:"varint,2,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
 	LastIndex     uint64                 `protobuf:"varint,3,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -885,9 +885,9 @@ func (x *Sleep) GetTerm() uint64 {
 	return 0
 }
 
-func (x *Sleep) GetLeaderSince() uint64 {
+func (x *Sleep) GetLeaderEpoch() uint64 {
 	if x != nil {
-		return x.LeaderSince
+		return x.LeaderEpoch
 	}
 	return 0
 }
@@ -899,7 +899,7 @@ func (x *Sleep) GetLastIndex() uint64 {
 	return 0
 }
 
-// Commands carries a session's batches, one in each blob, to the leader.
+// Commands carries a sender's batches, one in each blob, to the leader.
 type Commands struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Incarnation uint64                 `protobuf:"varint,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
@@ -908,7 +908,7 @@ type Commands struct {
 	EventsSeen uint64 `protobuf:"varint,3,opt,name=events_seen,json=eventsSeen,proto3" json:"events_seen,omitempty"`
 	// The level that the sender knows the cluster to have. The leader may not have heard of it yet.
 	Format        uint32 `protobuf:"varint,4,opt,name=format,proto3" json:"format,omitempty"`
-	Epoch         uint64 `protobuf:"varint,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	QueueEpoch    uint64 `protobuf:"varint,5,opt,name=queue_epoch,json=queueEpoch,proto3" json:"queue_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -971,14 +971,14 @@ func (x *Commands) GetFormat() uint32 {
 	return 0
 }
 
-func (x *Commands) GetEpoch() uint64 {
+func (x *Commands) GetQueueEpoch() uint64 {
 	if x != nil {
-		return x.Epoch
+		return x.QueueEpoch
 	}
 	return 0
 }
 
-// Events tells a session how far its batches are applied. The one blob holds the events after
+// Events tells a sender how far its batches are applied. The one blob holds the events after
 // the number `after`.
 type Events struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -987,7 +987,7 @@ type Events struct {
 	Applied       uint64                 `protobuf:"varint,3,opt,name=applied,proto3" json:"applied,omitempty"`
 	After         uint64                 `protobuf:"varint,4,opt,name=after,proto3" json:"after,omitempty"`
 	Last          uint64                 `protobuf:"varint,5,opt,name=last,proto3" json:"last,omitempty"`
-	Epoch         uint64                 `protobuf:"varint,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	QueueEpoch    uint64                 `protobuf:"varint,6,opt,name=queue_epoch,json=queueEpoch,proto3" json:"queue_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1057,14 +1057,14 @@ func (x *Events) GetLast() uint64 {
 	return 0
 }
 
-func (x *Events) GetEpoch() uint64 {
+func (x *Events) GetQueueEpoch() uint64 {
 	if x != nil {
-		return x.Epoch
+		return x.QueueEpoch
 	}
 	return 0
 }
 
-// Redirect tells a session that its commands went to a node that cannot take them.
+// Redirect tells a sender that its commands went to a node that cannot take them.
 type Redirect struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1162,7 +1162,7 @@ type Fetch struct {
 	Starts  []uint64               `protobuf:"varint,2,rep,packed,name=starts,proto3" json:"starts,omitempty"`
 	Lengths []uint32               `protobuf:"varint,3,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
 	// Asks also for what an earlier replica left on the node. The reply is then always ok.
-	Remnant       bool `protobuf:"varint,4,opt,name=remnant,proto3" json:"remnant,omitempty"`
+	Stale         bool `protobuf:"varint,4,opt,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1218,9 +1218,9 @@ func (x *Fetch) GetLengths() []uint32 {
 	return nil
 }
 
-func (x *Fetch) GetRemnant() bool {
+func (x *Fetch) GetStale() bool {
 	if x != nil {
-		return x.Remnant
+		return x.Stale
 	}
 	return false
 }
@@ -1229,7 +1229,7 @@ func (x *Fetch) GetRemnant() bool {
 type Install struct {
 	state              protoimpl.MessageState `protogen:"open.v1"`
 	Term               uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
-	LeaderSince        uint64                 `protobuf:"varint,2,opt,name=leader_since,json=leaderSince,proto3" json:"leader_since,omitempty"`
+	LeaderEpoch        uint64                 `protobuf:"varint,2,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
 	LastIndex          uint64                 `protobuf:"varint,3,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
 	LastTerm           uint64                 `protobuf:"varint,4,opt,name=last_term,json=lastTerm,proto3" json:"last_term,omitempty"`
 	Configuration      []byte                 `protobuf:"bytes,5,opt,name=configuration,proto3" json:"configuration,omitempty"`
@@ -1275,9 +1275,9 @@ func (x *Install) GetTerm() uint64 {
 	return 0
 }
 
-func (x *Install) GetLeaderSince() uint64 {
+func (x *Install) GetLeaderEpoch() uint64 {
 	if x != nil {
-		return x.LeaderSince
+		return x.LeaderEpoch
 	}
 	return 0
 }
@@ -1310,10 +1310,10 @@ func (x *Install) GetConfigurationIndex() uint64 {
 	return 0
 }
 
-// Note is stored with each snapshot. It tells when a sleeping group must wake.
-type Note struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Since uint64                 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+// SnapshotMeta is stored with each snapshot. It tells when a sleeping group must wake.
+type SnapshotMeta struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	ReplicaEpoch uint64                 `protobuf:"varint,1,opt,name=replica_epoch,json=replicaEpoch,proto3" json:"replica_epoch,omitempty"`
 	// Raft's encoding of the group's configuration.
 	Configuration      []byte `protobuf:"bytes,2,opt,name=configuration,proto3" json:"configuration,omitempty"`
 	ConfigurationIndex uint64 `protobuf:"varint,3,opt,name=configuration_index,json=configurationIndex,proto3" json:"configuration_index,omitempty"`
@@ -1325,25 +1325,25 @@ type Note struct {
 	Configured uint64 `protobuf:"varint,7,opt,name=configured,proto3" json:"configured,omitempty"`
 	// Set if the next cold start after this one would drop messages.
 	TransientSince *uint64 `protobuf:"varint,8,opt,name=transient_since,json=transientSince,proto3,oneof" json:"transient_since,omitempty"`
-	Epoch          uint64  `protobuf:"varint,9,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	QueueEpoch     uint64  `protobuf:"varint,9,opt,name=queue_epoch,json=queueEpoch,proto3" json:"queue_epoch,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
-func (x *Note) Reset() {
-	*x = Note{}
+func (x *SnapshotMeta) Reset() {
+	*x = SnapshotMeta{}
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Note) String() string {
+func (x *SnapshotMeta) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Note) ProtoMessage() {}
+func (*SnapshotMeta) ProtoMessage() {}
 
-func (x *Note) ProtoReflect() protoreflect.Message {
+func (x *SnapshotMeta) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1355,70 +1355,70 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Note.ProtoReflect.Descriptor instead.
-func (*Note) Descriptor() ([]byte, []int) {
+// Deprecated: Use SnapshotMeta.ProtoReflect.Descriptor instead.
+func (*SnapshotMeta) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{15}
 }
 
-func (x *Note) GetSince() uint64 {
+func (x *SnapshotMeta) GetReplicaEpoch() uint64 {
 	if x != nil {
-		return x.Since
+		return x.ReplicaEpoch
 	}
 	return 0
 }
 
-func (x *Note) GetConfiguration() []byte {
+func (x *SnapshotMeta) GetConfiguration() []byte {
 	if x != nil {
 		return x.Configuration
 	}
 	return nil
 }
 
-func (x *Note) GetConfigurationIndex() uint64 {
+func (x *SnapshotMeta) GetConfigurationIndex() uint64 {
 	if x != nil {
 		return x.ConfigurationIndex
 	}
 	return 0
 }
 
-func (x *Note) GetAsleep() bool {
+func (x *SnapshotMeta) GetAsleep() bool {
 	if x != nil {
 		return x.Asleep
 	}
 	return false
 }
 
-func (x *Note) GetDeadlineUnixMs() int64 {
+func (x *SnapshotMeta) GetDeadlineUnixMs() int64 {
 	if x != nil && x.DeadlineUnixMs != nil {
 		return *x.DeadlineUnixMs
 	}
 	return 0
 }
 
-func (x *Note) GetEngaged() []*Sender {
+func (x *SnapshotMeta) GetEngaged() []*Sender {
 	if x != nil {
 		return x.Engaged
 	}
 	return nil
 }
 
-func (x *Note) GetConfigured() uint64 {
+func (x *SnapshotMeta) GetConfigured() uint64 {
 	if x != nil {
 		return x.Configured
 	}
 	return 0
 }
 
-func (x *Note) GetTransientSince() uint64 {
+func (x *SnapshotMeta) GetTransientSince() uint64 {
 	if x != nil && x.TransientSince != nil {
 		return *x.TransientSince
 	}
 	return 0
 }
 
-func (x *Note) GetEpoch() uint64 {
+func (x *SnapshotMeta) GetQueueEpoch() uint64 {
 	if x != nil {
-		return x.Epoch
+		return x.QueueEpoch
 	}
 	return 0
 }
@@ -1475,12 +1475,12 @@ func (x *Sender) GetIncarnation() uint64 {
 	return 0
 }
 
-// Trust is stored once in each node's log. It names the replicas that may have forgotten
+// DamageRecord is stored once in each node's log. It names the replicas that may have forgotten
 // something, and so must not vote again under their old names.
-type Trust struct {
+type DamageRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Replicas placed before this version are suspect.
-	TrustedFrom uint64 `protobuf:"varint,1,opt,name=trusted_from,json=trustedFrom,proto3" json:"trusted_from,omitempty"`
+	IntactFrom uint64 `protobuf:"varint,1,opt,name=intact_from,json=intactFrom,proto3" json:"intact_from,omitempty"`
 	// By queue: replicas placed up to this version are suspect.
 	Damaged map[uint64]uint64 `protobuf:"bytes,2,rep,name=damaged,proto3" json:"damaged,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// By queue: how far a suspect copy had reached, where that is known.
@@ -1489,20 +1489,20 @@ type Trust struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Trust) Reset() {
-	*x = Trust{}
+func (x *DamageRecord) Reset() {
+	*x = DamageRecord{}
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Trust) String() string {
+func (x *DamageRecord) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Trust) ProtoMessage() {}
+func (*DamageRecord) ProtoMessage() {}
 
-func (x *Trust) ProtoReflect() protoreflect.Message {
+func (x *DamageRecord) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1514,26 +1514,26 @@ func (x *Trust) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Trust.ProtoReflect.Descriptor instead.
-func (*Trust) Descriptor() ([]byte, []int) {
+// Deprecated: Use DamageRecord.ProtoReflect.Descriptor instead.
+func (*DamageRecord) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{17}
 }
 
-func (x *Trust) GetTrustedFrom() uint64 {
+func (x *DamageRecord) GetIntactFrom() uint64 {
 	if x != nil {
-		return x.TrustedFrom
+		return x.IntactFrom
 	}
 	return 0
 }
 
-func (x *Trust) GetDamaged() map[uint64]uint64 {
+func (x *DamageRecord) GetDamaged() map[uint64]uint64 {
 	if x != nil {
 		return x.Damaged
 	}
 	return nil
 }
 
-func (x *Trust) GetEnds() map[uint64]*End {
+func (x *DamageRecord) GetEnds() map[uint64]*End {
 	if x != nil {
 		return x.Ends
 	}
@@ -1542,11 +1542,11 @@ func (x *Trust) GetEnds() map[uint64]*End {
 
 // End is the last entry of one replica's log.
 type End struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Since uint64                 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
-	Epoch uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Index uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
-	Term  uint64                 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	ReplicaEpoch uint64                 `protobuf:"varint,1,opt,name=replica_epoch,json=replicaEpoch,proto3" json:"replica_epoch,omitempty"`
+	QueueEpoch   uint64                 `protobuf:"varint,2,opt,name=queue_epoch,json=queueEpoch,proto3" json:"queue_epoch,omitempty"`
+	Index        uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
+	Term         uint64                 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
 	// The replica spoke from an older copy of its log, so its group may have forgotten committed entries.
 	Diverged      bool `protobuf:"varint,5,opt,name=diverged,proto3" json:"diverged,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1583,16 +1583,16 @@ func (*End) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{18}
 }
 
-func (x *End) GetSince() uint64 {
+func (x *End) GetReplicaEpoch() uint64 {
 	if x != nil {
-		return x.Since
+		return x.ReplicaEpoch
 	}
 	return 0
 }
 
-func (x *End) GetEpoch() uint64 {
+func (x *End) GetQueueEpoch() uint64 {
 	if x != nil {
-		return x.Epoch
+		return x.QueueEpoch
 	}
 	return 0
 }
@@ -1618,7 +1618,7 @@ func (x *End) GetDiverged() bool {
 	return false
 }
 
-// Examine asks a node for its Remains of a queue that has lost a majority of its voters.
+// Examine asks a node for what it has left of a queue that has lost a majority of its voters.
 type Examine struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1655,7 +1655,7 @@ func (*Examine) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{19}
 }
 
-type Remains struct {
+type Survivor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How far its copy can be read without a gap. Unset if it has none.
 	Sound *End `protobuf:"bytes,1,opt,name=sound,proto3" json:"sound,omitempty"`
@@ -1663,7 +1663,7 @@ type Remains struct {
 	Configuration []byte `protobuf:"bytes,2,opt,name=configuration,proto3" json:"configuration,omitempty"`
 	// How far its copy had reached before any damage. Unset if that is unknown.
 	End *End `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
-	// The since of its present replica, unless that is on its way out.
+	// The epoch of its present replica, unless that is on its way out.
 	Stays uint64 `protobuf:"varint,4,opt,name=stays,proto3" json:"stays,omitempty"`
 	// The configuration is known to be committed.
 	Committed     bool `protobuf:"varint,5,opt,name=committed,proto3" json:"committed,omitempty"`
@@ -1671,20 +1671,20 @@ type Remains struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Remains) Reset() {
-	*x = Remains{}
+func (x *Survivor) Reset() {
+	*x = Survivor{}
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Remains) String() string {
+func (x *Survivor) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Remains) ProtoMessage() {}
+func (*Survivor) ProtoMessage() {}
 
-func (x *Remains) ProtoReflect() protoreflect.Message {
+func (x *Survivor) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1696,73 +1696,73 @@ func (x *Remains) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Remains.ProtoReflect.Descriptor instead.
-func (*Remains) Descriptor() ([]byte, []int) {
+// Deprecated: Use Survivor.ProtoReflect.Descriptor instead.
+func (*Survivor) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{20}
 }
 
-func (x *Remains) GetSound() *End {
+func (x *Survivor) GetSound() *End {
 	if x != nil {
 		return x.Sound
 	}
 	return nil
 }
 
-func (x *Remains) GetConfiguration() []byte {
+func (x *Survivor) GetConfiguration() []byte {
 	if x != nil {
 		return x.Configuration
 	}
 	return nil
 }
 
-func (x *Remains) GetEnd() *End {
+func (x *Survivor) GetEnd() *End {
 	if x != nil {
 		return x.End
 	}
 	return nil
 }
 
-func (x *Remains) GetStays() uint64 {
+func (x *Survivor) GetStays() uint64 {
 	if x != nil {
 		return x.Stays
 	}
 	return 0
 }
 
-func (x *Remains) GetCommitted() bool {
+func (x *Survivor) GetCommitted() bool {
 	if x != nil {
 		return x.Committed
 	}
 	return false
 }
 
-// Witness is stored once in each node's log. It has the log's own history, and what the node has
+// RunHistory is stored once in each node's log. It has the log's own history, and what the node has
 // seen of its peers' logs.
-type Witness struct {
+type RunHistory struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names the log until it is found to be an older copy.
-	Lineage       uint64                `protobuf:"fixed64,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
-	Former        []uint64              `protobuf:"fixed64,2,rep,packed,name=former,proto3" json:"former,omitempty"`
-	Runs          []*Run                `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
-	Peers         map[uint64]*Sightings `protobuf:"bytes,4,rep,name=peers,proto3" json:"peers,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Lineage       uint64               `protobuf:"fixed64,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Former        []uint64             `protobuf:"fixed64,2,rep,packed,name=former,proto3" json:"former,omitempty"`
+	Runs          []*Run               `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
+	Peers         map[uint64]*SeenRuns `protobuf:"bytes,4,rep,name=peers,proto3" json:"peers,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Witness) Reset() {
-	*x = Witness{}
+func (x *RunHistory) Reset() {
+	*x = RunHistory{}
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Witness) String() string {
+func (x *RunHistory) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Witness) ProtoMessage() {}
+func (*RunHistory) ProtoMessage() {}
 
-func (x *Witness) ProtoReflect() protoreflect.Message {
+func (x *RunHistory) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1774,33 +1774,33 @@ func (x *Witness) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Witness.ProtoReflect.Descriptor instead.
-func (*Witness) Descriptor() ([]byte, []int) {
+// Deprecated: Use RunHistory.ProtoReflect.Descriptor instead.
+func (*RunHistory) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{21}
 }
 
-func (x *Witness) GetLineage() uint64 {
+func (x *RunHistory) GetLineage() uint64 {
 	if x != nil {
 		return x.Lineage
 	}
 	return 0
 }
 
-func (x *Witness) GetFormer() []uint64 {
+func (x *RunHistory) GetFormer() []uint64 {
 	if x != nil {
 		return x.Former
 	}
 	return nil
 }
 
-func (x *Witness) GetRuns() []*Run {
+func (x *RunHistory) GetRuns() []*Run {
 	if x != nil {
 		return x.Runs
 	}
 	return nil
 }
 
-func (x *Witness) GetPeers() map[uint64]*Sightings {
+func (x *RunHistory) GetPeers() map[uint64]*SeenRuns {
 	if x != nil {
 		return x.Peers
 	}
@@ -1878,8 +1878,8 @@ func (x *Run) GetActiveFrom() uint64 {
 	return 0
 }
 
-// Sighting says that a run has synced its log up to a position.
-type Sighting struct {
+// SeenRun says that a run has synced its log up to a position.
+type SeenRun struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lineage       uint64                 `protobuf:"fixed64,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	Run           *Run                   `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
@@ -1888,20 +1888,20 @@ type Sighting struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Sighting) Reset() {
-	*x = Sighting{}
+func (x *SeenRun) Reset() {
+	*x = SeenRun{}
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Sighting) String() string {
+func (x *SeenRun) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Sighting) ProtoMessage() {}
+func (*SeenRun) ProtoMessage() {}
 
-func (x *Sighting) ProtoReflect() protoreflect.Message {
+func (x *SeenRun) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1913,53 +1913,53 @@ func (x *Sighting) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
-func (*Sighting) Descriptor() ([]byte, []int) {
+// Deprecated: Use SeenRun.ProtoReflect.Descriptor instead.
+func (*SeenRun) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{23}
 }
 
-func (x *Sighting) GetLineage() uint64 {
+func (x *SeenRun) GetLineage() uint64 {
 	if x != nil {
 		return x.Lineage
 	}
 	return 0
 }
 
-func (x *Sighting) GetRun() *Run {
+func (x *SeenRun) GetRun() *Run {
 	if x != nil {
 		return x.Run
 	}
 	return nil
 }
 
-func (x *Sighting) GetPosition() uint64 {
+func (x *SeenRun) GetPosition() uint64 {
 	if x != nil {
 		return x.Position
 	}
 	return 0
 }
 
-type Sightings struct {
+type SeenRuns struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Runs          []*Sighting            `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
+	Runs          []*SeenRun             `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Sightings) Reset() {
-	*x = Sightings{}
+func (x *SeenRuns) Reset() {
+	*x = SeenRuns{}
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Sightings) String() string {
+func (x *SeenRuns) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Sightings) ProtoMessage() {}
+func (*SeenRuns) ProtoMessage() {}
 
-func (x *Sightings) ProtoReflect() protoreflect.Message {
+func (x *SeenRuns) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1971,41 +1971,41 @@ func (x *Sightings) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Sightings.ProtoReflect.Descriptor instead.
-func (*Sightings) Descriptor() ([]byte, []int) {
+// Deprecated: Use SeenRuns.ProtoReflect.Descriptor instead.
+func (*SeenRuns) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{24}
 }
 
-func (x *Sightings) GetRuns() []*Sighting {
+func (x *SeenRuns) GetRuns() []*SeenRun {
 	if x != nil {
 		return x.Runs
 	}
 	return nil
 }
 
-// Testimony is sent when a link comes up, and again when the sender begins to speak for queues.
-type Testimony struct {
+// RunReport is sent when a peering comes up, and again when the sender begins to speak for queues.
+type RunReport struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Mine          *Sighting              `protobuf:"bytes,1,opt,name=mine,proto3" json:"mine,omitempty"`
-	Yours         []*Sighting            `protobuf:"bytes,2,rep,name=yours,proto3" json:"yours,omitempty"`
+	Mine          *SeenRun               `protobuf:"bytes,1,opt,name=mine,proto3" json:"mine,omitempty"`
+	Yours         []*SeenRun             `protobuf:"bytes,2,rep,name=yours,proto3" json:"yours,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Testimony) Reset() {
-	*x = Testimony{}
+func (x *RunReport) Reset() {
+	*x = RunReport{}
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Testimony) String() string {
+func (x *RunReport) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Testimony) ProtoMessage() {}
+func (*RunReport) ProtoMessage() {}
 
-func (x *Testimony) ProtoReflect() protoreflect.Message {
+func (x *RunReport) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -2017,19 +2017,19 @@ func (x *Testimony) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Testimony.ProtoReflect.Descriptor instead.
-func (*Testimony) Descriptor() ([]byte, []int) {
+// Deprecated: Use RunReport.ProtoReflect.Descriptor instead.
+func (*RunReport) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{25}
 }
 
-func (x *Testimony) GetMine() *Sighting {
+func (x *RunReport) GetMine() *SeenRun {
 	if x != nil {
 		return x.Mine
 	}
 	return nil
 }
 
-func (x *Testimony) GetYours() []*Sighting {
+func (x *RunReport) GetYours() []*SeenRun {
 	if x != nil {
 		return x.Yours
 	}
@@ -2040,10 +2040,10 @@ var File_trefoil_queue_v1_queue_proto protoreflect.FileDescriptor
 
 const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\n" +
-	"\x1ctrefoil/queue/v1/queue.proto\x12\x10trefoil.queue.v1\"\xf0\x06\n" +
+	"\x1ctrefoil/queue/v1/queue.proto\x12\x10trefoil.queue.v1\"\x80\a\n" +
 	"\bEnvelope\x12\x14\n" +
-	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x14\n" +
-	"\x05since\x18\x02 \x01(\x04R\x05since\x12\x12\n" +
+	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12#\n" +
+	"\rreplica_epoch\x18\x02 \x01(\x04R\freplicaEpoch\x12\x12\n" +
 	"\x04call\x18\x03 \x01(\x04R\x04call\x12/\n" +
 	"\x05reply\x18\x04 \x01(\v2\x17.trefoil.queue.v1.ReplyH\x00R\x05reply\x122\n" +
 	"\x06append\x18\x05 \x01(\v2\x18.trefoil.queue.v1.AppendH\x00R\x06append\x12,\n" +
@@ -2057,23 +2057,25 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\bredirect\x18\f \x01(\v2\x1a.trefoil.queue.v1.RedirectH\x00R\bredirect\x12;\n" +
 	"\tpositions\x18\r \x01(\v2\x1b.trefoil.queue.v1.PositionsH\x00R\tpositions\x12/\n" +
 	"\x05fetch\x18\x0e \x01(\v2\x17.trefoil.queue.v1.FetchH\x00R\x05fetch\x125\n" +
-	"\ainstall\x18\x0f \x01(\v2\x19.trefoil.queue.v1.InstallH\x00R\ainstall\x12;\n" +
-	"\ttestimony\x18\x10 \x01(\v2\x1b.trefoil.queue.v1.TestimonyH\x00R\ttestimony\x125\n" +
+	"\ainstall\x18\x0f \x01(\v2\x19.trefoil.queue.v1.InstallH\x00R\ainstall\x12<\n" +
+	"\n" +
+	"run_report\x18\x10 \x01(\v2\x1b.trefoil.queue.v1.RunReportH\x00R\trunReport\x125\n" +
 	"\aexamine\x18\x11 \x01(\v2\x19.trefoil.queue.v1.ExamineH\x00R\aexamine\x12\x10\n" +
 	"\x03run\x18\x14 \x01(\x06R\x03run\x12\x1a\n" +
 	"\bposition\x18\x15 \x01(\x04R\bpositionB\x06\n" +
-	"\x04body\"\xd1\x01\n" +
+	"\x04body\"\xdb\x01\n" +
 	"\x05Reply\x12\x18\n" +
 	"\afailure\x18\x01 \x01(\tR\afailure\x12\x0e\n" +
 	"\x02ok\x18\x02 \x01(\bR\x02ok\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x1d\n" +
 	"\n" +
-	"last_index\x18\x04 \x01(\x04R\tlastIndex\x126\n" +
-	"\bstanding\x18\x05 \x01(\v2\x1a.trefoil.queue.v1.StandingR\bstanding\x123\n" +
-	"\aremains\x18\x06 \x01(\v2\x19.trefoil.queue.v1.RemainsR\aremains\"\xf0\x01\n" +
+	"last_index\x18\x04 \x01(\x04R\tlastIndex\x12=\n" +
+	"\vprobe_reply\x18\x05 \x01(\v2\x1c.trefoil.queue.v1.ProbeReplyR\n" +
+	"probeReply\x126\n" +
+	"\bsurvivor\x18\x06 \x01(\v2\x1a.trefoil.queue.v1.SurvivorR\bsurvivor\"\xf0\x01\n" +
 	"\x06Append\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12!\n" +
-	"\fleader_since\x18\x02 \x01(\x04R\vleaderSince\x12%\n" +
+	"\fleader_epoch\x18\x02 \x01(\x04R\vleaderEpoch\x12%\n" +
 	"\x0eprevious_index\x18\x03 \x01(\x04R\rpreviousIndex\x12#\n" +
 	"\rprevious_term\x18\x04 \x01(\x04R\fpreviousTerm\x12!\n" +
 	"\fcommit_index\x18\x05 \x01(\x04R\vcommitIndex\x12\x1f\n" +
@@ -2083,12 +2085,13 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"entryKinds\"\x7f\n" +
 	"\x04Vote\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12'\n" +
-	"\x0fcandidate_since\x18\x02 \x01(\x04R\x0ecandidateSince\x12\x1d\n" +
+	"\x0fcandidate_epoch\x18\x02 \x01(\x04R\x0ecandidateEpoch\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x03 \x01(\x04R\tlastIndex\x12\x1b\n" +
 	"\tlast_term\x18\x04 \x01(\x04R\blastTerm\"\a\n" +
-	"\x05Probe\"\xef\x01\n" +
-	"\bStanding\x12\x16\n" +
+	"\x05Probe\"\xf1\x01\n" +
+	"\n" +
+	"ProbeReply\x12\x16\n" +
 	"\x06filled\x18\x01 \x01(\bR\x06filled\x12\x18\n" +
 	"\aleading\x18\x02 \x01(\bR\aleading\x12\x18\n" +
 	"\afollows\x18\x03 \x01(\x04R\afollows\x12\x12\n" +
@@ -2100,49 +2103,51 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\x05reach\x18\b \x01(\rR\x05reach\"3\n" +
 	"\aReplica\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x04R\x04node\x12\x14\n" +
-	"\x05since\x18\x02 \x01(\x04R\x05since\"8\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"F\n" +
 	"\bCampaign\x12\x12\n" +
-	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x18\n" +
-	"\arefound\x18\x02 \x01(\bR\arefound\"]\n" +
+	"\x04term\x18\x01 \x01(\x04R\x04term\x12&\n" +
+	"\x0fforce_new_group\x18\x02 \x01(\bR\rforceNewGroup\"]\n" +
 	"\x05Sleep\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12!\n" +
-	"\fleader_since\x18\x02 \x01(\x04R\vleaderSince\x12\x1d\n" +
+	"\fleader_epoch\x18\x02 \x01(\x04R\vleaderEpoch\x12\x1d\n" +
 	"\n" +
-	"last_index\x18\x03 \x01(\x04R\tlastIndex\"\x93\x01\n" +
+	"last_index\x18\x03 \x01(\x04R\tlastIndex\"\x9e\x01\n" +
 	"\bCommands\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x16\n" +
 	"\x06resume\x18\x02 \x01(\bR\x06resume\x12\x1f\n" +
 	"\vevents_seen\x18\x03 \x01(\x04R\n" +
 	"eventsSeen\x12\x16\n" +
-	"\x06format\x18\x04 \x01(\rR\x06format\x12\x14\n" +
-	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\"\x98\x01\n" +
+	"\x06format\x18\x04 \x01(\rR\x06format\x12\x1f\n" +
+	"\vqueue_epoch\x18\x05 \x01(\x04R\n" +
+	"queueEpoch\"\xa3\x01\n" +
 	"\x06Events\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x18\n" +
 	"\aapplied\x18\x03 \x01(\x04R\aapplied\x12\x14\n" +
 	"\x05after\x18\x04 \x01(\x04R\x05after\x12\x12\n" +
-	"\x04last\x18\x05 \x01(\x04R\x04last\x12\x14\n" +
-	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"\n" +
+	"\x04last\x18\x05 \x01(\x04R\x04last\x12\x1f\n" +
+	"\vqueue_epoch\x18\x06 \x01(\x04R\n" +
+	"queueEpoch\"\n" +
 	"\n" +
 	"\bRedirect\"F\n" +
 	"\tPositions\x12\x16\n" +
 	"\x06queues\x18\x01 \x03(\x04R\x06queues\x12!\n" +
-	"\flast_indexes\x18\x02 \x03(\x04R\vlastIndexes\"g\n" +
+	"\flast_indexes\x18\x02 \x03(\x04R\vlastIndexes\"c\n" +
 	"\x05Fetch\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x16\n" +
 	"\x06starts\x18\x02 \x03(\x04R\x06starts\x12\x18\n" +
-	"\alengths\x18\x03 \x03(\rR\alengths\x12\x18\n" +
-	"\aremnant\x18\x04 \x01(\bR\aremnant\"\xd3\x01\n" +
+	"\alengths\x18\x03 \x03(\rR\alengths\x12\x14\n" +
+	"\x05stale\x18\x04 \x01(\bR\x05stale\"\xd3\x01\n" +
 	"\aInstall\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12!\n" +
-	"\fleader_since\x18\x02 \x01(\x04R\vleaderSince\x12\x1d\n" +
+	"\fleader_epoch\x18\x02 \x01(\x04R\vleaderEpoch\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x03 \x01(\x04R\tlastIndex\x12\x1b\n" +
 	"\tlast_term\x18\x04 \x01(\x04R\blastTerm\x12$\n" +
 	"\rconfiguration\x18\x05 \x01(\fR\rconfiguration\x12/\n" +
-	"\x13configuration_index\x18\x06 \x01(\x04R\x12configurationIndex\"\xfb\x02\n" +
-	"\x04Note\x12\x14\n" +
-	"\x05since\x18\x01 \x01(\x04R\x05since\x12$\n" +
+	"\x13configuration_index\x18\x06 \x01(\x04R\x12configurationIndex\"\x9d\x03\n" +
+	"\fSnapshotMeta\x12#\n" +
+	"\rreplica_epoch\x18\x01 \x01(\x04R\freplicaEpoch\x12$\n" +
 	"\rconfiguration\x18\x02 \x01(\fR\rconfiguration\x12/\n" +
 	"\x13configuration_index\x18\x03 \x01(\x04R\x12configurationIndex\x12\x16\n" +
 	"\x06asleep\x18\x04 \x01(\bR\x06asleep\x12-\n" +
@@ -2151,60 +2156,64 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\n" +
 	"configured\x18\a \x01(\x04R\n" +
 	"configured\x12,\n" +
-	"\x0ftransient_since\x18\b \x01(\x04H\x01R\x0etransientSince\x88\x01\x01\x12\x14\n" +
-	"\x05epoch\x18\t \x01(\x04R\x05epochB\x13\n" +
+	"\x0ftransient_since\x18\b \x01(\x04H\x01R\x0etransientSince\x88\x01\x01\x12\x1f\n" +
+	"\vqueue_epoch\x18\t \x01(\x04R\n" +
+	"queueEpochB\x13\n" +
 	"\x11_deadline_unix_msB\x12\n" +
 	"\x10_transient_since\">\n" +
 	"\x06Sender\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x04R\x04node\x12 \n" +
-	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\"\xad\x02\n" +
-	"\x05Trust\x12!\n" +
-	"\ftrusted_from\x18\x01 \x01(\x04R\vtrustedFrom\x12>\n" +
-	"\adamaged\x18\x02 \x03(\v2$.trefoil.queue.v1.Trust.DamagedEntryR\adamaged\x125\n" +
-	"\x04ends\x18\x03 \x03(\v2!.trefoil.queue.v1.Trust.EndsEntryR\x04ends\x1a:\n" +
+	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\"\xc0\x02\n" +
+	"\fDamageRecord\x12\x1f\n" +
+	"\vintact_from\x18\x01 \x01(\x04R\n" +
+	"intactFrom\x12E\n" +
+	"\adamaged\x18\x02 \x03(\v2+.trefoil.queue.v1.DamageRecord.DamagedEntryR\adamaged\x12<\n" +
+	"\x04ends\x18\x03 \x03(\v2(.trefoil.queue.v1.DamageRecord.EndsEntryR\x04ends\x1a:\n" +
 	"\fDamagedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1aN\n" +
 	"\tEndsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12+\n" +
-	"\x05value\x18\x02 \x01(\v2\x15.trefoil.queue.v1.EndR\x05value:\x028\x01\"w\n" +
-	"\x03End\x12\x14\n" +
-	"\x05since\x18\x01 \x01(\x04R\x05since\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.trefoil.queue.v1.EndR\x05value:\x028\x01\"\x91\x01\n" +
+	"\x03End\x12#\n" +
+	"\rreplica_epoch\x18\x01 \x01(\x04R\freplicaEpoch\x12\x1f\n" +
+	"\vqueue_epoch\x18\x02 \x01(\x04R\n" +
+	"queueEpoch\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x1a\n" +
 	"\bdiverged\x18\x05 \x01(\bR\bdiverged\"\t\n" +
-	"\aExamine\"\xb9\x01\n" +
-	"\aRemains\x12+\n" +
+	"\aExamine\"\xba\x01\n" +
+	"\bSurvivor\x12+\n" +
 	"\x05sound\x18\x01 \x01(\v2\x15.trefoil.queue.v1.EndR\x05sound\x12$\n" +
 	"\rconfiguration\x18\x02 \x01(\fR\rconfiguration\x12'\n" +
 	"\x03end\x18\x03 \x01(\v2\x15.trefoil.queue.v1.EndR\x03end\x12\x14\n" +
 	"\x05stays\x18\x04 \x01(\x04R\x05stays\x12\x1c\n" +
-	"\tcommitted\x18\x05 \x01(\bR\tcommitted\"\xf9\x01\n" +
-	"\aWitness\x12\x18\n" +
+	"\tcommitted\x18\x05 \x01(\bR\tcommitted\"\xfe\x01\n" +
+	"\n" +
+	"RunHistory\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x06R\alineage\x12\x16\n" +
 	"\x06former\x18\x02 \x03(\x06R\x06former\x12)\n" +
-	"\x04runs\x18\x03 \x03(\v2\x15.trefoil.queue.v1.RunR\x04runs\x12:\n" +
-	"\x05peers\x18\x04 \x03(\v2$.trefoil.queue.v1.Witness.PeersEntryR\x05peers\x1aU\n" +
+	"\x04runs\x18\x03 \x03(\v2\x15.trefoil.queue.v1.RunR\x04runs\x12=\n" +
+	"\x05peers\x18\x04 \x03(\v2'.trefoil.queue.v1.RunHistory.PeersEntryR\x05peers\x1aT\n" +
 	"\n" +
 	"PeersEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\x04R\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.trefoil.queue.v1.SightingsR\x05value:\x028\x01\"d\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.trefoil.queue.v1.SeenRunsR\x05value:\x028\x01\"d\n" +
 	"\x03Run\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
 	"\x05start\x18\x03 \x01(\x04R\x05start\x12\x1f\n" +
 	"\vactive_from\x18\x04 \x01(\x04R\n" +
-	"activeFrom\"i\n" +
-	"\bSighting\x12\x18\n" +
+	"activeFrom\"h\n" +
+	"\aSeenRun\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x06R\alineage\x12'\n" +
 	"\x03run\x18\x02 \x01(\v2\x15.trefoil.queue.v1.RunR\x03run\x12\x1a\n" +
-	"\bposition\x18\x03 \x01(\x04R\bposition\";\n" +
-	"\tSightings\x12.\n" +
-	"\x04runs\x18\x01 \x03(\v2\x1a.trefoil.queue.v1.SightingR\x04runs\"m\n" +
-	"\tTestimony\x12.\n" +
-	"\x04mine\x18\x01 \x01(\v2\x1a.trefoil.queue.v1.SightingR\x04mine\x120\n" +
-	"\x05yours\x18\x02 \x03(\v2\x1a.trefoil.queue.v1.SightingR\x05yoursB3Z1github.com/trefoil-mq/trefoil/internal/pb/queuepbb\x06proto3"
+	"\bposition\x18\x03 \x01(\x04R\bposition\"9\n" +
+	"\bSeenRuns\x12-\n" +
+	"\x04runs\x18\x01 \x03(\v2\x19.trefoil.queue.v1.SeenRunR\x04runs\"k\n" +
+	"\tRunReport\x12-\n" +
+	"\x04mine\x18\x01 \x01(\v2\x19.trefoil.queue.v1.SeenRunR\x04mine\x12/\n" +
+	"\x05yours\x18\x02 \x03(\v2\x19.trefoil.queue.v1.SeenRunR\x05yoursB3Z1github.com/trefoil-mq/trefoil/internal/pb/queuepbb\x06proto3"
 
 var (
 	file_trefoil_queue_v1_queue_proto_rawDescOnce sync.Once
@@ -2220,35 +2229,35 @@ func file_trefoil_queue_v1_queue_proto_rawDescGZIP() []byte {
 
 var file_trefoil_queue_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_trefoil_queue_v1_queue_proto_goTypes = []any{
-	(*Envelope)(nil),  // 0: trefoil.queue.v1.Envelope
-	(*Reply)(nil),     // 1: trefoil.queue.v1.Reply
-	(*Append)(nil),    // 2: trefoil.queue.v1.Append
-	(*Vote)(nil),      // 3: trefoil.queue.v1.Vote
-	(*Probe)(nil),     // 4: trefoil.queue.v1.Probe
-	(*Standing)(nil),  // 5: trefoil.queue.v1.Standing
-	(*Replica)(nil),   // 6: trefoil.queue.v1.Replica
-	(*Campaign)(nil),  // 7: trefoil.queue.v1.Campaign
-	(*Sleep)(nil),     // 8: trefoil.queue.v1.Sleep
-	(*Commands)(nil),  // 9: trefoil.queue.v1.Commands
-	(*Events)(nil),    // 10: trefoil.queue.v1.Events
-	(*Redirect)(nil),  // 11: trefoil.queue.v1.Redirect
-	(*Positions)(nil), // 12: trefoil.queue.v1.Positions
-	(*Fetch)(nil),     // 13: trefoil.queue.v1.Fetch
-	(*Install)(nil),   // 14: trefoil.queue.v1.Install
-	(*Note)(nil),      // 15: trefoil.queue.v1.Note
-	(*Sender)(nil),    // 16: trefoil.queue.v1.Sender
-	(*Trust)(nil),     // 17: trefoil.queue.v1.Trust
-	(*End)(nil),       // 18: trefoil.queue.v1.End
-	(*Examine)(nil),   // 19: trefoil.queue.v1.Examine
-	(*Remains)(nil),   // 20: trefoil.queue.v1.Remains
-	(*Witness)(nil),   // 21: trefoil.queue.v1.Witness
-	(*Run)(nil),       // 22: trefoil.queue.v1.Run
-	(*Sighting)(nil),  // 23: trefoil.queue.v1.Sighting
-	(*Sightings)(nil), // 24: trefoil.queue.v1.Sightings
-	(*Testimony)(nil), // 25: trefoil.queue.v1.Testimony
-	nil,               // 26: trefoil.queue.v1.Trust.DamagedEntry
-	nil,               // 27: trefoil.queue.v1.Trust.EndsEntry
-	nil,               // 28: trefoil.queue.v1.Witness.PeersEntry
+	(*Envelope)(nil),     // 0: trefoil.queue.v1.Envelope
+	(*Reply)(nil),        // 1: trefoil.queue.v1.Reply
+	(*Append)(nil),       // 2: trefoil.queue.v1.Append
+	(*Vote)(nil),         // 3: trefoil.queue.v1.Vote
+	(*Probe)(nil),        // 4: trefoil.queue.v1.Probe
+	(*ProbeReply)(nil),   // 5: trefoil.queue.v1.ProbeReply
+	(*Replica)(nil),      // 6: trefoil.queue.v1.Replica
+	(*Campaign)(nil),     // 7: trefoil.queue.v1.Campaign
+	(*Sleep)(nil),        // 8: trefoil.queue.v1.Sleep
+	(*Commands)(nil),     // 9: trefoil.queue.v1.Commands
+	(*Events)(nil),       // 10: trefoil.queue.v1.Events
+	(*Redirect)(nil),     // 11: trefoil.queue.v1.Redirect
+	(*Positions)(nil),    // 12: trefoil.queue.v1.Positions
+	(*Fetch)(nil),        // 13: trefoil.queue.v1.Fetch
+	(*Install)(nil),      // 14: trefoil.queue.v1.Install
+	(*SnapshotMeta)(nil), // 15: trefoil.queue.v1.SnapshotMeta
+	(*Sender)(nil),       // 16: trefoil.queue.v1.Sender
+	(*DamageRecord)(nil), // 17: trefoil.queue.v1.DamageRecord
+	(*End)(nil),          // 18: trefoil.queue.v1.End
+	(*Examine)(nil),      // 19: trefoil.queue.v1.Examine
+	(*Survivor)(nil),     // 20: trefoil.queue.v1.Survivor
+	(*RunHistory)(nil),   // 21: trefoil.queue.v1.RunHistory
+	(*Run)(nil),          // 22: trefoil.queue.v1.Run
+	(*SeenRun)(nil),      // 23: trefoil.queue.v1.SeenRun
+	(*SeenRuns)(nil),     // 24: trefoil.queue.v1.SeenRuns
+	(*RunReport)(nil),    // 25: trefoil.queue.v1.RunReport
+	nil,                  // 26: trefoil.queue.v1.DamageRecord.DamagedEntry
+	nil,                  // 27: trefoil.queue.v1.DamageRecord.EndsEntry
+	nil,                  // 28: trefoil.queue.v1.RunHistory.PeersEntry
 }
 var file_trefoil_queue_v1_queue_proto_depIdxs = []int32{
 	1,  // 0: trefoil.queue.v1.Envelope.reply:type_name -> trefoil.queue.v1.Reply
@@ -2263,24 +2272,24 @@ var file_trefoil_queue_v1_queue_proto_depIdxs = []int32{
 	12, // 9: trefoil.queue.v1.Envelope.positions:type_name -> trefoil.queue.v1.Positions
 	13, // 10: trefoil.queue.v1.Envelope.fetch:type_name -> trefoil.queue.v1.Fetch
 	14, // 11: trefoil.queue.v1.Envelope.install:type_name -> trefoil.queue.v1.Install
-	25, // 12: trefoil.queue.v1.Envelope.testimony:type_name -> trefoil.queue.v1.Testimony
+	25, // 12: trefoil.queue.v1.Envelope.run_report:type_name -> trefoil.queue.v1.RunReport
 	19, // 13: trefoil.queue.v1.Envelope.examine:type_name -> trefoil.queue.v1.Examine
-	5,  // 14: trefoil.queue.v1.Reply.standing:type_name -> trefoil.queue.v1.Standing
-	20, // 15: trefoil.queue.v1.Reply.remains:type_name -> trefoil.queue.v1.Remains
-	6,  // 16: trefoil.queue.v1.Standing.voters:type_name -> trefoil.queue.v1.Replica
-	16, // 17: trefoil.queue.v1.Note.engaged:type_name -> trefoil.queue.v1.Sender
-	26, // 18: trefoil.queue.v1.Trust.damaged:type_name -> trefoil.queue.v1.Trust.DamagedEntry
-	27, // 19: trefoil.queue.v1.Trust.ends:type_name -> trefoil.queue.v1.Trust.EndsEntry
-	18, // 20: trefoil.queue.v1.Remains.sound:type_name -> trefoil.queue.v1.End
-	18, // 21: trefoil.queue.v1.Remains.end:type_name -> trefoil.queue.v1.End
-	22, // 22: trefoil.queue.v1.Witness.runs:type_name -> trefoil.queue.v1.Run
-	28, // 23: trefoil.queue.v1.Witness.peers:type_name -> trefoil.queue.v1.Witness.PeersEntry
-	22, // 24: trefoil.queue.v1.Sighting.run:type_name -> trefoil.queue.v1.Run
-	23, // 25: trefoil.queue.v1.Sightings.runs:type_name -> trefoil.queue.v1.Sighting
-	23, // 26: trefoil.queue.v1.Testimony.mine:type_name -> trefoil.queue.v1.Sighting
-	23, // 27: trefoil.queue.v1.Testimony.yours:type_name -> trefoil.queue.v1.Sighting
-	18, // 28: trefoil.queue.v1.Trust.EndsEntry.value:type_name -> trefoil.queue.v1.End
-	24, // 29: trefoil.queue.v1.Witness.PeersEntry.value:type_name -> trefoil.queue.v1.Sightings
+	5,  // 14: trefoil.queue.v1.Reply.probe_reply:type_name -> trefoil.queue.v1.ProbeReply
+	20, // 15: trefoil.queue.v1.Reply.survivor:type_name -> trefoil.queue.v1.Survivor
+	6,  // 16: trefoil.queue.v1.ProbeReply.voters:type_name -> trefoil.queue.v1.Replica
+	16, // 17: trefoil.queue.v1.SnapshotMeta.engaged:type_name -> trefoil.queue.v1.Sender
+	26, // 18: trefoil.queue.v1.DamageRecord.damaged:type_name -> trefoil.queue.v1.DamageRecord.DamagedEntry
+	27, // 19: trefoil.queue.v1.DamageRecord.ends:type_name -> trefoil.queue.v1.DamageRecord.EndsEntry
+	18, // 20: trefoil.queue.v1.Survivor.sound:type_name -> trefoil.queue.v1.End
+	18, // 21: trefoil.queue.v1.Survivor.end:type_name -> trefoil.queue.v1.End
+	22, // 22: trefoil.queue.v1.RunHistory.runs:type_name -> trefoil.queue.v1.Run
+	28, // 23: trefoil.queue.v1.RunHistory.peers:type_name -> trefoil.queue.v1.RunHistory.PeersEntry
+	22, // 24: trefoil.queue.v1.SeenRun.run:type_name -> trefoil.queue.v1.Run
+	23, // 25: trefoil.queue.v1.SeenRuns.runs:type_name -> trefoil.queue.v1.SeenRun
+	23, // 26: trefoil.queue.v1.RunReport.mine:type_name -> trefoil.queue.v1.SeenRun
+	23, // 27: trefoil.queue.v1.RunReport.yours:type_name -> trefoil.queue.v1.SeenRun
+	18, // 28: trefoil.queue.v1.DamageRecord.EndsEntry.value:type_name -> trefoil.queue.v1.End
+	24, // 29: trefoil.queue.v1.RunHistory.PeersEntry.value:type_name -> trefoil.queue.v1.SeenRuns
 	30, // [30:30] is the sub-list for method output_type
 	30, // [30:30] is the sub-list for method input_type
 	30, // [30:30] is the sub-list for extension type_name
@@ -2306,7 +2315,7 @@ func file_trefoil_queue_v1_queue_proto_init() {
 		(*Envelope_Positions)(nil),
 		(*Envelope_Fetch)(nil),
 		(*Envelope_Install)(nil),
-		(*Envelope_Testimony)(nil),
+		(*Envelope_RunReport)(nil),
 		(*Envelope_Examine)(nil),
 	}
 	file_trefoil_queue_v1_queue_proto_msgTypes[15].OneofWrappers = []any{}

@@ -84,8 +84,8 @@ type Hello struct {
 	// The protocol versions that the sender speaks.
 	OldestVersion uint32 `protobuf:"varint,4,opt,name=oldest_version,json=oldestVersion,proto3" json:"oldest_version,omitempty"`
 	NewestVersion uint32 `protobuf:"varint,5,opt,name=newest_version,json=newestVersion,proto3" json:"newest_version,omitempty"`
-	// Chosen at random for each link. In an answer, zero is a refusal.
-	Link          uint64 `protobuf:"fixed64,6,opt,name=link,proto3" json:"link,omitempty"`
+	// Chosen at random for each peering. In an answer, zero is a refusal.
+	Peering       uint64 `protobuf:"fixed64,6,opt,name=peering,proto3" json:"peering,omitempty"`
 	Lane          Lane   `protobuf:"varint,7,opt,name=lane,proto3,enum=trefoil.rpc.v1.Lane" json:"lane,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -156,9 +156,9 @@ func (x *Hello) GetNewestVersion() uint32 {
 	return 0
 }
 
-func (x *Hello) GetLink() uint64 {
+func (x *Hello) GetPeering() uint64 {
 	if x != nil {
-		return x.Link
+		return x.Peering
 	}
 	return 0
 }
@@ -237,7 +237,7 @@ type Disk struct {
 	Hung    bool   `protobuf:"varint,4,opt,name=hung,proto3" json:"hung,omitempty"`
 	// The sender should lead nothing.
 	Yields bool `protobuf:"varint,5,opt,name=yields,proto3" json:"yields,omitempty"`
-	// The sender is ending this link, and forms no other until its disk answers.
+	// The sender is ending this peering, and forms no other until its disk answers.
 	Withdrawn     bool `protobuf:"varint,6,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -315,28 +315,28 @@ func (x *Disk) GetWithdrawn() bool {
 	return false
 }
 
-// Batch is the messages that were waiting, in order.
-type Batch struct {
+// Bundle is the messages that were waiting, in order.
+type Bundle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Envelopes     []*Envelope            `protobuf:"bytes,1,rep,name=envelopes,proto3" json:"envelopes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Batch) Reset() {
-	*x = Batch{}
+func (x *Bundle) Reset() {
+	*x = Bundle{}
 	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Batch) String() string {
+func (x *Bundle) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Batch) ProtoMessage() {}
+func (*Bundle) ProtoMessage() {}
 
-func (x *Batch) ProtoReflect() protoreflect.Message {
+func (x *Bundle) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_rpc_v1_rpc_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -348,12 +348,12 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Batch.ProtoReflect.Descriptor instead.
-func (*Batch) Descriptor() ([]byte, []int) {
+// Deprecated: Use Bundle.ProtoReflect.Descriptor instead.
+func (*Bundle) Descriptor() ([]byte, []int) {
 	return file_trefoil_rpc_v1_rpc_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Batch) GetEnvelopes() []*Envelope {
+func (x *Bundle) GetEnvelopes() []*Envelope {
 	if x != nil {
 		return x.Envelopes
 	}
@@ -479,14 +479,14 @@ var File_trefoil_rpc_v1_rpc_proto protoreflect.FileDescriptor
 
 const file_trefoil_rpc_v1_rpc_proto_rawDesc = "" +
 	"\n" +
-	"\x18trefoil/rpc/v1/rpc.proto\x12\x0etrefoil.rpc.v1\"\xd1\x01\n" +
+	"\x18trefoil/rpc/v1/rpc.proto\x12\x0etrefoil.rpc.v1\"\xd7\x01\n" +
 	"\x05Hello\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x06R\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x06R\x02to\x12\x18\n" +
 	"\acluster\x18\x03 \x01(\fR\acluster\x12%\n" +
 	"\x0eoldest_version\x18\x04 \x01(\rR\roldestVersion\x12%\n" +
-	"\x0enewest_version\x18\x05 \x01(\rR\rnewestVersion\x12\x12\n" +
-	"\x04link\x18\x06 \x01(\x06R\x04link\x12(\n" +
+	"\x0enewest_version\x18\x05 \x01(\rR\rnewestVersion\x12\x18\n" +
+	"\apeering\x18\x06 \x01(\x06R\apeering\x12(\n" +
 	"\x04lane\x18\a \x01(\x0e2\x14.trefoil.rpc.v1.LaneR\x04lane\"D\n" +
 	"\x04Ping\x12\x12\n" +
 	"\x04sent\x18\x01 \x01(\x04R\x04sent\x12(\n" +
@@ -497,8 +497,8 @@ const file_trefoil_rpc_v1_rpc_proto_rawDesc = "" +
 	"\x04slow\x18\x03 \x01(\bR\x04slow\x12\x12\n" +
 	"\x04hung\x18\x04 \x01(\bR\x04hung\x12\x16\n" +
 	"\x06yields\x18\x05 \x01(\bR\x06yields\x12\x1c\n" +
-	"\twithdrawn\x18\x06 \x01(\bR\twithdrawn\"?\n" +
-	"\x05Batch\x126\n" +
+	"\twithdrawn\x18\x06 \x01(\bR\twithdrawn\"@\n" +
+	"\x06Bundle\x126\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x18.trefoil.rpc.v1.EnvelopeR\tenvelopes\"b\n" +
 	"\bEnvelope\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\rR\x05topic\x12\x12\n" +
@@ -513,9 +513,9 @@ const file_trefoil_rpc_v1_rpc_proto_rawDesc = "" +
 	"\n" +
 	"LANE_PINGS\x10\x02\x12\x0e\n" +
 	"\n" +
-	"LANE_CALLS\x10\x032\xf8\x01\n" +
-	"\vMeshService\x129\n" +
-	"\x05Carry\x12\x15.trefoil.rpc.v1.Batch\x1a\x15.trefoil.rpc.v1.Batch(\x010\x01\x126\n" +
+	"LANE_CALLS\x10\x032\xfa\x01\n" +
+	"\vMeshService\x12;\n" +
+	"\x05Carry\x12\x16.trefoil.rpc.v1.Bundle\x1a\x16.trefoil.rpc.v1.Bundle(\x010\x01\x126\n" +
 	"\x04Beat\x12\x14.trefoil.rpc.v1.Ping\x1a\x14.trefoil.rpc.v1.Ping(\x010\x01\x12:\n" +
 	"\x04Call\x12\x18.trefoil.rpc.v1.Envelope\x1a\x18.trefoil.rpc.v1.Envelope\x12:\n" +
 	"\x06Tunnel\x12\x15.trefoil.rpc.v1.Chunk\x1a\x15.trefoil.rpc.v1.Chunk(\x010\x01B1Z/github.com/trefoil-mq/trefoil/internal/pb/rpcpbb\x06proto3"
@@ -539,19 +539,19 @@ var file_trefoil_rpc_v1_rpc_proto_goTypes = []any{
 	(*Hello)(nil),    // 1: trefoil.rpc.v1.Hello
 	(*Ping)(nil),     // 2: trefoil.rpc.v1.Ping
 	(*Disk)(nil),     // 3: trefoil.rpc.v1.Disk
-	(*Batch)(nil),    // 4: trefoil.rpc.v1.Batch
+	(*Bundle)(nil),   // 4: trefoil.rpc.v1.Bundle
 	(*Envelope)(nil), // 5: trefoil.rpc.v1.Envelope
 	(*Chunk)(nil),    // 6: trefoil.rpc.v1.Chunk
 }
 var file_trefoil_rpc_v1_rpc_proto_depIdxs = []int32{
 	0, // 0: trefoil.rpc.v1.Hello.lane:type_name -> trefoil.rpc.v1.Lane
 	3, // 1: trefoil.rpc.v1.Ping.disk:type_name -> trefoil.rpc.v1.Disk
-	5, // 2: trefoil.rpc.v1.Batch.envelopes:type_name -> trefoil.rpc.v1.Envelope
-	4, // 3: trefoil.rpc.v1.MeshService.Carry:input_type -> trefoil.rpc.v1.Batch
+	5, // 2: trefoil.rpc.v1.Bundle.envelopes:type_name -> trefoil.rpc.v1.Envelope
+	4, // 3: trefoil.rpc.v1.MeshService.Carry:input_type -> trefoil.rpc.v1.Bundle
 	2, // 4: trefoil.rpc.v1.MeshService.Beat:input_type -> trefoil.rpc.v1.Ping
 	5, // 5: trefoil.rpc.v1.MeshService.Call:input_type -> trefoil.rpc.v1.Envelope
 	6, // 6: trefoil.rpc.v1.MeshService.Tunnel:input_type -> trefoil.rpc.v1.Chunk
-	4, // 7: trefoil.rpc.v1.MeshService.Carry:output_type -> trefoil.rpc.v1.Batch
+	4, // 7: trefoil.rpc.v1.MeshService.Carry:output_type -> trefoil.rpc.v1.Bundle
 	2, // 8: trefoil.rpc.v1.MeshService.Beat:output_type -> trefoil.rpc.v1.Ping
 	5, // 9: trefoil.rpc.v1.MeshService.Call:output_type -> trefoil.rpc.v1.Envelope
 	6, // 10: trefoil.rpc.v1.MeshService.Tunnel:output_type -> trefoil.rpc.v1.Chunk

@@ -30,16 +30,16 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // MeshService joins two nodes. The first stream on a connection is Carry or Beat, and both ends
-// put a Hello in its "hello-bin" header. Call and Tunnel belong to the link of their connection.
+// put a Hello in its "hello-bin" header. Call and Tunnel belong to the peering of their connection.
 //
 // buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 // buf:lint:ignore RPC_REQUEST_STANDARD_NAME
 // buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 type MeshServiceClient interface {
-	// Carry begins a link and carries its one-way messages. The node with the lower id opens it.
-	// Each end's first batch is empty and says that its own Beat streams are open.
-	Carry(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Batch, Batch], error)
-	// Beat ties a connection to a link and shows that it works. Only the caller sends.
+	// Carry begins a peering and carries its one-way messages. The node with the lower id opens it.
+	// Each end's first bundle is empty and says that its own Beat streams are open.
+	Carry(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Bundle, Bundle], error)
+	// Beat ties a connection to a peering and shows that it works. Only the caller sends.
 	Beat(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Ping, Ping], error)
 	// Call is a request and its answer.
 	Call(ctx context.Context, in *Envelope, opts ...grpc.CallOption) (*Envelope, error)
@@ -55,18 +55,18 @@ func NewMeshServiceClient(cc grpc.ClientConnInterface) MeshServiceClient {
 	return &meshServiceClient{cc}
 }
 
-func (c *meshServiceClient) Carry(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Batch, Batch], error) {
+func (c *meshServiceClient) Carry(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Bundle, Bundle], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &MeshService_ServiceDesc.Streams[0], MeshService_Carry_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[Batch, Batch]{ClientStream: stream}
+	x := &grpc.GenericClientStream[Bundle, Bundle]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type MeshService_CarryClient = grpc.BidiStreamingClient[Batch, Batch]
+type MeshService_CarryClient = grpc.BidiStreamingClient[Bundle, Bundle]
 
 func (c *meshServiceClient) Beat(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Ping, Ping], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -109,16 +109,16 @@ type MeshService_TunnelClient = grpc.BidiStreamingClient[Chunk, Chunk]
 // for forward compatibility.
 //
 // MeshService joins two nodes. The first stream on a connection is Carry or Beat, and both ends
-// put a Hello in its "hello-bin" header. Call and Tunnel belong to the link of their connection.
+// put a Hello in its "hello-bin" header. Call and Tunnel belong to the peering of their connection.
 //
 // buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 // buf:lint:ignore RPC_REQUEST_STANDARD_NAME
 // buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 type MeshServiceServer interface {
-	// Carry begins a link and carries its one-way messages. The node with the lower id opens it.
-	// Each end's first batch is empty and says that its own Beat streams are open.
-	Carry(grpc.BidiStreamingServer[Batch, Batch]) error
-	// Beat ties a connection to a link and shows that it works. Only the caller sends.
+	// Carry begins a peering and carries its one-way messages. The node with the lower id opens it.
+	// Each end's first bundle is empty and says that its own Beat streams are open.
+	Carry(grpc.BidiStreamingServer[Bundle, Bundle]) error
+	// Beat ties a connection to a peering and shows that it works. Only the caller sends.
 	Beat(grpc.BidiStreamingServer[Ping, Ping]) error
 	// Call is a request and its answer.
 	Call(context.Context, *Envelope) (*Envelope, error)
@@ -134,7 +134,7 @@ type MeshServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedMeshServiceServer struct{}
 
-func (UnimplementedMeshServiceServer) Carry(grpc.BidiStreamingServer[Batch, Batch]) error {
+func (UnimplementedMeshServiceServer) Carry(grpc.BidiStreamingServer[Bundle, Bundle]) error {
 	return status.Error(codes.Unimplemented, "method Carry not implemented")
 }
 func (UnimplementedMeshServiceServer) Beat(grpc.BidiStreamingServer[Ping, Ping]) error {
@@ -168,11 +168,11 @@ func RegisterMeshServiceServer(s grpc.ServiceRegistrar, srv MeshServiceServer) {
 }
 
 func _MeshService_Carry_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(MeshServiceServer).Carry(&grpc.GenericServerStream[Batch, Batch]{ServerStream: stream})
+	return srv.(MeshServiceServer).Carry(&grpc.GenericServerStream[Bundle, Bundle]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type MeshService_CarryServer = grpc.BidiStreamingServer[Batch, Batch]
+type MeshService_CarryServer = grpc.BidiStreamingServer[Bundle, Bundle]
 
 func _MeshService_Beat_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(MeshServiceServer).Beat(&grpc.GenericServerStream[Ping, Ping]{ServerStream: stream})

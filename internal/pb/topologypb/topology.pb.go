@@ -61,7 +61,7 @@ type Change struct {
 	//	*Change_DeletePolicy
 	//	*Change_SetGlobalParameter
 	//	*Change_ClearGlobalParameter
-	//	*Change_Batch
+	//	*Change_ChangeSet
 	//	*Change_Mandated
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -382,10 +382,10 @@ func (x *Change) GetClearGlobalParameter() *Name {
 	return nil
 }
 
-func (x *Change) GetBatch() *Batch {
+func (x *Change) GetChangeSet() *ChangeSet {
 	if x != nil {
-		if x, ok := x.Kind.(*Change_Batch); ok {
-			return x.Batch
+		if x, ok := x.Kind.(*Change_ChangeSet); ok {
+			return x.ChangeSet
 		}
 	}
 	return nil
@@ -524,8 +524,8 @@ type Change_ClearGlobalParameter struct {
 	ClearGlobalParameter *Name `protobuf:"bytes,34,opt,name=clear_global_parameter,json=clearGlobalParameter,proto3,oneof"`
 }
 
-type Change_Batch struct {
-	Batch *Batch `protobuf:"bytes,35,opt,name=batch,proto3,oneof"`
+type Change_ChangeSet struct {
+	ChangeSet *ChangeSet `protobuf:"bytes,35,opt,name=change_set,json=changeSet,proto3,oneof"`
 }
 
 type Change_Mandated struct {
@@ -592,7 +592,7 @@ func (*Change_SetGlobalParameter) isChange_Kind() {}
 
 func (*Change_ClearGlobalParameter) isChange_Kind() {}
 
-func (*Change_Batch) isChange_Kind() {}
+func (*Change_ChangeSet) isChange_Kind() {}
 
 func (*Change_Mandated) isChange_Kind() {}
 
@@ -1757,27 +1757,27 @@ func (x *SetLimit) GetLimit() *Limit {
 	return nil
 }
 
-type Batch struct {
+type ChangeSet struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Changes       []*Change              `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Batch) Reset() {
-	*x = Batch{}
+func (x *ChangeSet) Reset() {
+	*x = ChangeSet{}
 	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Batch) String() string {
+func (x *ChangeSet) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Batch) ProtoMessage() {}
+func (*ChangeSet) ProtoMessage() {}
 
-func (x *Batch) ProtoReflect() protoreflect.Message {
+func (x *ChangeSet) ProtoReflect() protoreflect.Message {
 	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1789,12 +1789,12 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Batch.ProtoReflect.Descriptor instead.
-func (*Batch) Descriptor() ([]byte, []int) {
+// Deprecated: Use ChangeSet.ProtoReflect.Descriptor instead.
+func (*ChangeSet) Descriptor() ([]byte, []int) {
 	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
 }
 
-func (x *Batch) GetChanges() []*Change {
+func (x *ChangeSet) GetChanges() []*Change {
 	if x != nil {
 		return x.Changes
 	}
@@ -2444,7 +2444,7 @@ func (x *Tombstone) GetCounter() uint64 {
 type Replica struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
-	Since         uint64                 `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2486,9 +2486,9 @@ func (x *Replica) GetNode() uint64 {
 	return 0
 }
 
-func (x *Replica) GetSince() uint64 {
+func (x *Replica) GetEpoch() uint64 {
 	if x != nil {
-		return x.Since
+		return x.Epoch
 	}
 	return 0
 }
@@ -3125,7 +3125,7 @@ var File_trefoil_topology_v1_topology_proto protoreflect.FileDescriptor
 
 const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\n" +
-	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xc6\x12\n" +
+	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xd3\x12\n" +
 	"\x06Change\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12H\n" +
 	"\rdeclare_queue\x18\x02 \x01(\v2!.trefoil.topology.v1.DeclareQueueH\x00R\fdeclareQueue\x12E\n" +
@@ -3162,8 +3162,9 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"put_policy\x18\x1f \x01(\v2\x1b.trefoil.topology.v1.PolicyH\x00R\tputPolicy\x12B\n" +
 	"\rdelete_policy\x18  \x01(\v2\x1b.trefoil.topology.v1.PolicyH\x00R\fdeletePolicy\x12X\n" +
 	"\x14set_global_parameter\x18! \x01(\v2$.trefoil.topology.v1.GlobalParameterH\x00R\x12setGlobalParameter\x12Q\n" +
-	"\x16clear_global_parameter\x18\" \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\x14clearGlobalParameter\x122\n" +
-	"\x05batch\x18# \x01(\v2\x1a.trefoil.topology.v1.BatchH\x00R\x05batch\x12;\n" +
+	"\x16clear_global_parameter\x18\" \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\x14clearGlobalParameter\x12?\n" +
+	"\n" +
+	"change_set\x18# \x01(\v2\x1e.trefoil.topology.v1.ChangeSetH\x00R\tchangeSet\x12;\n" +
 	"\bmandated\x18$ \x01(\v2\x1d.trefoil.topology.v1.MandatedH\x00R\bmandatedB\x06\n" +
 	"\x04kind\"\xc8\x01\n" +
 	"\bMandated\x123\n" +
@@ -3247,8 +3248,8 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x03all\x18\x04 \x01(\bR\x03all\"R\n" +
 	"\bSetLimit\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\fR\x05owner\x120\n" +
-	"\x05limit\x18\x02 \x01(\v2\x1a.trefoil.topology.v1.LimitR\x05limit\">\n" +
-	"\x05Batch\x125\n" +
+	"\x05limit\x18\x02 \x01(\v2\x1a.trefoil.topology.v1.LimitR\x05limit\"B\n" +
+	"\tChangeSet\x125\n" +
 	"\achanges\x18\x01 \x03(\v2\x1b.trefoil.topology.v1.ChangeR\achanges\"\xbe\x06\n" +
 	"\bSnapshot\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x1d\n" +
@@ -3321,7 +3322,7 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\acounter\x18\x05 \x01(\x06R\acounter\"3\n" +
 	"\aReplica\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x14\n" +
-	"\x05since\x18\x02 \x01(\x04R\x05since\">\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\">\n" +
 	"\x06Sender\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\"\\\n" +
@@ -3410,7 +3411,7 @@ var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*PutUser)(nil),               // 18: trefoil.topology.v1.PutUser
 	(*ClearTopicPermissions)(nil), // 19: trefoil.topology.v1.ClearTopicPermissions
 	(*SetLimit)(nil),              // 20: trefoil.topology.v1.SetLimit
-	(*Batch)(nil),                 // 21: trefoil.topology.v1.Batch
+	(*ChangeSet)(nil),             // 21: trefoil.topology.v1.ChangeSet
 	(*Snapshot)(nil),              // 22: trefoil.topology.v1.Snapshot
 	(*Queue)(nil),                 // 23: trefoil.topology.v1.Queue
 	(*Exchange)(nil),              // 24: trefoil.topology.v1.Exchange
@@ -3459,7 +3460,7 @@ var file_trefoil_topology_v1_topology_proto_depIdxs = []int32{
 	36, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
 	37, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
 	17, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
-	21, // 30: trefoil.topology.v1.Change.batch:type_name -> trefoil.topology.v1.Batch
+	21, // 30: trefoil.topology.v1.Change.change_set:type_name -> trefoil.topology.v1.ChangeSet
 	1,  // 31: trefoil.topology.v1.Change.mandated:type_name -> trefoil.topology.v1.Mandated
 	0,  // 32: trefoil.topology.v1.Mandated.change:type_name -> trefoil.topology.v1.Change
 	2,  // 33: trefoil.topology.v1.Mandated.needs:type_name -> trefoil.topology.v1.Need
@@ -3474,7 +3475,7 @@ var file_trefoil_topology_v1_topology_proto_depIdxs = []int32{
 	15, // 42: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
 	32, // 43: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
 	33, // 44: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
-	0,  // 45: trefoil.topology.v1.Batch.changes:type_name -> trefoil.topology.v1.Change
+	0,  // 45: trefoil.topology.v1.ChangeSet.changes:type_name -> trefoil.topology.v1.Change
 	26, // 46: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
 	24, // 47: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
 	23, // 48: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
@@ -3536,7 +3537,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 		(*Change_DeletePolicy)(nil),
 		(*Change_SetGlobalParameter)(nil),
 		(*Change_ClearGlobalParameter)(nil),
-		(*Change_Batch)(nil),
+		(*Change_ChangeSet)(nil),
 		(*Change_Mandated)(nil),
 	}
 	type x struct{}

@@ -10,12 +10,12 @@ import (
 // Time is counted in ticks that the node lived through, so a node that was frozen or starved does not
 // blame its disk for that time.
 const (
-	// tick is that of the links' pings, so that an idle node wakes once for both.
+	// tick is that of the peerings' pings, so that an idle node wakes once for both.
 	tick = 125 * time.Millisecond
 
 	// An operation that has seen stallTicks is slow: it has taken at least 125 ms.
 	stallTicks = 2
-	// An operation that has seen overdueTicks has taken as long as a link may be silent. That leaves time
+	// An operation that has seen overdueTicks has taken as long as a peering may be silent. That leaves time
 	// to wait out the node's lease within 3 s. It is enough to withdraw for if all other disks are well.
 	overdueTicks = 7
 	// After hungTicks the disk hangs, whatever the others do.
@@ -56,7 +56,7 @@ func (j *judge) tick(waiting uint32, peers []peer.Disk, others int) peer.Disk {
 		}
 	}
 
-	// A node that leads nothing holds nobody up, so it can afford to wait longer, and its links flap less.
+	// A node that leads nothing holds nobody up, so it can afford to wait longer, and its peerings flap less.
 	urgent := !d.Yields && well >= deputies && well == others
 	d.Withdrawn = waiting >= overdueTicks && (d.Withdrawn || urgent) || waiting >= hungTicks && answering >= deputies
 	d.Hung = d.Withdrawn || waiting >= hungTicks

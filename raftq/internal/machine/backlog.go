@@ -136,9 +136,9 @@ func (b *backlog) retire(c *chunk) {
 	}
 }
 
-// removeFrom takes from one chunk the messages for which doomed is true.
-func (b *backlog) removeFrom(c *chunk, doomed func(message) bool) {
-	if !c.remove(doomed, &b.tally, (*message).deadline) {
+// removeFrom takes from one chunk the messages for which remove is true.
+func (b *backlog) removeFrom(c *chunk, remove func(message) bool) {
+	if !c.remove(remove, &b.tally, (*message).deadline) {
 		b.retire(c)
 		return
 	}

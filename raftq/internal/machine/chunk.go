@@ -93,14 +93,14 @@ func (c *chunk) all() iter.Seq[message] {
 	}
 }
 
-// remove drops the messages for which doomed is true, also from the tally, and makes earliest the
+// remove drops the messages for which remove is true, also from the tally, and makes earliest the
 // exact minimum of timeOf. It returns false, and the chunk is spent, if none is left.
-func (c *chunk) remove(doomed func(message) bool, from *tally, timeOf func(*message) instant) bool {
+func (c *chunk) remove(remove func(message) bool, from *tally, timeOf func(*message) instant) bool {
 	var scratch [4 * chunkMessages]byte // enough for most chunks; append handles the others
 	packed, kept := scratch[:0], false
 	c.earliest = never
 	for msg := range c.all() {
-		if doomed(msg) {
+		if remove(msg) {
 			from.remove(&msg)
 			continue
 		}

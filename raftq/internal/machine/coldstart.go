@@ -26,7 +26,7 @@ func (m *Machine) startCold(version ids.Version) {
 
 func (m *Machine) dropHeldTransient(s *sender) {
 	for _, h := range s.held.sorted() {
-		if !h.persistent && !h.parked && m.letGo(s, h.id, &h) {
+		if !h.persistent && !h.parked && m.removeUnacked(s, h.id, &h) {
 			m.totals.discarded[queue.TransientAtColdStart]++
 		}
 	}

@@ -9,15 +9,15 @@ import (
 )
 
 // deadLetters holds the messages that wait to be forwarded, in the order in which they died.
-// One sender at a time, the courier, carries the oldest of them, so they also arrive in that order.
+// One sender at a time, the forwarder, carries the oldest of them, so they also arrive in that order.
 type deadLetters struct {
 	tally
-	window  []letter // the oldest: those that have been handed out, and may have come back
-	waiting []*chunk // all others
-	courier *sender  // nil if no letter is carried
-	carried int
-	retryAt instant // nothing is handed out before it
-	stalled bool    // a destination has held one up, and they have not all left since
+	window    []letter // the oldest: those that have been handed out, and may have come back
+	waiting   []*chunk // all others
+	forwarder *sender  // nil if no letter is carried
+	carried   int
+	retryAt   instant // nothing is handed out before it
+	stalled   bool    // a destination has held one up, and they have not all left since
 }
 
 type letter struct {
@@ -26,22 +26,22 @@ type letter struct {
 }
 
 const (
-	// maxCarried bounds the bodies that a courier loads and the publishes that it has in flight.
+	// maxCarried bounds the bodies that a forwarder loads and the publishes that it has in flight.
 	// Other letters wait for these to be settled.
 	maxCarried = 256
-	// retryPause is the milliseconds for which forwarding rests after the courier gives a letter
+	// retryPause is the milliseconds for which forwarding rests after the forwarder gives a letter
 	// back, since the destination that was full or away a moment ago probably still is.
 	retryPause = 1000
 )
 
-// NeedsCourier reports that an entry with a live Leader would start forwarding dead letters.
+// NeedsForwarder reports that an entry with a live Leader would start forwarding dead letters.
 // It is false during the pause before a retry, which Deadline covers.
-func (m *Machine) NeedsCourier() bool {
-	return m.letters.messages > 0 && m.letters.courier == nil && m.letters.retryAt <= m.clock.now
+func (m *Machine) NeedsForwarder() bool {
+	return m.letters.messages > 0 && m.letters.forwarder == nil && m.letters.retryAt <= m.clock.now
 }
 
-// kill makes a dead letter of a message that is nowhere else, or discards it if the queue has none.
-func (m *Machine) kill(msg *message, reason queue.Reason) {
+// deadLetter makes a dead letter of a message that is nowhere else, or discards it if the queue has none.
+func (m *Machine) deadLetter(msg *message, reason queue.Reason) {
 	if !m.settings.DeadLetters {
 		m.totals.discarded[reason]++
 		return
@@ -54,14 +54,14 @@ func (m *Machine) kill(msg *message, reason queue.Reason) {
 	d.waiting = appendToChunks(d.waiting, msg)
 }
 
-// handOutLetters ends each entry. The leader becomes the courier only when nobody carries a letter.
+// handOutLetters ends each entry. The leader becomes the forwarder only when nobody carries a letter.
 func (m *Machine) handOutLetters(leader ids.Sender) {
 	d := &m.letters
 	if uint64(d.carried) == min(d.messages, maxCarried) || m.clock.now < d.retryAt {
 		return
 	}
-	if d.courier == nil {
-		if d.courier = m.admit(leader); d.courier == nil {
+	if d.forwarder == nil {
+		if d.forwarder = m.admit(leader); d.forwarder == nil {
 			return
 		}
 	}
@@ -69,7 +69,7 @@ func (m *Machine) handOutLetters(leader ids.Sender) {
 	for i := range d.window {
 		if l := &d.window[i]; !l.carried {
 			l.carried = true
-			d.courier.emit(DeadLettered, byte(l.reason), 0, uint64(l.diedAt())).setMessage(&l.message)
+			d.forwarder.emit(DeadLettered, byte(l.reason), 0, uint64(l.diedAt())).setMessage(&l.message)
 		}
 	}
 	d.carried = len(d.window)
@@ -88,7 +88,7 @@ func (d *deadLetters) fillWindow() {
 // settleLetter ignores a letter that this sender does not carry.
 func (m *Machine) settleLetter(s *sender, how queue.Settlement, id queue.MessageID) {
 	d := &m.letters
-	if d.courier != s {
+	if d.forwarder != s {
 		return
 	}
 	at := slices.IndexFunc(d.window, func(l letter) bool { return l.id == id && l.carried })
@@ -103,7 +103,7 @@ func (m *Machine) settleLetter(s *sender, how queue.Settlement, id queue.Message
 		how = queue.Release // The leader has yet to hear that the level rose.
 	}
 	if d.carried--; d.carried == 0 {
-		d.courier = nil
+		d.forwarder = nil
 	}
 	switch how {
 	case queue.Ack:
@@ -134,7 +134,7 @@ func (d *deadLetters) drop(at int) {
 
 // takeBackFrom returns the letters of a sender that has ended. It may have forwarded any of them.
 func (d *deadLetters) takeBackFrom(s *sender) {
-	if d.courier != s {
+	if d.forwarder != s {
 		return
 	}
 	for i := range d.window {
@@ -142,7 +142,7 @@ func (d *deadLetters) takeBackFrom(s *sender) {
 			l.carried, l.redelivered = false, true
 		}
 	}
-	d.courier, d.carried = nil, 0
+	d.forwarder, d.carried = nil, 0
 }
 
 func (d *deadLetters) nextRetry(now instant) instant {

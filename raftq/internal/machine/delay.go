@@ -45,9 +45,9 @@ func (d *delays) insert(c *chunk) {
 	}
 }
 
-// removeFrom takes from one chunk the messages for which doomed is true.
-func (d *delays) removeFrom(c *chunk, doomed func(message) bool) {
-	if c.remove(doomed, &d.tally, (*message).due) {
+// removeFrom takes from one chunk the messages for which remove is true.
+func (d *delays) removeFrom(c *chunk, remove func(message) bool) {
+	if c.remove(remove, &d.tally, (*message).due) {
 		d.chunks.fix(c.deadlineAt)
 		return
 	}
@@ -110,7 +110,7 @@ func (m *Machine) release(msg *message) {
 	case c != nil && (!expired || lastChance):
 		m.deliver(c, msg)
 	case expired:
-		m.kill(msg, queue.Expired)
+		m.deadLetter(msg, queue.Expired)
 	default:
 		m.ready.push(msg, retried)
 		m.dropHeads()

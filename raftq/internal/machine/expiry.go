@@ -26,7 +26,7 @@ func (m *Machine) expireMessages() {
 		for due.len() > 0 && due.items[0].deadline() < m.ready.earliest() {
 			msg := due.top()
 			due.remove(0)
-			m.kill(&msg, queue.Expired)
+			m.deadLetter(&msg, queue.Expired)
 		}
 	}
 }

@@ -19,7 +19,7 @@ type generator struct {
 	incarnations [3]ids.Incarnation
 	requests     Request
 	delays       bool
-	bursts       bool // long enough to fill chunks and the courier's window
+	bursts       bool // long enough to fill chunks and the forwarder's window
 }
 
 func newGenerator(seed uint64, q *model) *generator {

@@ -59,7 +59,7 @@ func (m *Machine) close() {
 			m.removeConsumer(c)
 			s.emit(Cancelled, 0, uint64(c.id), 0)
 		}
-		s.held = holdings{}
+		s.held = unackedTable{}
 	}
 	m.discardWaiting(queue.Deleted)
 	m.totals.discarded[queue.Deleted] += m.held.messages + m.letters.messages + m.parked.count()

@@ -177,7 +177,7 @@ func (q *model) settleLetter(at int, how queue.Settlement) {
 	}
 }
 
-func (q *model) courier() *modelSender {
+func (q *model) forwarder() *modelSender {
 	for _, m := range q.letters {
 		if m.holder != nil {
 			return m.holder
@@ -190,16 +190,16 @@ func (q *model) forward(leader ids.Sender) {
 	if len(q.letters) == 0 || q.now < q.retryAt {
 		return
 	}
-	courier := q.courier()
-	if courier == nil {
-		if courier = q.sender(leader); courier == nil {
+	forwarder := q.forwarder()
+	if forwarder == nil {
+		if forwarder = q.sender(leader); forwarder == nil {
 			return
 		}
 	}
 	for _, m := range q.letters[:min(len(q.letters), 256)] {
 		if m.holder == nil {
-			m.holder = courier
-			courier.tell(Event{Kind: DeadLettered, Delivery: m.Delivery, Reason: m.reason, DiedAt: m.diedAt})
+			m.holder = forwarder
+			forwarder.tell(Event{Kind: DeadLettered, Delivery: m.Delivery, Reason: m.reason, DiedAt: m.diedAt})
 		}
 	}
 }

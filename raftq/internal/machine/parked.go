@@ -28,9 +28,9 @@ func (p *parked) dropOldest() {
 	}
 }
 
-// removeFrom takes from one chunk the messages for which doomed is true.
-func (p *parked) removeFrom(c *chunk, doomed func(message) bool) {
-	if !c.remove(doomed, &p.tally, (*message).deadline) {
+// removeFrom takes from one chunk the messages for which remove is true.
+func (p *parked) removeFrom(c *chunk, remove func(message) bool) {
+	if !c.remove(remove, &p.tally, (*message).deadline) {
 		at := slices.Index(p.chunks, c)
 		p.chunks = slices.Delete(p.chunks, at, at+1)
 	}

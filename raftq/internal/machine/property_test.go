@@ -117,12 +117,12 @@ func (q *model) compare(t *testing.T, m *Machine) string {
 			}
 		}
 		if slices.ContainsFunc(q.consumers, func(c *modelConsumer) bool { return c.sender == s }) ||
-			slices.ContainsFunc(q.held, func(m *modelMessage) bool { return m.holder == s }) || q.courier() == s {
+			slices.ContainsFunc(q.held, func(m *modelMessage) bool { return m.holder == s }) || q.forwarder() == s {
 			engaged = append(engaged, s.id)
 		}
 	}
 	closed, byRequest := m.Closed()
-	needsCourier := len(q.letters) > 0 && q.courier() == nil && q.retryAt <= q.now
+	needsCourier := len(q.letters) > 0 && q.forwarder() == nil && q.retryAt <= q.now
 	switch {
 	case !slices.Equal(m.Senders(), progress):
 		return differ("senders", m.Senders(), progress)
@@ -136,8 +136,8 @@ func (q *model) compare(t *testing.T, m *Machine) string {
 		return differ("live runs", liveRuns(m), q.live())
 	case closed != q.closed || byRequest != q.byRequest:
 		return differ("closed, by request", []bool{closed, byRequest}, []bool{q.closed, q.byRequest})
-	case m.NeedsCourier() != needsCourier:
-		return differ("needs a courier", m.NeedsCourier(), needsCourier)
+	case m.NeedsForwarder() != needsCourier:
+		return differ("needs a courier", m.NeedsForwarder(), needsCourier)
 	case m.Configured() != q.version || m.ColdStart() != q.coldStart:
 		return differ("versions", []ids.Version{m.Configured(), m.ColdStart()}, []ids.Version{q.version, q.coldStart})
 	}

@@ -26,7 +26,7 @@ func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
 	}
 	if m.settings.Overflow != queue.DropHead && !m.fits(&msg) {
 		if m.settings.Overflow == queue.RejectPublishDLX {
-			m.kill(&msg, queue.Overflowed)
+			m.deadLetter(&msg, queue.Overflowed)
 		} else {
 			m.totals.discarded[queue.Overflowed]++
 		}
@@ -101,7 +101,7 @@ func (m *Machine) dropHeads() {
 	for m.settings.Overflow == queue.DropHead && m.exceedsLimits(m.ready.messages, m.ready.bytes) {
 		var msg message
 		m.ready.pop(&msg)
-		m.kill(&msg, queue.Overflowed)
+		m.deadLetter(&msg, queue.Overflowed)
 	}
 }
 

@@ -3,7 +3,7 @@ package machine
 import "slices"
 
 // Restart begins a new epoch at an index, in place of an entry. Every sender gives back what it held
-// and is forgotten, so that its node can begin a new session. If the state may lack later entries,
+// and is forgotten, so that its node can begin a new sender. If the state may lack later entries,
 // any message may have been delivered in them, so all are marked.
 func (m *Machine) Restart(index uint64, header Header, incomplete bool) {
 	if m.index == 0 {

@@ -83,7 +83,7 @@ func (r *restorer) sender() {
 		return
 	}
 	if r.bool() {
-		m.letters.courier = s
+		m.letters.forwarder = s
 	}
 	s.changed, s.applied = true, r.unsigned()
 	s.outbox = outbox{seen: r.unsigned(), encoded: slices.Clone(r.bytes())}
@@ -96,7 +96,7 @@ func (r *restorer) sender() {
 	}
 	r.each(func() { r.consumer(s) })
 	var msg message
-	r.each(func() { r.holding(s, &msg) })
+	r.each(func() { r.unacked(s, &msg) })
 }
 
 func (r *restorer) consumer(s *sender) {
@@ -111,8 +111,8 @@ func (r *restorer) consumer(s *sender) {
 	r.m.consumers.add(c)
 }
 
-// holding reads the message after msg into it.
-func (r *restorer) holding(s *sender, msg *message) {
+// unacked reads the message after msg into it.
+func (r *restorer) unacked(s *sender, msg *message) {
 	previous := msg.id
 	msg.advance(&r.reader)
 	r.require(r.plausible(msg) && plausibleDelay(msg) && msg.id > previous)
@@ -209,7 +209,7 @@ func (r *restorer) deadLetters() {
 		d.add(&l.message)
 		r.require(r.plausible(&l.message) && len(d.window) <= maxCarried)
 	})
-	r.require((d.carried > 0) == (d.courier != nil))
+	r.require((d.carried > 0) == (d.forwarder != nil))
 	r.each(func() { d.waiting = append(d.waiting, r.chunk(func(_ *chunk, msg *message) { d.add(msg) })) })
 }
 

@@ -17,7 +17,7 @@ type sender struct {
 	changed   bool // since TakeChanged; not part of the replicated state
 	applied   uint64
 	outbox    outbox
-	held      holdings
+	held      unackedTable
 	consumers map[queue.ConsumerID]*consumer
 	taken     *consumer // see taker
 }
@@ -31,7 +31,7 @@ func (s *sender) taker() *consumer {
 	return s.taken
 }
 
-func (s *sender) took(h *holding) bool { return h.consumer != nil && h.consumer == s.taken }
+func (s *sender) took(h *unacked) bool { return h.consumer != nil && h.consumer == s.taken }
 
 // Progress says how far a sender's conversation with the queue has come.
 type Progress struct {
@@ -84,7 +84,7 @@ func (m *Machine) AppendEvents(dst []byte, node ids.Node, after uint64) []byte {
 func (m *Machine) Engaged() []ids.Sender {
 	var engaged []ids.Sender
 	for _, s := range m.senders {
-		if len(s.consumers) > 0 || s.held.len() > 0 || m.letters.courier == s {
+		if len(s.consumers) > 0 || s.held.len() > 0 || m.letters.forwarder == s {
 			engaged = append(engaged, s.Sender)
 		}
 	}

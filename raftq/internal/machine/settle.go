@@ -10,10 +10,10 @@ import (
 // settle acts on a list of encoded ids. Nothing is delivered until the end of the list, so
 // messages that return together leave again in their order.
 func (m *Machine) settle(s *sender, how queue.Settlement, list []byte) {
-	var h holding
+	var h unacked
 	for ; len(list) > 0; list = list[8:] {
 		id := queue.MessageID(le.Uint64(list))
-		if !m.letGo(s, id, &h) {
+		if !m.removeUnacked(s, id, &h) {
 			m.settleLetter(s, how, id)
 			continue
 		}
@@ -32,7 +32,7 @@ func (m *Machine) settle(s *sender, how queue.Settlement, list []byte) {
 		case queue.Release, queue.Park, queue.Stall:
 			m.putBack(&h.message)
 		case queue.Reject:
-			m.kill(&h.message, queue.Rejected)
+			m.deadLetter(&h.message, queue.Rejected)
 		default:
 			m.totals.discarded[discardReasons[how]]++
 		}
@@ -45,8 +45,8 @@ var discardReasons = [...]queue.Reason{
 	queue.DiscardDamaged:    queue.Damaged,
 }
 
-// letGo takes a message from a sender, if it holds it, and gives its consumer the room back.
-func (m *Machine) letGo(s *sender, id queue.MessageID, into *holding) bool {
+// removeUnacked takes a message from a sender, if it holds it, and gives its consumer the room back.
+func (m *Machine) removeUnacked(s *sender, id queue.MessageID, into *unacked) bool {
 	if !s.held.take(id, into) {
 		return false
 	}
@@ -71,7 +71,7 @@ func (m *Machine) requeue(msg *message, how queue.Settlement) {
 	case s.ParkOverLimit && !s.DeadLetters && m.format >= format.Second:
 		m.park(msg, queue.OverDeliveryLimit)
 	default:
-		m.kill(msg, queue.OverDeliveryLimit)
+		m.deadLetter(msg, queue.OverDeliveryLimit)
 	}
 }
 
@@ -81,7 +81,7 @@ func (m *Machine) putBack(msg *message) {
 	case msg.parked:
 		m.parked.push(msg)
 	case msg.deadline() <= m.clock.now:
-		m.kill(msg, queue.Expired)
+		m.deadLetter(msg, queue.Expired)
 	case msg.due() > m.clock.now:
 		m.delayed.push(msg)
 	default:

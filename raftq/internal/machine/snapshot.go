@@ -84,7 +84,7 @@ func (t *totals) append(b []byte) []byte {
 
 // appendSenderState encodes a sender. An ended one stops after its flag.
 //
-//	sender:   | node | incarnation | ended 1 | is the courier 1 | applied | events seen | events | consumers | held |
+//	sender:   | node | incarnation | ended 1 | is the forwarder 1 | applied | events seen | events | consumers | held |
 //	consumer: | id | joined | served | limit | priority | exclusive 1 | got the latest delivery 1 |
 //	held:     | message, after the previous one | holder 1 | the consumer's id, if that is the holder |
 func (m *Machine) appendSenderState(b []byte, s *sender) []byte {
@@ -92,7 +92,7 @@ func (m *Machine) appendSenderState(b []byte, s *sender) []byte {
 	if s.ended {
 		return b
 	}
-	b = appendUnsigned(append(b, flagIf(m.letters.courier == s, 1)), s.applied, s.outbox.seen)
+	b = appendUnsigned(append(b, flagIf(m.letters.forwarder == s, 1)), s.applied, s.outbox.seen)
 	b = appendUnsigned(appendBytes(b, s.outbox.pending()), uint64(len(s.consumers)))
 	for _, c := range s.sortedConsumers() {
 		b = appendUnsigned(b, uint64(c.id), c.joined, c.served, uint64(c.limit))

@@ -7,8 +7,8 @@ import (
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 )
 
-// Browse implements queue.Session.
-func (s *Session) Browse(after queue.MessageID, states queue.State, limit int, done func(queue.Page, error)) {
+// Browse implements queue.Sender.
+func (s *Sender) Browse(after queue.MessageID, states queue.State, limit int, done func(queue.Page, error)) {
 	s.request(func(r machine.Request) { s.open.Browse(r, after, states, uint32(limit)) }, func(reply *machine.Event) {
 		if listings := s.takeListings(); done != nil {
 			done(queue.Page{Listings: listings, End: queue.MessageID(reply.Count)}, reply.Err)
@@ -16,18 +16,18 @@ func (s *Session) Browse(after queue.MessageID, states queue.State, limit int, d
 	})
 }
 
-// Peek implements queue.Session.
-func (s *Session) Peek(ctx context.Context, deliveries []queue.Delivery) ([][]byte, error) {
-	return s.pool.link.Peek(ctx, s.id, deliveries)
+// Peek implements queue.Sender.
+func (s *Sender) Peek(ctx context.Context, deliveries []queue.Delivery) ([][]byte, error) {
+	return s.pool.host.Peek(ctx, s.id, deliveries)
 }
 
-// Remove implements queue.Session.
-func (s *Session) Remove(messages []queue.MessageID, done func(uint64, error)) {
+// Remove implements queue.Sender.
+func (s *Sender) Remove(messages []queue.MessageID, done func(uint64, error)) {
 	s.request(func(r machine.Request) { s.open.Remove(r, messages) }, counted(done))
 }
 
-// Take implements queue.Session.
-func (s *Session) Take(messages []queue.MessageID, done func([]queue.Listing, error)) {
+// Take implements queue.Sender.
+func (s *Sender) Take(messages []queue.MessageID, done func([]queue.Listing, error)) {
 	s.request(func(r machine.Request) { s.open.Take(r, messages) }, func(reply *machine.Event) {
 		if listings := s.takeListings(); done != nil {
 			done(listings, reply.Err)
@@ -36,7 +36,7 @@ func (s *Session) Take(messages []queue.MessageID, done func([]queue.Listing, er
 }
 
 // takeListings returns the listings that came before the reply that is being answered.
-func (s *Session) takeListings() []queue.Listing {
+func (s *Sender) takeListings() []queue.Listing {
 	listings := s.listings
 	s.listings = nil
 	return listings

@@ -1,8 +1,8 @@
 // Package sender is a node's end of its exactly-once conversation with each queue.
 //
-// A session gathers commands into numbered batches and keeps each batch until the queue has
-// applied it. The queue applies only the next in number, so after a leader change the session
+// A sender gathers commands into numbered batches and keeps each batch until the queue has
+// applied it. The queue applies only the next in number, so after a leader change the sender
 // simply sends all of them again. The queue's answers are numbered events, resent likewise.
 //
-// One goroutine, the pool's pump, sends for all sessions. Read session.go first.
+// One goroutine, the pool's pump, sends for all senders. Read sender.go first.
 package sender

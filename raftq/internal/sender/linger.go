@@ -14,16 +14,16 @@ const (
 	fewHeld = 32
 )
 
-// credit estimates whether the queue could run out of room at this node's consumers.
-type credit struct {
+// headroom estimates whether the queue could run out of room at this node's consumers.
+type headroom struct {
 	held    int // delivered, and not settled by a sealed batch
 	settled int // in the open batch
 	tight   map[queue.ConsumerID]struct{}
 }
 
-func (c *credit) ample() bool { return c.held <= fewHeld && len(c.tight) == 0 }
+func (c *headroom) ample() bool { return c.held <= fewHeld && len(c.tight) == 0 }
 
-func (c *credit) setLimit(consumer queue.ConsumerID, limit uint32) {
+func (c *headroom) setLimit(consumer queue.ConsumerID, limit uint32) {
 	if limit >= 2*fewHeld {
 		delete(c.tight, consumer)
 		return
@@ -34,12 +34,12 @@ func (c *credit) setLimit(consumer queue.ConsumerID, limit uint32) {
 	c.tight[consumer] = struct{}{}
 }
 
-func (c *credit) sealed() {
+func (c *headroom) sealed() {
 	c.held, c.settled = max(c.held-c.settled, 0), 0 // Gets are settled too, but were not counted.
 }
 
 // linger is called with mu held.
-func (s *Session) linger() {
+func (s *Sender) linger() {
 	if s.lingering || s.urgent {
 		return
 	}
@@ -59,10 +59,10 @@ func (s *Session) linger() {
 
 func (p *Pool) endLingering() {
 	p.mu.Lock()
-	sessions := p.lingering
+	senders := p.lingering
 	p.lingering = nil
 	p.mu.Unlock()
-	for _, s := range sessions {
+	for _, s := range senders {
 		s.mu.Lock()
 		if s.lingering = false; !s.open.Empty() {
 			s.commandAdded()

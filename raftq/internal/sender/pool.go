@@ -10,32 +10,32 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
-// Link is what sessions need from their node.
-type Link interface {
+// Host is what senders need from their node.
+type Host interface {
 	// Epoch is the queue's present one.
 	Epoch(q ids.Queue) ids.Version
-	// Ended says why a session can no longer speak to its queue: queue.ErrGone,
+	// Ended says why a sender can no longer speak to its queue: queue.ErrGone,
 	// queue.ErrIncarnationEnded, a queue.ErrInterrupted, or nil while it can.
 	Ended(id ID) error
 	// Send must not block. It reports whether the leader's node is in reach.
 	Send(id ID, leader ids.Node, commands Commands) bool
-	// Locate looks for the queue's leader in the background, and tells Session.LeaderFound.
+	// Locate looks for the queue's leader in the background, and tells Sender.LeaderFound.
 	Locate(q ids.Queue)
 	Load(ctx context.Context, id ID, deliveries []queue.Delivery) ([][]byte, error)
 	Peek(ctx context.Context, id ID, deliveries []queue.Delivery) ([][]byte, error)
-	DeadLetters(s *Session, letters []queue.DeadLetter)
+	DeadLetters(s *Sender, letters []queue.DeadLetter)
 }
 
-// Pool holds a node's sessions and sends for all of them.
+// Pool holds a node's senders and sends for all of them.
 type Pool struct {
-	link     Link
-	sessions sync.Map // key to *Session
-	wake     chan struct{}
+	host    Host
+	senders sync.Map // key to *Sender
+	wake    chan struct{}
 
 	mu  sync.Mutex
-	due []*Session
-	// lingering sessions hold acks, and are sent by the timer if no other command comes first.
-	lingering []*Session
+	due []*Sender
+	// lingering senders hold acks, and are sent by the timer if no other command comes first.
+	lingering []*Sender
 	timer     *time.Timer
 }
 
@@ -44,46 +44,46 @@ type key struct {
 	incarnation ids.Incarnation
 }
 
-// NewPool returns a pool whose sessions send nothing until Run is called.
-func NewPool(link Link) *Pool {
-	return &Pool{link: link, wake: make(chan struct{}, 1)}
+// NewPool returns a pool whose senders send nothing until Run is called.
+func NewPool(host Host) *Pool {
+	return &Pool{host: host, wake: make(chan struct{}, 1)}
 }
 
-// Session returns the sender's one session with the queue. If it cannot have one, every command fails.
-func (p *Pool) Session(q ids.Queue, sender ids.Sender) *Session {
+// Sender returns the sender's one sender with the queue. If it cannot have one, every command fails.
+func (p *Pool) Sender(q ids.Queue, sender ids.Sender) *Sender {
 	if s := p.Existing(q, sender.Incarnation); s != nil {
 		return s
 	}
-	s := &Session{pool: p, id: ID{q, sender, p.link.Epoch(q)}}
-	if s.failure = p.link.Ended(s.id); s.failure != nil {
+	s := &Sender{pool: p, id: ID{q, sender, p.host.Epoch(q)}}
+	if s.failure = p.host.Ended(s.id); s.failure != nil {
 		return s
 	}
-	stored, _ := p.sessions.LoadOrStore(key{q, sender.Incarnation}, s)
-	s = stored.(*Session)
+	stored, _ := p.senders.LoadOrStore(key{q, sender.Incarnation}, s)
+	s = stored.(*Sender)
 	p.Review(s) // The end may have come, and been swept for, since the check above.
 	return s
 }
 
-// Existing returns nil if there is no such session.
-func (p *Pool) Existing(q ids.Queue, incarnation ids.Incarnation) *Session {
-	if s, ok := p.sessions.Load(key{q, incarnation}); ok {
-		return s.(*Session)
+// Existing returns nil if there is no such sender.
+func (p *Pool) Existing(q ids.Queue, incarnation ids.Incarnation) *Sender {
+	if s, ok := p.senders.Load(key{q, incarnation}); ok {
+		return s.(*Sender)
 	}
 	return nil
 }
 
-// All yields every session that has not failed.
-func (p *Pool) All() iter.Seq[*Session] {
-	return func(yield func(*Session) bool) {
-		p.sessions.Range(func(_, s any) bool { return yield(s.(*Session)) })
+// All yields every sender that has not failed.
+func (p *Pool) All() iter.Seq[*Sender] {
+	return func(yield func(*Sender) bool) {
+		p.senders.Range(func(_, s any) bool { return yield(s.(*Sender)) })
 	}
 }
 
-// Review fails and forgets the session if its queue, its epoch or its incarnation has ended.
-func (p *Pool) Review(s *Session) {
-	if cause := p.link.Ended(s.id); cause != nil {
+// Review fails and forgets the sender if its queue, its epoch or its incarnation has ended.
+func (p *Pool) Review(s *Sender) {
+	if cause := p.host.Ended(s.id); cause != nil {
 		s.fail(cause)
-		p.sessions.CompareAndDelete(key{s.id.Queue, s.id.Sender.Incarnation}, s)
+		p.senders.CompareAndDelete(key{s.id.Queue, s.id.Sender.Incarnation}, s)
 	}
 }
 
@@ -96,7 +96,7 @@ func (p *Pool) Tick(now time.Time) {
 
 // Run is the pump. It returns when ctx ends.
 func (p *Pool) Run(ctx context.Context) {
-	var due []*Session
+	var due []*Sender
 	for {
 		select {
 		case <-p.wake:
@@ -113,7 +113,7 @@ func (p *Pool) Run(ctx context.Context) {
 	}
 }
 
-func (p *Pool) schedule(s *Session) {
+func (p *Pool) schedule(s *Sender) {
 	p.mu.Lock()
 	p.due = append(p.due, s)
 	first := len(p.due) == 1

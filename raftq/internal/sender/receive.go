@@ -13,7 +13,7 @@ import (
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 )
 
-// Events is a leader's report to one session. It states committed facts, so it holds even if
+// Events is a leader's report to one sender. It states committed facts, so it holds even if
 // its leader has been deposed since.
 type Events struct {
 	Leader  ids.Node
@@ -24,11 +24,11 @@ type Events struct {
 	Encoded     []byte
 }
 
-// ErrHistoryLost means that a queue has gone on, in the same epoch, from a copy that lacks what this session saw.
+// ErrHistoryLost means that a queue has gone on, in the same epoch, from a copy that lacks what this sender saw.
 var ErrHistoryLost = errors.New("the queue has lost commands that it once applied")
 
 // Receive runs the callbacks for the events that are new, and then for the batches that are.
-func (s *Session) Receive(events Events) error {
+func (s *Sender) Receive(events Events) error {
 	s.answering.Lock()
 	defer s.answering.Unlock()
 	seen, applied, err := s.advance(events)
@@ -36,8 +36,8 @@ func (s *Session) Receive(events Events) error {
 		return err
 	}
 
-	a := answerers.Get().(*answerer)
-	defer answerers.Put(a)
+	a := dispatchers.Get().(*dispatcher)
+	defer dispatchers.Put(a)
 	rest := events.Encoded
 	for number := events.After + 1; number <= events.Last; number++ {
 		if rest, err = machine.NextEvent(rest, &a.event); err != nil {
@@ -59,7 +59,7 @@ func (s *Session) Receive(events Events) error {
 
 // advance records a report. It returns the last event seen before it, which is below
 // events.After if some were missed, and the batches that it settles.
-func (s *Session) advance(events Events) (seen uint64, applied []*batch, err error) {
+func (s *Sender) advance(events Events) (seen uint64, applied []*sealedBatch, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failure != nil {
@@ -90,22 +90,22 @@ func (s *Session) advance(events Events) (seen uint64, applied []*batch, err err
 	return seen, applied, nil
 }
 
-// answerer turns events into callbacks, joining neighbours that go to the same place.
-type answerer struct {
+// dispatcher turns events into callbacks, joining neighbours that go to the same place.
+type dispatcher struct {
 	event       machine.Event
 	deliveries  map[queue.ConsumerID][]queue.Delivery
 	spare       [][]queue.Delivery
 	deadLetters []queue.DeadLetter
 	tokens      []uint64
-	// unasked is set by an event that answers nothing of this session's, which only another history can send.
+	// unasked is set by an event that answers nothing of this sender's, which only another history can send.
 	unasked bool
 }
 
-var answerers = sync.Pool{New: func() any {
-	return &answerer{deliveries: map[queue.ConsumerID][]queue.Delivery{}}
+var dispatchers = sync.Pool{New: func() any {
+	return &dispatcher{deliveries: map[queue.ConsumerID][]queue.Delivery{}}
 }}
 
-func (a *answerer) answer(s *Session, applied []*batch) {
+func (a *dispatcher) answer(s *Sender, applied []*sealedBatch) {
 	switch e := &a.event; e.Kind {
 	case machine.Delivered:
 		list, ok := a.deliveries[e.Consumer]
@@ -119,7 +119,7 @@ func (a *answerer) answer(s *Session, applied []*batch) {
 		s.listings = append(s.listings, queue.Listing{Delivery: e.Delivery, State: e.State, Age: e.Age, DueIn: e.DueIn, Reason: e.Reason})
 	case machine.NotStored:
 		// The event is made in the same step that applies its batch, so they arrive together.
-		i := slices.IndexFunc(applied, func(b *batch) bool { return b.sequence == e.Sequence })
+		i := slices.IndexFunc(applied, func(b *sealedBatch) bool { return b.sequence == e.Sequence })
 		if i < 0 || int(e.Publish) >= len(applied[i].publishes) {
 			a.unasked = true
 			return
@@ -143,11 +143,11 @@ func (a *answerer) answer(s *Session, applied []*batch) {
 }
 
 // flush hands over the deliveries gathered so far.
-func (a *answerer) flush(s *Session) {
+func (a *dispatcher) flush(s *Sender) {
 	for consumer, deliveries := range a.deliveries {
 		s.mu.Lock()
 		to := s.consumers[consumer]
-		s.credit.held += len(deliveries)
+		s.headroom.held += len(deliveries)
 		s.mu.Unlock()
 		if a.unasked = a.unasked || to == nil; to != nil {
 			to.Deliver(deliveries)
@@ -157,14 +157,14 @@ func (a *answerer) flush(s *Session) {
 	clear(a.deliveries)
 	if len(a.deadLetters) > 0 {
 		s.mu.Lock()
-		s.credit.held += len(a.deadLetters)
+		s.headroom.held += len(a.deadLetters)
 		s.mu.Unlock()
-		s.pool.link.DeadLetters(s, a.deadLetters)
+		s.pool.host.DeadLetters(s, a.deadLetters)
 		a.deadLetters = a.deadLetters[:0]
 	}
 }
 
-func (a *answerer) report(publishes []publish) {
+func (a *dispatcher) report(publishes []publish) {
 	for i, p := range publishes {
 		a.tokens = append(a.tokens, p.token)
 		if next := i + 1; next == len(publishes) || publishes[next].to != p.to || publishes[next].outcome != p.outcome {
@@ -176,7 +176,7 @@ func (a *answerer) report(publishes []publish) {
 	}
 }
 
-func (s *Session) fail(cause error) {
+func (s *Sender) fail(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failure == nil {
@@ -185,8 +185,8 @@ func (s *Session) fail(cause error) {
 	}
 }
 
-// failWaiting answers everything that waits with the session's failure.
-func (s *Session) failWaiting() {
+// failWaiting answers everything that waits with the sender's failure.
+func (s *Sender) failWaiting() {
 	s.answering.Lock()
 	defer s.answering.Unlock()
 	s.mu.Lock()
@@ -201,8 +201,8 @@ func (s *Session) failWaiting() {
 	} else if errors.Is(cause, queue.ErrInterrupted) {
 		outcome = queue.Interrupted
 	}
-	a := answerers.Get().(*answerer)
-	defer answerers.Put(a)
+	a := dispatchers.Get().(*dispatcher)
+	defer dispatchers.Put(a)
 	for _, b := range batches {
 		for i := range b.publishes {
 			b.publishes[i].outcome = outcome

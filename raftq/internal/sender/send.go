@@ -13,14 +13,14 @@ const (
 	// maxPartialBatches is how many batches may be under way before a partly filled one waits
 	// for more commands. This, and no timer, is what makes batches grow with the load.
 	maxPartialBatches = 2
-	// windowBytes bounds what one session keeps waiting at a leader. Further batches stay here.
+	// windowBytes bounds what one sender keeps waiting at a leader. Further batches stay here.
 	windowBytes = 2 << 20
-	// stallTimeout is how long a batch may go unanswered before the session looks for the leader anew.
+	// stallTimeout is how long a batch may go unanswered before the sender looks for the leader anew.
 	stallTimeout = 2 * time.Second
 )
 
-// batch is sealed, so it can be sent again byte for byte.
-type batch struct {
+// sealedBatch is sealed, so it can be sent again byte for byte.
+type sealedBatch struct {
 	sequence  uint64
 	bytes     []byte
 	publishes []publish
@@ -34,7 +34,7 @@ type Commands struct {
 	EventsSeen uint64
 }
 
-func (s *Session) commandAdded() {
+func (s *Sender) commandAdded() {
 	s.urgent = true
 	if s.open.Len() >= MaxBatchBytes {
 		s.seal()
@@ -44,25 +44,25 @@ func (s *Session) commandAdded() {
 	}
 }
 
-func (s *Session) hasRoom() bool { return len(s.unapplied) < maxPartialBatches }
+func (s *Sender) hasRoom() bool { return len(s.unapplied) < maxPartialBatches }
 
-func (s *Session) schedule() {
+func (s *Sender) schedule() {
 	if !s.scheduled {
 		s.scheduled = true
 		s.pool.schedule(s)
 	}
 }
 
-func (s *Session) seal() {
+func (s *Sender) seal() {
 	if len(s.unapplied) == 0 {
 		s.progressed = time.Now()
 	}
 	s.sequence++
 	s.urgent = false
-	s.credit.sealed()
+	s.headroom.sealed()
 	s.eventsReported, s.reportDue = s.eventsSeen, false
 	bytes := s.open.Seal(machine.BatchHeader{Sender: s.id.Sender, Sequence: s.sequence, EventsSeen: s.eventsSeen})
-	s.unapplied = append(s.unapplied, &batch{sequence: s.sequence, bytes: bytes, publishes: s.openPublishes})
+	s.unapplied = append(s.unapplied, &sealedBatch{sequence: s.sequence, bytes: bytes, publishes: s.openPublishes})
 	if n := len(s.openPublishes); n > 0 {
 		s.sizeHint = min(len(bytes)+len(bytes)/8, MaxBatchBytes+MaxBatchBytes/16)
 	}
@@ -70,7 +70,7 @@ func (s *Session) seal() {
 }
 
 // pump sends what is due. Only the pool's goroutine calls it, which keeps batches in order.
-func (s *Session) pump() {
+func (s *Sender) pump() {
 	s.mu.Lock()
 	s.scheduled = false
 	if s.failure != nil {
@@ -90,15 +90,15 @@ func (s *Session) pump() {
 
 	switch {
 	case leader == 0 && waiting:
-		s.pool.link.Locate(s.id.Queue)
+		s.pool.host.Locate(s.id.Queue)
 	case commands.Resume || len(commands.Batches) > 0:
-		if !s.pool.link.Send(s.id, leader, commands) {
+		if !s.pool.host.Send(s.id, leader, commands) {
 			s.LeaderLost(leader)
 		}
 	}
 }
 
-func (s *Session) takeDue() Commands {
+func (s *Sender) takeDue() Commands {
 	commands := Commands{Resume: s.resume, EventsSeen: s.eventsSeen}
 	if s.resume {
 		s.resume, s.sent = false, 0
@@ -117,20 +117,20 @@ func (s *Session) takeDue() Commands {
 	return commands
 }
 
-// LeaderFound points the session at a leader and sends everything unanswered again.
-func (s *Session) LeaderFound(leader ids.Node) {
+// LeaderFound points the sender at a leader and sends everything unanswered again.
+func (s *Sender) LeaderFound(leader ids.Node) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.follow(leader)
 }
 
-func (s *Session) follow(leader ids.Node) {
+func (s *Sender) follow(leader ids.Node) {
 	s.leader, s.resume, s.progressed = leader, true, time.Now()
 	s.schedule()
 }
 
-// LeaderLost makes the session look for another leader, if it took this node for it.
-func (s *Session) LeaderLost(node ids.Node) {
+// LeaderLost makes the sender look for another leader, if it took this node for it.
+func (s *Sender) LeaderLost(node ids.Node) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.leader == node {
@@ -141,7 +141,7 @@ func (s *Session) LeaderLost(node ids.Node) {
 
 // tick reports events that no batch has carried, so that the queue can forget them and sleep,
 // and gives up on a leader that has stopped answering.
-func (s *Session) tick(now time.Time) {
+func (s *Sender) tick(now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {

@@ -14,15 +14,15 @@ import (
 // maxSettled bounds the messages in one settle command, so that a batch ends close to its limit.
 const maxSettled = 4096
 
-// ID names a session. In each epoch a queue begins anew with every sender.
+// ID names a sender. In each epoch a queue begins anew with every sender.
 type ID struct {
 	Queue  ids.Queue
 	Sender ids.Sender
 	Epoch  ids.Version
 }
 
-// Session implements queue.Session.
-type Session struct {
+// Sender implements queue.Sender.
+type Sender struct {
 	pool *Pool
 	id   ID
 
@@ -38,11 +38,11 @@ type Session struct {
 	openPublishes []publish
 	urgent        bool // open holds more than lingering acks
 	lingering     bool // the pool has it on its list for that
-	credit        credit
-	sizeHint      int      // of the last batch, to spare the next one its growing
-	unapplied     []*batch // sealed, oldest first
-	sent          int      // how many of unapplied the leader has been sent
-	sequence      uint64   // of the last sealed batch
+	headroom      headroom
+	sizeHint      int            // of the last batch, to spare the next one its growing
+	unapplied     []*sealedBatch // sealed, oldest first
+	sent          int            // how many of unapplied the leader has been sent
+	sequence      uint64         // of the last sealed batch
 	applied       uint64
 
 	eventsSeen     uint64
@@ -67,25 +67,25 @@ type publish struct {
 	outcome queue.Outcome
 }
 
-// ID names the session.
-func (s *Session) ID() ID { return s.id }
+// ID names the sender.
+func (s *Sender) ID() ID { return s.id }
 
-// Spoke reports whether the queue may know of the session.
-func (s *Session) Spoke() bool {
+// Spoke reports whether the queue may know of the sender.
+func (s *Sender) Spoke() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.spoke
 }
 
 // Waits reports whether any command awaits a leader's answer.
-func (s *Session) Waits() bool {
+func (s *Sender) Waits() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.failure == nil && len(s.unapplied) > 0
 }
 
-// Publish implements queue.Session.
-func (s *Session) Publish(meta queue.Meta, head, body []byte, to queue.Publisher, token uint64) {
+// Publish implements queue.Sender.
+func (s *Sender) Publish(meta queue.Meta, head, body []byte, to queue.Publisher, token uint64) {
 	s.mu.Lock()
 	if len(s.openPublishes) == 0 {
 		s.open.Grow(s.sizeHint)
@@ -96,14 +96,14 @@ func (s *Session) Publish(meta queue.Meta, head, body []byte, to queue.Publisher
 	s.mu.Unlock()
 }
 
-// Settle implements queue.Session.
-func (s *Session) Settle(how queue.Settlement, messages []queue.MessageID) {
+// Settle implements queue.Sender.
+func (s *Sender) Settle(how queue.Settlement, messages []queue.MessageID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for chunk := range slices.Chunk(messages, maxSettled) {
 		s.open.Settle(how, chunk)
-		s.credit.settled += len(chunk)
-		if how == queue.Ack && s.credit.ample() && s.open.Len() < MaxBatchBytes {
+		s.headroom.settled += len(chunk)
+		if how == queue.Ack && s.headroom.ample() && s.open.Len() < MaxBatchBytes {
 			s.linger()
 		} else {
 			s.commandAdded()
@@ -111,22 +111,22 @@ func (s *Session) Settle(how queue.Settlement, messages []queue.MessageID) {
 	}
 }
 
-// SetLimit implements queue.Session.
-func (s *Session) SetLimit(consumer queue.ConsumerID, limit uint32) {
+// SetLimit implements queue.Sender.
+func (s *Sender) SetLimit(consumer queue.ConsumerID, limit uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open.SetLimit(consumer, limit)
-	s.credit.setLimit(consumer, limit)
+	s.headroom.setLimit(consumer, limit)
 	s.commandAdded()
 }
 
-// Consume implements queue.Session.
-func (s *Session) Consume(options queue.ConsumerOptions, to queue.Receiver, done func(error)) queue.ConsumerID {
+// Consume implements queue.Sender.
+func (s *Sender) Consume(options queue.ConsumerOptions, to queue.Receiver, done func(error)) queue.ConsumerID {
 	var consumer queue.ConsumerID
 	s.request(func(r machine.Request) {
 		consumer = queue.ConsumerID(r)
 		s.open.Consume(r, consumer, options)
-		s.credit.setLimit(consumer, options.Limit)
+		s.headroom.setLimit(consumer, options.Limit)
 	}, func(reply *machine.Event) {
 		if reply.Err == nil {
 			s.addConsumer(consumer, to)
@@ -140,8 +140,8 @@ func (s *Session) Consume(options queue.ConsumerOptions, to queue.Receiver, done
 	return consumer
 }
 
-// Cancel implements queue.Session.
-func (s *Session) Cancel(consumer queue.ConsumerID, done func(error)) {
+// Cancel implements queue.Sender.
+func (s *Sender) Cancel(consumer queue.ConsumerID, done func(error)) {
 	s.request(func(r machine.Request) { s.open.Cancel(r, consumer) }, func(reply *machine.Event) {
 		s.takeConsumer(consumer)
 		if done != nil {
@@ -150,8 +150,8 @@ func (s *Session) Cancel(consumer queue.ConsumerID, done func(error)) {
 	})
 }
 
-// Get implements queue.Session.
-func (s *Session) Get(done func(queue.Got, error)) {
+// Get implements queue.Sender.
+func (s *Sender) Get(done func(queue.Got, error)) {
 	s.request(s.open.Get, func(reply *machine.Event) {
 		if done != nil {
 			done(queue.Got{Delivery: reply.Delivery, Found: reply.Found, Ready: reply.Count}, reply.Err)
@@ -159,16 +159,16 @@ func (s *Session) Get(done func(queue.Got, error)) {
 	})
 }
 
-// Purge implements queue.Session.
-func (s *Session) Purge(done func(uint64, error)) { s.request(s.open.Purge, counted(done)) }
+// Purge implements queue.Sender.
+func (s *Sender) Purge(done func(uint64, error)) { s.request(s.open.Purge, counted(done)) }
 
-// Close implements queue.Session.
-func (s *Session) Close(ifUnused, ifEmpty bool, done func(uint64, error)) {
+// Close implements queue.Sender.
+func (s *Sender) Close(ifUnused, ifEmpty bool, done func(uint64, error)) {
 	s.request(func(r machine.Request) { s.open.Close(r, ifUnused, ifEmpty) }, counted(done))
 }
 
-// Inspect implements queue.Session.
-func (s *Session) Inspect(done func(ready, consumers uint64, err error)) {
+// Inspect implements queue.Sender.
+func (s *Sender) Inspect(done func(ready, consumers uint64, err error)) {
 	s.request(s.open.Inspect, func(reply *machine.Event) {
 		if done != nil {
 			done(reply.Count, reply.Consumers, reply.Err)
@@ -176,8 +176,8 @@ func (s *Session) Inspect(done func(ready, consumers uint64, err error)) {
 	})
 }
 
-// Flush implements queue.Session.
-func (s *Session) Flush(done func(error)) {
+// Flush implements queue.Sender.
+func (s *Sender) Flush(done func(error)) {
 	s.request(s.open.Flush, func(reply *machine.Event) {
 		if done != nil {
 			done(reply.Err)
@@ -185,8 +185,8 @@ func (s *Session) Flush(done func(error)) {
 	})
 }
 
-// Wake implements queue.Session.
-func (s *Session) Wake() {
+// Wake implements queue.Sender.
+func (s *Sender) Wake() {
 	s.mu.Lock()
 	waking := len(s.unapplied) > 0 || !s.open.Empty()
 	s.mu.Unlock()
@@ -195,9 +195,9 @@ func (s *Session) Wake() {
 	}
 }
 
-// Load implements queue.Session.
-func (s *Session) Load(ctx context.Context, deliveries []queue.Delivery) ([][]byte, error) {
-	payloads, err := s.pool.link.Load(ctx, s.id, deliveries)
+// Load implements queue.Sender.
+func (s *Sender) Load(ctx context.Context, deliveries []queue.Delivery) ([][]byte, error) {
+	payloads, err := s.pool.host.Load(ctx, s.id, deliveries)
 	for i, payload := range payloads {
 		if payload == nil {
 			s.Settle(queue.DiscardDamaged, []queue.MessageID{deliveries[i].ID})
@@ -215,7 +215,7 @@ func counted(done func(uint64, error)) func(*machine.Event) {
 }
 
 // request adds a command that the queue answers. It calls write under the lock.
-func (s *Session) request(write func(machine.Request), answered func(*machine.Event)) {
+func (s *Sender) request(write func(machine.Request), answered func(*machine.Event)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastRequest++
@@ -227,7 +227,7 @@ func (s *Session) request(write func(machine.Request), answered func(*machine.Ev
 	s.commandAdded()
 }
 
-func (s *Session) addConsumer(consumer queue.ConsumerID, to queue.Receiver) {
+func (s *Sender) addConsumer(consumer queue.ConsumerID, to queue.Receiver) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.consumers == nil {
@@ -236,11 +236,11 @@ func (s *Session) addConsumer(consumer queue.ConsumerID, to queue.Receiver) {
 	s.consumers[consumer] = to
 }
 
-func (s *Session) takeConsumer(consumer queue.ConsumerID) queue.Receiver {
+func (s *Sender) takeConsumer(consumer queue.ConsumerID) queue.Receiver {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	to := s.consumers[consumer]
 	delete(s.consumers, consumer)
-	delete(s.credit.tight, consumer)
+	delete(s.headroom.tight, consumer)
 	return to
 }

@@ -16,12 +16,12 @@ import (
 
 var me = ids.Sender{Node: 1, Incarnation: 1}
 
-// bench joins one session to a real state machine, over a wire that the test works by hand.
+// bench joins one sender to a real state machine, over a wire that the test works by hand.
 type bench struct {
 	*testing.T
-	Link    // for the methods that no test here needs
+	Host    // for the methods that no test here needs
 	pool    *Pool
-	session *Session
+	session *Sender
 	machine *machine.Machine
 	index   uint64
 	term    uint64
@@ -38,7 +38,7 @@ type bench struct {
 func newBench(t *testing.T) *bench {
 	b := &bench{T: t, machine: machine.New(), term: 1}
 	b.pool = NewPool(b)
-	b.session = b.pool.Session(7, me)
+	b.session = b.pool.Sender(7, me)
 	return b
 }
 

@@ -51,11 +51,11 @@ func (g *Group) restate(r *record, data []byte, referred holds) (Ticket, error) 
 //	count, then for each fetched extent:     the same
 func (s *state) encode() []byte {
 	const fixedBytes, entryBytes, extentBytes = 96, 14, 9 // Typical sizes, to allocate once.
-	e := make(encoder, 0, fixedBytes+len(s.snapshot.note)+entryBytes*len(s.entries)+extentBytes*(len(s.live)+len(s.fetched)))
+	e := make(encoder, 0, fixedBytes+len(s.snapshot.meta)+entryBytes*len(s.entries)+extentBytes*(len(s.live)+len(s.fetched)))
 	e.numbers(s.vote.Term, s.vote.VotedTerm)
 	e.text(s.vote.VotedFor)
 	e.numbers(s.snapshot.index, s.snapshot.term)
-	e.text(string(s.snapshot.note))
+	e.text(string(s.snapshot.meta))
 	e.numbers(uint64(s.snapshot.state.at), uint64(s.snapshot.state.length), uint64(s.snapshot.state.sum))
 	e.numbers(s.first, uint64(len(s.entries)))
 	var at position
@@ -79,8 +79,8 @@ func decodeState(payload []byte) (state, error) {
 	var s state
 	s.vote = Vote{Term: d.number(), VotedTerm: d.number(), VotedFor: d.text()}
 	s.snapshot.index, s.snapshot.term = d.number(), d.number()
-	if note := d.text(); note != "" {
-		s.snapshot.note = []byte(note)
+	if meta := d.text(); meta != "" {
+		s.snapshot.meta = []byte(meta)
 	}
 	s.snapshot.state = stored{at: position(d.number()), length: uint32(d.number()), sum: uint32(d.number())}
 	s.first = d.number()

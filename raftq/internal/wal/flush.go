@@ -71,7 +71,7 @@ func (f *flusher) run() {
 	}
 }
 
-func (f *flusher) flush(b *batch) error {
+func (f *flusher) flush(b *flushGroup) error {
 	if b.segment != f.segment {
 		if err := f.roll(b.segment); err != nil {
 			return err
@@ -89,7 +89,7 @@ func (f *flusher) flush(b *batch) error {
 }
 
 // finish publishes that a batch is durable, and wakes those who wait for it.
-func (f *flusher) finish(b *batch) {
+func (f *flusher) finish(b *flushGroup) {
 	l := f.log
 	l.mu.Lock()
 	if l.failure != nil {

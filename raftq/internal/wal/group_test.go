@@ -112,11 +112,11 @@ func TestASnapshotAtTheSameIndexCanChangeOnlyTheNote(t *testing.T) {
 	add(g, 100)
 	add(g, 100)
 	must(g.SaveSnapshot(Snapshot{Index: 2, Term: 1, State: []byte("state"), Live: []Span{{1, 10, 20}}, KeepFrom: 1}))
-	check(l.Wait(must(g.SaveSnapshot(Snapshot{Index: 2, Term: 1, Note: []byte("asleep"), KeepFrom: 3}))))
+	check(l.Wait(must(g.SaveSnapshot(Snapshot{Index: 2, Term: 1, Meta: []byte("asleep"), KeepFrom: 3}))))
 
 	g = openOn(t, disk.Crash(1)).Group(1)
-	if _, _, note := g.SnapshotInfo(); string(note) != "asleep" || string(must(g.SnapshotState())) != "state" {
-		t.Fatalf("note %q, state %q", note, must(g.SnapshotState()))
+	if _, _, meta := g.SnapshotInfo(); string(meta) != "asleep" || string(must(g.SnapshotState())) != "state" {
+		t.Fatalf("note %q, state %q", meta, must(g.SnapshotState()))
 	}
 	wantSpans(t, g, Span{1, 10, 20})
 	if _, err := g.ReadEntry(2); !errors.Is(err, ErrNotFound) {

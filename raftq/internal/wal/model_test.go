@@ -121,9 +121,9 @@ func (m *modelGroup) sameIndex(g *Group) error {
 	if len(m.entries) > 0 {
 		first = m.entries[0].Index
 	}
-	index, term, note := g.SnapshotInfo()
-	got := fmt.Sprintln(g.Vote(), g.First()) + fmt.Sprintln(g.Last()) + fmt.Sprintln(index, term, string(note))
-	want := fmt.Sprintln(m.vote, first) + fmt.Sprintln(m.last()) + fmt.Sprintln(m.snapshot.Index, m.snapshot.Term, string(m.snapshot.Note))
+	index, term, meta := g.SnapshotInfo()
+	got := fmt.Sprintln(g.Vote(), g.First()) + fmt.Sprintln(g.Last()) + fmt.Sprintln(index, term, string(meta))
+	want := fmt.Sprintln(m.vote, first) + fmt.Sprintln(m.last()) + fmt.Sprintln(m.snapshot.Index, m.snapshot.Term, string(m.snapshot.Meta))
 	if got != want {
 		return fmt.Errorf("vote, entries and snapshot are %q, want %q", got, want)
 	}

@@ -7,19 +7,19 @@ import (
 
 // queue holds the records that have a position but are not durable yet. Log.mu guards it.
 type queue struct {
-	batches   []*batch // oldest first; the flusher is at work on the first
-	open      *batch   // the last, while it still takes records
-	unwritten int64    // bytes in batches
-	promised  int64    // bytes of room that admitted writers are about to take
-	head      *segment // takes the next record, if that fits
-	rows      int      // journal records in head
-	end       position // of the last record
-	released  position // once this is durable the compactor has work; 0 if it knows
-	recycled  []queued // an emptied list of records, for the next batch
+	batches   []*flushGroup // oldest first; the flusher is at work on the first
+	open      *flushGroup   // the last, while it still takes records
+	unwritten int64         // bytes in batches
+	promised  int64         // bytes of room that admitted writers are about to take
+	head      *segment      // takes the next record, if that fits
+	rows      int           // journal records in head
+	end       position      // of the last record
+	released  position      // once this is durable the compactor has work; 0 if it knows
+	recycled  []queued      // an emptied list of records, for the next batch
 }
 
-// batch is what one write and one sync make durable. It lies within one segment.
-type batch struct {
+// flushGroup is what one write and one sync make durable. It lies within one segment.
+type flushGroup struct {
 	segment    *segment
 	start, end position
 	records    []queued
@@ -47,7 +47,7 @@ func (l *Log) place(r *record, data []byte, writer *holds) Ticket {
 	}
 	r.at = positionOf(q.head.number, offset)
 	if q.open == nil {
-		q.open = &batch{segment: q.head, start: r.at - headerBytes, records: q.recycled, done: make(chan struct{})}
+		q.open = &flushGroup{segment: q.head, start: r.at - headerBytes, records: q.recycled, done: make(chan struct{})}
 		q.batches, q.recycled = append(q.batches, q.open), nil
 		q.unwritten += headerBytes
 		wake(l.work)
@@ -98,7 +98,7 @@ func checkSize(data []byte) error {
 }
 
 // take returns the oldest batch, closed to further records, or nil.
-func (q *queue) take() *batch {
+func (q *queue) take() *flushGroup {
 	if len(q.batches) == 0 {
 		return nil
 	}

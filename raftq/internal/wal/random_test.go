@@ -95,7 +95,7 @@ func (d *driver) step() error {
 		return nil // This group sleeps, so the compactor has to move it.
 	}
 	g, m := d.log.Group(ids.Queue(n+1)), d.history[len(d.history)-1][n]
-	note := func() {
+	meta := func() {
 		all := d.history[len(d.history)-1]
 		all[n] = m
 		d.history = append(d.history, all)
@@ -105,33 +105,33 @@ func (d *driver) step() error {
 	var err error
 	switch choice := d.random.IntN(100); {
 	case choice < 55:
-		ticket, err = g.Append(d.entries(&m, note))
+		ticket, err = g.Append(d.entries(&m, meta))
 	case choice < 62:
 		last, _ := m.last()
 		from := max(m.snapshot.Index+1, last+1-min(last, d.random.Uint64N(4)))
 		m.forget(func(e Entry) bool { return e.Index >= from })
-		note()
+		meta()
 		ticket, err = g.TruncateFrom(from)
 	case choice < 69:
 		d.term++
 		m.vote = Vote{Term: d.term, VotedTerm: d.term - 1, VotedFor: fmt.Sprint("node-", d.term)}
-		note()
+		meta()
 		ticket, err = g.SetVote(m.vote)
 	case choice < 78:
 		last, _ := m.last()
 		s := Span{1 + last - min(last, d.random.Uint64N(6)), d.random.Uint32N(300), 1 + d.random.Uint32N(300)}
 		data := body(d.random.Uint64(), int(s.Length))
 		m.put(s, data)
-		note()
+		meta()
 		ticket, err = g.PutSpans([]Span{s}, [][]byte{data})
 	case choice < 97:
 		s := d.snapshot(&m)
 		m.save(s)
-		note()
+		meta()
 		ticket, err = g.SaveSnapshot(s)
 	default:
 		m = modelGroup{}
-		note()
+		meta()
 		ticket, err = g.Drop()
 	}
 	if err != nil {
@@ -155,7 +155,7 @@ func (d *driver) step() error {
 	return nil
 }
 
-func (d *driver) entries(m *modelGroup, note func()) (entries []Entry) {
+func (d *driver) entries(m *modelGroup, meta func()) (entries []Entry) {
 	for range 1 + d.random.IntN(3) {
 		size := d.random.IntN(1 << d.random.IntN(13))
 		if d.random.IntN(150) == 0 {
@@ -164,7 +164,7 @@ func (d *driver) entries(m *modelGroup, note func()) (entries []Entry) {
 		last, _ := m.last()
 		e := Entry{Index: last + 1, Term: d.term, Kind: uint8(d.random.Uint32()), Data: body(d.random.Uint64(), size)}
 		entries, m.entries = append(entries, e), append(slices.Clip(m.entries), e)
-		note()
+		meta()
 	}
 	return entries
 }
@@ -173,7 +173,7 @@ func (d *driver) snapshot(m *modelGroup) Snapshot {
 	last, _ := m.last()
 	s := Snapshot{
 		Index: m.snapshot.Index + d.random.Uint64N(last-m.snapshot.Index+1), Term: m.snapshot.Term,
-		Note: body(d.random.Uint64(), 4), State: body(d.random.Uint64(), d.random.IntN(2000)),
+		Meta: body(d.random.Uint64(), 4), State: body(d.random.Uint64(), d.random.IntN(2000)),
 	}
 	if e, ok := m.entry(s.Index); ok {
 		s.Term = e.Term

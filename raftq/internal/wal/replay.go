@@ -168,7 +168,7 @@ func (p *replay) applyVote(rec *record) {
 }
 
 // verifySnapshot gives up a snapshot whose state is missing, and the entries that need it. The bodies stay,
-// as does everything if the state is merely corrupt, because they may mend another node's copy.
+// as does everything if the state is merely corrupt, because they may repair another node's copy.
 func (p *replay) verifySnapshot() {
 	g := p.g
 	if state, err := p.load(g.snapshot.state); err != nil {
@@ -209,7 +209,7 @@ func (p *replay) verifyPresence() {
 }
 
 // verifyEntries cuts the entries above the snapshot off at the first that is missing. Corrupt ones stay,
-// since another node's copy may mend them.
+// since another node's copy may repair them.
 func (p *replay) verifyEntries() {
 	g := p.g
 	var pieces []piece

@@ -8,8 +8,8 @@ import (
 // Snapshot replaces a group's entries up to Index.
 type Snapshot struct {
 	Index, Term uint64
-	// Note is small and stays in memory.
-	Note []byte
+	// Meta is small and stays in memory.
+	Meta []byte
 	// State may be tens of megabytes and lives on disk. SaveSnapshot keeps it, so it must not change.
 	State []byte
 	// Live ascends and names the bytes of entries up to Index that must stay readable. Bytes that the group
@@ -36,7 +36,7 @@ func (g *Group) SaveSnapshot(s Snapshot) (Ticket, error) {
 		return 0, fmt.Errorf("group %d: snapshot at %d is older than the one at %d", g.id, s.Index, g.snapshot.index)
 	}
 	next := g.state
-	next.snapshot = snapshotRef{index: s.Index, term: s.Term, note: bytes.Clone(s.Note)}
+	next.snapshot = snapshotRef{index: s.Index, term: s.Term, meta: bytes.Clone(s.Meta)}
 	if s.Index == g.snapshot.index && s.State == nil && s.Live == nil {
 		next.snapshot.state = g.snapshot.state
 	} else {
@@ -79,10 +79,10 @@ func (s *Snapshot) check() error {
 }
 
 // SnapshotInfo describes the latest snapshot, with zeros if there is none. The note is read-only.
-func (g *Group) SnapshotInfo() (index, term uint64, note []byte) {
+func (g *Group) SnapshotInfo() (index, term uint64, meta []byte) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.snapshot.index, g.snapshot.term, g.snapshot.note
+	return g.snapshot.index, g.snapshot.term, g.snapshot.meta
 }
 
 // SnapshotState returns the latest snapshot's State, read-only, or nil if there is none.

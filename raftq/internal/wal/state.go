@@ -17,7 +17,7 @@ type state struct {
 
 type snapshotRef struct {
 	index, term uint64
-	note        []byte
+	meta        []byte
 	state       stored
 }
 

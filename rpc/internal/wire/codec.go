@@ -30,7 +30,7 @@ func (Codec) Name() string { return proto.Name }
 // Marshal may refer to the heads and blobs of v until gRPC has written them.
 func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 	switch v := v.(type) {
-	case *rpcpb.Batch:
+	case *rpcpb.Bundle:
 		return encodeBatch(v), nil
 	case *rpcpb.Envelope:
 		return encodeEnvelope(v), nil
@@ -41,7 +41,7 @@ func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 // Unmarshal fills the empty message v and keeps no reference to data.
 func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	switch v := v.(type) {
-	case *rpcpb.Batch:
+	case *rpcpb.Bundle:
 		return newDecoder(data).batch(v)
 	case *rpcpb.Envelope:
 		return newDecoder(data).envelope(v, 0)

@@ -28,7 +28,7 @@ func newDecoder(data mem.BufferSlice) *decoder {
 	return &decoder{later: data, left: data.Len()}
 }
 
-func (d *decoder) batch(into *rpcpb.Batch) error {
+func (d *decoder) batch(into *rpcpb.Bundle) error {
 	for d.left > 0 && d.err == nil {
 		if tag := d.varint(); tag != tagEnvelope {
 			d.skip(tag)

@@ -20,7 +20,7 @@ type encoder struct {
 	copied []byte // Tags, lengths and small fields that follow out.
 }
 
-func encodeBatch(batch *rpcpb.Batch) mem.BufferSlice {
+func encodeBatch(batch *rpcpb.Bundle) mem.BufferSlice {
 	room := 0
 	for _, envelope := range batch.Envelopes {
 		size, borrowed := measure(envelope)

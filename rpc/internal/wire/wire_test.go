@@ -29,7 +29,7 @@ var (
 		if rapid.Bool().Draw(t, "alone") {
 			return envelopes.Draw(t, "envelope")
 		}
-		return &rpcpb.Batch{Envelopes: rapid.SliceOfN(envelopes, 0, 4).Draw(t, "envelopes")}
+		return &rpcpb.Bundle{Envelopes: rapid.SliceOfN(envelopes, 0, 4).Draw(t, "envelopes")}
 	})
 )
 
@@ -60,7 +60,7 @@ func TestCodecAgreesWithProtobuf(t *testing.T) {
 
 func TestLargeBlobsAreNotCopied(t *testing.T) {
 	blob := make([]byte, borrowBytes)
-	out := encodeBatch(&rpcpb.Batch{Envelopes: []*rpcpb.Envelope{{Head: []byte("head"), Blobs: [][]byte{blob}}}})
+	out := encodeBatch(&rpcpb.Bundle{Envelopes: []*rpcpb.Envelope{{Head: []byte("head"), Blobs: [][]byte{blob}}}})
 	if len(out) != 2 || &out[1].ReadOnlyData()[0] != &blob[0] {
 		t.Fatal("the blob is not sent from where it lies")
 	}
@@ -71,20 +71,20 @@ func TestUnknownFieldsAreSkipped(t *testing.T) {
 	unknown = protowire.AppendFixed32(protowire.AppendTag(unknown, 21, protowire.Fixed32Type), 1)
 	unknown = protowire.AppendFixed64(protowire.AppendTag(unknown, 22, protowire.Fixed64Type), 1)
 	unknown = protowire.AppendString(protowire.AppendTag(unknown, 23, protowire.BytesType), "new")
-	sent := &rpcpb.Batch{Envelopes: []*rpcpb.Envelope{{Topic: 1}, {Topic: 2}}}
+	sent := &rpcpb.Bundle{Envelopes: []*rpcpb.Envelope{{Topic: 1}, {Topic: 2}}}
 	sent.ProtoReflect().SetUnknown(unknown)
 	sent.Envelopes[0].ProtoReflect().SetUnknown(unknown)
 	encoded, _ := proto.Marshal(sent)
-	got := new(rpcpb.Batch)
+	got := new(rpcpb.Bundle)
 	err := Codec{}.Unmarshal(mem.BufferSlice{mem.SliceBuffer(encoded)}, got)
-	if err != nil || !proto.Equal(got, &rpcpb.Batch{Envelopes: []*rpcpb.Envelope{{Topic: 1}, {Topic: 2}}}) {
+	if err != nil || !proto.Equal(got, &rpcpb.Bundle{Envelopes: []*rpcpb.Envelope{{Topic: 1}, {Topic: 2}}}) {
 		t.Fatalf("got %v, %v", got, err)
 	}
 }
 
 func TestDamagedInputIsRefusedOrReadAsProtobufReadsIt(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		encoded, _ := proto.Marshal(&rpcpb.Batch{Envelopes: rapid.SliceOfN(envelopes, 1, 3).Draw(t, "envelopes")})
+		encoded, _ := proto.Marshal(&rpcpb.Bundle{Envelopes: rapid.SliceOfN(envelopes, 1, 3).Draw(t, "envelopes")})
 		at := rapid.IntRange(0, len(encoded)-1).Draw(t, "at")
 		truncated := rapid.Bool().Draw(t, "truncated")
 		if truncated {
@@ -92,7 +92,7 @@ func TestDamagedInputIsRefusedOrReadAsProtobufReadsIt(t *testing.T) {
 		} else {
 			encoded[at] = rapid.Byte().Draw(t, "byte")
 		}
-		got, want := new(rpcpb.Batch), new(rpcpb.Batch)
+		got, want := new(rpcpb.Bundle), new(rpcpb.Bundle)
 		err := Codec{}.Unmarshal(split(t, encoded), got)
 		wantErr := proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(encoded, want)
 		if truncated && (err == nil) != (wantErr == nil) || err == nil && wantErr == nil && !proto.Equal(got, want) {

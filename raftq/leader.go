@@ -24,19 +24,19 @@ const (
 	// overlapBytes is the least that is worth a second entry in flight. Raft's work for an entry is the
 	// same however little it carries, and on a node with many busy queues that work is most of the load.
 	overlapBytes = 64 << 10
-	// maxEntryBytes is the size beyond which no batch begins in an entry. With session.MaxBatchBytes
+	// maxEntryBytes is the size beyond which no batch begins in an entry. With sender.MaxBatchBytes
 	// it keeps the start of every message below queue.MaxOffset.
 	maxEntryBytes = 512 << 10
 )
 
-// reign is one term in which this replica leads. It turns the senders' batches into entries.
-type reign struct {
+// leader is one term in which this replica leads. It turns the senders' batches into entries.
+type leader struct {
 	stopwatch stopwatch
 
 	group *group
 	host  *Host
 	term  uint64
-	ctx   context.Context // ends with the reign
+	ctx   context.Context // ends with the leader
 	stop  context.CancelFunc
 
 	used       moment // when a command last came
@@ -47,7 +47,7 @@ type reign struct {
 
 	// These are guarded by the replica's mu, since they follow its state.
 	established bool // an entry of this term is applied, so the state has all that earlier leaders committed
-	told        map[ids.Node]told
+	lastSent    map[ids.Node]sentEvent
 	changed     []ids.Node
 	alarm       *time.Timer
 	alarmAt     int64 // Unix milliseconds, or 0
@@ -66,28 +66,28 @@ type reign struct {
 	matches    map[topology.Replica]uint64
 }
 
-// run is the consecutive batches of one sender that this reign has taken, first to next-1.
+// run is the consecutive batches of one sender that this leader has taken, first to next-1.
 type run struct {
 	incarnation ids.Incarnation
 	first, next uint64
 }
 
-func newReign(g *group, term uint64) *reign {
-	r := &reign{
+func newLeader(g *group, term uint64) *leader {
+	r := &leader{
 		group: g, host: g.host, term: term,
-		told: map[ids.Node]told{}, runs: map[ids.Node]run{}, matches: map[topology.Replica]uint64{},
+		lastSent: map[ids.Node]sentEvent{}, runs: map[ids.Node]run{}, matches: map[topology.Replica]uint64{},
 	}
 	r.ctx, r.stop = context.WithCancel(g.ctx)
 	r.used.begin()
 	r.born.begin()
-	g.leader.Store(uint64(g.host.self))
+	g.leaderID.Store(uint64(g.host.self))
 	g.host.totals.elections.Add(1)
 	g.host.tasks.start(r.tick)
 	return r
 }
 
-// accept takes a sender's batches, and reports false if the reign is over.
-func (r *reign) accept(sender ids.Sender, level format.Level, batches [][]byte) bool {
+// accept takes a sender's batches, and reports false if the leader is over.
+func (r *leader) accept(sender ids.Sender, level format.Level, batches [][]byte) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ended {
@@ -119,10 +119,10 @@ func (r *reign) accept(sender ids.Sender, level format.Level, batches [][]byte) 
 }
 
 // tick proposes an entry, if only to tell the queue the time.
-func (r *reign) tick() { r.add() }
+func (r *leader) tick() { r.add() }
 
 // add proposes items of the leader's own.
-func (r *reign) add(items ...[]byte) {
+func (r *leader) add(items ...[]byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, item := range items {
@@ -132,23 +132,23 @@ func (r *reign) add(items ...[]byte) {
 	r.propose()
 }
 
-func (r *reign) enqueue(item []byte) {
+func (r *leader) enqueue(item []byte) {
 	r.items = append(r.items, item)
 	r.itemBytes += len(item)
 }
 
 // committed makes room for further entries.
-func (r *reign) committed(entries int) {
+func (r *leader) committed(entries int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stopwatch.committed(entries)
-	r.inFlight = max(r.inFlight-entries, 0) // Raft may have carried one over from an earlier reign.
+	r.inFlight = max(r.inFlight-entries, 0) // Raft may have carried one over from an earlier leader.
 	r.propose()
 }
 
 // propose is called with mu held, which keeps entries in order. Raft's queue has room for them.
-// Nobody waits for Raft's verdict: the applier sees each commit, and any failure ends the reign.
-func (r *reign) propose() {
+// Nobody waits for Raft's verdict: the applier sees each commit, and any failure ends the leader.
+func (r *leader) propose() {
 	for (r.tickDue || len(r.items) > 0 && r.replicated()) && r.hasRoom() && !r.ended && !r.paused {
 		r.inFlight++
 		r.stopwatch.proposed(r.inFlight)
@@ -158,26 +158,26 @@ func (r *reign) propose() {
 
 // replicated is false while a rebuilt queue has votes on too few of its replicas, so that a commit
 // would not mean a majority of them. Commands wait meanwhile. The caller holds mu.
-func (r *reign) replicated() bool {
+func (r *leader) replicated() bool {
 	if g := r.group; !r.spread {
 		q := r.host.table.QueueByID(g.id)
-		r.spread = q == nil || g.since != q.Epoch || 2*len(votersOf(g.latest())) > len(r.host.kept(q))
+		r.spread = q == nil || g.epoch != q.Epoch || 2*len(votersOf(g.latest())) > len(r.host.kept(q))
 	}
 	return r.spread
 }
 
-// nudge proposes what has waited for replicated.
-func (r *reign) nudge() {
+// retry proposes what has waited for replicated.
+func (r *leader) retry() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.propose()
 }
 
-func (r *reign) hasRoom() bool {
+func (r *leader) hasRoom() bool {
 	return r.inFlight == 0 || r.inFlight < maxEntriesInFlight && r.itemBytes >= overlapBytes
 }
 
-func (r *reign) nextEntry() []byte {
+func (r *leader) nextEntry() []byte {
 	h := r.host
 	var configure []byte
 	if q := h.table.QueueByID(r.group.id); q != nil && q.Configured > r.configured {
@@ -198,7 +198,7 @@ func (r *reign) nextEntry() []byte {
 	return entry
 }
 
-func (r *reign) matched(follower topology.Replica, index uint64) {
+func (r *leader) matched(follower topology.Replica, index uint64) {
 	r.mu.Lock()
 	r.matches[follower] = index
 	r.mu.Unlock()
@@ -206,7 +206,7 @@ func (r *reign) matched(follower topology.Replica, index uint64) {
 }
 
 // match is the last index that a replica is known to have on disk.
-func (r *reign) match(replica topology.Replica) uint64 {
+func (r *leader) match(replica topology.Replica) uint64 {
 	if replica == r.group.self() {
 		last, _ := r.group.last()
 		return last
@@ -217,7 +217,7 @@ func (r *reign) match(replica topology.Replica) uint64 {
 }
 
 // slowest is the lowest match among the reachable replicas.
-func (r *reign) slowest() uint64 {
+func (r *leader) slowest() uint64 {
 	lowest, _ := r.group.last()
 	for _, server := range r.group.latest().Servers {
 		if replica := replicaOf(server.ID); r.host.reaches(replica) {
@@ -228,7 +228,7 @@ func (r *reign) slowest() uint64 {
 }
 
 // end sends the senders away. They keep every batch until it is applied, so nothing is lost.
-func (r *reign) end() {
+func (r *leader) end() {
 	r.stop()
 	r.mu.Lock()
 	r.ended, r.items, r.itemBytes = true, nil, 0

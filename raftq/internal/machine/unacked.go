@@ -8,16 +8,16 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
-// holding is a message that a sender holds.
-type holding struct {
+// unacked is a message that a sender holds.
+type unacked struct {
 	message
 	consumer *consumer // nil after a get; it may have been cancelled since
 }
 
-// holdings finds a sender's held messages by id. It is a hash table with linear probing, because
+// unackedTable finds a sender's held messages by id. It is a hash table with linear probing, because
 // every message enters and leaves it: a built-in map takes several times as long, and never shrinks.
-type holdings struct {
-	slots []holding // a power of two, at most half in use; id 0 marks a free one
+type unackedTable struct {
+	slots []unacked // a power of two, at most half in use; id 0 marks a free one
 	count int
 }
 
@@ -29,16 +29,16 @@ const (
 	maxSpareSlots = 1 << 14
 )
 
-func (t *holdings) len() int { return t.count }
+func (t *unackedTable) len() int { return t.count }
 
 // home is Fibonacci hashing, which spreads evenly spaced ids evenly.
-func (t *holdings) home(id queue.MessageID) int {
+func (t *unackedTable) home(id queue.MessageID) int {
 	slot, _ := bits.Mul64(uint64(id)*0x9e3779b97f4a7c15, uint64(len(t.slots)))
 	return int(slot)
 }
 
 // find returns the slot that has this id, or else the free one where it belongs.
-func (t *holdings) find(id queue.MessageID) int {
+func (t *unackedTable) find(id queue.MessageID) int {
 	at := t.home(id)
 	for t.slots[at].id != id && t.slots[at].id != 0 {
 		at = (at + 1) & (len(t.slots) - 1)
@@ -46,7 +46,7 @@ func (t *holdings) find(id queue.MessageID) int {
 	return at
 }
 
-func (t *holdings) put(msg *message, c *consumer) {
+func (t *unackedTable) put(msg *message, c *consumer) {
 	if 2*t.count >= len(t.slots) {
 		t.resize(max(2*len(t.slots), minSlots))
 	}
@@ -55,7 +55,7 @@ func (t *holdings) put(msg *message, c *consumer) {
 	t.count++
 }
 
-func (t *holdings) take(id queue.MessageID, into *holding) bool {
+func (t *unackedTable) take(id queue.MessageID, into *unacked) bool {
 	if len(t.slots) == 0 {
 		return false
 	}
@@ -79,9 +79,9 @@ func (t *holdings) take(id queue.MessageID, into *holding) bool {
 	return true
 }
 
-func (t *holdings) resize(slots int) {
+func (t *unackedTable) resize(slots int) {
 	old := t.slots
-	t.slots = make([]holding, slots)
+	t.slots = make([]unacked, slots)
 	for i := range old {
 		if old[i].id != 0 {
 			t.slots[t.find(old[i].id)] = old[i]
@@ -89,7 +89,7 @@ func (t *holdings) resize(slots int) {
 	}
 }
 
-func (t *holdings) trim() {
+func (t *unackedTable) trim() {
 	if t.count == 0 {
 		t.slots = nil
 	} else if enough := 2 << bits.Len(uint(t.count)); enough < len(t.slots) {
@@ -98,13 +98,13 @@ func (t *holdings) trim() {
 }
 
 // sorted returns a copy in order of arrival.
-func (t *holdings) sorted() []holding {
-	all := make([]holding, 0, t.count)
+func (t *unackedTable) sorted() []unacked {
+	all := make([]unacked, 0, t.count)
 	for i := range t.slots {
 		if t.slots[i].id != 0 {
 			all = append(all, t.slots[i])
 		}
 	}
-	slices.SortFunc(all, func(a, b holding) int { return cmp.Compare(a.id, b.id) })
+	slices.SortFunc(all, func(a, b unacked) int { return cmp.Compare(a.id, b.id) })
 	return all
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
-// Clusters never merge, but two kinds of stranger are kin: a cluster that was recovered from this one,
+// Clusters never merge, but two kinds of foreign node are kin: a cluster that was recovered from this one,
 // and a member that came back empty and founded its own. A cluster with a majority gives way to neither.
 
 const (
@@ -40,17 +40,17 @@ func (c *Claim) Claimant() string { return c.by.Name }
 // Claim returns nil unless another cluster has claimed this node, which is the only member of its own.
 func (c *Cluster) Claim() *Claim { return c.claimant.Load() }
 
-// watchStrangers runs until ctx ends.
-func (c *Cluster) watchStrangers(ctx context.Context) {
+// watchForeignNodes runs until ctx ends.
+func (c *Cluster) watchForeignNodes(ctx context.Context) {
 	started := time.Now()
 	for wellAt := started; ; {
 		changed, pause := c.gossip.Changed(), time.Hour
-		present := slices.DeleteFunc(c.gossip.Strangers(), func(s gossip.Stranger) bool { return time.Since(s.Met) > strangerTime })
-		if len(c.gossip.Strangers()) > 0 {
+		present := slices.DeleteFunc(c.gossip.ForeignNodes(), func(s gossip.ForeignNode) bool { return time.Since(s.Met) > strangerTime })
+		if len(c.gossip.ForeignNodes()) > 0 {
 			pause = strangerTime / 8
 		}
 		id, alone := c.dir.Identity().Cluster, len(c.config.Table.Members()) == 1
-		heir := slices.IndexFunc(present, func(s gossip.Stranger) bool { return slices.Contains(s.RecoveredFrom, id) })
+		heir := slices.IndexFunc(present, func(s gossip.ForeignNode) bool { return slices.Contains(s.RecoveredFrom, id) })
 		switch {
 		case heir < 0:
 			wellAt = time.Time{}
@@ -68,7 +68,7 @@ func (c *Cluster) watchStrangers(ctx context.Context) {
 				c.fail(fmt.Errorf("this data directory was recovered from a cluster that is running with a majority, on node %q and others: "+
 					"keep a copy for a drill away from it, with another secret and without --join", s.Name))
 			}
-			if alone && slices.Contains(s.Claims, c.link.Origin.Node) {
+			if alone && slices.Contains(s.Claims, c.network.Origin.Node) {
 				c.claimant.CompareAndSwap(nil, &Claim{s.NodeMeta})
 			}
 		}
@@ -90,7 +90,7 @@ func (c *Cluster) refuse(heir *clusterpb.NodeMeta) {
 // follow takes a node that had no vote into the cluster that was recovered from its own, with its queues.
 // A voter's catalog may contradict the recovered one, so the recovery has removed the voters.
 func (c *Cluster) follow(heir *clusterpb.NodeMeta) error {
-	if !c.dir.Identity().Unseated {
+	if !c.dir.Identity().NonVoter {
 		return fmt.Errorf("the cluster was recovered on node %q without this node, and has no majority here: unless that is a drill, "+
 			"empty this node's data directory and start it with --join %s", heir.Name, heir.GossipAddress)
 	}
@@ -101,8 +101,8 @@ func (c *Cluster) follow(heir *clusterpb.NodeMeta) error {
 	return ErrChangesCluster
 }
 
-// claim tells the strangers that founded a cluster alone, under the name of a member that is missing.
-func (c *Cluster) claim(present []gossip.Stranger) {
+// claim tells the foreign nodes that founded a cluster alone, under the name of a member that is missing.
+func (c *Cluster) claim(present []gossip.ForeignNode) {
 	var claims []uint64
 	for _, s := range present {
 		standsIn := func(member gossip.Peer) bool {

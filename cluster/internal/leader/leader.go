@@ -28,52 +28,52 @@ const (
 
 var errDeposed = errors.New("this node no longer leads the catalog")
 
-// Config is what a reign works with.
+// Config is what a leader works with.
 type Config struct {
 	Catalog *catalog.Catalog
 	Feed    *feed.Feed
-	Link    *route.Link
+	Network *route.Network
 	Logger  *slog.Logger
 	// RefuseFormat explains why the cluster is below a level.
 	RefuseFormat func(needed format.Level) error
 }
 
-// Reign is one term of leadership.
-type Reign struct {
+// Leader is one term of leadership.
+type Leader struct {
 	Config
 	table   *routing.Table // the catalog's own
 	term    uint64
 	began   time.Time
-	version atomic.Uint64 // as of this reign's latest commit
-	ledger  *lease.Ledger
+	version atomic.Uint64 // as of this leader's latest commit
+	grants  *lease.Grants
 	jobs    chan *job
 	ctx     context.Context
 	end     context.CancelFunc
 	workers sync.WaitGroup
 	// membersChanged wakes those who wait for an incarnation to begin.
 	membersChanged wake.Signal
-	// seating is held across changes to the catalog's configuration.
-	seating sync.Mutex
+	// reconfiguring is held across changes to the catalog's configuration.
+	reconfiguring sync.Mutex
 }
 
-// Begin starts a reign on a node that Raft has made leader. It ends with ctx, or with End.
-func Begin(ctx context.Context, config Config) (*Reign, error) {
+// Begin starts a leader on a node that Raft has made leader. It ends with ctx, or with End.
+func Begin(ctx context.Context, config Config) (*Leader, error) {
 	// Once an entry of our own is applied, so is everything that earlier leaders committed.
 	commit, err := config.Catalog.Commit(nil)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reign{
+	r := &Leader{
 		Config: config, table: config.Catalog.Table(), term: commit.Term, began: time.Now(),
-		ledger: lease.NewLedger(), jobs: make(chan *job, queuedJobs),
+		grants: lease.NewGrants(), jobs: make(chan *job, queuedJobs),
 	}
 	r.version.Store(uint64(commit.First - 1))
 	for _, member := range r.table.Members() {
 		if member.Live {
-			r.ledger.Assume(member.ID, r.Catalog.BegunBy(member.ID), r.began)
+			r.grants.Assume(member.ID, r.Catalog.BegunBy(member.ID), r.began)
 		}
 	}
-	r.Feed.Seed(r.current(), r.Link.Self())
+	r.Feed.Seed(r.current(), r.Network.Self())
 	r.ctx, r.end = context.WithCancel(ctx)
 	r.workers.Go(r.commitJobs)
 	r.workers.Go(r.keepVoters)
@@ -82,30 +82,30 @@ func Begin(ctx context.Context, config Config) (*Reign, error) {
 }
 
 // Announce tells every node in reach who leads.
-func (r *Reign) Announce() {
-	for _, node := range append(r.Link.Peers(), r.Link.Self()) {
+func (r *Leader) Announce() {
+	for _, node := range append(r.Network.Peers(), r.Network.Self()) {
 		r.hint(lease.Laggard{Node: node})
 	}
 }
 
-// Over is closed when the reign has ended, which it does by itself on a failed commit.
-func (r *Reign) Over() <-chan struct{} { return r.ctx.Done() }
+// Over is closed when the leader has ended, which it does by itself on a failed commit.
+func (r *Leader) Over() <-chan struct{} { return r.ctx.Done() }
 
-// End ends the reign and waits for its goroutines.
-func (r *Reign) End() {
+// End ends the leader and waits for its goroutines.
+func (r *Leader) End() {
 	r.end()
 	r.workers.Wait()
 }
 
-func (r *Reign) current() ids.Version { return ids.Version(r.version.Load()) }
+func (r *Leader) current() ids.Version { return ids.Version(r.version.Load()) }
 
 // Report takes a node's word that it has a version.
-func (r *Reign) Report(via ids.Node, report *clusterpb.Report) {
-	r.ledger.Heard(report.Origin, via, ids.Version(report.Version))
+func (r *Leader) Report(via ids.Node, report *clusterpb.Report) {
+	r.grants.Heard(report.Origin, via, ids.Version(report.Version))
 }
 
 // Handle answers a request that arrived from via.
-func (r *Reign) Handle(ctx context.Context, via ids.Node, request *clusterpb.Request) *clusterpb.Reply {
+func (r *Leader) Handle(ctx context.Context, via ids.Node, request *clusterpb.Request) *clusterpb.Reply {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.ctx, cancel)()
@@ -117,7 +117,7 @@ func (r *Reign) Handle(ctx context.Context, via ids.Node, request *clusterpb.Req
 	if refusal := r.expelOutdated(origin); refusal != nil {
 		return refusal
 	}
-	if !r.ledger.Heard(origin, via, ids.Version(request.GetRenew().GetVersion())) {
+	if !r.grants.Heard(origin, via, ids.Version(request.GetRenew().GetVersion())) {
 		return expel("the cluster knows a later start of this node, so its data directory is a copy: " +
 			"empty the directory and give the node a name of its own")
 	}
@@ -131,7 +131,7 @@ func (r *Reign) Handle(ctx context.Context, via ids.Node, request *clusterpb.Req
 	return later()
 }
 
-func (r *Reign) dispatch(ctx context.Context, request *clusterpb.Request) (*clusterpb.Reply, error) {
+func (r *Leader) dispatch(ctx context.Context, request *clusterpb.Request) (*clusterpb.Reply, error) {
 	switch kind := request.Kind.(type) {
 	case *clusterpb.Request_Propose:
 		return r.propose(ctx, request.Origin, kind.Propose)
@@ -146,7 +146,7 @@ func (r *Reign) dispatch(ctx context.Context, request *clusterpb.Request) (*clus
 }
 
 // settle answers once every lease holder has the outcome's version.
-func (r *Reign) settle(ctx context.Context, outcome *clusterpb.Outcome) (*clusterpb.Reply, error) {
+func (r *Leader) settle(ctx context.Context, outcome *clusterpb.Outcome) (*clusterpb.Reply, error) {
 	version := ids.Version(outcome.Version)
 	if version > r.current() {
 		return later(), nil // Either our commit is just returning, or a later leader made it.
@@ -155,8 +155,8 @@ func (r *Reign) settle(ctx context.Context, outcome *clusterpb.Outcome) (*cluste
 	nudge := time.NewTimer(pause)
 	defer nudge.Stop()
 	for {
-		changed := r.ledger.Changed()
-		if settled := r.ledger.Settled(r.current(), time.Now()); settled >= version {
+		changed := r.grants.Changed()
+		if settled := r.grants.Settled(r.current(), time.Now()); settled >= version {
 			reply := done(outcome)
 			reply.Settled = uint64(settled)
 			return reply, nil
@@ -164,7 +164,7 @@ func (r *Reign) settle(ctx context.Context, outcome *clusterpb.Outcome) (*cluste
 		select {
 		case <-changed:
 		case <-nudge.C:
-			for _, laggard := range r.ledger.Nudge(version, time.Now(), firstNudge) {
+			for _, laggard := range r.grants.Nudge(version, time.Now(), firstNudge) {
 				r.hint(laggard)
 			}
 			pause = min(2*pause, lastNudge)
@@ -176,12 +176,12 @@ func (r *Reign) settle(ctx context.Context, outcome *clusterpb.Outcome) (*cluste
 }
 
 // hint goes over the mesh, which loses nothing, and the way the node's messages came.
-func (r *Reign) hint(to lease.Laggard) {
+func (r *Leader) hint(to lease.Laggard) {
 	if to.Via == 0 {
 		to.Via = to.Node
 	}
-	r.Link.Tell(to.Via, &clusterpb.Note{Kind: &clusterpb.Note_Hint{Hint: &clusterpb.Hint{
-		To: uint64(to.Node), Leader: uint64(r.Link.Self()), Term: r.term, Version: uint64(r.current()),
+	r.Network.Tell(to.Via, &clusterpb.Notification{Kind: &clusterpb.Notification_Hint{Hint: &clusterpb.Hint{
+		To: uint64(to.Node), Leader: uint64(r.Network.Self()), Term: r.term, Version: uint64(r.current()),
 	}}})
 }
 

@@ -22,7 +22,7 @@ func TestLinkWaitsForBothAddressesAndTheCluster(t *testing.T) {
 		before := toB.connections()
 		await(t, "more attempts", func() bool { return toB.connections() > before+1 })
 		if a.Reachable(2) || b.Reachable(1) || a.Send(2, testTopic, peer.Message{}) || len(a.Peers()) > 0 {
-			t.Fatal("the link is up too early")
+			t.Fatal("the peering is up too early")
 		}
 	}
 	a.SetPeer(2, toB.Addr().String())
@@ -45,15 +45,15 @@ func TestRepeatedSettingsKeepTheLinkAndRemovalEndsIt(t *testing.T) {
 	a, b := startPair(t)
 	introduce(a, b)
 	a.SetCluster("cluster")
-	a.say(t, 2, "same link")
-	b.awaitEvents(t, "up", "same link")
+	a.say(t, 2, "same peering")
+	b.awaitEvents(t, "up", "same peering")
 	a.RemovePeer(2)
 	if a.Reachable(2) {
 		t.Error("a removed peer is reachable")
 	}
 	introduce(a, b)
 	a.awaitEvents(t, "up", "down", "up")
-	b.awaitEvents(t, "up", "same link", "down", "up")
+	b.awaitEvents(t, "up", "same peering", "down", "up")
 }
 
 func TestEitherNodeRestartsAtANewAddress(t *testing.T) {
@@ -149,7 +149,7 @@ func TestMessagesAreLostOnlyBetweenDownAndUp(t *testing.T) {
 			await(t, "traffic", func() bool { return len(n.events()) > before+20 })
 		}
 		[]*proxy{toA, toB}[round%2].cut()
-		await(t, "a new link", func() bool {
+		await(t, "a new peering", func() bool {
 			return a.logged("is reachable") > round+1 && b.logged("is reachable") > round+1
 		})
 	}
@@ -215,7 +215,7 @@ func TestOneSidedReachIsExplained(t *testing.T) {
 	a.SetPeer(2, b.Addr().String())
 	b.awaitLog(t, "cannot be reached")
 	if len(a.events())+len(b.events()) > 0 {
-		t.Error("the link came up")
+		t.Error("the peering came up")
 	}
 }
 

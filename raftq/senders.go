@@ -11,17 +11,17 @@ import (
 	session "github.com/trefoil-mq/trefoil/raftq/internal/sender"
 )
 
-// link is the host as its sessions see it.
-type link struct{ host *Host }
+// senderHost is the host as its senders see it.
+type senderHost struct{ host *Host }
 
-func (l link) Epoch(id ids.Queue) ids.Version {
+func (l senderHost) Epoch(id ids.Queue) ids.Version {
 	if q := l.host.table.QueueByID(id); q != nil {
 		return q.Epoch
 	}
 	return 0
 }
 
-func (l link) Ended(id session.ID) error {
+func (l senderHost) Ended(id session.ID) error {
 	h := l.host
 	switch q := h.table.QueueByID(id.Queue); {
 	case id.Sender.Incarnation == 0 || id.Sender != h.cluster.Sender():
@@ -36,22 +36,22 @@ func (l link) Ended(id session.ID) error {
 	return nil
 }
 
-func (l link) Send(id session.ID, leader ids.Node, commands session.Commands) bool {
+func (l senderHost) Send(id session.ID, leader ids.Node, commands session.Commands) bool {
 	return l.host.send(leader, &queuepb.Envelope{Queue: uint64(id.Queue), Body: &queuepb.Envelope_Commands{Commands: &queuepb.Commands{
-		Incarnation: uint64(id.Sender.Incarnation), Epoch: uint64(id.Epoch), Format: uint32(l.host.table.Format()),
+		Incarnation: uint64(id.Sender.Incarnation), QueueEpoch: uint64(id.Epoch), Format: uint32(l.host.table.Format()),
 		Resume: commands.Resume, EventsSeen: commands.EventsSeen,
 	}}}, commands.Batches...)
 }
 
-func (l link) Locate(q ids.Queue) { l.host.search(q, forClient) }
+func (l senderHost) Locate(q ids.Queue) { l.host.search(q, forClient) }
 
-func (l link) Load(ctx context.Context, id session.ID, deliveries []queue.Delivery) ([][]byte, error) {
+func (l senderHost) Load(ctx context.Context, id session.ID, deliveries []queue.Delivery) ([][]byte, error) {
 	payloads, err := l.host.load(ctx, id, deliveries, true)
 	if err != nil {
 		return nil, err
 	}
 	// After a stall the cluster may have given this node up, and its messages to other consumers.
-	if h := l.host; !h.news.await(ctx, never, func() bool { return h.cluster.Leased() || l.Ended(id) != nil }) {
+	if h := l.host; !h.changed.await(ctx, never, func() bool { return h.cluster.Leased() || l.Ended(id) != nil }) {
 		return nil, ctx.Err()
 	}
 	if id.Sender != l.host.cluster.Sender() {
@@ -60,11 +60,11 @@ func (l link) Load(ctx context.Context, id session.ID, deliveries []queue.Delive
 	return payloads, nil
 }
 
-func (l link) Peek(ctx context.Context, id session.ID, deliveries []queue.Delivery) ([][]byte, error) {
+func (l senderHost) Peek(ctx context.Context, id session.ID, deliveries []queue.Delivery) ([][]byte, error) {
 	return l.host.load(ctx, id, deliveries, false)
 }
 
-func (l link) DeadLetters(s *session.Session, letters []queue.DeadLetter) {
+func (l senderHost) DeadLetters(s *session.Sender, letters []queue.DeadLetter) {
 	for i := range letters {
 		letters[i].DiedAt = l.host.dateOf(letters[i].DiedAt)
 	}
@@ -78,19 +78,19 @@ func (h *Host) deleted(q ids.Queue) bool {
 	return h.table.Version() >= ids.Version(q) && h.table.QueueByID(q) == nil
 }
 
-// session returns the live incarnation's session with a queue, or nil.
-func (h *Host) session(q ids.Queue) *session.Session {
+// sender returns the live incarnation's sender with a queue, or nil.
+func (h *Host) sender(q ids.Queue) *session.Sender {
 	if !h.active.Load() {
 		return nil
 	}
-	return h.sessions.Existing(q, h.cluster.Sender().Incarnation)
+	return h.senders.Existing(q, h.cluster.Sender().Incarnation)
 }
 
 func (h *Host) takeCommands(from ids.Node, q ids.Queue, commands *queuepb.Commands, batches [][]byte) {
 	sender := ids.Sender{Node: from, Incarnation: ids.Incarnation(commands.Incarnation)}
-	reign := h.reignOf(q)
+	reign := h.leaderOf(q)
 	// A table older than the sender may lack a cold start, which has to come before its commands.
-	if reign == nil || h.table.Version() < ids.Version(sender.Incarnation) || reign.group.declared.Epoch != ids.Version(commands.Epoch) ||
+	if reign == nil || h.table.Version() < ids.Version(sender.Incarnation) || reign.group.declared.Epoch != ids.Version(commands.QueueEpoch) ||
 		!reign.accept(sender, format.Level(commands.Format), batches) {
 		h.redirect(from, q)
 	} else if commands.Resume {
@@ -103,7 +103,7 @@ func (h *Host) redirect(node ids.Node, q ids.Queue) {
 }
 
 func (h *Host) takeRedirect(from ids.Node, q ids.Queue) {
-	if s := h.session(q); s != nil {
+	if s := h.sender(q); s != nil {
 		s.LeaderLost(from)
 	}
 }
@@ -114,8 +114,8 @@ func (h *Host) takeEvents(from ids.Node, q ids.Queue, e *queuepb.Events, blobs [
 	}
 	// A queue speaks first when it hands its dead letters to its leader's node.
 	sender := ids.Sender{Node: h.self, Incarnation: ids.Incarnation(e.Incarnation)}
-	s := h.sessions.Session(q, sender)
-	if s.ID().Epoch != ids.Version(e.Epoch) {
+	s := h.senders.Sender(q, sender)
+	if s.ID().Epoch != ids.Version(e.QueueEpoch) {
 		return
 	}
 	if declared := h.table.QueueByID(q); declared != nil && h.undecided.has(declared) {

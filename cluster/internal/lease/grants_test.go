@@ -20,7 +20,7 @@ func expect(t *testing.T, holds bool, what string) {
 }
 
 func TestNewLeaderWaitsOutAnAssumedLease(t *testing.T) {
-	l := NewLedger()
+	l := NewGrants()
 	l.Assume(1, 1, start)
 	expect(t, l.Settled(5, start.Add(Duration)) == 0, "a change is settled while a silent node may hold a lease")
 	expect(t, l.Settled(5, start.Add(counted)) == 5, "an expired lease holds up a change")
@@ -29,7 +29,7 @@ func TestNewLeaderWaitsOutAnAssumedLease(t *testing.T) {
 }
 
 func TestStuckNodeIsNotRenewed(t *testing.T) {
-	l := NewLedger()
+	l := NewGrants()
 	l.Heard(process, 1, 3)
 	expect(t, l.Grant(process, 5, start), "a node that is just behind gets no lease")
 	expect(t, l.Settled(5, start) == 3, "a change is settled before a holder has it")
@@ -41,7 +41,7 @@ func TestStuckNodeIsNotRenewed(t *testing.T) {
 }
 
 func TestLaterProcessEndsTheLeaseOfAnEarlierOne(t *testing.T) {
-	l := NewLedger()
+	l := NewGrants()
 	l.Assume(1, 1, start)
 	l.Heard(&clusterpb.Origin{Node: 1, Boot: 2}, 1, 0)
 	expect(t, l.Settled(5, start) == 5, "a process that is gone holds up a change")
@@ -49,7 +49,7 @@ func TestLaterProcessEndsTheLeaseOfAnEarlierOne(t *testing.T) {
 }
 
 func TestRevokedAndReleasedLeasesAreNotRenewed(t *testing.T) {
-	l := NewLedger()
+	l := NewGrants()
 	l.Assume(1, 1, start)
 	expires, restore := l.Revoke(1)
 	expect(t, !expires.Before(start.Add(Duration)) && !l.Grant(process, 0, start), "a revoked lease is cut short or renewed")
@@ -75,7 +75,7 @@ func TestHolderCountsFromWhenItAsked(t *testing.T) {
 }
 
 func TestOnlyAMessageShowsThatAProcessRuns(t *testing.T) {
-	l := NewLedger()
+	l := NewGrants()
 	l.Assume(1, 1, start)
 	expect(t, !l.HeardFrom(1, 1), "an assumed lease counts as a sign of life")
 	l.Heard(process, 2, 3)

@@ -15,7 +15,7 @@ import (
 	"github.com/trefoil-mq/trefoil/rpc/internal/secure"
 )
 
-// setupTimeout is how long a link may take to come up before it is dropped for a new one.
+// setupTimeout is how long a peering may take to come up before it is dropped for a new one.
 // The handshakes take about ten round trips.
 const setupTimeout = 3 * time.Second
 
@@ -24,27 +24,27 @@ const setupTimeout = 3 * time.Second
 const setupDoublings = 2
 
 var (
-	errSetupTimeout = errors.New("the link did not come up in time")
+	errSetupTimeout = errors.New("the peering did not come up in time")
 	errClosed       = errors.New("a connection was closed")
 	errRetired      = errors.New("a connection was closed, or retired by gRPC")
-	errReplaced     = errors.New("it began a new link")
+	errReplaced     = errors.New("it began a new peering")
 )
 
-// link is one period of contact with a peer. Once it fails it is never used again.
-type link struct {
+// peering is one period of contact with a peer. Once it fails it is never used again.
+type peering struct {
 	mesh    *Mesh
 	remote  *remote
 	id      uint64
 	address string
 
-	ctx   context.Context // Its end closes every connection of the link.
+	ctx   context.Context // Its end closes every connection of the peering.
 	fail  context.CancelCauseFunc
-	ready chan struct{} // Closed once the link has been announced as up.
+	ready chan struct{} // Closed once the peering has been announced as up.
 	// pingNow asks for a ping ahead of the next tick.
 	pingNow chan struct{}
 
-	// Set before the link is up.
-	messages     batchStream
+	// Set before the peering is up.
+	messages     bundleStream
 	messagesConn *secure.Conn
 	calls        rpcpb.MeshServiceClient
 	clients      []*grpc.ClientConn
@@ -54,22 +54,22 @@ type link struct {
 	health   health
 }
 
-// batchStream is either end of the Carry stream.
-type batchStream interface {
-	Send(*rpcpb.Batch) error
-	Recv() (*rpcpb.Batch, error)
+// bundleStream is either end of the Carry stream.
+type bundleStream interface {
+	Send(*rpcpb.Bundle) error
+	Recv() (*rpcpb.Bundle, error)
 }
 
-// newLink needs mesh.mu.
-func newLink(r *remote, id uint64) *link {
-	l := &link{mesh: r.mesh, remote: r, id: id, address: r.address, ready: make(chan struct{}), pingNow: make(chan struct{}, 1)}
+// newPeering needs mesh.mu.
+func newPeering(r *remote, id uint64) *peering {
+	l := &peering{mesh: r.mesh, remote: r, id: id, address: r.address, ready: make(chan struct{}), pingNow: make(chan struct{}, 1)}
 	l.outbox.filled = make(chan struct{}, 1)
 	l.ctx, l.fail = context.WithCancelCause(r.mesh.ctx)
 	return l
 }
 
-// run brings the link up and receives from it. It returns when the link and its goroutines have ended.
-func (l *link) run() {
+// run brings the peering up and receives from it. It returns when the peering and its goroutines have ended.
+func (l *peering) run() {
 	var workers sync.WaitGroup
 	defer func() {
 		for _, client := range l.clients {
@@ -97,7 +97,7 @@ func (l *link) run() {
 }
 
 // connect opens this end's connections and waits until the peer has opened its own.
-func (l *link) connect() (pings, callPings pingStream, err error) {
+func (l *peering) connect() (pings, callPings pingStream, err error) {
 	if l.remote.dialsFirst() {
 		if err := l.openMessages(); err != nil {
 			return nil, nil, err
@@ -109,27 +109,27 @@ func (l *link) connect() (pings, callPings pingStream, err error) {
 	if l.calls, callPings, err = l.openLane(rpcpb.Lane_LANE_CALLS); err != nil {
 		return nil, nil, err
 	}
-	if err := l.messages.Send(&rpcpb.Batch{}); err != nil {
+	if err := l.messages.Send(&rpcpb.Bundle{}); err != nil {
 		return nil, nil, err
 	}
 	_, err = l.messages.Recv()
 	return pings, callPings, err
 }
 
-// adopt makes the link and a connection end together.
-func (l *link) adopt(conn *secure.Conn) {
+// adopt makes the peering and a connection end together.
+func (l *peering) adopt(conn *secure.Conn) {
 	context.AfterFunc(l.ctx, func() { _ = conn.Close() })
 	context.AfterFunc(conn.Context(), func() { l.fail(errClosed) })
 }
 
-func (l *link) receive() error {
+func (l *peering) receive() error {
 	for l.ctx.Err() == nil {
-		batch, err := l.messages.Recv()
+		bundle, err := l.messages.Recv()
 		if err != nil {
 			return fmt.Errorf("the message stream broke: %w", err)
 		}
 		handlers := l.mesh.view.Load().handlers
-		for _, envelope := range batch.Envelopes {
+		for _, envelope := range bundle.Envelopes {
 			l.received.Add(weigh(envelope))
 			if handler := handlers[peer.Topic(envelope.Topic)]; handler != nil {
 				handler(l.remote.node, messageOf(envelope))
@@ -143,7 +143,7 @@ func (l *link) receive() error {
 }
 
 // awaitUp holds a call or tunnel from a peer that had its up event a moment before ours.
-func (l *link) awaitUp() error {
+func (l *peering) awaitUp() error {
 	select {
 	case <-l.ready:
 	case <-l.ctx.Done():

@@ -18,8 +18,8 @@ const (
 	catchUpTime = time.Second
 )
 
-// Ledger is what one leader knows of the leases. Time arrives as an argument.
-type Ledger struct {
+// Grants is what one leader knows of the leases. Time arrives as an argument.
+type Grants struct {
 	changed wake.Signal
 
 	mu       sync.Mutex
@@ -42,10 +42,10 @@ type account struct {
 // Laggard is a lease holder that has not reported a version.
 type Laggard struct{ Node, Via ids.Node }
 
-// NewLedger returns a ledger without accounts.
-func NewLedger() *Ledger { return &Ledger{accounts: map[ids.Node]*account{}} }
+// NewGrants returns a ledger without accounts.
+func NewGrants() *Grants { return &Grants{accounts: map[ids.Node]*account{}} }
 
-func (l *Ledger) account(node ids.Node) *account {
+func (l *Grants) account(node ids.Node) *account {
 	if l.accounts[node] == nil {
 		l.accounts[node] = &account{}
 	}
@@ -53,7 +53,7 @@ func (l *Ledger) account(node ids.Node) *account {
 }
 
 // Assume credits a process with the full lease that an earlier leader may just have granted.
-func (l *Ledger) Assume(node ids.Node, boot uint64, now time.Time) {
+func (l *Grants) Assume(node ids.Node, boot uint64, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.accounts[node] = &account{boot: boot, expires: now.Add(counted), overdue: now.Add(counted + Grace)}
@@ -61,7 +61,7 @@ func (l *Ledger) Assume(node ids.Node, boot uint64, now time.Time) {
 
 // Heard records a message from a process that has a version. It returns false if a later process of
 // the node is known.
-func (l *Ledger) Heard(origin *clusterpb.Origin, via ids.Node, version ids.Version) bool {
+func (l *Grants) Heard(origin *clusterpb.Origin, via ids.Node, version ids.Version) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.account(ids.Node(origin.GetNode()))
@@ -82,7 +82,7 @@ func (l *Ledger) Heard(origin *clusterpb.Origin, via ids.Node, version ids.Versi
 }
 
 // Generation returns the generation of a node's catalog, if the node has been heard from.
-func (l *Ledger) Generation(node ids.Node) (generation uint64, known bool) {
+func (l *Grants) Generation(node ids.Node) (generation uint64, known bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.account(node)
@@ -90,7 +90,7 @@ func (l *Ledger) Generation(node ids.Node) (generation uint64, known bool) {
 }
 
 // Holder returns the process that holds a node's lease, or nil if none does or it has not been heard from.
-func (l *Ledger) Holder(node ids.Node, now time.Time) *clusterpb.Origin {
+func (l *Grants) Holder(node ids.Node, now time.Time) *clusterpb.Origin {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if a := l.account(node); a.expires.After(now) {
@@ -100,7 +100,7 @@ func (l *Ledger) Holder(node ids.Node, now time.Time) *clusterpb.Origin {
 }
 
 // HeardFrom says whether this process of a node is the latest to have sent a message, directly or not.
-func (l *Ledger) HeardFrom(node ids.Node, boot uint64) bool {
+func (l *Grants) HeardFrom(node ids.Node, boot uint64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.account(node)
@@ -110,7 +110,7 @@ func (l *Ledger) HeardFrom(node ids.Node, boot uint64) bool {
 // Grant gives a lease that counts once the node has the current version. The node need not have it yet,
 // or a steady stream of changes would starve it; but it must soon have what a lease required, or one
 // that is stuck would hold up every change for ever.
-func (l *Ledger) Grant(origin *clusterpb.Origin, current ids.Version, now time.Time) bool {
+func (l *Grants) Grant(origin *clusterpb.Origin, current ids.Version, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.account(ids.Node(origin.GetNode()))
@@ -125,7 +125,7 @@ func (l *Ledger) Grant(origin *clusterpb.Origin, current ids.Version, now time.T
 }
 
 // Reprieve keeps a node's incarnation from being overdue before a given time.
-func (l *Ledger) Reprieve(node ids.Node, until time.Time) {
+func (l *Grants) Reprieve(node ids.Node, until time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if a := l.account(node); until.After(a.overdue) {
@@ -134,14 +134,14 @@ func (l *Ledger) Reprieve(node ids.Node, until time.Time) {
 }
 
 // Overdue says whether a node's lease ran out so long ago that its incarnation should end.
-func (l *Ledger) Overdue(node ids.Node, now time.Time) bool {
+func (l *Grants) Overdue(node ids.Node, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return now.After(l.account(node).overdue)
 }
 
 // Release records that a process has given up its lease for good.
-func (l *Ledger) Release(origin *clusterpb.Origin) {
+func (l *Grants) Release(origin *clusterpb.Origin) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if a := l.account(ids.Node(origin.GetNode())); a.boot == origin.GetBoot() {
@@ -151,7 +151,7 @@ func (l *Ledger) Release(origin *clusterpb.Origin) {
 }
 
 // Revoke refuses a node's renewals until restore is called, and says when its lease runs out.
-func (l *Ledger) Revoke(node ids.Node) (expires time.Time, restore func()) {
+func (l *Grants) Revoke(node ids.Node) (expires time.Time, restore func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.account(node)
@@ -164,7 +164,7 @@ func (l *Ledger) Revoke(node ids.Node) (expires time.Time, restore func()) {
 }
 
 // Holders counts the valid leases.
-func (l *Ledger) Holders(now time.Time) (count int) {
+func (l *Grants) Holders(now time.Time) (count int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, a := range l.accounts {
@@ -176,7 +176,7 @@ func (l *Ledger) Holders(now time.Time) (count int) {
 }
 
 // Settled is the highest version, up to current, that every lease holder has.
-func (l *Ledger) Settled(current ids.Version, now time.Time) ids.Version {
+func (l *Grants) Settled(current ids.Version, now time.Time) ids.Version {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, a := range l.accounts {
@@ -188,10 +188,10 @@ func (l *Ledger) Settled(current ids.Version, now time.Time) ids.Version {
 }
 
 // Changed returns a channel that is closed when Settled may have risen, other than by an expiry.
-func (l *Ledger) Changed() <-chan struct{} { return l.changed.Next() }
+func (l *Grants) Changed() <-chan struct{} { return l.changed.Next() }
 
 // Nudge returns the holders that lack a version, leaving out those returned within the last pause.
-func (l *Ledger) Nudge(version ids.Version, now time.Time, pause time.Duration) (laggards []Laggard) {
+func (l *Grants) Nudge(version ids.Version, now time.Time, pause time.Duration) (laggards []Laggard) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for node, a := range l.accounts {

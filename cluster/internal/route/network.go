@@ -16,20 +16,20 @@ import (
 // probeTimeout bounds the wait for a peer that has frozen but is not yet known to be down.
 const probeTimeout = 500 * time.Millisecond
 
-// Link sends the cluster's messages over the mesh.
-type Link struct {
+// Network sends the cluster's messages over the mesh.
+type Network struct {
 	*rpc.Mesh
 	Origin *clusterpb.Origin
 	// Local and LocalNote take what this node sends to itself.
-	Local     func(ctx context.Context, from ids.Node, request *clusterpb.Request) *clusterpb.Reply
-	LocalNote func(from ids.Node, note *clusterpb.Note)
+	Local       func(ctx context.Context, from ids.Node, request *clusterpb.Request) *clusterpb.Reply
+	LocalNotify func(from ids.Node, note *clusterpb.Notification)
 }
 
 // Self is this node.
-func (l *Link) Self() ids.Node { return ids.Node(l.Origin.Node) }
+func (l *Network) Self() ids.Node { return ids.Node(l.Origin.Node) }
 
 // Ask makes one call.
-func (l *Link) Ask(ctx context.Context, to ids.Node, request *clusterpb.Request) (*clusterpb.Reply, error) {
+func (l *Network) Ask(ctx context.Context, to ids.Node, request *clusterpb.Request) (*clusterpb.Reply, error) {
 	if to == l.Self() {
 		return l.Local(ctx, to, request), nil
 	}
@@ -46,16 +46,16 @@ func (l *Link) Ask(ctx context.Context, to ids.Node, request *clusterpb.Request)
 }
 
 // Tell sends a note, which may be lost.
-func (l *Link) Tell(to ids.Node, note *clusterpb.Note) {
+func (l *Network) Tell(to ids.Node, note *clusterpb.Notification) {
 	if to == l.Self() {
-		l.LocalNote(to, note)
+		l.LocalNotify(to, note)
 	} else if head, err := proto.Marshal(note); err == nil {
 		l.Send(to, peer.Cluster, peer.Message{Head: head})
 	}
 }
 
 // Probe returns a node's view, or nil if it does not answer.
-func (l *Link) Probe(ctx context.Context, node ids.Node) *clusterpb.View {
+func (l *Network) Probe(ctx context.Context, node ids.Node) *clusterpb.View {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	reply, _ := l.Ask(ctx, node, &clusterpb.Request{Origin: l.Origin, Kind: &clusterpb.Request_Probe{Probe: &clusterpb.Probe{}}})
@@ -63,7 +63,7 @@ func (l *Link) Probe(ctx context.Context, node ids.Node) *clusterpb.View {
 }
 
 // ProbeAll returns the views of those nodes that answer.
-func (l *Link) ProbeAll(ctx context.Context, nodes []ids.Node) map[ids.Node]*clusterpb.View {
+func (l *Network) ProbeAll(ctx context.Context, nodes []ids.Node) map[ids.Node]*clusterpb.View {
 	answers := make([]*clusterpb.View, len(nodes))
 	var probes sync.WaitGroup
 	for i, node := range nodes {

@@ -14,12 +14,12 @@ import (
 
 var errOlderCopy = errors.New("the voter's catalog is an older copy")
 
-// holdings keeps a voter whose directory was put back from an older copy from deciding an election, in
+// voterIndexes keeps a voter whose directory was put back from an older copy from deciding an election, in
 // which it would not defend the entries that it has forgotten.
 //
 // Every entry says how far each voter's log is known to reach. A candidate asks for no vote from one
 // whose log is now shorter than that. A leader refills such a voter like any that is behind.
-type holdings struct {
+type voterIndexes struct {
 	store  *store
 	voters func() []raft.ServerID
 	logger *slog.Logger
@@ -31,13 +31,13 @@ type holdings struct {
 }
 
 // note records that a server has stored a committed index, which it can never rightly lose.
-func (h *holdings) note(id raft.ServerID, index uint64) {
+func (h *voterIndexes) note(id raft.ServerID, index uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.raise(id, index)
 }
 
-func (h *holdings) raise(id raft.ServerID, index uint64) {
+func (h *voterIndexes) raise(id raft.ServerID, index uint64) {
 	if h.known == nil {
 		h.known = map[raft.ServerID]uint64{}
 	}
@@ -45,7 +45,7 @@ func (h *holdings) raise(id raft.ServerID, index uint64) {
 }
 
 // all returns what this server has seen of the voters, and what the last leader before it had.
-func (h *holdings) all() map[string]uint64 {
+func (h *voterIndexes) all() map[string]uint64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	first, last := h.store.bounds()
@@ -69,7 +69,7 @@ func (h *holdings) all() map[string]uint64 {
 
 // checkVoter fails for an older copy, unless so many voters are older copies that no majority can do
 // without them. The whole cluster has then been restored, and nothing better will come.
-func (h *holdings) checkVoter(id raft.ServerID, lastIndex func(raft.ServerID) (uint64, error)) error {
+func (h *voterIndexes) checkVoter(id raft.ServerID, lastIndex func(raft.ServerID) (uint64, error)) error {
 	held := h.all()
 	if last, err := lastIndex(id); err != nil || last >= held[string(id)] {
 		return err

@@ -21,8 +21,8 @@ const formatField, singleVHostFormat = "rabbitmq_definition_format", "single_vir
 var errOneVHost = &Error{Problem: "this is an export of one vhost, whose entries name none: " +
 	"import it into a vhost, with --vhost or at /api/definitions/{vhost}"}
 
-// rehearsal tries a document out on a copy of the table, and keeps the changes that had an effect.
-type rehearsal struct {
+// dryRun tries a document out on a copy of the table, and keeps the changes that had an effect.
+type dryRun struct {
 	table *routing.Table
 	vhost string // that all entries go to, or empty
 	// exported means that a broker wrote the document, and listed no vhosts in it.
@@ -62,13 +62,13 @@ func (e entry) String() string {
 	return fmt.Sprintf("%s on line %d", label, e.Line())
 }
 
-func newRehearsal(table *routing.Table, vhost string) *rehearsal {
-	return &rehearsal{
+func newDryRun(table *routing.Table, vhost string) *dryRun {
+	return &dryRun{
 		table: table, vhost: vhost, defined: map[identity]entry{}, skipped: map[identity]bool{}, unsupported: []string{},
 	}
 }
 
-func (r *rehearsal) read(document *jsondoc.Object) error {
+func (r *dryRun) read(document *jsondoc.Object) error {
 	if r.vhost == "" && document.IsText(formatField) && document.Text(formatField, "") == singleVHostFormat {
 		return errOneVHost
 	}
@@ -117,7 +117,7 @@ func (r *rehearsal) read(document *jsondoc.Object) error {
 	return r.finish(document)
 }
 
-func (r *rehearsal) readEntry(e entry, read func(entry) error) error {
+func (r *dryRun) readEntry(e entry, read func(entry) error) error {
 	r.entry = e
 	if err := read(e); err != nil {
 		return err
@@ -132,7 +132,7 @@ func (r *rehearsal) readEntry(e entry, read func(entry) error) error {
 }
 
 // finish deals with the top-level fields that are no section. Strings only describe the document.
-func (r *rehearsal) finish(document *jsondoc.Object) error {
+func (r *dryRun) finish(document *jsondoc.Object) error {
 	unread := document.Unread()
 	if len(unread) > 0 && len(unread) == len(document.Fields()) {
 		return &Error{Problem: fmt.Sprintf("the document has the field %.64q, but no list such as users, queues or exchanges", unread[0])}
@@ -149,7 +149,7 @@ func (r *rehearsal) finish(document *jsondoc.Object) error {
 }
 
 // try makes a change of the current entry, unless reading that has failed.
-func (r *rehearsal) try(id identity, change topology.Change) error {
+func (r *dryRun) try(id identity, change topology.Change) error {
 	if err := r.entry.Err(); err != nil {
 		return r.refuse(err)
 	}
@@ -170,7 +170,7 @@ func (r *rehearsal) try(id identity, change topology.Change) error {
 }
 
 // declare is try for a queue or an exchange. One that the cluster has with other settings stays as it is.
-func (r *rehearsal) declare(id identity, exists bool, change topology.Change) error {
+func (r *dryRun) declare(id identity, exists bool, change topology.Change) error {
 	if _, twice := r.defined[id]; exists && !twice && r.entry.Err() == nil {
 		if _, err := r.table.Check(change); err != nil {
 			r.list(r.refuse(err).Error() + ", so the existing one stays as it is")
@@ -181,7 +181,7 @@ func (r *rehearsal) declare(id identity, exists bool, change topology.Change) er
 }
 
 // warnings looks at what the import changed, once all its exchanges exist.
-func (r *rehearsal) warnings() (all []string) {
+func (r *dryRun) warnings() (all []string) {
 	for _, change := range slices.Concat(r.before, r.queues) {
 		var kind, vhost, name string
 		var settings amqp.Table
@@ -200,7 +200,7 @@ func (r *rehearsal) warnings() (all []string) {
 	return all[:min(len(all), maxListed)]
 }
 
-func (r *rehearsal) refuse(err error) error {
+func (r *dryRun) refuse(err error) error {
 	problem := err.Error()
 	if refusal, ok := errors.AsType[*errs.Error](err); ok {
 		problem = refusal.Text
@@ -209,11 +209,11 @@ func (r *rehearsal) refuse(err error) error {
 }
 
 // leaveOut lists something of the current entry that is not imported.
-func (r *rehearsal) leaveOut(why string, args ...any) {
+func (r *dryRun) leaveOut(why string, args ...any) {
 	r.list(r.entry.String() + ": " + fmt.Sprintf(why, args...) + ", so it was left out")
 }
 
-func (r *rehearsal) list(sentence string) {
+func (r *dryRun) list(sentence string) {
 	if len(r.unsupported) < maxListed {
 		r.unsupported = append(r.unsupported, sentence)
 	} else {

@@ -1,0 +1,239 @@
+package raftq
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/latch"
+	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
+	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
+)
+
+// damageGroup holds the trust record in the log, as the note of a snapshot. No queue has this id.
+const damageGroup ids.Queue = math.MaxUint64
+
+// damage knows which of the node's replicas may have forgotten a vote or an entry. Raft is only safe
+// if those never speak again, so each is replaced by a new replica on the same node.
+type damage struct {
+	// first is the process's first incarnation, which is later than any version that an earlier one saw.
+	first             ids.Version
+	checking, writing latch.Latch
+	record            atomic.Pointer[queuepb.DamageRecord]
+}
+
+func (t *damage) suspects(q ids.Queue, epoch ids.Version) bool {
+	record := t.record.Load()
+	return uint64(epoch) < record.IntactFrom || uint64(epoch) <= record.Damaged[uint64(q)]
+}
+
+// loadDamage turns the log's damage, and what peers have seen of it, into suspicion.
+func (h *Host) loadDamage(first ids.Version) error {
+	h.damage.first = first
+	record := new(queuepb.DamageRecord)
+	if _, _, stored := h.log.Group(damageGroup).SnapshotInfo(); proto.Unmarshal(stored, record) != nil || record.IntactFrom == 0 {
+		// This is a new node or one whose log has been emptied. The two look alike.
+		record = &queuepb.DamageRecord{IntactFrom: uint64(first)}
+	}
+	h.damage.record.Store(record)
+	h.changed.await(h.ctx, historyWait-h.opened.age(), func() bool {
+		return !slices.ContainsFunc(h.table.Members(), func(m topology.Member) bool { return m.ID != h.self && !h.history.hasHeard(m.ID) })
+	})
+	if err := h.ctx.Err(); err != nil {
+		return err
+	}
+	if err := h.checkRuns(); err != nil {
+		return err
+	}
+	if damage := h.log.Damage(); len(damage) > 0 || !h.log.Exists(damageGroup) {
+		if err := errors.Join(h.changeDamage(func(next *queuepb.DamageRecord) { h.recordDamage(next, damage) }), h.log.ClearDamage()); err != nil {
+			return err
+		}
+	}
+	return h.history.activate(first, h.isMember)
+}
+
+func (h *Host) recordDamage(next *queuepb.DamageRecord, damage []wal.Damage) {
+	for _, d := range damage {
+		switch d.Group {
+		case historyGroup: // Without its runs, the log has been judged outdated already.
+		case 0, damageGroup:
+			h.suspectAll(next)
+		default:
+			next.Damaged[uint64(d.Group)] = uint64(h.damage.first)
+			h.recordEnd(next, h.table.QueueByID(d.Group))
+		}
+	}
+}
+
+// suspectAll gives up every replica of an earlier process.
+func (h *Host) suspectAll(next *queuepb.DamageRecord) {
+	if next.IntactFrom == uint64(h.damage.first) {
+		return
+	}
+	next.IntactFrom = uint64(h.damage.first)
+	for q := range h.table.Queues() {
+		h.recordEnd(next, q)
+	}
+}
+
+// recordEnd records how far a copy reached, at the moment at which it loses our trust.
+func (h *Host) recordEnd(next *queuepb.DamageRecord, q *topology.Queue) {
+	if end := h.intactEnd(q); end != nil {
+		next.Ends[uint64(q.ID)] = end
+	}
+}
+
+// intactEnd returns nil unless the log has a trusted copy of the queue, and knows where that ended.
+func (h *Host) intactEnd(q *topology.Queue) *queuepb.End {
+	epoch, placed := h.placed(q)
+	if !placed {
+		return nil
+	}
+	log := h.log.Group(q.ID)
+	index, term, known := log.Extent()
+	end := &queuepb.End{ReplicaEpoch: uint64(epoch), QueueEpoch: uint64(q.Epoch), Index: index, Term: term}
+	if meta := storedMeta(log); meta != nil {
+		end.ReplicaEpoch, end.QueueEpoch = meta.ReplicaEpoch, meta.QueueEpoch
+	} else if index == 0 { // Only a founder can have a copy and yet have written nothing.
+		end = &queuepb.End{ReplicaEpoch: uint64(q.ID), Index: foundingIndex, Term: foundingTerm}
+		known = known && slices.Contains(q.Founders, h.self)
+	}
+	if !known || h.damage.suspects(q.ID, ids.Version(end.ReplicaEpoch)) {
+		return nil
+	}
+	return end
+}
+
+// endOf returns how far this node's last copy of a queue reached, or nil if that cannot be known.
+func (h *Host) endOf(q *topology.Queue) *queuepb.End {
+	recorded := h.damage.record.Load().Ends[uint64(q.ID)]
+	if end := h.intactEnd(q); end != nil && (!recorded.GetDiverged() || recorded.ReplicaEpoch < end.ReplicaEpoch) {
+		return end
+	}
+	return recorded
+}
+
+// checkRuns gives up what the peers' seen runs of this log contradict.
+func (h *Host) checkRuns() error {
+	v, displacedAt := h.history.logState(ids.Version(h.damage.record.Load().IntactFrom))
+	switch active := h.active.Load(); {
+	case v == current:
+		return nil
+	case v == displaced && !active:
+		h.logger.Warn("this node has run on another queue log since it last ran on this one: its copies will be renewed")
+		return h.changeDamage(func(next *queuepb.DamageRecord) {
+			h.suspectAll(next)
+			maps.DeleteFunc(next.Ends, func(q uint64, _ *queuepb.End) bool { return ids.Version(q) > displacedAt })
+		})
+	}
+	h.logger.Error("this node's queue log is an older copy, since its peers have seen a later one: its copies will be renewed")
+	err := h.changeDamage(func(next *queuepb.DamageRecord) {
+		next.IntactFrom = uint64(h.damage.first)
+		clear(next.Ends)
+		for q := range h.table.Queues() {
+			epoch, placed := h.placed(q)
+			if r := h.existing(q.ID); placed && epoch < h.damage.first && (v == outdatedAndUsed || r != nil && r.woke.Load()) {
+				next.Ends[uint64(q.ID)] = &queuepb.End{ReplicaEpoch: uint64(epoch), QueueEpoch: uint64(q.Epoch), Diverged: true}
+			}
+		}
+	})
+	if err == nil {
+		h.history.beginLineage()
+	}
+	return err
+}
+
+// changeDamage stores an altered copy of the record. Until then, alter still sees the old one in force.
+func (h *Host) changeDamage(alter func(next *queuepb.DamageRecord)) error {
+	h.damage.writing.Lock()
+	defer h.damage.writing.Unlock()
+	old := h.damage.record.Load()
+	next := &queuepb.DamageRecord{IntactFrom: old.IntactFrom, Damaged: map[uint64]uint64{}, Ends: map[uint64]*queuepb.End{}}
+	maps.Copy(next.Damaged, old.Damaged)
+	maps.Copy(next.Ends, old.Ends)
+	maps.DeleteFunc(next.Damaged, func(q, _ uint64) bool { return h.deleted(ids.Queue(q)) })
+	maps.DeleteFunc(next.Ends, func(q uint64, end *queuepb.End) bool {
+		return h.deleted(ids.Queue(q)) || storedMeta(h.log.Group(ids.Queue(q))).GetReplicaEpoch() > end.ReplicaEpoch
+	})
+	alter(next)
+	ticket, err := h.log.Group(damageGroup).SaveSnapshot(wal.Snapshot{Index: 1, Term: 1, KeepFrom: 2, Meta: marshal(next)})
+	if err != nil {
+		return err
+	}
+	h.damage.record.Store(next)
+	h.work.add(nil, true)
+	return h.log.Wait(ticket)
+}
+
+// failedToRead gives the replica up if its data is damaged, and halts it if a later release wrote that.
+func (r *replica) failedToRead(err error) {
+	switch {
+	case errors.Is(err, machine.ErrUnknownFormat):
+		r.halt(err)
+	case errors.Is(err, wal.ErrDamaged), errors.Is(err, machine.ErrMalformed):
+		r.markDamaged(err)
+	}
+}
+
+// markDamaged has the replica replaced by a new one on this node.
+func (r *replica) markDamaged(cause error) {
+	h := r.host
+	if r.ctx.Err() != nil || r.damaged.Swap(true) {
+		return
+	}
+	h.logger.Error("a queue's copy on this node is damaged", h.describe(r.id), "error", cause)
+	h.tasks.start(func() {
+		r.close() // First, so that its log has its final length.
+		// A failure is the log's, which stops the node.
+		_ = h.changeDamage(func(next *queuepb.DamageRecord) {
+			h.recordEnd(next, h.table.QueueByID(r.id))
+			next.Damaged[uint64(r.id)] = max(next.Damaged[uint64(r.id)], uint64(r.epoch))
+		})
+	})
+}
+
+// replace asks the catalog for a new replica in place of this node's suspect one. If that one has
+// voted from an older copy, the other replicas may have followed it astray, so all are given up.
+func (s *supervisor) replace(q *topology.Queue) {
+	asked, again := s.replacing[q.ID]
+	if again && time.Since(asked) < reviewEvery {
+		return
+	}
+	s.replacing[q.ID] = time.Now()
+	if !again {
+		s.totals.replicasReplaced.Add(1)
+		s.logger.Warn("this node's copy of a queue is damaged or missing, and will be repaired from the others", s.describe(q.ID))
+	}
+	epoch, _ := s.placed(q)
+	end := s.endOf(q)
+	replicas := slices.Clone(q.Replicas)
+	for i := range replicas {
+		if replicas[i].Node == s.self || end.GetDiverged() && end.ReplicaEpoch == uint64(epoch) {
+			replicas[i].Epoch = 0
+		}
+	}
+	s.tasks.start(func() {
+		s.submit(s.ctx, topology.PlaceQueue{ID: q.ID, Was: q.Replicas, Replicas: replicas})
+		// Another change to the same queue may have come first.
+		time.AfterFunc(reviewEvery, func() { s.work.add([]ids.Queue{q.ID}, false) })
+	})
+}
+
+// checkLateRuns is for a peer that was away when this node started.
+func (h *Host) checkLateRuns() {
+	h.damage.checking.Lock()
+	defer h.damage.checking.Unlock()
+	if v, _ := h.history.logState(ids.Version(h.damage.record.Load().IntactFrom)); v != current && h.checkRuns() == nil &&
+		h.history.activate(h.damage.first, h.isMember) == nil {
+		h.sendRunsToAll()
+	}
+}

@@ -1,0 +1,75 @@
+package raftq
+
+import (
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
+)
+
+// maxDeleted bounds the tombstones that one change to the table clears.
+const maxDeleted = 4096
+
+// dropMoved frees the copies of queues that have moved to other nodes. The table drops a replica
+// only after the queue's group has.
+func (s *supervisor) dropMoved() {
+	for _, id := range s.log.Groups() {
+		version, q := s.table.Version(), s.table.QueueByID(id)
+		if _, placed := s.placed(q); q == nil || placed {
+			continue
+		}
+		s.placing.Lock()
+		if log := s.log.Group(id); s.existing(id) == nil && ids.Version(storedMeta(log).GetReplicaEpoch()) <= version {
+			_, _ = log.Drop() // A failure is the log's, which stops the node.
+		}
+		s.placing.Unlock()
+	}
+}
+
+// deleteData frees the copies of deleted queues, and tells the catalog once that is on disk.
+func (s *supervisor) deleteData() {
+	s.tombstones = false
+	var queues []ids.Queue
+	for tombstone := range s.table.Tombstones() {
+		if slices.Contains(tombstone.Nodes, s.self) {
+			s.tombstones = true // until the catalog has heard
+			if s.existing(tombstone.Queue) == nil && len(queues) < maxDeleted {
+				queues = append(queues, tombstone.Queue)
+			}
+		}
+	}
+	if len(queues) == 0 {
+		return
+	}
+	s.tasks.startOnce(&s.deleting, func() {
+		var last wal.Ticket
+		var err error
+		for _, id := range queues {
+			if last, err = s.log.Group(id).Drop(); err != nil {
+				return
+			}
+		}
+		if s.log.Wait(last) == nil {
+			s.submit(s.ctx, topology.ClearTombstones{Node: s.self, Queues: queues})
+		}
+	})
+}
+
+// countLostWithRestart tells the last counts of the queues that went with this node's restart.
+func (h *Host) countLostWithRestart() {
+	for tombstone := range h.table.Tombstones() {
+		if tell := h.deletions.Load(); tell != nil && tombstone.Counter == h.self {
+			(*tell)(&topology.Queue{ID: tombstone.Queue, VHost: tombstone.VHost, Name: tombstone.Name}, salvage(h.log.Group(tombstone.Queue)).machine.Counts())
+		}
+	}
+}
+
+// reportUnknownGroups names data that no queue and no tombstone accounts for. Silence is no reason to delete it.
+func (h *Host) reportUnknownGroups() {
+	for _, id := range h.log.Groups() {
+		if _, deleted := h.table.Tombstone(id); id < historyGroup && !deleted && h.table.QueueByID(id) == nil {
+			h.logger.Warn("the log holds a queue that the routing table does not mention; keeping it", h.describe(id))
+		}
+	}
+}
