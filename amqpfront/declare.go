@@ -8,20 +8,6 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
-// ask is begin for an operation that is one call to the broker. The call runs without the mutex
-// and returns its answer, which a no-wait method leaves unsent.
-func (ch *channel) ask(method frame.Method, noWait bool, call func(context.Context, *broker.Client) ([]byte, error)) {
-	client := ch.conn.client
-	ch.begin(method, func(ctx context.Context) (err error) {
-		var answer []byte
-		ch.conn.unlocked(func() { answer, err = call(ctx, client) })
-		if err == nil && !noWait {
-			ch.send(answer)
-		}
-		return err
-	})
-}
-
 // queueName applies the specification's shorthand: no name means the last queue declared.
 func (ch *channel) queueName(name string) (string, error) {
 	switch {
@@ -39,12 +25,12 @@ func (ch *channel) declareExchange(arguments []byte) error {
 	if err != nil {
 		return err
 	}
-	ch.ask(frame.ExchangeDeclare, m.NoWait, func(ctx context.Context, client *broker.Client) ([]byte, error) {
+	ch.ask(frame.ExchangeDeclare, m.NoWait, func(ctx context.Context) ([]byte, error) {
 		answer := frame.Reply(ch.number, frame.ExchangeDeclareOK)
 		if m.Passive {
-			return answer, client.InspectExchange(ctx, m.Name)
+			return answer, ch.conn.core.InspectExchange(ctx, m.Name)
 		}
-		return answer, client.DeclareExchange(ctx, topology.Exchange{
+		return answer, ch.conn.core.DeclareExchange(ctx, topology.Exchange{
 			Name: m.Name, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
 		})
 	})
@@ -56,8 +42,8 @@ func (ch *channel) deleteExchange(arguments []byte) error {
 	if err != nil {
 		return err
 	}
-	ch.ask(frame.ExchangeDelete, m.NoWait, func(ctx context.Context, client *broker.Client) ([]byte, error) {
-		return frame.Reply(ch.number, frame.ExchangeDeleteOK), client.DeleteExchange(ctx, m.Name, m.IfUnused)
+	ch.ask(frame.ExchangeDelete, m.NoWait, func(ctx context.Context) ([]byte, error) {
+		return frame.Reply(ch.number, frame.ExchangeDeleteOK), ch.conn.core.DeleteExchange(ctx, m.Name, m.IfUnused)
 	})
 	return nil
 }
@@ -84,12 +70,12 @@ func (ch *channel) changeBinding(method frame.Method, arguments []byte) error {
 			binding.Key = binding.Destination
 		}
 	}
-	ch.ask(method, m.NoWait, func(ctx context.Context, client *broker.Client) ([]byte, error) {
+	ch.ask(method, m.NoWait, func(ctx context.Context) ([]byte, error) {
 		answer := frame.Reply(ch.number, bindingAnswers[method])
 		if method == frame.QueueBind || method == frame.ExchangeBind {
-			return answer, client.Bind(ctx, binding)
+			return answer, ch.conn.core.Bind(ctx, binding)
 		}
-		return answer, client.Unbind(ctx, binding)
+		return answer, ch.conn.core.Unbind(ctx, binding)
 	})
 	return nil
 }
@@ -99,28 +85,17 @@ func (ch *channel) declareQueue(arguments []byte) error {
 	if err != nil {
 		return err
 	}
-	client := ch.conn.client
-	ch.begin(frame.QueueDeclare, func(ctx context.Context) (err error) {
+	ch.ask(frame.QueueDeclare, m.NoWait, func(ctx context.Context) (_ []byte, err error) {
 		var status broker.QueueStatus
-		ch.conn.unlocked(func() {
-			if m.Passive {
-				status, err = client.InspectQueue(ctx, m.Name)
-				return
-			}
-			status, err = client.DeclareQueue(ctx, broker.QueueDeclaration{
+		if m.Passive {
+			status, err = ch.conn.core.InspectQueue(ctx, m.Name)
+		} else {
+			status, err = ch.conn.core.DeclareQueue(ctx, broker.QueueDeclaration{
 				Name: m.Name, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete, Arguments: m.Arguments,
 			})
-		})
-		if err != nil {
-			return err
 		}
-		if !m.Passive {
-			ch.conn.counters.QueuesDeclared++
-		}
-		if ch.lastQueue = status.Name; !m.NoWait {
-			ch.send(frame.Declared(ch.number, status.Name, status.Ready, status.Consumers))
-		}
-		return nil
+		ch.locked(func() { ch.lastQueue = status.Name })
+		return frame.Declared(ch.number, status.Name, status.Ready, status.Consumers), err
 	})
 	return nil
 }
@@ -135,12 +110,12 @@ func (ch *channel) emptyQueue(method frame.Method, arguments []byte) error {
 	if err != nil {
 		return err
 	}
-	ch.ask(method, m.NoWait, func(ctx context.Context, client *broker.Client) ([]byte, error) {
+	ch.ask(method, m.NoWait, func(ctx context.Context) ([]byte, error) {
 		if method == frame.QueuePurge {
-			removed, err := client.PurgeQueue(ctx, name)
+			removed, err := ch.conn.core.PurgeQueue(ctx, name)
 			return frame.Counted(ch.number, frame.QueuePurgeOK, removed), err
 		}
-		removed, err := client.DeleteQueue(ctx, name, m.IfUnused, m.IfEmpty)
+		removed, err := ch.conn.core.DeleteQueue(ctx, name, m.IfUnused, m.IfEmpty)
 		return frame.Counted(ch.number, frame.QueueDeleteOK, removed), err
 	})
 	return nil

@@ -8,23 +8,32 @@ import (
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/activity"
+	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
-// login is what the handshake settles.
-type login struct {
-	user         *topology.User   // nil if the node could not judge the login
-	enforced     *topology.Rights // what the consumers were last checked against
-	channelMax   int
-	frameMax     int
-	heartbeat    time.Duration // zero is off
-	hearsCancel  bool          // the client understands a basic.cancel from us
-	hearsBlocked bool
+// handshake takes a connection from its first byte to connection.open-ok. It belongs to the reader.
+type handshake struct {
+	conn      *connection
+	deadline  *time.Timer
+	expected  frame.Method
+	certified string          // the user that the client's certificate names, if certificates may log in
+	principal *auth.Principal // nil if the node could not check the login
+	terms     terms
+	listing   activity.Connection
+}
+
+// terms is what a handshake settles.
+type terms struct {
+	channelMax, frameMax int
+	heartbeat            time.Duration // zero is off
+	// The client understands a basic.cancel from us, and connection.blocked.
+	hearsCancel, hearsBlocked bool
 }
 
 const (
-	// handshakeTimeout bounds the time from accepting a socket to its connection.open.
+	// handshakeTimeout bounds the time from accepting a socket to its login, and from there to its connection.open.
 	handshakeTimeout = 10 * time.Second
 	// admissionTimeout is how long a login or connection.open waits for the node's lease before it is refused.
 	admissionTimeout = 8 * time.Second
@@ -35,51 +44,83 @@ const (
 // offer is RabbitMQ's default tuning. A client may ask for fewer channels and smaller frames.
 var offer = frame.Tuning{ChannelMax: 2047, FrameMax: frame.MaxSize, Heartbeat: 60}
 
-func (c *connection) start() {
-	c.state = awaitingStartOK
-	c.send(frame.Start(amqp.Table{
+var errDuringHandshake = frame.Errorf(frame.CommandInvalid, "unexpected method during the handshake")
+
+func newHandshake(c *connection) *handshake {
+	h := &handshake{conn: c, expected: frame.ConnectionStartOK}
+	h.listing = activity.Connection{Protocol: "AMQP 0-9-1", Peer: addressOf(c.socket.RemoteAddr()), Local: addressOf(c.socket.LocalAddr())}
+	h.deadline = time.AfterFunc(handshakeTimeout, func() {
+		c.log("closing a connection that did not finish its handshake")
+		c.hangUp()
+	})
+	return h
+}
+
+// greet reads the protocol header and answers it. It reports whether the client speaks AMQP 0-9-1.
+func (h *handshake) greet(frames *frame.Reader) bool {
+	c := h.conn
+	if !h.secure() {
+		return false
+	}
+	supported, err := frames.Greeting()
+	if err == nil && !supported {
+		c.out.send([]byte(frame.ProtocolHeader))
+	}
+	if err != nil || !supported || c.state.Or(greeted)&closing != 0 {
+		return false
+	}
+	c.out.send(frame.Start(amqp.Table{
 		"product": "RabbitMQ", "version": amqp.ImitatedVersion, "platform": runtime.Version(),
 		"information": "Trefoil, a broker for RabbitMQ's clients", "trefoil_version": c.server.config.Version,
-		"cluster_name": c.broker.ClusterName(),
+		"cluster_name": c.server.config.Broker.ClusterName(),
 		"capabilities": amqp.Table{
 			"publisher_confirms": true, "exchange_exchange_bindings": true, "basic.nack": true,
 			"consumer_cancel_notify": true, "connection.blocked": true, "consumer_priorities": true,
 			"authentication_failure_close": true, "per_consumer_qos": true, "direct_reply_to": true,
 		},
-	}, c.mechanisms()))
+	}, h.mechanisms()))
+	return true
 }
 
-func (c *connection) startOK(arguments []byte) error {
+func (h *handshake) handle(command *frame.Command, frames *frame.Reader) error {
+	switch {
+	case command.Method != h.expected:
+		return refuseMethod(command.Method, errDuringHandshake)
+	case command.Method == frame.ConnectionStartOK:
+		return h.startOK(command.Arguments)
+	case command.Method == frame.ConnectionTuneOK:
+		return h.tuneOK(command.Arguments, frames)
+	}
+	return h.open(command.Arguments)
+}
+
+func (h *handshake) startOK(arguments []byte) error {
 	m, err := frame.DecodeStartOK(arguments)
 	if err != nil {
 		return err
 	}
-	c.introduce(m.Mechanism, m.Properties)
+	h.listing.Mechanism, h.listing.Properties = m.Mechanism, amqp.SetFields(nil, m.Properties)
 	capabilities, _ := m.Properties["capabilities"].(amqp.Table)
 	has := func(name string) bool { on, _ := capabilities[name].(bool); return on }
-	c.hearsCancel, c.hearsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
-
-	try, err := c.readAttempt(m.Mechanism, m.Response)
+	h.terms.hearsCancel, h.terms.hearsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
+	login, err := h.readLogin(m.Mechanism, m.Response)
 	if err != nil {
 		return err
 	}
-	if err = c.judge(try); c.state != awaitingStartOK {
-		return nil
-	}
-	if err != nil {
-		if !has("authentication_failure_close") {
-			c.hangUp() // The specification's answer, which such a client expects.
-			return nil
-		}
+	switch err := h.authenticate(login); {
+	case err == nil:
+		h.expected = frame.ConnectionTuneOK
+		h.conn.out.send(frame.Tune(offer))
+	case has("authentication_failure_close"):
 		return frame.Errorf(frame.AccessRefused,
 			"Login was refused using authentication mechanism %s. For details see the broker logfile.", m.Mechanism)
+	default:
+		h.conn.hangUp() // The specification's answer, which such a client expects.
 	}
-	c.state = awaitingTuneOK
-	c.send(frame.Tune(offer))
 	return nil
 }
 
-func (c *connection) tuneOK(arguments []byte) error {
+func (h *handshake) tuneOK(arguments []byte, frames *frame.Reader) error {
 	m, err := frame.DecodeTuning(arguments)
 	if err != nil {
 		return err
@@ -97,29 +138,28 @@ func (c *connection) tuneOK(arguments []byte) error {
 		return frame.Errorf(frame.NotAllowed,
 			"negotiated frame_max = %d is lower than the minimum allowed value (%d)", m.FrameMax, frame.MinSize)
 	}
-	c.channelMax, c.frameMax, c.heartbeat = int(m.ChannelMax), int(m.FrameMax), time.Duration(m.Heartbeat)*time.Second
-	c.reader.FrameMax, c.state = c.frameMax, awaitingOpen
+	t := &h.terms
+	t.channelMax, t.frameMax, t.heartbeat = int(m.ChannelMax), int(m.FrameMax), time.Duration(m.Heartbeat)*time.Second
+	h.listing.ChannelMax, h.listing.FrameMax, h.listing.Heartbeat = t.channelMax, t.frameMax, t.heartbeat
+	frames.FrameMax, h.expected = t.frameMax, frame.ConnectionOpen
 	return nil
 }
 
-func (c *connection) open(arguments []byte) error {
+func (h *handshake) open(arguments []byte) error {
 	vhost, err := frame.DecodeOpen(arguments)
 	if err != nil {
 		return err
 	}
-	if c.user == nil {
+	if h.principal == nil {
 		return broker.ErrNoMajority
 	}
-	c.deadline = never
+	c := h.conn
+	h.deadline.Stop()
 	ctx, cancel := context.WithTimeout(c.ctx, admissionTimeout)
 	defer cancel()
-	var client *broker.Client
-	c.unlocked(func() { client, err = c.broker.Admit(ctx, c.user, vhost) })
-	if c.client = client; err != nil || c.state != awaitingOpen {
-		return err
+	core, err := c.server.config.Broker.Connect(ctx, h.principal, vhost, broker.ConnInfo{Listing: h.listing, Bytes: &c.bytes})
+	if err == nil {
+		c.open(core, h.terms)
 	}
-	c.state = running
-	c.counters.ConnectionsOpened++
-	c.send(frame.Reply(0, frame.ConnectionOpenOK))
-	return nil
+	return err
 }

@@ -5,42 +5,55 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"net"
+	"net/netip"
 	"strings"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/certs"
 )
 
-// attempt is a login that has yet to be judged.
-type attempt func(context.Context, *auth.Gate) (*topology.User, error)
+// login is a client's credentials, ready to be checked.
+type login func(context.Context, *auth.Gate) (*auth.Principal, error)
+
+// secure completes the TLS handshake, if there is one, so that its failure can be logged.
+func (h *handshake) secure() bool {
+	socket, ok := h.conn.socket.(*tls.Conn)
+	if !ok {
+		return true
+	}
+	err := socket.Handshake()
+	if err != nil && !errors.Is(err, io.EOF) { // A health check hangs up without a word.
+		h.conn.log("refused a TLS handshake", "reason", err)
+	}
+	state := socket.ConnectionState()
+	d := &activity.TLS{Protocol: tls.VersionName(state.Version), Cipher: tls.CipherSuiteName(state.CipherSuite)}
+	if len(state.PeerCertificates) > 0 {
+		d.Subject, d.Issuer = certs.DistinguishedName(state.PeerCertificates[0].RawSubject), certs.DistinguishedName(state.PeerCertificates[0].RawIssuer)
+	}
+	if name := h.conn.server.config.CertifiedName; name != nil && len(state.VerifiedChains) > 0 {
+		h.certified = name(state.VerifiedChains[0][0])
+	}
+	h.listing.TLS = d
+	return err == nil
+}
 
 // mechanisms lists what this client may log in with.
-func (c *connection) mechanisms() string {
-	if c.certifiedName() != "" {
+func (h *handshake) mechanisms() string {
+	if h.certified != "" {
 		return "PLAIN AMQPLAIN EXTERNAL"
 	}
 	return "PLAIN AMQPLAIN"
 }
 
-// certifiedName is the user that the client's certificate names, if certificates may log in.
-func (c *connection) certifiedName() string {
-	secure, ok := c.socket.(*tls.Conn)
-	if !ok || c.server.config.CertifiedName == nil {
-		return ""
-	}
-	if chains := secure.ConnectionState().VerifiedChains; len(chains) > 0 {
-		return c.server.config.CertifiedName(chains[0][0])
-	}
-	return ""
-}
-
-// readAttempt reads a SASL response. A malformed one gives empty credentials, which fail the login.
-func (c *connection) readAttempt(mechanism string, response []byte) (attempt, error) {
+// readLogin reads a SASL response. A malformed one gives empty credentials, which fail the login.
+func (h *handshake) readLogin(mechanism string, response []byte) (login, error) {
 	var user, password string
-	from := addressOf(c.socket.RemoteAddr()).Addr()
-	switch certified := c.certifiedName(); {
+	from := h.listing.Peer.Addr()
+	switch {
 	case mechanism == "PLAIN": // authorisation identity, user and password, separated by zero bytes
 		if parts := strings.Split(string(response), "\x00"); len(parts) == 3 {
 			user, password = parts[1], parts[2]
@@ -49,52 +62,33 @@ func (c *connection) readAttempt(mechanism string, response []byte) (attempt, er
 		fields, _ := amqp.DecodeTable(response)
 		user, _ = fields["LOGIN"].(string)
 		password, _ = fields["PASSWORD"].(string)
-	case mechanism == "EXTERNAL" && certified != "":
-		return func(ctx context.Context, gate *auth.Gate) (*topology.User, error) {
-			return gate.LoginCertified(ctx, certified, from)
+	case mechanism == "EXTERNAL" && h.certified != "":
+		return func(ctx context.Context, gate *auth.Gate) (*auth.Principal, error) {
+			return gate.LoginCertified(ctx, h.certified, from)
 		}, nil
 	default:
 		return nil, frame.Errorf(frame.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
 	}
-	return func(ctx context.Context, gate *auth.Gate) (*topology.User, error) {
+	return func(ctx context.Context, gate *auth.Gate) (*auth.Principal, error) {
 		return gate.Login(ctx, user, password, from)
 	}, nil
 }
 
-// judge sets c.user, unless the node gets no lease and so may not know the latest passwords. That
-// refusal waits for connection.open, because clients take any earlier one for a wrong password.
-func (c *connection) judge(try attempt) (err error) {
-	c.deadline = never
+// authenticate sets the principal, unless the node gets no lease and so may not know the latest passwords.
+// That refusal waits for connection.open, because clients take any earlier one for a wrong password.
+func (h *handshake) authenticate(try login) (err error) {
+	c, core := h.conn, h.conn.server.config.Broker
+	h.deadline.Stop()
+	defer h.deadline.Reset(handshakeTimeout)
 	ctx, cancel := context.WithTimeout(c.ctx, admissionTimeout)
 	defer cancel()
-	var user *topology.User
-	c.unlocked(func() {
-		if c.broker.AwaitLease(ctx) == nil {
-			user, err = try(c.ctx, c.broker.Gate())
-		}
-	})
-	c.user, c.deadline = user, min(c.deadline, c.now+handshakeTimeout)
-	return err
-}
-
-// secure completes the TLS handshake, if there is one, so that its failure can be logged.
-func (c *connection) secure() error {
-	socket, ok := c.socket.(*tls.Conn)
-	if !ok {
-		return nil
-	}
-	err := socket.Handshake()
-	if err != nil && !errors.Is(err, io.EOF) { // A health check hangs up without a word.
-		c.log("refused a TLS handshake", "reason", err)
+	if core.AwaitLease(ctx) == nil {
+		h.principal, err = try(c.ctx, core.Gate())
 	}
 	return err
 }
 
-// closeSocket does not wait for the last words of TLS, which a client that does not read holds up.
-func (c *connection) closeSocket() {
-	if _, ok := c.socket.(*tls.Conn); ok {
-		c.server.tasks.Go(func() { c.socket.Close() })
-		return
-	}
-	c.socket.Close()
+func addressOf(address net.Addr) netip.AddrPort {
+	parsed, _ := netip.ParseAddrPort(address.String()) // Every listener is TCP.
+	return parsed
 }

@@ -2,49 +2,46 @@ package amqpfront
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
-// prefetching turns a channel's prefetch settings into the limits that queues keep for its consumers.
+// prefetch holds a channel's settings, and shares a channel-wide prefetch among its consumers.
 //
-// A channel-wide prefetch spans queues that know nothing of each other, so every consumer is
-// offered all the free slots. If two take them, the later is turned away: its messages go back
-// unchanged, and the next slots to come free are reserved for it. A lone consumer's limit is
-// constant, so it costs no commands.
-type prefetching struct {
-	consumerPrefetch int // for consumers yet to come; zero is unlimited
-	channelPrefetch  int // zero is unlimited
-	held             int // by consumers that acknowledge, cancelled ones included
-	reserved         int
-	waiting          []*consumer // turned away, the earliest first
-	slotsChanged     bool
+// That spans queues which know nothing of each other, so every consumer is offered all the free slots.
+// If two take them, the later is refused: its messages go back unchanged, and the next slots to come
+// free are reserved for it. A lone consumer's limit is constant, so it costs no commands.
+type prefetch struct {
+	consumers map[string]*consumer
+	beginTurn func(*consumer)
+
+	perConsumer, perChannel int // zero is unlimited; the first is for consumers yet to come
+	held                    int // by consumers that acknowledge, cancelled ones included
+	reserved                int
+	waiting                 []*consumer // refused, the earliest first
+	unpaced                 int         // limits that basic.qos has changed without waiting
 }
 
-// credit is one consumer's part in that.
-type credit struct {
-	prefetch int // zero is unlimited
-	limit    int // as its queue knows it
-	held     int // pending or unacknowledged
-	reserved int
-	turnEnds time.Duration
-	// turnedAway is set until what it refused is back in the queue. To keep their order it refuses
-	// all later deliveries too.
-	turnedAway bool
+// share is one consumer's part in that.
+type share struct {
+	prefetch       int
+	limit          queue.Limit // as the core knows it
+	held, reserved int
 }
 
 const (
-	// window is how many unwritten messages a consumer without a prefetch may hold. It covers a
-	// round trip to the queue's leader at full speed.
-	window = 2048
+	unlimited = math.MaxInt
 	// maxEagerConsumers is the most consumers whose limits are lowered as soon as slots are taken.
-	// With more, a command to every queue costs more than turning a few deliveries away.
+	// With more, a command to every queue costs more than refusing a few deliveries.
 	maxEagerConsumers = 8
-	// maxUncommittedLimits is how many changed limits may be on their way before the channel waits.
-	maxUncommittedLimits = 64
+	// maxUnpacedLimits is how many changed limits may be on their way before the channel waits for the queues.
+	maxUnpacedLimits = 64
 	// turnTimeout is how long a queue that does not answer keeps slots reserved.
 	turnTimeout = time.Second
 )
@@ -57,174 +54,127 @@ func (ch *channel) qos(arguments []byte) error {
 	if m.PrefetchSize != 0 {
 		return frame.Errorf(frame.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
-	before := ch.channelPrefetch
+	p := &ch.delivering().prefetch
+	before := p.perChannel
 	if m.Global {
-		ch.channelPrefetch = int(m.PrefetchCount)
+		p.perChannel = int(m.PrefetchCount)
 	} else { // As in RabbitMQ, this also lifts the channel's limit.
-		ch.consumerPrefetch, ch.channelPrefetch = int(m.PrefetchCount), 0
+		p.perConsumer, p.perChannel = int(m.PrefetchCount), 0
 	}
+	ch.core.Describe(func(d *activity.Channel) { d.Prefetch, d.GlobalPrefetch = p.perConsumer, p.perChannel })
 	ch.reply(frame.BasicQosOK)
-	if ch.channelPrefetch != before {
-		ch.shareSlots()
-		ch.paceLimits()
+	if p.perChannel == before {
+		return nil
+	}
+	if p.perChannel == 0 {
+		p.waiting = nil
+		p.updateLimits()
+	}
+	p.shareSlots()
+	if p.unpaced += len(p.consumers); p.unpaced > maxUnpacedLimits {
+		var changed []*broker.Subscription
+		for _, c := range p.consumers {
+			changed = append(changed, c.core)
+		}
+		p.unpaced = 0
+		ch.begin(frame.BasicQos, func(ctx context.Context) error {
+			broker.Flush(ctx, changed...)
+			return nil
+		})
 	}
 	return nil
 }
 
-// paceLimits keeps a client from changing limits faster than queues commit them. Each change is a
-// command for every consumer, and sessions keep whatever they are given.
-func (ch *channel) paceLimits() {
-	for _, consumer := range ch.consumers {
-		if consumer.source != nil {
-			ch.flush(consumer.source)
-		}
-	}
-	if ch.requests > maxUncommittedLimits {
-		ch.begin(frame.BasicQos, func(ctx context.Context) error {
-			_ = ch.conn.wait(ctx, func() bool { return ch.requests <= maxUncommittedLimits }) // It is answered already.
-			return nil
-		})
-	}
-}
-
-func (p *prefetching) freeSlots() int { return max(0, p.channelPrefetch-p.held-p.reserved) }
-
-func (consumer *consumer) hold(n int) {
-	if ch := consumer.channel; !consumer.noAck {
-		consumer.held += n
-		ch.held += n
-		ch.slotsChanged = true
-	}
-}
-
-// admit returns the deliveries that the channel has room for, and gives the rest back.
-func (consumer *consumer) admit(deliveries []queue.Delivery) []queue.Delivery {
-	ch, n := consumer.channel, len(deliveries)
-	switch {
-	case consumer.turnedAway:
-		n = 0
-	case consumer.noAck || ch.channelPrefetch == 0:
-		consumer.hold(n)
-		return deliveries
-	default:
-		n = min(n, consumer.reserved+ch.freeSlots())
-	}
-	used := min(n, consumer.reserved)
-	consumer.reserved -= used
-	ch.reserved -= used
-	consumer.hold(n)
-	if n < len(deliveries) {
-		consumer.turnAway(deliveries[n:])
-	}
-	ch.shareSlots()
-	return deliveries[:n]
-}
-
-func (consumer *consumer) turnAway(excess []queue.Delivery) {
-	ch := consumer.channel
-	if !consumer.turnedAway {
-		consumer.turnedAway = true
-		consumer.updateLimit()
-		consumer.source.session.Flush(ch.request(func() {
-			consumer.turnedAway = false
-			if !slices.Contains(ch.waiting, consumer) {
-				ch.waiting = append(ch.waiting, consumer)
+// beginTurn keeps a consumer's reserved slots until its queue has had the chance to fill them.
+func (ch *channel) beginTurn(c *consumer) {
+	ch.conn.server.tasks.Go(func() {
+		ch.catchUp(ch.conn.ctx, turnTimeout, c)
+		ch.locked(func() {
+			if !c.of.closed {
+				c.of.prefetch.endTurn(c)
 			}
-			ch.shareSlots()
-		}))
-	}
-	consumer.release(excess)
-	ch.conn.sendSettlements()
+		})
+	})
 }
 
-// updateLimits follows a change in what one consumer holds.
-func (ch *channel) updateLimits(consumer *consumer) {
-	if ch.channelPrefetch == 0 {
-		consumer.updateLimit()
-	} else if ch.slotsChanged {
-		ch.shareSlots()
+func (p *prefetch) endTurn(c *consumer) {
+	p.reserved, c.reserved = p.reserved-c.reserved, 0
+	p.shareSlots()
+}
+
+func (p *prefetch) free() int { return max(0, p.perChannel-p.held-p.reserved) }
+
+func (p *prefetch) hold(c *consumer, n int) {
+	if !c.noAck && c.tag != "" {
+		c.held, p.held = c.held+n, p.held+n
 	}
 }
 
-func (ch *channel) shareSlots() {
-	ch.slotsChanged = false
-	for len(ch.waiting) > 0 && ch.freeSlots() > 0 {
-		next, slots := ch.waiting[0], max(1, ch.freeSlots()/len(ch.waiting))
-		ch.waiting = slices.Delete(ch.waiting, 0, 1)
-		if !next.stopped {
-			next.beginTurn(slots)
+// admit takes slots for the consumer's waiting deliveries, and gives back those for which there are none.
+func (p *prefetch) admit(c *consumer) (admitted int) {
+	if c.noAck || c.stopped || c.of.closed || p.perChannel == 0 {
+		return unlimited
+	}
+	room := c.reserved + p.free()
+	waiting := c.core.Keep(room)
+	admitted = min(waiting, room)
+	used := min(admitted, c.reserved)
+	c.reserved, p.reserved = c.reserved-used, p.reserved-used
+	if p.hold(c, admitted); waiting > room {
+		p.setLimit(c, p.limitOf(c))
+		if !slices.Contains(p.waiting, c) {
+			p.waiting = append(p.waiting, c)
 		}
 	}
-	for _, consumer := range ch.consumers {
-		consumer.updateLimit()
+	return admitted
+}
+
+// delivered follows admit, with how many deliveries were written.
+func (p *prefetch) delivered(c *consumer, admitted, written int) {
+	if admitted != unlimited {
+		written -= admitted
+	}
+	if p.hold(c, written); !c.of.closed {
+		p.shareSlots()
 	}
 }
 
-// beginTurn reserves slots until the consumer's queue has had the chance to fill them.
-func (consumer *consumer) beginTurn(slots int) {
-	ch := consumer.channel
-	consumer.reserved += slots
-	ch.reserved += slots
-	consumer.turnEnds = ch.conn.now + turnTimeout
-	ch.conn.remind(consumer.turnEnds)
-	consumer.updateLimit()
-	consumer.source.session.Flush(ch.request(func() {
-		consumer.endTurn()
-		ch.shareSlots()
-	}))
-}
-
-func (consumer *consumer) endTurn() {
-	consumer.channel.reserved -= consumer.reserved
-	consumer.reserved = 0
-}
-
-func (ch *channel) expireTurns() {
-	if ch.reserved == 0 {
+func (p *prefetch) shareSlots() {
+	if p.perChannel == 0 {
 		return
 	}
-	for _, consumer := range ch.consumers {
-		if consumer.turnEnds <= ch.conn.now {
-			consumer.endTurn()
-		} else {
-			ch.conn.remind(consumer.turnEnds)
+	var turns []*consumer
+	for len(p.waiting) > 0 && p.free() > 0 {
+		next, slots := p.waiting[0], max(1, p.free()/len(p.waiting))
+		if p.waiting = slices.Delete(p.waiting, 0, 1); !next.stopped {
+			next.reserved, p.reserved, turns = next.reserved+slots, p.reserved+slots, append(turns, next)
 		}
 	}
-	ch.shareSlots()
-}
-
-func (consumer *consumer) updateLimit() {
-	if consumer.stopped || consumer.source == nil {
-		return
-	}
-	ch, limit := consumer.channel, consumer.wantedLimit()
-	lazy := ch.channelPrefetch > 0 && len(ch.consumers) > maxEagerConsumers && !consumer.turnedAway
-	if limit > consumer.limit || limit < consumer.limit && !lazy {
-		consumer.limit = limit
-		consumer.source.session.SetLimit(consumer.id, uint32(limit))
+	p.updateLimits()
+	for _, c := range turns {
+		p.beginTurn(c)
 	}
 }
 
-func (consumer *consumer) wantedLimit() int {
-	ch := consumer.channel
-	switch {
-	case consumer.noAck:
-		return window
-	case consumer.turnedAway:
-		return 0
-	case ch.channelPrefetch > 0:
-		limit := consumer.held + consumer.reserved + ch.freeSlots()
-		if consumer.prefetch > 0 {
-			return min(limit, consumer.prefetch)
+func (p *prefetch) updateLimits() {
+	for _, c := range p.consumers {
+		limit := p.limitOf(c)
+		if lowers := limit.Set && c.limit.Set && limit.Value < c.limit.Value; !lowers || len(p.consumers) <= maxEagerConsumers {
+			p.setLimit(c, limit)
 		}
-		return limit
-	case consumer.prefetch > 0:
-		return consumer.prefetch
 	}
-	// The window moves with what the client holds, in steps, so that it takes few commands.
-	limit := consumer.held - len(consumer.pending) + window
-	if limit-window/2 < consumer.limit && consumer.limit < limit+window/2 {
-		return consumer.limit
+}
+
+func (p *prefetch) limitOf(c *consumer) queue.Limit {
+	if c.noAck || p.perChannel == 0 {
+		return queue.Limit{}
 	}
-	return limit
+	return queue.LimitOf(uint64(c.held + c.reserved + p.free()))
+}
+
+func (*prefetch) setLimit(c *consumer, limit queue.Limit) {
+	if limit != c.limit {
+		c.limit = limit
+		c.core.SetLimit(limit)
+	}
 }

@@ -1,187 +1,161 @@
 package amqpfront
 
 import (
+	"math"
 	"sync"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/broker/activity"
-	"github.com/trefoil-mq/trefoil/broker/discard"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
-// flight is a publish that some of its queues have yet to answer.
-type flight struct {
-	size            int32 // bytes of one copy
-	waiting         int32 // queues
-	stored, refused bool
-	original        *keptMessage // of a mandatory publish, in case its queues turn out to be gone
+// publisher is a channel's side of the core's. A publish's token is its delivery tag, or zero before confirm.select.
+type publisher struct {
+	core     *broker.Publisher
+	confirms bool
+	lastTag  uint64
+	silent   bool // an outcome is unknown, so no later ack may seem to cover it
 }
 
-func (ch *channel) publish(command *frame.Command) error {
-	c := ch.conn
-	c.publisher = true
-	if command.Oversize > 0 {
-		return frame.Errorf(frame.PreconditionFailed,
-			"message size %d is larger than configured max size %d", command.Oversize, c.server.config.MaxMessageSize)
+var outcomeLists = sync.Pool{New: func() any { return new([]broker.Outcome) }}
+
+func (p *publisher) unsent() int {
+	if p == nil {
+		return 0
 	}
-	m, err := frame.DecodePublish(command.Arguments)
+	return p.core.Unsent()
+}
+
+func (p *publisher) nextTag() uint64 {
+	if p.confirms {
+		return p.lastTag + 1
+	}
+	return 0
+}
+
+func (ch *channel) publishing() *publisher {
+	if ch.publisher == nil {
+		ch.publisher = &publisher{core: ch.core.Publisher(func() {
+			ch.mu.Lock()
+			defer ch.mu.Unlock()
+			if ch.sendOutcomes(); len(ch.backlog.parked) > 0 {
+				ch.resume()
+			}
+		})}
+	}
+	return ch.publisher
+}
+
+func (ch *channel) selectConfirms(arguments []byte) error {
+	noWait, err := frame.DecodeFlag(arguments)
 	if err != nil {
 		return err
 	}
-	if m.Immediate {
-		return frame.Errorf(frame.NotImplemented, "immediate=true")
-	}
-	p := &c.publication
-	p.Message = broker.Message{Exchange: m.Exchange, Key: m.Key, Properties: command.Properties, Body: command.Body}
-	if err := c.client.Route(p, ch.replies); err != nil {
-		return err
-	}
 	if ch.tx != nil {
-		return ch.postpone(p, m.Mandatory)
+		return frame.Errorf(frame.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
-	if tooWide(p) {
-		ch.beginSpreading(p.Clone(), m.Mandatory)
-		return nil
+	ch.publishing().confirms = true
+	ch.core.Describe(func(d *activity.Channel) { d.Confirms = true })
+	if !noWait {
+		ch.reply(frame.ConfirmSelectOK)
 	}
-	ch.launch(p, m.Mandatory)
 	return nil
 }
 
-// holdBack deals with a publish that the node may not accept now.
-func (ch *channel) holdBack(command *frame.Command, owned bool) {
-	c := ch.conn
-	c.publisher = true
-	c.updateBlocked(c.broker.Alarm())
-	if !ch.givesUp() {
-		ch.park(command, owned)
-		return
+func (ch *channel) publish(command *frame.Command) error {
+	if command.Oversize > 0 {
+		return ch.conn.server.config.Broker.CheckSize(command.Oversize)
 	}
-	c.abandon(command)
-	ch.gaveUp = true
-	ch.nack(ch.confirms.next())
+	arguments, err := frame.DecodePublish(command.Arguments)
+	if err != nil {
+		return err
+	}
+	if arguments.Immediate {
+		return frame.Errorf(frame.NotImplemented, "immediate=true")
+	}
+	p := ch.publishing()
+	m := message.Message{Protocol: message.AMQP091, Exchange: arguments.Exchange, Key: arguments.Key, Properties: command.Properties, Body: command.Body}
+	if ch.tx != nil {
+		return ch.postpone(&m, arguments.Mandatory)
+	}
+	tag := p.nextTag()
+	if err = p.core.Send(&m, broker.SendOptions{Token: tag, Mandatory: arguments.Mandatory, Confirm: p.confirms}); err == nil {
+		p.lastTag = tag
+	}
+	return err
+}
+
+// giveUp nacks a blocked publish if the client has chosen to close rather than wait, and reports whether it did.
+func (ch *channel) giveUp(publish *frame.Command) bool {
+	c, p := ch.conn, ch.publisher
+	if c.core.Blocked() == "" || ch.backlog.closes == 0 && !c.leaving.Load() {
+		return false
+	}
+	abandon(c.core, publish.Arguments)
+	if ch.backlog.gaveUp = true; ch.tx != nil {
+		ch.tx.failed = true
+	}
+	if p.lastTag = p.nextTag(); p.confirms {
+		ch.send(frame.AppendConfirm(nil, ch.number, frame.BasicNack, p.lastTag, false))
+	}
+	return true
 }
 
 // abandon counts a publish that will never be routed.
-func (c *connection) abandon(publish *frame.Command) {
-	if m, err := frame.DecodePublish(publish.Arguments); err == nil && c.client != nil {
-		c.client.CountDiscard(discard.Abandoned, m.Exchange)
+func abandon(core *broker.Conn, arguments []byte) {
+	if m, err := frame.DecodePublish(arguments); err == nil {
+		core.CountAbandoned(m.Exchange)
 	}
 }
 
-// abandonUnread counts a publish by its first frame, where the rest will not be assembled.
-func (c *connection) abandonUnread(f frame.Frame) {
-	if f.Method() == frame.BasicPublish {
-		c.abandon(&frame.Command{Arguments: f.Payload[4:]})
-	}
-}
-
-// launch hands a routed message to its queues.
-func (ch *channel) launch(p *broker.Publication, mandatory bool) {
-	c, number := ch.conn, ch.confirms.next()
-	ch.countPublish(number, len(p.Body), p.Queues())
-	replied := c.client.Send(p, ch, number)
-	if p.Queues() == 0 {
-		if !replied {
-			c.appendConfirms() // As in RabbitMQ, this publish's ack shares no frame, and its return passes no ack.
-			ch.unroutable(&p.Message, mandatory)
-			defer c.appendConfirms()
-		}
-		ch.ack(number)
+// sendOutcomes turns what the queues have answered into confirms and returns.
+func (ch *channel) sendOutcomes() {
+	p := ch.publisher
+	if p == nil {
 		return
 	}
-	f := flight{size: int32(p.Size()), waiting: int32(p.Queues()), stored: replied}
-	if mandatory {
-		f.original = keep(&p.Message)
-	}
-	ch.confirms.unanswered.add(number, f)
-	c.awaiting += p.Queues()
-	c.awaitingBytes += p.Queues() * p.Size()
-}
-
-// Published implements queue.Publisher.
-func (ch *channel) Published(numbers []uint64, outcome queue.Outcome) {
-	c := ch.conn
-	c.mu.Lock()
-	defer c.unlock()
-	if outcome == queue.Unknown {
-		// Neither an ack nor a nack would be true. Ending the connection says that we do not know.
-		c.abort(broker.ErrIncarnationEnded, 0)
-		ch.state = channelClosed
-	}
-	for _, number := range numbers {
-		f := ch.confirms.unanswered.find(number)
-		c.awaiting--
-		c.awaitingBytes -= int(f.size)
-		f.stored = f.stored || outcome == queue.Stored
-		f.refused = f.refused || outcome != queue.Stored && outcome != queue.Unroutable
-		if f.waiting--; f.waiting == 0 {
-			ch.land(number, *f)
+	list := outcomeLists.Get().(*[]broker.Outcome)
+	defer outcomeLists.Put(list)
+	*list = p.core.Outcomes((*list)[:0])
+	defer clear(*list)
+	visible := false
+	for _, o := range *list {
+		p.silent = p.silent || o.Result == queue.Unknown
+		visible = visible || o.Token != 0 || o.Returned != nil
+		if ch.tx != nil && !o.Accepted() {
+			ch.tx.failed = true
 		}
 	}
-	c.resumeHeld()
+	if visible && !p.silent && ch.state == channelOpen {
+		oldest, pending := p.core.Pending()
+		if pending == 0 {
+			oldest = math.MaxUint64
+		}
+		ch.conn.out.encode(func(b *buffer) { b.bytes = ch.appendOutcomes(b.bytes, *list, oldest) })
+	}
 }
 
-func (ch *channel) land(number uint64, f flight) {
-	ch.confirms.unanswered.remove(number)
-	var original *broker.Message
-	if f.original != nil {
-		original = &f.original.Message
-		defer f.original.free()
+// appendOutcomes has a run of acks below the oldest unanswered tag share one frame. The others go singly,
+// so that a queue that is stuck holds up no other queue's confirms. As in RabbitMQ, a return comes
+// just before its own ack.
+func (ch *channel) appendOutcomes(dst []byte, outcomes []broker.Outcome, oldest uint64) []byte {
+	merges := func(i int) bool {
+		return 0 <= i && i < len(outcomes) && outcomes[i].Result == queue.Stored && 0 < outcomes[i].Token && outcomes[i].Token < oldest
 	}
-	if f.refused {
-		ch.nack(number)
-		return
+	for i, o := range outcomes {
+		if m := o.Returned; m != nil {
+			dst = frame.AppendReturn(dst, ch.number, m.Exchange, m.Key)
+			dst = frame.AppendContent(dst, ch.number, m.Properties, m.Body, ch.conn.terms.frameMax)
+		}
+		switch {
+		case o.Token == 0, merges(i) && merges(i+1):
+		case o.Accepted():
+			dst = frame.AppendConfirm(dst, ch.number, frame.BasicAck, o.Token, merges(i) && merges(i-1))
+		default:
+			dst = frame.AppendConfirm(dst, ch.number, frame.BasicNack, o.Token, false)
+		}
 	}
-	if !f.stored {
-		ch.unroutable(original, original != nil)
-	}
-	ch.ack(number)
-}
-
-// unroutable returns a mandatory message, and so must come before its ack.
-func (ch *channel) unroutable(m *broker.Message, mandatory bool) {
-	c := ch.conn
-	if !mandatory || ch.state != channelOpen {
-		c.client.CountUnroutable(m)
-		ch.traffic[activity.Dropped]++
-		return
-	}
-	ch.traffic[activity.Returned]++
-	b := c.batch()
-	b.bytes = frame.AppendReturn(b.bytes, ch.number, m.Exchange, m.Key)
-	b.bytes = frame.AppendContent(b.bytes, ch.number, m.Properties, m.Body, c.frameMax)
-}
-
-// keptMessage is a copy of a message in a reusable buffer.
-type keptMessage struct {
-	broker.Message
-	buffer []byte
-}
-
-// maxPooledMessage is the largest buffer kept for another message, in bytes. A tiny message may get
-// such a buffer, so this times maxAwaiting bounds the waste.
-const maxPooledMessage = 4 << 10
-
-var keptMessages = sync.Pool{New: func() any { return new(keptMessage) }}
-
-func keep(m *broker.Message) *keptMessage {
-	k := keptMessages.Get().(*keptMessage)
-	if size := len(m.Exchange) + len(m.Key) + len(m.Properties) + len(m.Body); size > len(k.buffer) {
-		k.buffer = make([]byte, size)
-	}
-	rest := k.buffer
-	put := func(part []byte) []byte {
-		kept := rest[:copy(rest, part)]
-		rest = rest[len(kept):]
-		return kept
-	}
-	k.Message = broker.Message{Exchange: put(m.Exchange), Key: put(m.Key), Properties: put(m.Properties), Body: put(m.Body)}
-	return k
-}
-
-func (k *keptMessage) free() {
-	if len(k.buffer) <= maxPooledMessage {
-		keptMessages.Put(k)
-	}
+	return dst
 }

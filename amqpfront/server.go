@@ -3,8 +3,6 @@ package amqpfront
 import (
 	"context"
 	"crypto/x509"
-	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"maps"
@@ -15,172 +13,126 @@ import (
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/broker"
-	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/internal/logging"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
-// Server accepts AMQP connections on one address, and optionally with TLS on another.
+// Server accepts AMQP connections.
 type Server struct {
-	config   Config
-	listener net.Listener
-
-	changed       chan struct{}  // the lease, the incarnation or the alarm differs
-	stop          chan struct{}  // ends supervise
-	tasks         sync.WaitGroup // accept, and every goroutine of every connection
-	upkeep        sync.WaitGroup // supervise
-	closeOnce     sync.Once
-	closing       context.Context // ends when Close begins
-	beginClosing  context.CancelFunc
+	config        Config
+	ctx           context.Context // ends when Close begins
+	cancel        context.CancelFunc
+	tasks         sync.WaitGroup // every goroutine of the server and its connections
 	channelErrors logging.Throttle[channelError]
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
-	departed    activity.Counters // of connections that have ended
 }
 
 // Config describes a Server.
 type Config struct {
-	// Listener belongs to the server once Serve has succeeded.
-	Listener net.Listener
-	// TLSListener may be nil. It yields *tls.Conn values, and likewise belongs to the server.
-	TLSListener net.Listener
+	// Listeners belong to the server. One with TLS yields *tls.Conn values.
+	Listeners []net.Listener
 	// CertifiedName returns the user that a verified client certificate logs in as with the
 	// mechanism EXTERNAL. Nil switches that mechanism off.
 	CertifiedName func(*x509.Certificate) string
 	Broker        *broker.Broker
-	// MaxMessageSize bounds a body, in bytes. Zero means 16 MiB.
-	MaxMessageSize int
-	// ConsumerTimeout is how long a delivery may stay unacknowledged, unless its queue says
-	// otherwise. Zero is off.
-	ConsumerTimeout time.Duration
 	// Version is Trefoil's version, as clients are told it.
 	Version string
 	Logger  *slog.Logger
 }
 
-const (
-	// The bounds of MaxMessageSize are RabbitMQ's, in bytes.
-	defaultMaxMessageSize = 16 << 20
-	highestMaxMessageSize = 512 << 20
-	// acceptRetryPause keeps a process that is out of file descriptors from spinning.
-	acceptRetryPause = 250 * time.Millisecond
-)
+// acceptRetryPause keeps a process that is out of file descriptors from spinning.
+const acceptRetryPause = 250 * time.Millisecond
 
 var errShutdown = frame.Errorf(frame.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
 
 // Serve starts to accept connections.
-func Serve(config Config) (*Server, error) {
-	if config.MaxMessageSize < 0 || config.MaxMessageSize > highestMaxMessageSize {
-		return nil, fmt.Errorf("the maximum message size is %d bytes: choose at most %d", config.MaxMessageSize, highestMaxMessageSize)
-	}
-	if config.MaxMessageSize == 0 {
-		config.MaxMessageSize = defaultMaxMessageSize
-	}
-	if config.Logger == nil {
-		config.Logger = slog.New(slog.DiscardHandler)
-	}
-	s := &Server{
-		config: config, listener: config.Listener, connections: map[*connection]struct{}{},
-		changed: make(chan struct{}, 1), stop: make(chan struct{}),
-	}
-	s.closing, s.beginClosing = context.WithCancel(context.Background())
+func Serve(config Config) *Server {
+	s := &Server{config: config, connections: map[*connection]struct{}{}}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.channelErrors.Burst, s.channelErrors.Interval = loggedChannelErrors, time.Minute
-	config.Broker.Watch(func() {
-		select {
-		case s.changed <- struct{}{}:
-		default:
-		}
-	})
-	s.tasks.Go(func() { s.accept(s.listener) })
-	if config.TLSListener != nil {
-		s.tasks.Go(func() { s.accept(config.TLSListener) })
+	for _, listener := range config.Listeners {
+		s.tasks.Go(func() { s.accept(listener) })
 	}
-	s.upkeep.Go(s.supervise)
-	return s, nil
+	s.tasks.Go(s.supervise)
+	return s
 }
 
-// Addr is the address that the server listens on.
-func (s *Server) Addr() net.Addr { return s.listener.Addr() }
-
-// MaxMessageSize is the largest body that the server accepts, in bytes.
-func (s *Server) MaxMessageSize() int { return s.config.MaxMessageSize }
-
 // Close ends every connection with 320, and waits a few seconds at most for their deliveries to be requeued.
-func (s *Server) Close() (err error) {
-	s.closeOnce.Do(func() {
-		s.mu.Lock()
-		s.beginClosing()
-		s.mu.Unlock()
-		err = s.listener.Close()
-		if s.config.TLSListener != nil {
-			err = errors.Join(err, s.config.TLSListener.Close())
-		}
-		s.each(func(c *connection) { c.abort(errShutdown, 0) })
-		s.tasks.Wait()
-		close(s.stop)
-		s.upkeep.Wait()
-	})
-	return err
+func (s *Server) Close() {
+	for _, c := range s.stop() {
+		c.abort(errShutdown, 0)
+	}
+	s.tasks.Wait()
+}
+
+// HangUp closes every socket without a word, as the end of the process would. Close must follow.
+func (s *Server) HangUp() {
+	for _, c := range s.stop() {
+		c.hangUp()
+	}
+}
+
+func (s *Server) stop() []*connection {
+	s.cancel()
+	for _, listener := range s.config.Listeners {
+		_ = listener.Close() // It fails only if it is closed already.
+	}
+	return s.all()
+}
+
+func (s *Server) all() []*connection {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.AppendSeq(make([]*connection, 0, len(s.connections)), maps.Keys(s.connections))
 }
 
 func (s *Server) accept(listener net.Listener) {
-	for {
+	for s.ctx.Err() == nil {
 		socket, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
+		if err == nil {
+			s.admit(socket)
+		} else if s.ctx.Err() == nil {
 			s.config.Logger.Warn("cannot accept an AMQP connection", "error", err)
-			time.Sleep(acceptRetryPause)
-			continue
+			wake.Sleep(s.ctx, acceptRetryPause, nil)
 		}
-		s.admit(socket)
 	}
 }
 
 func (s *Server) admit(socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closing.Err() != nil {
+	if s.ctx.Err() != nil {
 		socket.Close()
 		return
 	}
 	c := newConnection(s, socket)
 	s.connections[c] = struct{}{}
 	s.tasks.Go(func() {
-		lingers := c.serve()
-		s.forget(c)
+		lingers := newReader(c).serve()
+		s.mu.Lock()
+		delete(s.connections, c)
+		s.mu.Unlock()
 		if lingers {
 			s.linger(socket)
 		}
 	})
 }
 
-// each calls visit with one connection's mutex held at a time.
-func (s *Server) each(visit func(*connection)) {
-	s.mu.Lock()
-	all := slices.AppendSeq(make([]*connection, 0, len(s.connections)), maps.Keys(s.connections))
-	s.mu.Unlock()
-	for _, c := range all {
-		c.mu.Lock()
-		visit(c)
-		c.unlock()
+// supervise is every connection's clock. It counts ticks, so a pause of the whole process never counts against a client.
+func (s *Server) supervise() {
+	for wake.Sleep(s.ctx, tick, nil) {
+		for _, c := range s.all() {
+			c.liveness.tick(c)
+		}
 	}
 }
 
 // bufferLimit bounds a connection's half-sent messages, and separately its open transactions, in bytes.
 func (s *Server) bufferLimit() int {
 	const largestMessages = 4
-	return largestMessages * max(s.config.MaxMessageSize, defaultMaxMessageSize)
-}
-
-func (s *Server) forget(c *connection) {
-	var final activity.Totals
-	c.addTo(&final)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.departed.Add(&final.Counters)
-	delete(s.connections, c)
+	return largestMessages * max(s.config.Broker.MaxMessageSize(), broker.DefaultMaxMessageSize)
 }
 
 // lingerTimeout bounds the wait for a client to hang up once it has our close-ok.
@@ -190,6 +142,6 @@ const lingerTimeout = 10 * time.Second
 func (s *Server) linger(socket net.Conn) {
 	defer socket.Close()
 	_ = socket.SetDeadline(time.Now().Add(lingerTimeout)) // It fails only on a closed socket, and so does the read.
-	defer context.AfterFunc(s.closing, func() { _ = socket.SetDeadline(time.Now()) })()
+	defer context.AfterFunc(s.ctx, func() { _ = socket.SetDeadline(time.Now()) })()
 	_, _ = io.Copy(io.Discard, socket)
 }

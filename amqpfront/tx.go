@@ -3,11 +3,14 @@ package amqpfront
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/activity"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
-	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 // transaction holds a channel's publishes and settlements until tx.commit. As in RabbitMQ, a
@@ -18,7 +21,6 @@ type transaction struct {
 	claims      []claim
 	claimedUpTo uint64 // every delivery up to this tag is claimed
 	failed      bool
-	rights      *topology.Rights // at the first publish
 }
 
 type postponed struct {
@@ -26,44 +28,47 @@ type postponed struct {
 	mandatory   bool
 }
 
+// claim is a settlement that waits for the commit.
 type claim struct {
 	tag uint64
 	how queue.Settlement
 }
 
-// Besides its bytes, a postponed publish is charged for its bookkeeping and for each destination.
-const (
-	postponedOverhead   = 640
-	destinationOverhead = 8
-)
-
 var (
 	errNotTransactional = frame.Errorf(frame.PreconditionFailed, "channel is not transactional")
-	errCommitInDoubt    = frame.Errorf(frame.InternalError,
-		"a queue did not answer in time, so the transaction may or may not take effect")
+	errPartialCommit    = frame.Errorf(frame.PreconditionFailed, "partial tx completion")
+	errCommitInDoubt    = frame.Errorf(frame.InternalError, "a queue did not answer in time, so the transaction may or may not take effect")
 )
 
 func (ch *channel) selectTx() error {
-	if ch.confirms.selected {
+	if ch.publishing().confirms {
 		return frame.Errorf(frame.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
-	if ch.tx == nil {
-		ch.tx = new(transaction)
-	}
+	ch.tx = cmp.Or(ch.tx, new(transaction))
+	ch.describeTx()
 	ch.reply(frame.TxSelectOK)
 	return nil
 }
 
-func (ch *channel) postpone(p *broker.Publication, mandatory bool) error {
+func (ch *channel) describeTx() {
+	ch.core.Describe(func(d *activity.Channel) {
+		d.Transactional, d.UncommittedPublishes, d.UncommittedAcks = true, len(ch.tx.publishes), len(ch.tx.claims)
+	})
+}
+
+func (ch *channel) postpone(m *message.Message, mandatory bool) error {
 	c := ch.conn
-	size := p.Size() + len(p.Properties) + p.Queues()*destinationOverhead + postponedOverhead
-	if limit := c.server.bufferLimit(); c.txBytes+size > limit {
+	publication, err := ch.publisher.core.Prepare(m)
+	if err != nil {
+		return err
+	}
+	size := publication.Memory()
+	if limit := c.server.bufferLimit(); int(c.load.uncommitted.Load())+size > limit {
 		return frame.Errorf(frame.PreconditionFailed, "open transactions exceed %d bytes on this connection: commit more often", limit)
 	}
-	ch.tx.rights = cmp.Or(ch.tx.rights, p.RoutedUnder())
-	c.txBytes += size
-	ch.tx.bytes += size
-	ch.tx.publishes = append(ch.tx.publishes, postponed{p.Clone(), mandatory})
+	c.load.addUncommitted(size)
+	ch.tx.bytes, ch.tx.publishes = ch.tx.bytes+size, append(ch.tx.publishes, postponed{publication, mandatory})
+	ch.describeTx()
 	return nil
 }
 
@@ -73,61 +78,50 @@ func (ch *channel) commit() error {
 	if ch.tx == nil {
 		return errNotTransactional
 	}
-	if client := ch.conn.client; client.Rights() != ch.tx.rights {
-		for _, p := range ch.tx.publishes {
-			if err := client.Recheck(p.publication); err != nil {
-				return err
-			}
+	publisher, publishes := ch.publisher.core, ch.tx.publishes
+	for _, p := range publishes {
+		if err := publisher.Recheck(p.publication); err != nil {
+			return err
 		}
 	}
-	ch.begin(frame.TxCommit, func(ctx context.Context) error {
-		if ch.commitPublishes(ctx) != nil {
-			return errCommitInDoubt
+	if ch.tx.failed {
+		return errPartialCommit
+	}
+	ch.ask(frame.TxCommit, false, func(ctx context.Context) (_ []byte, err error) {
+		for _, p := range publishes {
+			if publisher.Commit(ctx, p.publication, broker.SendOptions{Mandatory: p.mandatory}) != nil {
+				return nil, errCommitInDoubt
+			}
 		}
-		if ch.tx.failed {
-			return frame.Errorf(frame.PreconditionFailed, "partial tx completion")
+		if !publisher.Flush(ctx) {
+			return nil, errCommitInDoubt
 		}
-		if ch.commitClaims(ctx) != nil {
-			return errCommitInDoubt
+		var settled []*broker.Subscription
+		if ch.locked(func() { settled, err = ch.commitClaims() }); err == nil && !broker.Flush(ctx, settled...) {
+			err = errCommitInDoubt
 		}
-		ch.discardTransaction()
-		ch.reply(frame.TxCommitOK)
-		return nil
+		return frame.Reply(ch.number, frame.TxCommitOK), cmp.Or(ch.conn.core.Err(), err)
 	})
 	return nil
 }
 
-func (ch *channel) commitPublishes(ctx context.Context) error {
+// commitClaims ends the transaction, and returns the subscriptions that it settled on.
+func (ch *channel) commitClaims() ([]*broker.Subscription, error) {
 	if ch.tx.failed {
-		return nil
+		return nil, errPartialCommit
 	}
-	for _, p := range ch.tx.publishes {
-		if err := ch.conn.wait(ctx, ch.conn.hasCredit); err != nil {
-			return err
-		}
-		if tooWide(p.publication) {
-			ch.spread(p.publication, p.mandatory)
-		} else {
-			ch.launch(p.publication, p.mandatory)
-		}
-	}
-	return ch.conn.wait(ctx, func() bool { return ch.confirms.unanswered.len() == 0 })
-}
-
-func (ch *channel) commitClaims(ctx context.Context) error {
-	touched := map[*source]bool{}
+	d, touched := ch.deliveries, map[*broker.Subscription]bool{}
 	for _, claim := range ch.tx.claims {
-		if u := ch.unacked.find(claim.tag); u != nil {
-			touched[u.source] = true
-			ch.retire(claim.tag, u, claim.how)
-		}
+		u := d.unacked.Find(claim.tag)
+		touched[u.from.core] = true
+		d.retire(claim.tag, u, claim.how)
 	}
-	ch.conn.sendSettlements()
-	unflushed := len(touched)
-	for s := range touched {
-		s.session.Flush(ch.request(func() { unflushed-- }))
+	ch.discardTransaction()
+	if !d.flush() {
+		return nil, errPartialCommit
 	}
-	return ch.conn.wait(ctx, func() bool { return unflushed == 0 })
+	ch.sendSettlements()
+	return slices.Collect(maps.Keys(touched)), nil
 }
 
 func (ch *channel) rollback() error {
@@ -145,10 +139,11 @@ func (ch *channel) discardTransaction() {
 		return
 	}
 	for _, claim := range ch.tx.claims {
-		if u := ch.unacked.find(claim.tag); u != nil {
+		if u := ch.deliveries.unacked.Find(claim.tag); u != nil {
 			u.claimed = false
 		}
 	}
-	ch.conn.txBytes -= ch.tx.bytes
+	ch.conn.load.addUncommitted(-ch.tx.bytes)
 	*ch.tx = transaction{}
+	ch.describeTx()
 }

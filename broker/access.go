@@ -2,19 +2,31 @@ package broker
 
 import (
 	"cmp"
-	"context"
+	"sync/atomic"
+	"time"
 
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/routing"
 )
 
-// standing is what a client's user may do, as of one version of the table.
-type standing struct {
+// access follows what one principal may do in one vhost. It is safe for concurrent use.
+type access struct {
+	table     *routing.Table
+	principal *auth.Principal
+	vhost     string
+	created   ids.Version // of the vhost, so that a later one of its name is another
+	latest    atomic.Pointer[permissions]
+	enforced  atomic.Pointer[topology.Rights] // what the subscriptions were last checked against
+}
+
+// permissions is access as of one version of the table.
+type permissions struct {
 	version      ids.Version
-	rights       *topology.Rights
+	rights       *topology.Rights // the same pointer until they change
 	impersonates bool
 	revoked      error // why the connection must close, or nil
 }
@@ -26,64 +38,63 @@ const (
 	maxRememberedExchanges = 64
 )
 
-// Gate checks the node's logins.
-func (b *Broker) Gate() *auth.Gate { return b.gate }
-
-// ClusterName is the name that clients are told.
-func (b *Broker) ClusterName() string { return b.table.ClusterName() }
-
-// Latest returns the queue under the current policies, or q itself once it is deleted.
-func (b *Broker) Latest(q *topology.Queue) *topology.Queue { return cmp.Or(b.table.QueueByID(q.ID), q) }
-
-// enter ties the client to its user and its vhost as they are now, so that later ones of the same
-// names do not inherit it.
-func (c *Client) enter() error {
-	table := c.broker.table
-	user, vhost := table.User(c.user), table.VHost(c.vhost)
-	if vhost == nil {
-		return errs.New(errs.NotAllowed, "vhost %s not found", c.vhost)
+func (a *access) open(table *routing.Table, principal *auth.Principal, vhost string) error {
+	v := table.VHost(vhost)
+	if v == nil {
+		return errs.New(errs.NotAllowed, "vhost %s not found", vhost)
 	}
-	if user == nil || table.Permission(c.user, c.vhost) == nil {
-		return c.vhostRefused(errs.NotAllowed)
+	a.table, a.principal, a.vhost, a.created = table, principal, vhost, v.Created
+	if a.current().revoked != nil {
+		return a.vhostRefused(errs.NotAllowed)
 	}
-	c.userCreated, c.vhostCreated = user.Created, vhost.Created
 	return nil
 }
 
-func (c *Client) vhostRefused(code errs.Kind) error {
-	return errs.New(code, "access to vhost '%s' refused for user '%s'", c.vhost, c.user)
+func (a *access) vhostRefused(kind errs.Kind) error {
+	return errs.New(kind, "access to vhost '%s' refused for user '%s'", a.vhost, a.principal.Name)
 }
 
-// Revoked returns why the client's connection must close: its user, vhost or permission is gone.
-func (c *Client) Revoked() error { return c.stand().revoked }
+func (a *access) rights() *topology.Rights { return a.current().rights }
 
-// Rights returns the same pointer until the client's rights change.
-func (c *Client) Rights() *topology.Rights { return c.stand().rights }
-
-// stand costs a few atomic loads while the table is unchanged.
-func (c *Client) stand() *standing {
-	table := c.broker.table
-	version := table.Version() // First, so that what follows is at least as new.
-	if known := c.standing.Load(); known != nil && known.version == version {
+// current costs a few atomic loads while the table is unchanged.
+func (a *access) current() *permissions {
+	who, none := a.principal, func(revoked error) *permissions { return &permissions{rights: new(topology.Rights), revoked: revoked} }
+	if !who.Expires.IsZero() && !time.Now().Before(who.Expires) {
+		return none(errs.New(errs.Disconnected, "the login of user '%s' has expired", who.Name))
+	}
+	version := a.table.Version() // First, so that what follows is at least as new.
+	if known := a.latest.Load(); known != nil && known.version == version {
 		return known
 	}
-	s := &standing{version: version, rights: table.Rights(c.user, c.vhost)}
-	switch user, vhost := table.User(c.user), table.VHost(c.vhost); {
-	case user == nil || user.Created != c.userCreated:
-		s.revoked = errs.New(errs.Disconnected, "user '%s' is deleted", c.user)
-	case vhost == nil || vhost.Created != c.vhostCreated:
-		s.revoked = errs.New(errs.Disconnected, "vhost '%s' is deleted", c.vhost)
-	case s.rights.Permission() == nil:
-		s.revoked = c.vhostRefused(errs.Disconnected)
-	default:
-		s.impersonates = auth.Has(user, auth.Impersonator)
+	rights := who.Rights[a.vhost]
+	if who.Rights == nil {
+		user := a.table.User(who.Name)
+		if user == nil || user.Created != who.Created {
+			return none(errs.New(errs.Disconnected, "user '%s' is deleted", who.Name))
+		}
+		who, rights = auth.Of(user), a.table.Rights(who.Name, a.vhost)
 	}
-	if s.revoked != nil {
-		s.rights = new(topology.Rights)
+	if vhost := a.table.VHost(a.vhost); vhost == nil || vhost.Created != a.created {
+		return none(errs.New(errs.Disconnected, "vhost '%s' is deleted", a.vhost))
 	}
-	c.standing.Store(s)
-	return s
+	if rights == nil || rights.Permission() == nil {
+		return none(a.vhostRefused(errs.Disconnected))
+	}
+	p := &permissions{version: version, rights: rights, impersonates: who.Has(auth.Impersonator)}
+	a.latest.Store(p)
+	return p
 }
+
+// check refuses the first need that the rights do not cover.
+func (a *access) check(needs ...topology.Need) error {
+	p := a.current()
+	if p.revoked != nil {
+		return p.revoked
+	}
+	return p.rights.Check(needs...)
+}
+
+func (a *access) checkRead(queue string) error { return a.check(onQueue(topology.Read, queue)) }
 
 func onQueue(right topology.Right, name string) topology.Need {
 	return topology.Need{Right: right, Kind: "queue", Name: name}
@@ -102,56 +113,11 @@ func forwarding(declared topology.Need, arguments amqp.Table, argument string) [
 	return []topology.Need{declared}
 }
 
-// authorize is check by a table that holds every change that was answered before the call.
-func (c *Client) authorize(ctx context.Context, needs ...topology.Need) error {
-	if err := c.awaitLease(ctx); err != nil {
-		return err
-	}
-	return c.check(needs...)
-}
-
-// check refuses the first need that the client's rights do not cover.
-func (c *Client) check(needs ...topology.Need) error {
-	s := c.stand()
-	if s.revoked != nil {
-		return s.revoked
-	}
-	return s.rights.Check(needs...)
-}
-
-// submitWith makes a change that takes these rights, which must still hold when it commits.
-func (c *Client) submitWith(ctx context.Context, change topology.Change, needs ...topology.Need) (topology.Result, error) {
-	if err := c.authorize(ctx, needs...); err != nil {
-		return topology.Result{}, err
-	}
-	mandate := topology.Mandate{User: c.user, Created: c.userCreated, VHost: c.vhost, Needs: needs}
-	return c.submit(ctx, topology.Mandated{Mandate: mandate, Change: change})
-}
-
-// CheckRead refuses a client that may not take messages from the queue.
-func (c *Client) CheckRead(queue string) error { return c.check(onQueue(topology.Read, queue)) }
-
-// changeBinding binds or unbinds b.
-func (c *Client) changeBinding(ctx context.Context, b topology.Binding, change topology.Change) error {
-	needs := []topology.Need{onQueue(topology.Write, b.Destination), onExchange(topology.Read, b.Source)}
-	if b.ToExchange {
-		needs[0] = onExchange(topology.Write, b.Destination)
-	}
-	if err := c.authorize(ctx, needs...); err != nil {
-		return err
-	}
-	if err := c.Rights().CheckTopics(topology.Read, c.broker.table.Exchange(c.vhost, b.Source), b.Key); err != nil {
-		return err
-	}
-	_, err := c.submitWith(ctx, change, needs...)
-	return err
-}
-
 // checkPath holds a message to the topic permissions of every exchange on its way, or a user's own
 // exchange would lead around them.
-func (b *Broker) checkPath(vhost string, rights *topology.Rights, m *topology.Routable) error {
+func checkPath(table *routing.Table, vhost string, rights *topology.Rights, m *topology.Routable) error {
 	keys := append([]string{string(m.Key)}, m.ExtraKeys...)
-	for x := range b.table.Passes(vhost, m) {
+	for x := range table.Passes(vhost, m) {
 		if err := rights.CheckTopics(topology.Write, x, keys...); err != nil {
 			return err
 		}
@@ -160,11 +126,11 @@ func (b *Broker) checkPath(vhost string, rights *topology.Rights, m *topology.Ro
 }
 
 // checkDeadLetterKey refuses at once a queue none of whose dead letters could be forwarded.
-func (c *Client) checkDeadLetterKey(arguments amqp.Table) error {
+func (a *access) checkDeadLetterKey(arguments amqp.Table) error {
 	exchange, _ := arguments["x-dead-letter-exchange"].(string)
 	key, named := arguments["x-dead-letter-routing-key"].(string)
-	if rights := c.Rights(); named && rights.LimitsTopics() {
-		return c.broker.checkPath(c.vhost, rights, &topology.Routable{Exchange: []byte(exchange), Key: []byte(key)})
+	if rights := a.rights(); named && rights.LimitsTopics() {
+		return checkPath(a.table, a.vhost, rights, &topology.Routable{Exchange: []byte(exchange), Key: []byte(key)})
 	}
 	return nil
 }
@@ -176,7 +142,7 @@ type writable struct {
 	exchanges  map[string]struct{}
 }
 
-func (c *Client) checkWrite(known *writable, rights *topology.Rights, exchange []byte) error {
+func (a *access) checkWrite(known *writable, rights *topology.Rights, exchange []byte) error {
 	if known.rights != rights || len(known.exchanges) > maxRememberedExchanges {
 		permission := rights.Permission()
 		*known = writable{rights: rights, everything: permission != nil && permission.Write == ".*"}
@@ -187,7 +153,7 @@ func (c *Client) checkWrite(known *writable, rights *topology.Rights, exchange [
 	if _, ok := known.exchanges[string(exchange)]; ok {
 		return nil
 	}
-	if err := c.check(onExchange(topology.Write, string(exchange))); err != nil {
+	if err := a.check(onExchange(topology.Write, string(exchange))); err != nil {
 		return err
 	}
 	if known.exchanges == nil {

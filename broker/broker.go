@@ -1,51 +1,46 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/broker/budget"
 	"github.com/trefoil-mq/trefoil/broker/discard"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/logging"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/routing"
 )
 
-// Broker is one node's share of the operations. It is safe for concurrent use.
+// Broker is one node's core. It is safe for concurrent use.
 type Broker struct {
-	table    *routing.Table
-	cluster  Cluster
-	queues   Queues
-	mesh     Mesh
-	alarms   Alarms
-	clock    Clock
-	removals chan struct{} // holds a token for each exclusive queue that is being deleted
-	logger   *slog.Logger
-	warnings logging.Throttle[string]
-	gate     *auth.Gate
-	usage    usage
-	budget   budget.Budget
-
-	clients   atomic.Uint64 // numbers the connections
-	discards  *discard.Ledger
-	mailboxes sync.Map // reply-to address to *Mailbox
+	config     Config
+	table      *routing.Table
+	cluster    Cluster
+	gate       *auth.Gate
+	discards   *discard.Ledger
+	budget     budget.Budget
+	registry   registry
+	usage      usage
+	forwarders forwarders
+	mailboxes  sync.Map      // reply-to address to *mailbox
+	removals   chan struct{} // holds a token for each exclusive queue that is being deleted
+	warnings   logging.Throttle[string]
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
-	tasks  sync.WaitGroup
-
-	mu       sync.Mutex
-	couriers map[courierKey]*courier
+	tasks  wake.Tasks
 }
 
-// Config is what a Broker works with. Only Logger may be nil.
+// Config is what a Broker works with.
 type Config struct {
 	Table   *routing.Table
 	Cluster Cluster
@@ -54,7 +49,19 @@ type Config struct {
 	Alarms  Alarms
 	Clock   Clock
 	Logger  *slog.Logger
+	// MaxMessageSize bounds a body, in bytes. Zero is DefaultMaxMessageSize.
+	MaxMessageSize int
+	// ConsumerTimeout is how long a delivery may stay unsettled, unless its queue says otherwise. Zero is off.
+	ConsumerTimeout time.Duration
+	// OnEvent must not block.
+	OnEvent func(Event)
 }
+
+// The bounds of MaxMessageSize are RabbitMQ's, in bytes.
+const (
+	DefaultMaxMessageSize = 16 << 20
+	HighestMaxMessageSize = 512 << 20
+)
 
 // Cluster orders changes to the table and vouches for this node's copy of it.
 type Cluster interface {
@@ -96,70 +103,65 @@ type Clock interface {
 
 // New returns a broker. It registers with the mesh and the queues, so call it before they carry traffic.
 func New(config Config) *Broker {
+	config.MaxMessageSize = cmp.Or(config.MaxMessageSize, DefaultMaxMessageSize)
 	b := &Broker{
-		table: config.Table, cluster: config.Cluster, queues: config.Queues, mesh: config.Mesh,
-		alarms: config.Alarms, logger: config.Logger, couriers: map[courierKey]*courier{},
-		discards: discard.NewLedger(config.Table), clock: config.Clock, removals: make(chan struct{}, parallelRemovals),
+		config: config, table: config.Table, cluster: config.Cluster, gate: auth.New(config.Table, config.Logger),
+		discards: discard.NewLedger(config.Table), removals: make(chan struct{}, parallelRemovals),
 	}
 	b.warnings.Burst, b.warnings.Interval = 1, time.Minute
-	if b.logger == nil {
-		b.logger = slog.New(slog.DiscardHandler)
-	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
-	b.gate = auth.New(b.table, b.logger)
-	b.mesh.Respond(peer.Usage, b.answerUsage)
-	b.mesh.Handle(peer.Replies, b.receiveReplies)
-	b.mesh.Respond(peer.Replies, b.answerReplyStatus)
-	b.queues.OnDeadLetters(b.takeDeadLetters)
-	b.queues.OnDeleted(b.discards.QueueDeleted)
+	config.Mesh.Respond(peer.Usage, b.usage.answer)
+	config.Mesh.Handle(peer.Replies, b.receiveReplies)
+	config.Mesh.Respond(peer.Replies, b.answerReplyStatus)
+	config.Queues.OnDeadLetters(b.takeDeadLetters)
+	config.Queues.OnDeleted(b.discards.QueueDeleted)
+	config.Cluster.Watch(b.registry.changed.Fire)
+	config.Alarms.Watch(b.registry.changed.Fire)
 	b.table.Watch(func(notice topology.Notice) {
 		if notice.Access {
 			b.discards.ForgetKeys(b.table.HasVHost)
+			b.registry.changed.Fire()
 		}
 	})
-	b.tasks.Go(func() { b.discards.Log(b.ctx, b.logger) })
+	b.tasks.Go(func() { b.discards.Log(b.ctx, config.Logger) })
+	b.tasks.Go(func() { b.registry.supervise(b.ctx, b.cluster) })
 	return b
 }
 
-// Close stops the background work and waits for it. Dead letters on their way stay in their queues.
+// Close stops the background work and waits for it, so close the fronts first. Dead letters on their
+// way stay in their queues.
 func (b *Broker) Close() {
-	b.mu.Lock()
 	b.cancel()
-	b.mu.Unlock()
 	b.tasks.Wait()
 }
 
-// spawn runs a task that Close waits for, and reports false if the broker is closed.
-func (b *Broker) spawn(task func()) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.ctx.Err() != nil {
-		return false
+// Gate checks the node's logins.
+func (b *Broker) Gate() *auth.Gate { return b.gate }
+
+// ClusterName is the name that clients are told.
+func (b *Broker) ClusterName() string { return b.table.ClusterName() }
+
+// AwaitLease returns nil once the table holds every change that was answered before the call.
+func (b *Broker) AwaitLease(ctx context.Context) error {
+	if !b.cluster.Leased() && b.cluster.AwaitLease(ctx) != nil {
+		return ErrNoMajority
 	}
-	b.tasks.Go(task)
-	return true
+	return nil
 }
-
-// Leased reports whether this node may route by its table now.
-func (b *Broker) Leased() bool { return b.cluster.Leased() }
-
-// AwaitLease returns nil once Leased has been true, or an error when ctx ends.
-func (b *Broker) AwaitLease(ctx context.Context) error { return b.cluster.AwaitLease(ctx) }
 
 // Budget bounds the publishes in flight on this node, in every protocol.
 func (b *Broker) Budget() *budget.Budget { return &b.budget }
 
-// Alarm returns why publishers must be held back, or "".
-func (b *Broker) Alarm() string { return b.alarms.Reason() }
+// Alarm returns why publishers are held back, or "".
+func (b *Broker) Alarm() string { return b.config.Alarms.Reason() }
 
-// Watch calls changed, which must not block, after the lease, the incarnation, the alarm or
-// somebody's rights changed.
-func (b *Broker) Watch(changed func()) {
-	b.cluster.Watch(changed)
-	b.alarms.Watch(changed)
-	b.table.Watch(func(notice topology.Notice) {
-		if notice.Access {
-			changed()
-		}
-	})
+// MaxMessageSize is the largest body that the node accepts, in bytes.
+func (b *Broker) MaxMessageSize() int { return b.config.MaxMessageSize }
+
+// CheckSize refuses a body of so many bytes, if it is too large. A front may ask before it reads one.
+func (b *Broker) CheckSize(size uint64) error {
+	if size > uint64(b.config.MaxMessageSize) {
+		return errs.New(errs.Invalid, "message size %d is larger than configured max size %d", size, b.config.MaxMessageSize)
+	}
+	return nil
 }

@@ -1,11 +1,11 @@
 package broker
 
 import (
-	"bytes"
 	"context"
 	"iter"
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -20,9 +20,9 @@ type Cursor struct {
 // Browsed is a message as a browse shows it.
 type Browsed struct {
 	queue.Listing
-	ID       MessageID
-	Message  // with its body cut short
-	BodySize int
+	ID              MessageID
+	message.Message // with its body cut short
+	BodySize        int
 }
 
 // Browsing is one step of a search.
@@ -44,8 +44,8 @@ const (
 
 // Browse returns up to limit messages that pass the filter, by rising id, with at most bodyBytes of
 // each body. It changes nothing in the queue.
-func (c *Client) Browse(ctx context.Context, name string, f Filter, from Cursor, limit, bodyBytes int) (Browsing, error) {
-	q, err := c.Source(ctx, name)
+func (c *Conn) Browse(ctx context.Context, name string, f Filter, from Cursor, limit, bodyBytes int) (Browsing, error) {
+	q, err := c.source(ctx, name)
 	if err != nil {
 		return Browsing{}, err
 	}
@@ -58,9 +58,10 @@ func (c *Client) Browse(ctx context.Context, name string, f Filter, from Cursor,
 		pageSize = queue.MaxListed
 	}
 	for s.more() && len(found) < limit && size < maxBrowsedBytes {
-		err := s.step(ctx, pageSize, func(l queue.Listing, m Message) bool {
-			shown := Message{bytes.Clone(m.Exchange), bytes.Clone(m.Key), bytes.Clone(m.Properties), bytes.Clone(m.Body[:min(len(m.Body), bodyBytes)])}
-			found = append(found, Browsed{Listing: l, ID: s.ids.public(l.ID), Message: shown, BodySize: len(m.Body)})
+		err := s.step(ctx, pageSize, func(l queue.Listing, m message.Message) bool {
+			shown := m
+			shown.Body = m.Body[:min(len(m.Body), bodyBytes)]
+			found = append(found, Browsed{Listing: l, ID: s.ids.public(l.ID), Message: shown.Clone(), BodySize: len(m.Body)})
 			size += len(shown.Properties) + len(shown.Body)
 			return len(found) < limit && size < maxBrowsedBytes
 		})
@@ -73,7 +74,7 @@ func (c *Client) Browse(ctx context.Context, name string, f Filter, from Cursor,
 
 // search walks a queue by rising id. Messages may come and go meanwhile, and none is seen twice.
 type search struct {
-	client *Client
+	conn   *Conn
 	queue  *topology.Queue
 	filter Filter
 	loads  bool // the caller needs the messages, and not only their ids
@@ -84,9 +85,9 @@ type search struct {
 	scanned, scannedBytes int
 }
 
-func (c *Client) newSearch(q *topology.Queue, f Filter, from Cursor) *search {
+func (c *Conn) newSearch(q *topology.Queue, f Filter, from Cursor) *search {
 	ids := numberingOf(q)
-	return &search{client: c, queue: q, filter: f, ids: ids, after: ids.place(from.After), before: ids.place(from.Before)}
+	return &search{conn: c, queue: q, filter: f, ids: ids, after: ids.place(from.After), before: ids.place(from.Before)}
 }
 
 func (s *search) more() bool {
@@ -101,14 +102,14 @@ func (s *search) next() Cursor {
 }
 
 // step lists up to n messages, and shows those that pass the filter to visit until it returns false.
-func (s *search) step(ctx context.Context, n int, visit func(queue.Listing, Message) bool) error {
+func (s *search) step(ctx context.Context, n int, visit func(queue.Listing, message.Message) bool) error {
 	page, err := await(ctx, func(done func(queue.Page, error)) {
-		s.client.Sender(s.queue.ID).Browse(s.after, s.filter.States, min(n, maxScanned-s.scanned), done)
+		s.conn.sender(s.queue.ID).Browse(s.after, s.filter.States, min(n, maxScanned-s.scanned), done)
 	}, nil)
 	if err != nil {
-		return QueueError(s.queue, err)
+		return queueError(s.queue, err)
 	}
-	if err := s.client.CheckRead(s.queue.Name); err != nil { // A search can outlast the right.
+	if err := s.conn.access.checkRead(s.queue.Name); err != nil { // A search can outlast the right.
 		return err
 	}
 	listings, last := page.Listings, page.End == 0
@@ -127,8 +128,8 @@ func (s *search) step(ctx context.Context, n int, visit func(queue.Listing, Mess
 		}
 		for i := 0; i < len(portion) && wanted; i++ {
 			s.after, s.scanned, left = portion[i].ID, s.scanned+1, left-1
-			if m := messages[i]; m != nil && s.filter.passes(m) {
-				wanted = visit(portion[i], *m)
+			if m := messages[i]; m != nil && s.filter.passes(&m.Message) {
+				wanted = visit(portion[i], m.Message)
 			}
 		}
 		if !wanted || !s.more() {
@@ -140,26 +141,15 @@ func (s *search) step(ctx context.Context, n int, visit func(queue.Listing, Mess
 }
 
 // open returns nil for a message that has left the queue since it was listed.
-func (s *search) open(ctx context.Context, listings []queue.Listing) ([]*Message, error) {
+func (s *search) open(ctx context.Context, listings []queue.Listing) ([]*message.Stored, error) {
 	if !s.loads && !s.filter.readsPayload() {
-		return slices.Repeat([]*Message{{}}, len(listings)), nil
+		return slices.Repeat([]*message.Stored{{}}, len(listings)), nil
 	}
-	payloads, err := s.client.Sender(s.queue.ID).Peek(ctx, deliveriesOf(listings))
-	if err != nil {
-		return nil, QueueError(s.queue, err)
+	for _, l := range listings {
+		s.scannedBytes += int(l.Size)
 	}
-	messages := make([]*Message, len(listings))
-	for i, stored := range payloads {
-		if stored == nil {
-			continue
-		}
-		m, err := Open(stored)
-		if err != nil {
-			return nil, QueueError(s.queue, err)
-		}
-		messages[i], s.scannedBytes = &m, s.scannedBytes+len(stored)
-	}
-	return messages, nil
+	messages, err := loadMessages(ctx, s.conn.sender(s.queue.ID).Peek, deliveriesOf(listings))
+	return messages, queueError(s.queue, err)
 }
 
 func portions(listings []queue.Listing) iter.Seq[[]queue.Listing] {

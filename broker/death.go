@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -28,14 +29,11 @@ func reasonName(reason queue.Reason) string {
 
 // recordDeath turns a message that died in source into the one for its dead-letter exchange.
 // As in RabbitMQ, a history that a client published is replaced, not continued.
-func (p *payload) recordDeath(source *topology.Queue, letter queue.DeadLetter) (amqp.Properties, deaths, error) {
-	properties, err := amqp.ParseProperties(p.Properties)
-	if err != nil {
-		return properties, nil, errPayloadMalformed
-	}
-	reason, exchange := reasonName(letter.Reason), string(p.Exchange)
-	keys := []any{string(p.Key)}
-	for _, key := range p.cc {
+func recordDeath(m *message.Stored, source *topology.Queue, letter queue.DeadLetter) (message.View, deaths) {
+	properties, _ := m.View()
+	reason, exchange := reasonName(letter.Reason), string(m.Exchange)
+	keys := []any{string(m.Key)}
+	for _, key := range m.CC {
 		keys = append(keys, key)
 	}
 	death := amqp.Table{
@@ -48,7 +46,7 @@ func (p *payload) recordDeath(source *topology.Queue, letter queue.DeadLetter) (
 
 	headers := amqp.Table{"x-last-death-queue": source.Name, "x-last-death-reason": reason, "x-last-death-exchange": exchange}
 	var history deaths
-	if p.died {
+	if m.Died {
 		history = parseDeaths(properties.Headers)
 	} else {
 		headers["x-first-death-queue"], headers["x-first-death-reason"], headers["x-first-death-exchange"] = source.Name, reason, exchange
@@ -58,11 +56,12 @@ func (p *payload) recordDeath(source *topology.Queue, letter queue.DeadLetter) (
 
 	properties.Flags = properties.Flags&^amqp.FlagExpiration | amqp.FlagHeaders
 	properties.Expiration, properties.Headers = nil, amqp.SortFields(amqp.SetFields(properties.Headers, headers))
-	p.died, p.Properties, p.Exchange = true, properties.Append(nil), []byte(source.Behaviour.DeadLetterExchange)
+	m.SetView(&properties)
+	m.Died, m.Exchange = true, []byte(source.Behaviour.DeadLetterExchange)
 	if source.Behaviour.HasDeadLetterKey {
-		p.Key, p.cc, p.bcc = []byte(source.Behaviour.DeadLetterKey), nil, nil
+		m.Key, m.CC, m.BCC = []byte(source.Behaviour.DeadLetterKey), nil, nil
 	}
-	return properties, history, nil
+	return properties, history
 }
 
 func parseDeaths(headers []byte) (history deaths) {
@@ -123,11 +122,11 @@ func (d deaths) hadKey(key string) bool {
 }
 
 // revived reports whether the message was a dead letter once, and has been replayed or published again.
-func (p *payload) revived() bool {
-	if p.died {
+func revived(m *message.Stored) bool {
+	if m.Died {
 		return false
 	}
-	properties, _ := amqp.ParseProperties(p.Properties) // They were checked when it was published.
-	_, present := amqp.FindField(properties.Headers, "x-death")
+	properties, _ := m.View()
+	_, present := properties.Header("x-death")
 	return present
 }

@@ -1,11 +1,15 @@
-// Package broker holds the operations that every client protocol shares: declaring, binding and
-// deleting, checking and routing a publish, forwarding dead letters, direct reply-to, and browsing,
-// removing and replaying messages.
+// Package broker is all that the protocols share: connections and their rights, declarations,
+// publishing with confirms, subscriptions, dead letters, statistics and events.
 //
-// A protocol front end gets a Client for each connection, and does everything through its methods,
-// so each operation has one place that knows both the user and the object. No answer rests on the
-// routing table unless the node held its lease after the request arrived. A refusal is an
-// *errs.Error with RabbitMQ's code and text.
+// A front turns bytes into calls on these:
 //
-// The table and the queues own all lasting state. Read client.go first, then publish.go.
+//	Broker ── Conn ── Channel ─┬─ Publisher     Send, then pull Outcomes
+//	                           └─ Subscription  pull Next, then Settle
+//
+// The core only signals. A front's wake functions run on goroutines that serve one connection, so a
+// front that blocks delays no queue and no other client. Nothing outside this package talks to a queue.
+//
+// No answer rests on the routing table unless the node held its lease after the request arrived. A
+// refusal is an *errs.Error. The table and the queues own all lasting state, and each type here guards
+// its own with its own mutex. Read conn.go first, then publisher.go and subscription.go.
 package broker

@@ -11,16 +11,15 @@ import (
 // withoutLineBreaks cleans a name in a declare, bind or delete, as RabbitMQ does.
 var withoutLineBreaks = strings.NewReplacer("\n", "", "\r", "").Replace
 
-// DeclareExchange creates an exchange in the client's vhost, or checks that the existing one is equivalent.
-func (c *Client) DeclareExchange(ctx context.Context, x topology.Exchange) error {
+// DeclareExchange creates an exchange in the connection's vhost, or checks that the existing one is equivalent.
+func (c *Conn) DeclareExchange(ctx context.Context, x topology.Exchange) error {
 	x.VHost, x.Name = c.vhost, withoutLineBreaks(x.Name)
 	needs := forwarding(onExchange(topology.Configure, x.Name), x.Arguments, topology.AlternateExchangeArgument)
-	_, err := c.submitWith(ctx, topology.DeclareExchange{Exchange: x}, needs...)
-	return err
+	return c.change(ctx, ExchangeDeclared, x.Name, topology.DeclareExchange{Exchange: x}, needs...)
 }
 
 // InspectExchange checks that an exchange exists.
-func (c *Client) InspectExchange(ctx context.Context, name string) error {
+func (c *Conn) InspectExchange(ctx context.Context, name string) error {
 	if name = withoutLineBreaks(name); name == "" {
 		return errs.New(errs.Forbidden, "operation not permitted on the default exchange")
 	}
@@ -34,25 +33,48 @@ func (c *Client) InspectExchange(ctx context.Context, name string) error {
 }
 
 // DeleteExchange removes an exchange and its bindings. A missing exchange is no error.
-func (c *Client) DeleteExchange(ctx context.Context, name string, ifUnused bool) error {
+func (c *Conn) DeleteExchange(ctx context.Context, name string, ifUnused bool) error {
 	name = withoutLineBreaks(name)
-	_, err := c.submitWith(ctx, topology.DeleteExchange{VHost: c.vhost, Name: name, IfUnused: ifUnused}, onExchange(topology.Configure, name))
-	return err
+	return c.change(ctx, ExchangeDeleted, name, topology.DeleteExchange{VHost: c.vhost, Name: name, IfUnused: ifUnused}, onExchange(topology.Configure, name))
 }
 
-// Bind adds a binding in the client's vhost.
-func (c *Client) Bind(ctx context.Context, binding topology.Binding) error {
+// Bind adds a binding in the connection's vhost.
+func (c *Conn) Bind(ctx context.Context, binding topology.Binding) error {
 	binding = c.place(binding)
-	return c.changeBinding(ctx, binding, topology.Bind{Binding: binding, Connection: c.owner})
+	return c.changeBinding(ctx, BindingCreated, binding, topology.Bind{Binding: binding, Connection: c.owner})
 }
 
-// Unbind removes a binding in the client's vhost.
-func (c *Client) Unbind(ctx context.Context, binding topology.Binding) error {
+// Unbind removes a binding in the connection's vhost.
+func (c *Conn) Unbind(ctx context.Context, binding topology.Binding) error {
 	binding = c.place(binding)
-	return c.changeBinding(ctx, binding, topology.Unbind{Binding: binding, Connection: c.owner})
+	return c.changeBinding(ctx, BindingDeleted, binding, topology.Unbind{Binding: binding, Connection: c.owner})
 }
 
-func (c *Client) place(b topology.Binding) topology.Binding {
+func (c *Conn) place(b topology.Binding) topology.Binding {
 	b.VHost, b.Source, b.Destination = c.vhost, withoutLineBreaks(b.Source), withoutLineBreaks(b.Destination)
 	return b
+}
+
+// changeBinding binds or unbinds b.
+func (c *Conn) changeBinding(ctx context.Context, kind EventKind, b topology.Binding, change topology.Change) error {
+	needs := []topology.Need{onQueue(topology.Write, b.Destination), onExchange(topology.Read, b.Source)}
+	if b.ToExchange {
+		needs[0] = onExchange(topology.Write, b.Destination)
+	}
+	if err := c.authorize(ctx, needs...); err != nil {
+		return err
+	}
+	if err := c.access.rights().CheckTopics(topology.Read, c.broker.table.Exchange(c.vhost, b.Source), b.Key); err != nil {
+		return err
+	}
+	return c.change(ctx, kind, b.Destination, change, needs...)
+}
+
+// change is submitWith, and an event if anything changed.
+func (c *Conn) change(ctx context.Context, kind EventKind, name string, change topology.Change, needs ...topology.Need) error {
+	result, err := c.submitWith(ctx, change, needs...)
+	if result.Changed {
+		c.emit(kind, name, 0)
+	}
+	return err
 }

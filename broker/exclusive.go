@@ -1,14 +1,16 @@
 package broker
 
 import (
-	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/wake"
+	"github.com/trefoil-mq/trefoil/routing"
 )
 
 const (
@@ -19,43 +21,50 @@ const (
 	removalRetryPause = 250 * time.Millisecond
 )
 
-// noteExclusive remembers the outcome of an exclusive declaration for Close.
-func (c *Client) noteExclusive(change topology.DeclareQueue, q ids.Queue, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// exclusiveQueues is what a connection must delete when it closes.
+type exclusiveQueues struct {
+	mu      sync.Mutex
+	queues  map[ids.Queue]struct{}
+	pruneAt int                     // size of queues at which deleted ones are weeded out
+	inDoubt []topology.DeclareQueue // declarations that may or may not have committed
+}
+
+func (e *exclusiveQueues) record(table *routing.Table, change topology.DeclareQueue, q ids.Queue, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if errs.KindOf(err) == errs.Failed {
-		c.inDoubt = append(c.inDoubt, change)
+		e.inDoubt = append(e.inDoubt, change)
 	}
 	if err != nil {
 		return
 	}
-	if c.exclusive == nil {
-		c.exclusive = map[ids.Queue]struct{}{}
+	if e.queues == nil {
+		e.queues = map[ids.Queue]struct{}{}
 	}
-	if len(c.exclusive) > c.pruneAt {
-		maps.DeleteFunc(c.exclusive, func(q ids.Queue, _ struct{}) bool { return c.broker.table.QueueByID(q) == nil })
-		c.pruneAt = 2 * len(c.exclusive)
+	if len(e.queues) > e.pruneAt {
+		maps.DeleteFunc(e.queues, func(q ids.Queue, _ struct{}) bool { return table.QueueByID(q) == nil })
+		e.pruneAt = 2 * len(e.queues)
 	}
-	c.exclusive[q] = struct{}{}
+	e.queues[q] = struct{}{}
 }
 
-// Close deletes the client's exclusive queues. If ctx ends first, that goes on in the background.
-// No other call may be running, or follow.
-func (c *Client) Close(ctx context.Context) {
-	c.recount(func(s *share) { *s = share{} })
-	if len(c.exclusive) == 0 && len(c.inDoubt) == 0 {
-		return
-	}
+func (e *exclusiveQueues) all() ([]ids.Queue, []topology.DeclareQueue) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Collect(maps.Keys(e.queues)), e.inDoubt
+}
+
+// removeExclusive works in the background, and closes the channel when it is done.
+func (c *Conn) removeExclusive() <-chan struct{} {
 	done := make(chan struct{})
-	if c.broker.spawn(func() { defer close(done); c.removeExclusive() }) {
-		select {
-		case <-done:
-		case <-ctx.Done():
-		}
+	queues, inDoubt := c.exclusive.all()
+	if len(queues)+len(inDoubt) == 0 || !c.broker.tasks.Go(func() { defer close(done); c.removeQueues(queues, inDoubt) }) {
+		close(done)
 	}
+	return done
 }
 
-func (c *Client) removeExclusive() {
+func (c *Conn) removeQueues(queues []ids.Queue, inDoubt []topology.DeclareQueue) {
 	var removals sync.WaitGroup
 	slots := c.broker.removals
 	remove := func(q ids.Queue) {
@@ -70,10 +79,10 @@ func (c *Client) removeExclusive() {
 			<-slots
 		})
 	}
-	for q := range c.exclusive {
+	for _, q := range queues {
 		remove(q)
 	}
-	for _, change := range c.inDoubt {
+	for _, change := range inDoubt {
 		remove(c.insist(change).Queue) // Declaring again is the one way to learn the outcome.
 	}
 	removals.Wait()
@@ -81,21 +90,11 @@ func (c *Client) removeExclusive() {
 
 // insist submits a change until the catalog decides on it. It gives up with the incarnation,
 // whose end deletes the exclusive queues anyway.
-func (c *Client) insist(change topology.Change) topology.Result {
+func (c *Conn) insist(change topology.Change) topology.Result {
 	for {
 		result, err := c.submit(c.broker.ctx, change)
-		if !(errs.KindOf(err) == errs.Failed) || !pause(c.broker.ctx, removalRetryPause) {
+		if errs.KindOf(err) != errs.Failed || !wake.Sleep(c.broker.ctx, removalRetryPause, nil) {
 			return result
 		}
-	}
-}
-
-// pause reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -23,18 +24,18 @@ func (f *Filter) readsPayload() bool {
 	return len(f.Contains) > 0 || f.RoutingKey != nil || f.MessageID != nil || f.CorrelationID != nil || len(f.Headers) > 0
 }
 
-func (f *Filter) passes(m *Message) bool {
+func (f *Filter) passes(m *message.Message) bool {
 	if !bytes.Contains(m.Body, f.Contains) {
 		return false
 	}
-	properties, _ := amqp.ParseProperties(m.Properties) // They were checked when it was published.
+	properties, _ := m.View()
 	is := func(want *string, value []byte) bool { return want == nil || *want == string(value) }
 	if !is(f.MessageID, properties.MessageID) || !is(f.CorrelationID, properties.CorrelationID) ||
 		!is(f.RoutingKey, m.Key) && !parseDeaths(properties.Headers).hadKey(*f.RoutingKey) {
 		return false
 	}
 	for name, want := range f.Headers {
-		if value, present := amqp.FindField(properties.Headers, name); !present || want != nil && !spells(*want, value) {
+		if value, present := properties.Header(name); !present || want != nil && !spells(*want, value) {
 			return false
 		}
 	}

@@ -3,49 +3,44 @@ package broker
 import (
 	"slices"
 
-	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 // forwarded is a dead letter as its dead-letter exchange gets it.
 type forwarded struct {
-	payload
-	properties   amqp.Properties
+	*message.Stored
+	properties   message.View
 	history      deaths
 	wasRevived   bool
 	destinations []*topology.Queue
 	cyclic       bool // a destination was left out because it would close a cycle
-	// homeless means that it must stay in its queue: its exchange is missing or closed to it, or it
+	// park means that it must stay in its queue: its exchange is missing or closed to it, or it
 	// has no destination and nobody asked for the limit that it passed.
-	homeless bool
+	park bool
 }
 
-func (b *Broker) routeDeadLetter(source *topology.Queue, l queue.DeadLetter, stored []byte) (f *forwarded, err error) {
-	f = new(forwarded)
+func (b *Broker) routeDeadLetter(source *topology.Queue, l queue.DeadLetter, m *message.Stored) *forwarded {
+	f := &forwarded{Stored: m}
 	if source.Behaviour.Settings.DeadLetters {
-		if err := f.decode(stored); err != nil {
-			return nil, err
-		}
-		f.wasRevived = f.revived()
-		if f.properties, f.history, err = f.recordDeath(source, l); err != nil {
-			return nil, err
-		}
+		f.wasRevived = revived(m)
+		f.properties, f.history = recordDeath(m, source, l)
 		if !b.mayForward(source, f) {
-			f.homeless = true
-			return f, nil
+			f.park = true
+			return f
 		}
 		var x *topology.Exchange
-		f.destinations, x = b.table.Route(source.VHost, new(f.routable(&f.properties)), nil)
+		f.destinations, x = b.table.Route(source.VHost, new(routableOf(f.Stored, &f.properties)), nil)
 		routed := len(f.destinations)
 		f.destinations = slices.DeleteFunc(f.destinations, func(q *topology.Queue) bool { return f.history.closesCycle(q.Name) })
-		f.homeless, f.cyclic = x == nil, len(f.destinations) < routed
+		f.park, f.cyclic = x == nil, len(f.destinations) < routed
 	}
 	if len(f.destinations) == 0 && l.Reason == queue.OverDeliveryLimit && source.Behaviour.Settings.ParkOverLimit {
-		f.homeless = true
+		f.park = true
 	}
-	return f, nil
+	return f
 }
 
 // mayForward holds a dead letter to the topic permissions of whoever chose its key and its exchange.
@@ -57,10 +52,10 @@ func (b *Broker) mayForward(source *topology.Queue, f *forwarded) bool {
 		declarer = source.Declarer
 	}
 	if source.Behaviour.HasDeadLetterKey {
-		f.author = declarer
+		f.Author = declarer
 	}
-	return !slices.ContainsFunc([]string{declarer, f.author}, func(user string) bool {
-		return user != "" && b.checkPath(source.VHost, b.table.Rights(user, source.VHost), new(f.routable(&f.properties))) != nil
+	return !slices.ContainsFunc([]string{declarer, f.Author}, func(user string) bool {
+		return user != "" && checkPath(b.table, source.VHost, b.table.Rights(user, source.VHost), new(routableOf(f.Stored, &f.properties))) != nil
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
-	"math"
 	"strings"
 	"time"
 
@@ -46,7 +45,7 @@ func RandomName(prefix string) string {
 }
 
 // DeclareQueue creates a queue, or checks that the existing one is equivalent.
-func (c *Client) DeclareQueue(ctx context.Context, d QueueDeclaration) (QueueStatus, error) {
+func (c *Conn) DeclareQueue(ctx context.Context, d QueueDeclaration) (QueueStatus, error) {
 	name := withoutLineBreaks(d.Name)
 	switch {
 	case name == "":
@@ -57,7 +56,7 @@ func (c *Client) DeclareQueue(ctx context.Context, d QueueDeclaration) (QueueSta
 		return QueueStatus{}, errs.New(errs.Forbidden, "queue name '%s' contains reserved prefix 'amq.*'", name)
 	}
 	needs := forwarding(onQueue(topology.Configure, name), d.Arguments, "x-dead-letter-exchange")
-	if err := cmp.Or(c.authorize(ctx, needs...), c.checkDeadLetterKey(d.Arguments)); err != nil {
+	if err := cmp.Or(c.authorize(ctx, needs...), c.access.checkDeadLetterKey(d.Arguments)); err != nil {
 		return QueueStatus{}, err
 	}
 	c.outlastOwner(ctx, name)
@@ -71,6 +70,9 @@ func (c *Client) DeclareQueue(ctx context.Context, d QueueDeclaration) (QueueSta
 	for {
 		status, closed, err := c.declareOnce(ctx, change, needs)
 		if closed == 0 {
+			if err == nil {
+				c.channels.countDeclaration()
+			}
 			return status, err
 		}
 		if _, err := c.submit(ctx, topology.DeleteQueue{ID: closed}); err != nil {
@@ -80,10 +82,10 @@ func (c *Client) DeclareQueue(ctx context.Context, d QueueDeclaration) (QueueSta
 }
 
 // declareOnce returns the id of a closed queue if one still occupies the name.
-func (c *Client) declareOnce(ctx context.Context, change topology.DeclareQueue, needs []topology.Need) (QueueStatus, ids.Queue, error) {
+func (c *Conn) declareOnce(ctx context.Context, change topology.DeclareQueue, needs []topology.Need) (QueueStatus, ids.Queue, error) {
 	result, err := c.submitWith(ctx, change, needs...)
 	if change.Owner == c.owner {
-		c.noteExclusive(change, result.Queue, err)
+		c.exclusive.record(c.broker.table, change, result.Queue, err)
 	}
 	if err != nil {
 		if q := c.broker.table.Queue(c.vhost, change.Name); q != nil && c.closedItself(ctx, q) {
@@ -92,9 +94,10 @@ func (c *Client) declareOnce(ctx context.Context, change topology.DeclareQueue, 
 		return QueueStatus{}, 0, err
 	}
 	if result.Changed {
+		c.emit(QueueDeclared, change.Name, 0)
 		for _, warning := range c.broker.table.Warnings(c.vhost, change.Arguments) {
 			if c.broker.warnings.Allow(warning) {
-				c.broker.logger.Warn("declared a queue that will not work as asked", "vhost", c.vhost, "queue", change.Name, "warning", warning)
+				c.broker.config.Logger.Warn("declared a queue that will not work as asked", "vhost", c.vhost, "queue", change.Name, "warning", warning)
 			}
 		}
 		return QueueStatus{Name: change.Name}, 0, nil
@@ -107,27 +110,21 @@ func (c *Client) declareOnce(ctx context.Context, change topology.DeclareQueue, 
 	if errors.Is(err, queue.ErrGone) {
 		return QueueStatus{}, q.ID, nil
 	}
-	return status, 0, QueueError(q, err)
+	return status, 0, queueError(q, err)
 }
 
 // closedItself reports whether a queue has expired or auto-deleted, though the table still has it.
-func (c *Client) closedItself(ctx context.Context, q *topology.Queue) bool {
+func (c *Conn) closedItself(ctx context.Context, q *topology.Queue) bool {
 	if settings := q.Behaviour.Settings; ctx.Err() != nil || !settings.AutoDelete && !settings.Expires.Set {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, closedCheckTimeout)
 	defer cancel()
-	return errors.Is(flush(ctx, c.Sender(q.ID)), queue.ErrGone)
-}
-
-// flush waits until the session's earlier commands are committed.
-func flush(ctx context.Context, session queue.Sender) error {
-	_, err := await(ctx, func(done func(struct{}, error)) { session.Flush(func(err error) { done(struct{}{}, err) }) }, nil)
-	return err
+	return errors.Is(flush(ctx, c.sender(q.ID)), queue.ErrGone)
 }
 
 // InspectQueue is a passive declare.
-func (c *Client) InspectQueue(ctx context.Context, name string) (QueueStatus, error) {
+func (c *Conn) InspectQueue(ctx context.Context, name string) (QueueStatus, error) {
 	if name = withoutLineBreaks(name); isReplyQueue(name) {
 		return c.inspectReplyQueue(ctx, name)
 	}
@@ -136,12 +133,12 @@ func (c *Client) InspectQueue(ctx context.Context, name string) (QueueStatus, er
 		return QueueStatus{}, err
 	}
 	status, err := c.inspect(ctx, q)
-	return status, QueueError(q, err)
+	return status, queueError(q, err)
 }
 
-func (c *Client) inspect(ctx context.Context, q *topology.Queue) (QueueStatus, error) {
+func (c *Conn) inspect(ctx context.Context, q *topology.Queue) (QueueStatus, error) {
 	return await(ctx, func(done func(QueueStatus, error)) {
-		c.Sender(q.ID).Inspect(func(ready, consumers uint64, err error) {
+		c.sender(q.ID).Inspect(func(ready, consumers uint64, err error) {
 			if errors.Is(err, queue.ErrInterrupted) {
 				err = nil // An application that declares it at its start must still reach its other queues.
 			}
@@ -151,17 +148,20 @@ func (c *Client) inspect(ctx context.Context, q *topology.Queue) (QueueStatus, e
 }
 
 // PurgeQueue removes the ready, delayed and parked messages and returns their number.
-func (c *Client) PurgeQueue(ctx context.Context, name string) (uint64, error) {
+func (c *Conn) PurgeQueue(ctx context.Context, name string) (uint64, error) {
 	q, err := c.find(ctx, name, topology.Read)
 	if err != nil {
 		return 0, err
 	}
-	removed, err := await(ctx, c.Sender(q.ID).Purge, nil)
-	return removed, QueueError(q, err)
+	removed, err := await(ctx, c.sender(q.ID).Purge, nil)
+	if err == nil {
+		c.emit(QueuePurged, name, removed)
+	}
+	return removed, queueError(q, err)
 }
 
 // DeleteQueue removes a queue and returns how many messages were ready. A missing queue is no error.
-func (c *Client) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty bool) (uint64, error) {
+func (c *Conn) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty bool) (uint64, error) {
 	q, err := c.find(ctx, withoutLineBreaks(name), topology.Configure)
 	if errs.KindOf(err) == errs.NotFound {
 		return 0, nil
@@ -172,68 +172,32 @@ func (c *Client) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty
 	ready, err := c.closeQueue(ctx, q.ID, ifUnused, ifEmpty)
 	// Nobody knows whether an undecided queue is empty, but it has no consumers.
 	if err != nil && !errors.Is(err, queue.ErrGone) && (ifEmpty || !errors.Is(err, queue.ErrUndecided)) {
-		return 0, QueueError(q, err)
+		return 0, queueError(q, err)
 	}
-	_, err = c.submit(ctx, topology.DeleteQueue{ID: q.ID})
+	if _, err = c.submit(ctx, topology.DeleteQueue{ID: q.ID}); err == nil {
+		c.emit(QueueDeleted, q.Name, ready)
+	}
 	return ready, err
 }
 
-func (c *Client) closeQueue(ctx context.Context, q ids.Queue, ifUnused, ifEmpty bool) (uint64, error) {
-	return await(ctx, func(done func(uint64, error)) { c.Sender(q).Close(ifUnused, ifEmpty, done) }, nil)
+func (c *Conn) closeQueue(ctx context.Context, q ids.Queue, ifUnused, ifEmpty bool) (uint64, error) {
+	return await(ctx, func(done func(uint64, error)) { c.sender(q).Close(ifUnused, ifEmpty, done) }, nil)
 }
 
-// Source finds a queue that the client wants to take messages from.
-func (c *Client) Source(ctx context.Context, name string) (*topology.Queue, error) {
+// source finds a queue that the client wants to take messages from.
+func (c *Conn) source(ctx context.Context, name string) (*topology.Queue, error) {
 	return c.find(ctx, name, topology.Read)
 }
 
 // Wake readies a queue for a command that is about to come, and does not wait. Like a passive
 // declaration, it needs no right.
-func (c *Client) Wake(name string) {
+func (c *Conn) Wake(name string) {
 	if q := c.broker.table.Queue(c.vhost, name); q != nil {
-		c.Sender(q.ID).Wake()
+		c.sender(q.ID).Wake()
 	}
 }
 
-// Get takes the next ready message from a Source. The caller must settle it.
-func (c *Client) Get(ctx context.Context, q *topology.Queue) (queue.Got, error) {
-	if q.Behaviour.Quorum && q.Behaviour.Settings.SingleActiveConsumer {
-		return queue.Got{}, errs.New(errs.Locked, "cannot obtain access to locked %s. "+
-			`basic.get operations are not supported by <<"quorum">> queues with single active consumer`, describe(q))
-	}
-	if err := c.CheckRead(q.Name); err != nil {
-		return queue.Got{}, err
-	}
-	session := c.Sender(q.ID)
-	got, err := await(ctx, session.Get, func(late queue.Got) {
-		if late.Found {
-			session.Settle(queue.Release, []queue.MessageID{late.Delivery.ID})
-		}
-	})
-	return got, QueueError(q, err)
-}
-
-// ConsumerOptions checks what a new consumer of q asks for. The caller fills in the limit.
-func ConsumerOptions(q *topology.Queue, exclusive bool, arguments amqp.Table) (queue.ConsumerOptions, error) {
-	options := queue.ConsumerOptions{Exclusive: exclusive}
-	if exclusive && q.Behaviour.Settings.SingleActiveConsumer {
-		return options, QueueError(q, queue.ErrExclusiveUse)
-	}
-	if _, ok := arguments["x-stream-offset"]; ok {
-		return options, errs.New(errs.Invalid, "invalid arg 'x-stream-offset' for %s: streams are not supported", describe(q))
-	}
-	if value, ok := arguments["x-priority"]; ok {
-		priority, ok := amqp.Integer(value)
-		if !ok {
-			return options, errs.New(errs.Invalid,
-				`invalid arg 'x-priority' for %s: "expected integer, got %s"`, describe(q), amqp.TypeName(value))
-		}
-		options.Priority = int32(min(max(priority, math.MinInt32), math.MaxInt32))
-	}
-	return options, nil
-}
-
-func (c *Client) find(ctx context.Context, name string, rights ...topology.Right) (*topology.Queue, error) {
+func (c *Conn) find(ctx context.Context, name string, rights ...topology.Right) (*topology.Queue, error) {
 	var needs []topology.Need
 	for _, right := range rights {
 		needs = append(needs, onQueue(right, name))

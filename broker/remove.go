@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -18,23 +19,26 @@ type Selection struct {
 
 // Remove discards the selected messages. It returns how many, also with an error, and where a
 // search goes on.
-func (c *Client) Remove(ctx context.Context, name string, selection Selection) (removed uint64, next Cursor, err error) {
-	q, err := c.Source(ctx, name)
+func (c *Conn) Remove(ctx context.Context, name string, selection Selection) (removed uint64, next Cursor, err error) {
+	q, err := c.source(ctx, name)
 	if err != nil {
 		return 0, Cursor{}, err
 	}
 	next, err = c.eachSelected(ctx, q, selection, func(messages []queue.MessageID) error {
-		n, err := await(ctx, func(done func(uint64, error)) { c.Sender(q.ID).Remove(messages, done) }, nil)
+		n, err := await(ctx, func(done func(uint64, error)) { c.sender(q.ID).Remove(messages, done) }, nil)
 		removed += n
-		return QueueError(q, err)
+		return queueError(q, err)
 	})
+	if removed > 0 {
+		c.emit(MessagesRemoved, name, removed)
+	}
 	return removed, next, err
 }
 
 // Count says how many messages a search selects in one step. With the cursor that it calls whole,
 // Remove and Replay go through the same search, and leave out all that arrived since.
-func (c *Client) Count(ctx context.Context, name string, selection Selection) (count uint64, next, whole Cursor, err error) {
-	q, err := c.Source(ctx, name)
+func (c *Conn) Count(ctx context.Context, name string, selection Selection) (count uint64, next, whole Cursor, err error) {
+	q, err := c.source(ctx, name)
 	if err != nil {
 		return 0, next, whole, err
 	}
@@ -46,14 +50,14 @@ func (c *Client) Count(ctx context.Context, name string, selection Selection) (c
 }
 
 // eachSelected calls act with up to queue.MaxListed ids at a time, in rising order.
-func (c *Client) eachSelected(ctx context.Context, q *topology.Queue, selection Selection, act func([]queue.MessageID) error) (Cursor, error) {
+func (c *Conn) eachSelected(ctx context.Context, q *topology.Queue, selection Selection, act func([]queue.MessageID) error) (Cursor, error) {
 	if selection.Filter == nil {
 		ids, places := numberingOf(q), make([]queue.MessageID, len(selection.IDs))
 		for i, id := range slices.Sorted(slices.Values(selection.IDs)) {
 			places[i] = queue.MessageID(id - MessageID(ids)) // One from below the start wraps around, far beyond any message.
 		}
 		for messages := range slices.Chunk(slices.Compact(places), queue.MaxListed) {
-			if err := c.CheckRead(q.Name); err != nil {
+			if err := c.access.checkRead(q.Name); err != nil {
 				return Cursor{}, err
 			}
 			if err := act(messages); err != nil {
@@ -66,7 +70,7 @@ func (c *Client) eachSelected(ctx context.Context, q *topology.Queue, selection 
 	s.filter.States &^= queue.Unacknowledged
 	for s.more() {
 		var messages []queue.MessageID
-		err := s.step(ctx, queue.MaxListed, func(l queue.Listing, _ Message) bool {
+		err := s.step(ctx, queue.MaxListed, func(l queue.Listing, _ message.Message) bool {
 			messages = append(messages, l.ID)
 			return true
 		})

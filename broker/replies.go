@@ -9,10 +9,14 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/discard"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/pb/brokerpb"
 	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -27,16 +31,16 @@ const (
 	// maxReplyBacklog bounds the bytes of replies that wait for one connection to read them.
 	// Further replies are dropped and counted.
 	maxReplyBacklog = 32 << 20
-	// maxLinkBacklog is how many bytes may wait for another node before replies to it are dropped
+	// maxPeerBacklog is how many bytes may wait for another node before replies to it are dropped
 	// likewise. Replies take no credit, so a flood of them would otherwise break the peering.
-	maxLinkBacklog = 64 << 20
+	maxPeerBacklog = 64 << 20
 	// replyOverhead is charged for each reply besides its bytes, so that tiny ones are bounded too.
 	replyOverhead = 64
 )
 
-// Mailbox holds the replies for one consumer of ReplyQueue.
-type Mailbox struct {
-	client  *Client
+// mailbox holds the replies for one consumer of ReplyQueue.
+type mailbox struct {
+	conn    *Conn
 	address string
 	arrived func()
 
@@ -45,16 +49,52 @@ type Mailbox struct {
 	closed   bool
 }
 
-// OpenMailbox starts to accept replies. It calls arrived when the mailbox stops being empty, never
-// after Close. That function must neither block nor call the mailbox.
-func (c *Client) OpenMailbox(arrived func()) *Mailbox {
-	m := &Mailbox{client: c, address: RandomName(replyPrefix + c.owner.Sender.Node.String() + "."), arrived: arrived}
-	c.broker.mailboxes.Store(m.address, m)
-	return m
+func (ch *Channel) subscribeToReplies(options SubscribeOptions) (*Subscription, error) {
+	if ch.replies.Load() != nil {
+		return nil, errs.New(errs.Invalid, "reply consumer already set")
+	}
+	if !options.NoAck {
+		return nil, errs.New(errs.Invalid, "reply consumer cannot acknowledge")
+	}
+	c, s := ch.conn, ch.newSubscription(nil, options)
+	s.mailbox = &mailbox{conn: c, address: RandomName(replyPrefix + c.owner.Sender.Node.String() + "."), arrived: s.wake}
+	s.countConsumer(1)
+	ch.replies.Store(s.mailbox)
+	c.broker.mailboxes.Store(s.mailbox.address, s.mailbox)
+	if err := ch.add(s); err != nil {
+		s.Cancel()
+		return nil, err
+	}
+	return s, nil
 }
 
-// Take removes the oldest reply's payload, or returns nil.
-func (m *Mailbox) Take() []byte {
+func (s *Subscription) nextReplies(into []Delivery, maxCount, maxBytes int) ([]Delivery, error) {
+	for size := 0; size < maxBytes && maxCount > 0; maxCount-- {
+		payload := s.mailbox.take()
+		if payload == nil {
+			return into, nil
+		}
+		if m := new(message.Stored); m.Decode(payload) == nil {
+			into, size = append(into, Delivery{Message: m.Message}), size+len(payload)
+			s.channel.meter.Count(activity.DeliveredNoAck, 1)
+		} else {
+			s.conn.countDiscard(discard.ReplyDropped, nil)
+		}
+	}
+	s.wake()
+	return into, nil
+}
+
+// settleReplies counts those that were not written, since a reply has nowhere to go back to.
+func (s *Subscription) settleReplies(how queue.Settlement, deliveries []DeliveryID) int {
+	for i := 0; i < len(deliveries) && how != queue.Ack; i++ {
+		s.conn.countDiscard(discard.ReplyDropped, nil)
+	}
+	return len(deliveries)
+}
+
+// take removes the oldest reply's payload, or returns nil.
+func (m *mailbox) take() []byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.payloads) == 0 {
@@ -62,38 +102,38 @@ func (m *Mailbox) Take() []byte {
 	}
 	stored := m.payloads[0]
 	m.payloads[0], m.payloads = nil, m.payloads[1:]
-	m.client.replyBytes.Add(-int64(len(stored) + replyOverhead))
+	m.conn.replyBytes.Add(-int64(len(stored) + replyOverhead))
 	return stored
 }
 
-// Close drops the waiting replies and refuses later ones.
-func (m *Mailbox) Close() {
-	m.client.broker.mailboxes.Delete(m.address)
+// close drops the waiting replies and refuses later ones.
+func (m *mailbox) close() {
+	m.conn.broker.mailboxes.Delete(m.address)
 	m.mu.Lock()
 	m.closed = true
 	m.mu.Unlock()
-	for m.Take() != nil {
-		m.client.CountDiscard(discard.ReplyDropped, nil)
+	for m.take() != nil {
+		m.conn.countDiscard(discard.ReplyDropped, nil)
 	}
 }
 
-func (m *Mailbox) put(stored []byte) {
+func (m *mailbox) put(stored []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.closed || len(stored) == 0 || m.client.replyBytes.Load() > maxReplyBacklog {
-		m.client.CountDiscard(discard.ReplyDropped, nil)
+	if m.closed || len(stored) == 0 || m.conn.replyBytes.Load() > maxReplyBacklog {
+		m.conn.countDiscard(discard.ReplyDropped, nil)
 		return
 	}
-	m.client.replyBytes.Add(int64(len(stored) + replyOverhead))
+	m.conn.replyBytes.Add(int64(len(stored) + replyOverhead))
 	if m.payloads = append(m.payloads, stored); len(m.payloads) == 1 {
 		m.arrived()
 	}
 }
 
-// mailbox returns the local mailbox that has this address in this vhost, or nil.
-func (b *Broker) mailbox(vhost, address string) *Mailbox {
+// findMailbox returns the local mailbox that has this address in this vhost, or nil.
+func (b *Broker) findMailbox(vhost, address string) *mailbox {
 	value, _ := b.mailboxes.Load(address)
-	if m, ok := value.(*Mailbox); ok && m.client.vhost == vhost {
+	if m, ok := value.(*mailbox); ok && m.conn.vhost == vhost {
 		return m
 	}
 	return nil
@@ -113,30 +153,30 @@ func replyNode(address string) ids.Node {
 	return ids.Node(node)
 }
 
-func (c *Client) replyHead(address string) []byte {
+func (c *Conn) replyHead(address string) []byte {
 	head, _ := proto.Marshal(&brokerpb.Reply{Vhost: []byte(c.vhost), Address: []byte(address)}) // Bytes always marshal.
 	return head
 }
 
 // sendReply reports whether the reply reached its mailbox, is on its way there, or has been counted.
-func (c *Client) sendReply(address string, stored []byte) bool {
+func (c *Conn) sendReply(address string, stored []byte) bool {
 	if node := replyNode(address); node != c.owner.Sender.Node {
-		if c.broker.mesh.Backlog(node) > maxLinkBacklog {
-			c.CountDiscard(discard.ReplyDropped, nil)
+		if c.broker.config.Mesh.Backlog(node) > maxPeerBacklog {
+			c.countDiscard(discard.ReplyDropped, nil)
 			return true
 		}
-		return node != 0 && c.broker.mesh.Send(node, peer.Replies, peer.Message{Head: c.replyHead(address), Blobs: [][]byte{stored}})
+		return node != 0 && c.broker.config.Mesh.Send(node, peer.Replies, peer.Message{Head: c.replyHead(address), Blobs: [][]byte{stored}})
 	}
-	m := c.broker.mailbox(c.vhost, address)
+	m := c.broker.findMailbox(c.vhost, address)
 	if m != nil {
 		m.put(stored)
 	}
 	return m != nil
 }
 
-func (b *Broker) receiveReplies(_ ids.Node, message peer.Message) {
-	vhost, m, _ := b.addressee(message)
-	for _, stored := range message.Blobs {
+func (b *Broker) receiveReplies(_ ids.Node, request peer.Message) {
+	vhost, m, _ := b.addressee(request)
+	for _, stored := range request.Blobs {
 		if m == nil {
 			b.discards.Count(discard.Line{VHost: vhost, Kind: discard.Exchange, Reason: discard.ReplyDropped})
 		} else {
@@ -145,13 +185,13 @@ func (b *Broker) receiveReplies(_ ids.Node, message peer.Message) {
 	}
 }
 
-func (b *Broker) addressee(message peer.Message) (vhost string, m *Mailbox, err error) {
+func (b *Broker) addressee(request peer.Message) (vhost string, m *mailbox, err error) {
 	var reply brokerpb.Reply
-	if err := proto.Unmarshal(message.Head, &reply); err != nil {
+	if err := proto.Unmarshal(request.Head, &reply); err != nil {
 		return "", nil, fmt.Errorf("decode a direct reply: %w", err)
 	}
 	vhost = string(reply.GetVhost())
-	return vhost, b.mailbox(vhost, string(reply.GetAddress())), nil
+	return vhost, b.findMailbox(vhost, string(reply.GetAddress())), nil
 }
 
 func (b *Broker) answerReplyStatus(_ context.Context, _ ids.Node, request peer.Message) (peer.Message, error) {
@@ -164,10 +204,10 @@ func (b *Broker) answerReplyStatus(_ context.Context, _ ids.Node, request peer.M
 }
 
 // inspectReplyQueue lets a server ask whether its caller still waits. One out of reach counts as gone.
-func (c *Client) inspectReplyQueue(ctx context.Context, name string) (QueueStatus, error) {
+func (c *Conn) inspectReplyQueue(ctx context.Context, name string) (QueueStatus, error) {
 	if name != ReplyQueue {
 		var status brokerpb.ReplyStatus
-		answer, err := c.broker.mesh.Call(ctx, replyNode(name), peer.Replies, peer.Message{Head: c.replyHead(name)})
+		answer, err := c.broker.config.Mesh.Call(ctx, replyNode(name), peer.Replies, peer.Message{Head: c.replyHead(name)})
 		if err != nil || proto.Unmarshal(answer.Head, &status) != nil || !status.GetExists() {
 			return QueueStatus{}, topology.NoQueue(c.vhost, name)
 		}

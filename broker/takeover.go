@@ -8,6 +8,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 const (
@@ -20,12 +21,12 @@ const (
 	releaseTime = time.Second
 )
 
-// awaitVerdict waits until a node's life has ended, which it reports, or until the node answers. A
+// awaitEndOrAnswer waits until a node's life has ended, which it reports, or until the node answers. A
 // client whose node was killed comes back sooner than the cluster can be sure of that.
-func (b *Broker) awaitVerdict(ctx context.Context, holder ids.Sender) (ended bool) {
+func (b *Broker) awaitEndOrAnswer(ctx context.Context, holder ids.Sender) (ended bool) {
 	ctx, cancel := context.WithTimeout(ctx, takeoverTimeout)
 	defer cancel()
-	for holder.Node != b.cluster.Sender().Node && !b.table.Ended(holder) && !b.answers(ctx, holder.Node) && pause(ctx, probePause) {
+	for holder.Node != b.cluster.Sender().Node && !b.table.Ended(holder) && !b.answers(ctx, holder.Node) && wake.Sleep(ctx, probePause, nil) {
 		continue
 	}
 	return b.table.Ended(holder)
@@ -34,36 +35,31 @@ func (b *Broker) awaitVerdict(ctx context.Context, holder ids.Sender) (ended boo
 func (b *Broker) answers(ctx context.Context, node ids.Node) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	_, err := b.mesh.Call(ctx, node, peer.Usage, peer.Message{})
+	_, err := b.config.Mesh.Call(ctx, node, peer.Usage, peer.Message{})
 	return err == nil
 }
 
 // outlastOwner returns once a queue of this name is not exclusive to a client that may be dead.
-func (c *Client) outlastOwner(ctx context.Context, name string) {
+func (c *Conn) outlastOwner(ctx context.Context, name string) {
 	if q := c.broker.table.Queue(c.vhost, name); q != nil && q.Exclusive() {
-		c.broker.awaitVerdict(ctx, q.Owner.Sender)
+		c.broker.awaitEndOrAnswer(ctx, q.Owner.Sender)
 	}
 }
 
-// Takeover is one client's wait to consume from a queue that is in exclusive use.
-type Takeover struct {
+// takeover is one client's wait to consume from a queue that is in exclusive use.
+type takeover struct {
 	broker  *Broker
 	members []topology.Member // as they were before the first try
 	until   time.Time
 }
 
-// Takeover must be called before the first try.
-func (c *Client) Takeover() *Takeover {
-	return &Takeover{broker: c.broker, members: c.broker.table.Members()}
-}
-
-// Retry follows a refusal. It waits for any node that is silent, since the consumer in the way may
+// retry follows a refusal. It waits for any node that is silent, since the consumer in the way may
 // be on it, and reports whether to try again.
-func (t *Takeover) Retry(ctx context.Context) bool {
+func (t *takeover) retry(ctx context.Context) bool {
 	if t.until.IsZero() && slices.ContainsFunc(t.members, func(m topology.Member) bool {
-		return m.Live && t.broker.awaitVerdict(ctx, ids.Sender{Node: m.ID, Incarnation: m.Incarnation})
+		return m.Live && t.broker.awaitEndOrAnswer(ctx, ids.Sender{Node: m.ID, Incarnation: m.Incarnation})
 	}) {
 		t.until = time.Now().Add(releaseTime)
 	}
-	return time.Now().Before(t.until) && pause(ctx, probePause)
+	return time.Now().Before(t.until) && wake.Sleep(ctx, probePause, nil)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -106,6 +107,11 @@ func (a *API) checkOrigin(r *request) error {
 	return nil
 }
 
+func (r *request) actor() broker.Actor {
+	address, _ := netip.ParseAddrPort(r.RemoteAddr) // Every listener is TCP.
+	return broker.Actor{User: r.user.Name, Address: address, Protocol: "HTTP"}
+}
+
 // mandate is what the request was admitted by.
 func (r *request) mandate() topology.Mandate {
 	m := topology.Mandate{User: r.user.Name, Created: r.user.Created, Tags: r.route.role.Tags()}
@@ -117,7 +123,7 @@ func (r *request) mandate() topology.Mandate {
 	return m
 }
 
-func (r *request) has(role auth.Role) bool { return auth.Has(r.user, role) }
+func (r *request) has(role auth.Role) bool { return r.user.Has(role) }
 
 func (a *API) mayEnter(r *request, vhost string) bool {
 	return r.has(auth.Administrator) || a.table.Permission(r.user.Name, vhost) != nil

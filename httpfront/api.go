@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/cluster"
@@ -43,7 +44,6 @@ type Config struct {
 	Ready func() error
 	// CertificateExpiry is when the listeners' certificate ends. It is nil without TLS.
 	CertificateExpiry func() time.Time
-	MaxMessageSize    int
 	Version           string
 	Logger            *slog.Logger
 }
@@ -155,7 +155,7 @@ func (a *API) resolveEscapes(r *request) {
 func (a *API) submit(r *request, change topology.Change) error {
 	result, err := a.config.Cluster.Submit(r.ctx, topology.Mandated{Mandate: r.mandate(), Change: change})
 	if result.Changed {
-		a.config.Logger.Info("changed through the HTTP API", "user", r.user.Name, "method", r.Method, "path", r.URL.EscapedPath())
+		a.config.Broker.Emit(broker.Event{Kind: broker.DefinitionsChanged, Actor: r.actor(), VHost: r.name("vhost"), Name: r.Method + " " + r.URL.EscapedPath()})
 	}
 	return err
 }
@@ -181,11 +181,22 @@ func (a *API) remove(r *request, exists bool, change topology.Change) (answer, e
 }
 
 // asClient does something in the request's vhost with the rights that its user has over AMQP.
-func (a *API) asClient(r *request, do func(*broker.Client) error) error {
-	client, err := a.config.Broker.Connect(r.ctx, r.user.Name, r.name("vhost"))
+func (a *API) asClient(r *request, do func(*broker.Conn) error) error {
+	client, err := a.config.Broker.Connect(r.ctx, r.user, r.name("vhost"), broker.ConnInfo{Listing: activity.Connection{Protocol: "HTTP", Peer: r.actor().Address}, Transient: true})
 	if err != nil {
 		return err
 	}
 	defer client.Close(r.ctx)
 	return do(client)
+}
+
+// onChannel is asClient for what takes a channel.
+func (a *API) onChannel(r *request, do func(*broker.Channel) error) error {
+	return a.asClient(r, func(client *broker.Conn) error {
+		channel, err := client.OpenChannel(r.ctx, 1)
+		if err != nil {
+			return err
+		}
+		return do(channel)
+	})
 }

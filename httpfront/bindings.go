@@ -153,7 +153,7 @@ func (a *API) postBinding(r *request) (answer, error) {
 	if err := cmp.Or(err, checkShort("routing_key", b.Key)); err != nil {
 		return answer{}, err
 	}
-	if err := a.asClient(r, func(client *broker.Client) error { return client.Bind(r.ctx, b) }); err != nil {
+	if err := a.asClient(r, func(client *broker.Conn) error { return client.Bind(r.ctx, b) }); err != nil {
 		return answer{}, err
 	}
 	// Tools decode the key in either way, so it has neither a plus nor a space.
@@ -167,5 +167,5 @@ func (a *API) deleteBinding(r *request) (answer, error) {
 	if err != nil || len(bindings) == 0 {
 		return answer{}, errNotFound
 	}
-	return noContent, a.asClient(r, func(client *broker.Client) error { return client.Unbind(r.ctx, bindings[0]) })
+	return noContent, a.asClient(r, func(client *broker.Conn) error { return client.Unbind(r.ctx, bindings[0]) })
 }

@@ -60,7 +60,7 @@ func (a *API) browseMessages(r *request) (answer, error) {
 		return answer{}, err
 	}
 	var found broker.Browsing
-	err = a.asClient(r, func(client *broker.Client) (err error) {
+	err = a.asClient(r, func(client *broker.Conn) (err error) {
 		from := broker.Cursor{After: broker.MessageID(q.after)}
 		if q.id != 0 {
 			from = broker.Cursor{After: broker.MessageID(q.id - 1), Before: broker.MessageID(q.id + 1)}

@@ -81,7 +81,7 @@ func (v *clientView) describe(connections ...*activity.Connection) (all []connec
 		info := connectionInfo{
 			connectionDetails: detailsOf(c), Host: c.Local.Addr().String(), Port: c.Local.Port(),
 			Node: v.nodes.of(c.Owner.Sender.Node), User: text.Name(c.User), VHost: text.Name(c.VHost),
-			State: stateOf(c), Type: "network", Protocol: "AMQP 0-9-1", Mechanism: c.Mechanism, ConnectedAt: c.ConnectedAt.UnixMilli(),
+			State: stateOf(c), Type: "network", Protocol: cmp.Or(c.Protocol, "AMQP 0-9-1"), Mechanism: c.Mechanism, ConnectedAt: c.ConnectedAt.UnixMilli(),
 			Channels: len(c.Channels), ChannelMax: c.ChannelMax, FrameMax: c.FrameMax, Heartbeat: int(c.Heartbeat.Seconds()),
 			Properties: jsondoc.FromTable(decodeFields(c.Properties)),
 		}

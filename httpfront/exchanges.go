@@ -103,7 +103,7 @@ func (a *API) putExchange(r *request) (answer, error) {
 	}
 	existed := a.namedExchange(r) != nil
 	r.warn(a.table.Warnings(x.VHost, x.Arguments)...)
-	return stored(existed), a.asClient(r, func(client *broker.Client) error { return client.DeclareExchange(r.ctx, x) })
+	return stored(existed), a.asClient(r, func(client *broker.Conn) error { return client.DeclareExchange(r.ctx, x) })
 }
 
 func (a *API) deleteExchange(r *request) (answer, error) {
@@ -111,7 +111,7 @@ func (a *API) deleteExchange(r *request) (answer, error) {
 	if x == nil {
 		return answer{}, errNotFound
 	}
-	return noContent, a.asClient(r, func(client *broker.Client) error {
+	return noContent, a.asClient(r, func(client *broker.Conn) error {
 		return client.DeleteExchange(r.ctx, x.Name, r.flag("if-unused"))
 	})
 }

@@ -59,7 +59,7 @@ func (a *API) explainRoute(r *request) (answer, error) {
 		return answer{}, err
 	}
 	var found topology.Explanation
-	err = a.asClient(r, func(client *broker.Client) (err error) {
+	err = a.asClient(r, func(client *broker.Conn) (err error) {
 		found, err = client.Explain(r.ctx, r.exchangeName("exchange"), body.key, body.headers)
 		return err
 	})

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker"
-	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/definitions"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
@@ -214,11 +213,8 @@ func (a *API) putQueue(r *request) (answer, error) {
 	}
 	existed := a.namedQueue(r) != nil
 	r.warn(a.table.Warnings(r.name("vhost"), declaration.Arguments)...)
-	return stored(existed), a.asClient(r, func(client *broker.Client) error {
+	return stored(existed), a.asClient(r, func(client *broker.Conn) error {
 		_, err := client.DeclareQueue(r.ctx, declaration)
-		if err == nil {
-			a.stats.Count(func(c *activity.Counters) { c.QueuesDeclared++ })
-		}
 		return err
 	})
 }
@@ -227,7 +223,7 @@ func (a *API) deleteQueue(r *request) (answer, error) {
 	if a.namedQueue(r) == nil {
 		return answer{}, errNotFound
 	}
-	return noContent, a.asClient(r, func(client *broker.Client) error {
+	return noContent, a.asClient(r, func(client *broker.Conn) error {
 		_, err := client.DeleteQueue(r.ctx, r.name("queue"), r.flag("if-unused"), r.flag("if-empty"))
 		return err
 	})
@@ -237,7 +233,7 @@ func (a *API) purgeQueue(r *request) (answer, error) {
 	if a.namedQueue(r) == nil {
 		return answer{}, errNotFound
 	}
-	return noContent, a.asClient(r, func(client *broker.Client) error {
+	return noContent, a.asClient(r, func(client *broker.Conn) error {
 		_, err := client.PurgeQueue(r.ctx, r.name("queue"))
 		return err
 	})

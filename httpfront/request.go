@@ -9,11 +9,11 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/broker/budget"
 	"github.com/trefoil-mq/trefoil/httpfront/internal/listing"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
-	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 // table is a field table as JSON, from jsondoc.FromTable.
@@ -28,7 +28,7 @@ type request struct {
 	route   route
 	readmit func() error
 	names   map[string]string
-	user    *topology.User // nil on a route that needs no login
+	user    *auth.Principal // nil on a route that needs no login
 	query   listing.Query
 
 	account *budget.Account // of the body

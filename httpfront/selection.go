@@ -54,7 +54,7 @@ func (a *API) countMessages(r *request) (answer, error) {
 		return answer{}, err
 	}
 	var reply countAnswer
-	err = a.asClient(r, func(client *broker.Client) error {
+	err = a.asClient(r, func(client *broker.Conn) error {
 		count, next, whole, err := client.Count(r.ctx, r.name("queue"), selection)
 		reply = countAnswer{count, formatCursor(next), formatCursor(whole)}
 		return err
@@ -75,11 +75,11 @@ func (a *API) removeMessages(r *request) (answer, error) {
 	}
 	var removed uint64
 	var next broker.Cursor
-	err = a.asClient(r, func(client *broker.Client) (err error) {
+	err = a.asClient(r, func(client *broker.Conn) (err error) {
 		removed, next, err = client.Remove(r.ctx, r.name("queue"), selection)
 		return err
 	})
-	if err = a.concluded(r, "removed", removed, err); err != nil {
+	if err = withProgress("removed", removed, err); err != nil {
 		return answer{}, err
 	}
 	return one(r, removeAnswer{removed, formatCursor(next)})
@@ -96,11 +96,11 @@ func (a *API) replayMessages(r *request) (answer, error) {
 		return answer{}, err
 	}
 	var done broker.Replaying
-	err = a.asClient(r, func(client *broker.Client) (err error) {
+	err = a.asClient(r, func(client *broker.Conn) (err error) {
 		done, err = client.Replay(r.ctx, r.name("queue"), selection, to)
 		return err
 	})
-	if err = a.concluded(r, "replayed", done.Replayed, err); err != nil {
+	if err = withProgress("replayed", done.Replayed, err); err != nil {
 		return answer{}, err
 	}
 	reply := replayAnswer{Replayed: done.Replayed, Skipped: []skippedMessage{}, SkippedCount: len(done.Skipped), Next: formatCursor(done.Next)}
@@ -110,14 +110,10 @@ func (a *API) replayMessages(r *request) (answer, error) {
 	return one(r, reply)
 }
 
-// concluded logs what an operator did to messages, and adds it to the error that stopped the rest.
-func (a *API) concluded(r *request, verb string, count uint64, err error) error {
-	if count == 0 {
+// withProgress adds what was done to the error that stopped the rest.
+func withProgress(verb string, count uint64, err error) error {
+	if count == 0 || err == nil {
 		return err
-	}
-	a.config.Logger.Info(verb+" messages through the HTTP API", "user", r.user.Name, "vhost", r.name("vhost"), "queue", r.name("queue"), "count", count)
-	if err == nil {
-		return nil
 	}
 	partial := *refusalFor(err)
 	partial.reason += fmt.Sprintf(" (messages %s before that: %d)", verb, count)

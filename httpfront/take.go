@@ -2,7 +2,6 @@ package httpfront
 
 import (
 	"cmp"
-	"context"
 	"encoding/base64"
 	"math"
 	"net/http"
@@ -10,7 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/trefoil-mq/trefoil/broker"
-	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/text"
@@ -23,8 +21,6 @@ const (
 	// A request answers with what it has after this many bytes or this long.
 	maxTakenBytes = 64 << 20
 	maxTakingTime = operationTimeout / 2
-	// settleTimeout bounds the wait for the queue to commit the settlement, which follows in any case.
-	settleTimeout = 2 * time.Second
 )
 
 // A get that requeues is a look, which costs a message nothing.
@@ -77,65 +73,37 @@ func (a *API) takeMessages(r *request) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	t := taking{takeOrder: order, messages: []takenMessage{}}
-	err = a.asClient(r, func(client *broker.Client) (err error) {
-		if t.queue, err = client.Source(r.ctx, r.name("queue")); err != nil {
-			return err
+	if order.count == 0 && a.namedQueue(r) == nil {
+		return answer{}, topology.NoQueue(r.name("vhost"), r.name("queue"))
+	}
+	taken := []takenMessage{}
+	err = a.onChannel(r, func(channel *broker.Channel) (err error) {
+		// The messages are held until there are enough, so that none comes twice.
+		began, size := time.Now(), 0
+		for len(taken) < int(order.count) && size < maxTakenBytes && time.Since(began) < maxTakingTime && err == nil {
+			from, left, getErr := channel.Get(r.ctx, r.name("queue"), false)
+			if err = getErr; from == nil {
+				break
+			}
+			var loaded []broker.Delivery
+			if loaded, err = from.Next(r.ctx, nil, 1, 1); len(loaded) > 0 {
+				taken = append(taken, order.describe(&loaded[0], left))
+				size += len(taken[len(taken)-1].Payload) + len(loaded[0].Properties)
+			}
 		}
-		t.client, t.session = client, client.Sender(t.queue.ID)
-		if err := cmp.Or(t.run(r.ctx), r.ctx.Err()); err != nil {
-			t.settle(queue.Release)
-			return err
+		if err = cmp.Or(err, r.ctx.Err()); err != nil {
+			order.settlement = queue.Release
 		}
-		t.settle(order.settlement)
-		return nil
+		channel.SettleAll(order.settlement)
+		return err
 	})
-	if err != nil {
-		return answer{}, err
-	}
-	a.stats.Count(func(c *activity.Counters) { c.Traffic[activity.Got] += uint64(len(t.messages)) })
-	return answer{http.StatusOK, t.messages}, nil
+	return answer{http.StatusOK, taken}, err
 }
 
-// taking holds messages until it has them all, so that it gets none twice.
-type taking struct {
-	takeOrder
-	client   *broker.Client
-	queue    *topology.Queue
-	session  queue.Sender
-	held     []queue.MessageID
-	messages []takenMessage
-}
-
-func (t *taking) run(ctx context.Context) error {
-	began, size := time.Now(), 0
-	for len(t.messages) < int(t.count) && size < maxTakenBytes && time.Since(began) < maxTakingTime {
-		got, err := t.client.Get(ctx, t.queue)
-		if err != nil || !got.Found {
-			return err
-		}
-		t.held = append(t.held, got.Delivery.ID)
-		payloads, err := t.session.Load(ctx, []queue.Delivery{got.Delivery})
-		if err != nil {
-			return broker.QueueError(t.queue, err)
-		}
-		if payloads[0] == nil {
-			continue // No good copy is left, and Load has settled it.
-		}
-		m, err := broker.OpenDelivery(t.queue, got.Delivery, payloads[0])
-		if err != nil {
-			return broker.QueueError(t.queue, err)
-		}
-		described := t.describe(&m, got)
-		t.messages, size = append(t.messages, described), size+len(described.Payload)+len(m.Properties)
-	}
-	return nil
-}
-
-func (t *taking) describe(m *broker.Message, got queue.Got) takenMessage {
+func (t *takeOrder) describe(m *broker.Delivery, left uint64) takenMessage {
 	described := takenMessage{
-		PayloadBytes: len(m.Body), Redelivered: got.Delivery.Redelivered, Exchange: text.Name(m.Exchange), Key: text.Name(m.Key),
-		Left: got.Ready, Properties: describeProperties(m.Properties),
+		PayloadBytes: len(m.Body), Redelivered: m.Redelivered, Exchange: text.Name(m.Exchange), Key: text.Name(m.Key),
+		Left: left, Properties: describeProperties(m.Properties),
 	}
 	shown := m.Body[:min(int64(len(m.Body)), t.truncate)]
 	if !t.base64 && utf8.Valid(shown) {
@@ -144,18 +112,4 @@ func (t *taking) describe(m *broker.Message, got queue.Got) takenMessage {
 		described.Payload, described.Encoding = base64.StdEncoding.EncodeToString(shown), "base64"
 	}
 	return described
-}
-
-// settle waits a little for the commit, so that the client's next request sees it through any node.
-func (t *taking) settle(how queue.Settlement) {
-	if len(t.held) == 0 {
-		return
-	}
-	committed := make(chan struct{})
-	t.session.Settle(how, t.held)
-	t.session.Flush(func(error) { close(committed) })
-	select {
-	case <-committed:
-	case <-time.After(settleTimeout):
-	}
 }

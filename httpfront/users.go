@@ -18,7 +18,7 @@ func describeUsers(users ...*topology.User) (all []definitions.User) {
 }
 
 func (a *API) whoAmI(r *request) (answer, error) {
-	shown := definitions.ShowUser(r.user)
+	shown := definitions.ShowUser(&topology.User{Name: r.user.Name, Tags: r.user.Tags})
 	return one(r, struct {
 		Name     text.Name   `json:"name"`
 		Tags     []text.Name `json:"tags"`

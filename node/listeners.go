@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -54,4 +55,8 @@ func (n *Node) Addresses() Addresses {
 		AMQP: n.listeners.amqp.Addr().String(), HTTP: n.listeners.http.Addr().String(), Metrics: n.listeners.metrics.Addr().String(),
 		RPC: n.mesh.Addr().String(), Gossip: n.cluster.GossipAddress(),
 	}
+}
+
+func present(listeners ...net.Listener) []net.Listener {
+	return slices.DeleteFunc(listeners, func(l net.Listener) bool { return l == nil })
 }

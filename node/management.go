@@ -12,7 +12,7 @@ import (
 func (n *Node) manage(pages, metricsMux *http.ServeMux) http.Handler {
 	n.stats = stats.New(stats.Config{
 		Self: n.directory.Node(), Version: n.config.Version, Listeners: n.describeListeners(),
-		Table: n.table, Mesh: n.mesh, Front: n.front, Replicas: n.queues, Lease: n.cluster, Alarms: n.alarms,
+		Table: n.table, Mesh: n.mesh, Registry: n.broker, Replicas: n.queues, Lease: n.cluster, Alarms: n.alarms,
 		Discards: n.broker.Discards(), Host: n.describeHost,
 	})
 	n.metrics.Mount(metricsMux, metrics.Sources{
@@ -21,7 +21,7 @@ func (n *Node) manage(pages, metricsMux *http.ServeMux) http.Handler {
 	config := httpfront.Config{
 		Table: n.table, Cluster: n.cluster, Broker: n.broker, Stats: n.stats, Ready: n.Ready, Losses: n.queues,
 		Disk: n.mesh.Disk, ClockOffset: n.clock.Offset,
-		MaxMessageSize: n.front.MaxMessageSize(), Version: n.config.Version, Logger: n.logger,
+		Version: n.config.Version, Logger: n.logger,
 	}
 	if n.certificates != nil {
 		config.CertificateExpiry = n.certificates.NotAfter

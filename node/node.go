@@ -171,19 +171,31 @@ func (n *Node) join() (err error) {
 
 	n.broker = broker.New(broker.Config{
 		Table: n.table, Cluster: n.cluster, Queues: n.queues, Mesh: n.mesh, Alarms: n.alarms, Clock: n.clock, Logger: n.logger,
+		MaxMessageSize: config.MaxMessageSize, ConsumerTimeout: config.ConsumerTimeout, OnEvent: n.logEvent,
 	})
 	n.atClose(func() error { n.broker.Close(); return nil })
 	n.queues.Start(n.cluster)
 	return nil
 }
 
-func (n *Node) serveAMQP() (err error) {
-	n.front, err = amqpfront.Serve(amqpfront.Config{
-		Listener: n.listeners.amqp, Broker: n.broker, Version: n.config.Version, Logger: n.logger,
-		TLSListener: n.listeners.amqps, CertifiedName: certs.Namers[n.config.TLS.LoginFrom],
-		MaxMessageSize: n.config.MaxMessageSize, ConsumerTimeout: n.config.ConsumerTimeout,
+func (n *Node) serveAMQP() error {
+	n.front = amqpfront.Serve(amqpfront.Config{
+		Listeners: present(n.listeners.amqp, n.listeners.amqps), CertifiedName: certs.Namers[n.config.TLS.LoginFrom],
+		Broker: n.broker, Version: n.config.Version, Logger: n.logger,
 	})
-	return err
+	return nil
+}
+
+// logEvent leaves what applications do all day to the debug level.
+func (n *Node) logEvent(e broker.Event) {
+	level := slog.LevelDebug
+	switch e.Kind {
+	case broker.ConsumerTimedOut, broker.MessagesRemoved, broker.MessagesReplayed, broker.DefinitionsChanged:
+		level = slog.LevelInfo
+	}
+	if ctx := context.Background(); n.logger.Enabled(ctx, level) {
+		n.logger.Log(ctx, level, string(e.Kind), "user", e.Actor.User, "client", e.Actor.Address, "vhost", e.VHost, "name", e.Name, "messages", e.Count)
+	}
 }
 
 // Name is the node's name, which may have come from its data directory.
@@ -203,7 +215,8 @@ func (n *Node) fail(err error) {
 // cluster calls it on each node first, while there is still a majority to take back their deliveries.
 func (n *Node) CloseClients() error {
 	n.stopping.Store(true)
-	return n.front.Close()
+	n.front.Close()
+	return nil
 }
 
 // Close ends the clients' connections, gives the node's duties to its peers and stops it.

@@ -43,7 +43,7 @@ func (a applier) ApplyBatch(logs []*raft.Log) []any {
 		reign.send(reports)
 		reign.committed(own)
 	}
-	a.progress.fire()
+	a.progress.Fire()
 	if due {
 		a.takeSnapshot()
 	}

@@ -46,7 +46,7 @@ func (h *Host) load(ctx context.Context, id session.ID, deliveries []queue.Deliv
 		index, term = max(index, d.ID.Index()), max(term, d.Term)
 	}
 	r := h.existing(q)
-	local := r != nil && r.filled() && r.progress.await(ctx, appendWait, func() bool { return r.holds(index, term) })
+	local := r != nil && r.filled() && r.progress.AwaitFor(ctx, appendWait, func() bool { return r.holds(index, term) })
 	var payloads [][]byte
 	if local {
 		payloads, _ = r.log().Read(spans) // What it cannot give is nil, and is fetched.
@@ -81,7 +81,7 @@ func (h *Host) load(ctx context.Context, id session.ID, deliveries []queue.Deliv
 		if len(missing) == 0 || h.allHeard(q, heard) {
 			break
 		}
-		if !pause.wait(ctx, h.changed.next()) {
+		if !pause.wait(ctx, h.changed.Next()) {
 			return nil, ctx.Err()
 		}
 	}

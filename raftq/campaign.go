@@ -28,7 +28,7 @@ type ballot struct {
 func (g *group) refused(term uint64) {
 	if b := g.ballot.Load(); b != nil && b.term == term {
 		b.refusals.Add(1)
-		g.changed.fire()
+		g.changed.Fire()
 	}
 }
 
@@ -131,7 +131,7 @@ func (g *group) campaign(after uint64) (won bool, err error) {
 		return false, err
 	}
 	voters := len(votersOf(g.latest()))
-	g.changed.await(g.ctx, campaignTimeout, func() bool {
+	g.changed.AwaitFor(g.ctx, campaignTimeout, func() bool {
 		return g.leader.Load() != nil || g.raft.State() == raft.Follower || g.followed.Load() >= b.term || 2*int(b.refusals.Load()) >= voters
 	})
 	return g.leader.Load() != nil, nil

@@ -44,7 +44,7 @@ func (h *Host) loadDamage(first ids.Version) error {
 		record = &queuepb.DamageRecord{IntactFrom: uint64(first)}
 	}
 	h.damage.record.Store(record)
-	h.changed.await(h.ctx, historyWait-h.opened.age(), func() bool {
+	h.changed.AwaitFor(h.ctx, historyWait-h.opened.age(), func() bool {
 		return !slices.ContainsFunc(h.table.Members(), func(m topology.Member) bool { return m.ID != h.self && !h.history.hasHeard(m.ID) })
 	})
 	if err := h.ctx.Err(); err != nil {
@@ -191,7 +191,7 @@ func (r *replica) markDamaged(cause error) {
 		return
 	}
 	h.logger.Error("a queue's copy on this node is damaged", h.describe(r.id), "error", cause)
-	h.tasks.start(func() {
+	h.tasks.Go(func() {
 		r.close() // First, so that its log has its final length.
 		// A failure is the log's, which stops the node.
 		_ = h.changeDamage(func(next *queuepb.DamageRecord) {
@@ -221,7 +221,7 @@ func (s *supervisor) replace(q *topology.Queue) {
 			replicas[i].Epoch = 0
 		}
 	}
-	s.tasks.start(func() {
+	s.tasks.Go(func() {
 		s.submit(s.ctx, topology.PlaceQueue{ID: q.ID, Was: q.Replicas, Replicas: replicas})
 		// Another change to the same queue may have come first.
 		time.AfterFunc(reviewEvery, func() { s.work.add([]ids.Queue{q.ID}, false) })

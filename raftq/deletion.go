@@ -42,7 +42,7 @@ func (s *supervisor) deleteData() {
 	if len(queues) == 0 {
 		return
 	}
-	s.tasks.startOnce(&s.deleting, func() {
+	s.tasks.GoOnce(&s.deleting, func() {
 		var last wal.Ticket
 		var err error
 		for _, id := range queues {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/raftq/internal/raftstore"
 )
 
@@ -42,7 +43,7 @@ type group struct {
 	// heard is when a leader or a candidate last spoke.
 	heard moment
 	// changed fires when Raft's role has changed or a vote has come in.
-	changed signal
+	changed wake.Signal
 }
 
 // startGroup is called with the replica's life held.
@@ -53,7 +54,7 @@ func startGroup(r *replica) (*group, error) {
 	r.woke.Store(true)
 	g.store = raftstore.New(raftstore.Options{
 		Log: r.host.log, Group: r.log(), Volatile: r.volatile, Stopped: g.ctx.Done(),
-		Alone: g.alone, Snapshot: r.raftSnapshotMeta, Appended: r.progress.fire, Earlier: r.written,
+		Alone: g.alone, Snapshot: r.raftSnapshotMeta, Appended: r.progress.Fire, Earlier: r.written,
 	})
 	if err := g.checkConfigurations(); err != nil {
 		g.cancel()
@@ -100,7 +101,7 @@ func (g *group) observe(o *raft.Observation) bool {
 	if state == raft.Leader {
 		g.leader.Store(newLeader(g, o.Raft.CurrentTerm()))
 	}
-	g.changed.fire()
+	g.changed.Fire()
 	return false
 }
 

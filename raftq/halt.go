@@ -9,5 +9,5 @@ func (r *replica) halt(cause error) {
 	r.host.logger.Error("a queue's replica cannot apply its log, and has stopped: run the same release as the other nodes",
 		r.host.describe(r.id), "error", cause)
 	r.cancel()
-	r.host.tasks.start(r.close)
+	r.host.tasks.Go(r.close)
 }

@@ -100,7 +100,7 @@ func (r *leader) yield(q *topology.Queue) {
 func (r *leader) handOver(successor topology.Replica) bool {
 	r.pause(true)
 	defer r.pause(false)
-	level := r.group.progress.await(r.ctx, handoverWait, func() bool {
+	level := r.group.progress.AwaitFor(r.ctx, handoverWait, func() bool {
 		last, _ := r.group.last()
 		return r.drained() && r.match(successor) == last
 	})

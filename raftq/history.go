@@ -214,7 +214,7 @@ func (h *Host) takeRunReport(from ids.Node, t *queuepb.RunReport) {
 		h.fail(errRewound)
 	}
 	h.history.hear(from, t)
-	h.changed.fire()
+	h.changed.Fire()
 	h.work.add(nil, false)
 }
 

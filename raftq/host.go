@@ -15,6 +15,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/vfs"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	session "github.com/trefoil-mq/trefoil/raftq/internal/sender"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -100,14 +101,14 @@ type Host struct {
 	// leaving is set when the node is about to stop, and should lead nothing.
 	leaving atomic.Bool
 	// changed fires when the table, a peering or active has changed.
-	changed signal
+	changed wake.Signal
 
 	placing  sync.Mutex // held while a replica is added to replicas
 	replicas sync.Map   // ids.Queue to *replica
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
-	tasks  tasks
+	tasks  wake.Tasks
 }
 
 // Open opens the node's log and registers with the mesh. Call it before the mesh is open to peers.
@@ -141,8 +142,8 @@ func Open(config Config) (*Host, error) {
 func (h *Host) Start(cluster Cluster) {
 	h.cluster = cluster
 	cluster.Watch(h.membershipChanged)
-	h.tasks.start(func() { h.senders.Run(h.ctx) })
-	h.tasks.start(h.supervise)
+	h.tasks.Go(func() { h.senders.Run(h.ctx) })
+	h.tasks.Go(h.supervise)
 }
 
 // Sender returns the one sender that this incarnation of the node has with the queue.
@@ -160,7 +161,7 @@ func (h *Host) OnDeadLetters(forward func(ids.Queue, ids.Incarnation, queue.Send
 func (h *Host) Close() error {
 	h.cancel()
 	h.log.StopWaiting()
-	h.tasks.wait()
+	h.tasks.Wait()
 	for r := range h.allReplicas() {
 		r.close()
 	}
@@ -191,12 +192,12 @@ func (h *Host) leaderOf(q ids.Queue) *leader {
 }
 
 func (h *Host) tableChanged(notice topology.Notice) {
-	h.changed.fire()
+	h.changed.Fire()
 	h.work.add(notice.Queues, notice.Members || notice.Reset)
 }
 
 func (h *Host) membershipChanged() {
-	h.changed.fire()
+	h.changed.Fire()
 	h.work.add(nil, true)
 }
 
@@ -211,7 +212,7 @@ func (h *Host) peerChanged(node ids.Node, up bool) {
 			s.LeaderLost(node)
 		}
 	}
-	h.changed.fire()
+	h.changed.Fire()
 	h.work.add(nil, true)
 }
 

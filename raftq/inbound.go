@@ -89,7 +89,7 @@ func (g *group) append(from ids.Node, a *queuepb.Append, blobs [][]byte) (*queue
 		if last, term := g.last(); response.Success && term == a.Term && last >= a.CommitIndex {
 			g.catchUpTo.Store(0)
 		}
-		g.changed.fire()
+		g.changed.Fire()
 	}
 	return &queuepb.Reply{Ok: response.Success, Term: response.Term, LastIndex: response.LastLog}, nil
 }

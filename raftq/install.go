@@ -146,6 +146,6 @@ func (r *replica) replaceCopy(m *machine.Machine, state []byte, live []wal.Span,
 	r.adopt(m, index, term, meta)
 	r.snapshotBytes = len(state)
 	r.meta.Store(meta)
-	r.progress.fire()
+	r.progress.Fire()
 	return nil
 }

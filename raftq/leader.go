@@ -82,7 +82,7 @@ func newLeader(g *group, term uint64) *leader {
 	r.born.begin()
 	g.leaderID.Store(uint64(g.host.self))
 	g.host.totals.elections.Add(1)
-	g.host.tasks.start(r.tick)
+	g.host.tasks.Go(r.tick)
 	return r
 }
 
@@ -202,7 +202,7 @@ func (r *leader) matched(follower topology.Replica, index uint64) {
 	r.mu.Lock()
 	r.matches[follower] = index
 	r.mu.Unlock()
-	r.group.progress.fire()
+	r.group.progress.Fire()
 }
 
 // match is the last index that a replica is known to have on disk.

@@ -52,7 +52,7 @@ func (r *leader) reconcile() {
 	g := r.group
 	for r.ctx.Err() == nil {
 		q, current := r.host.table.QueueByID(g.id), g.latest()
-		if q == nil || r.host.settled(current, q) || !g.progress.await(r.ctx, stepWait, func() bool { return g.committed(current) }) {
+		if q == nil || r.host.settled(current, q) || !g.progress.AwaitFor(r.ctx, stepWait, func() bool { return g.committed(current) }) {
 			return
 		}
 		kept := r.host.kept(q)
@@ -77,7 +77,7 @@ func (r *leader) reconcile() {
 			// This lets the node free its copy, so it comes only after the group has let it go.
 			r.host.submit(r.ctx, topology.PlaceQueue{ID: q.ID, Was: q.Replicas, Replicas: kept})
 		}
-		if !stepped || !g.progress.await(r.ctx, stepWait, func() bool { return !g.committed(current) }) {
+		if !stepped || !g.progress.AwaitFor(r.ctx, stepWait, func() bool { return !g.committed(current) }) {
 			return
 		}
 		r.retry()
@@ -106,7 +106,7 @@ func (r *leader) remove(member topology.Replica, voters []topology.Replica) bool
 // promote gives a vote to the first of the new replicas that catches up.
 func (r *leader) promote(learning []topology.Replica) bool {
 	ready := -1
-	if !r.group.progress.await(r.ctx, stepWait, func() bool {
+	if !r.group.progress.AwaitFor(r.ctx, stepWait, func() bool {
 		ready = slices.IndexFunc(learning, r.keepsUp)
 		return ready >= 0
 	}) {

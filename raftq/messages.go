@@ -63,7 +63,7 @@ func (h *Host) dispatch(from ids.Node, e *queuepb.Envelope, blobs [][]byte) {
 		h.takeRunReport(from, body.RunReport)
 	default:
 		if body != nil || e.Call != 0 { // An empty envelope is only a seen run.
-			h.tasks.start(func() { h.answer(from, e, blobs) })
+			h.tasks.Go(func() { h.answer(from, e, blobs) })
 		}
 	}
 }

@@ -37,8 +37,8 @@ func (h *Host) sendPositions(node ids.Node) {
 func (h *Host) takePositions(from ids.Node, p *queuepb.Positions) {
 	done := new(atomic.Bool)
 	h.compared.byNode.Store(from, done)
-	h.tasks.start(func() {
-		if h.changed.await(h.ctx, never, h.active.Load) {
+	h.tasks.Go(func() {
+		if h.changed.Await(h.ctx, h.active.Load) {
 			h.comparePositions(p)
 			done.Store(true)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/raftq/internal/latch"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
@@ -59,7 +60,7 @@ type replica struct {
 	// stoppedAt is when the group last stopped here, or the replica was made, in Unix milliseconds.
 	stoppedAt atomic.Int64
 	// progress fires when entries have been appended or applied.
-	progress signal
+	progress wake.Signal
 	// damaged is set once the replica has failed to read its own data.
 	damaged atomic.Bool
 	// halted is why it has stopped at data that it cannot apply, if it has.
@@ -94,7 +95,7 @@ func (h *Host) addressed(ctx context.Context, e *queuepb.Envelope) (*replica, er
 	q, epoch := ids.Queue(e.Queue), ids.Version(e.ReplicaEpoch)
 	r := h.existing(q)
 	if r == nil || r.epoch != epoch {
-		h.changed.await(ctx, tableWait, func() bool { return h.active.Load() && h.table.Version() >= epoch })
+		h.changed.AwaitFor(ctx, tableWait, func() bool { return h.active.Load() && h.table.Version() >= epoch })
 		r = h.place(q)
 	}
 	if r == nil || r.epoch != epoch || r.ctx.Err() != nil {

@@ -83,15 +83,15 @@ func (r *leader) review(q *topology.Queue) {
 			r.deleteQueue()
 		}
 	case !h.settled(g.latest(), q):
-		h.tasks.startOnce(&r.reconciles, r.reconcile)
+		h.tasks.GoOnce(&r.reconciles, r.reconcile)
 	case canSleep && !behind:
-		h.tasks.startOnce(&g.busy, r.sleepInTurn)
+		h.tasks.GoOnce(&g.busy, r.sleepInTurn)
 	case r.misplaced(q):
-		h.tasks.startOnce(&r.reconciles, func() { r.yield(q) })
+		h.tasks.GoOnce(&r.reconciles, func() { r.yield(q) })
 	}
 }
 
 // deleteQueue removes a closed queue from the catalog.
 func (r *leader) deleteQueue() {
-	r.host.tasks.startOnce(&r.deletes, func() { r.host.submit(r.host.ctx, topology.DeleteQueue{ID: r.group.id}) })
+	r.host.tasks.GoOnce(&r.deletes, func() { r.host.submit(r.host.ctx, topology.DeleteQueue{ID: r.group.id}) })
 }

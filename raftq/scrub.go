@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 )
 
@@ -23,7 +24,7 @@ const (
 func (h *Host) scrub() {
 	unrepaired := map[*replica]int{} // as last reported
 	pace := h.pacer()
-	for h.pause(scrubRest) {
+	for wake.Sleep(h.ctx, scrubRest, nil) {
 		reported := unrepaired
 		unrepaired = map[*replica]int{}
 		for r := range h.allReplicas() {
@@ -119,16 +120,6 @@ func (h *Host) pacer() func(bytes int) bool {
 		}
 		wait := time.Duration(catchUpTo) * time.Second / scrubBytesPerSecond
 		catchUpTo = 0
-		return h.pause(wait)
-	}
-}
-
-// pause reports false if the host is closing.
-func (h *Host) pause(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-h.ctx.Done():
-		return false
+		return wake.Sleep(h.ctx, wait, nil)
 	}
 }

@@ -23,7 +23,7 @@ const (
 // search makes sure that the queue gets a leader, and tells this node's sender who it is.
 func (h *Host) search(q ids.Queue, how urgency) {
 	if s := h.searches.begin(q, how); s != nil {
-		h.tasks.start(func() { h.runSearch(q, s) })
+		h.tasks.Go(func() { h.runSearch(q, s) })
 	}
 }
 
@@ -31,7 +31,7 @@ func (h *Host) runSearch(q ids.Queue, s *search) {
 	election := election{host: h}
 	var leader ids.Node
 	for pause, over := (backoff{}), false; ; {
-		changed := h.changed.next()
+		changed := h.changed.Next()
 		h.searches.inTurn(h.ctx, s, func() { leader, over = election.attempt(q) })
 		if over || !pause.wait(h.ctx, changed) {
 			break
@@ -128,7 +128,7 @@ func (h *Host) probeAll(ctx context.Context, q *topology.Queue) []probeResult {
 	defer cancel()
 	answers := make(chan probeResult, len(q.Replicas))
 	for _, replica := range q.Replicas {
-		h.tasks.start(func() { answers <- h.probe(ctx, q.ID, replica) })
+		h.tasks.Go(func() { answers <- h.probe(ctx, q.ID, replica) })
 	}
 	var probes []probeResult
 	var enough <-chan time.Time

@@ -51,7 +51,7 @@ func (l senderHost) Load(ctx context.Context, id session.ID, deliveries []queue.
 		return nil, err
 	}
 	// After a stall the cluster may have given this node up, and its messages to other consumers.
-	if h := l.host; !h.changed.await(ctx, never, func() bool { return h.cluster.Leased() || l.Ended(id) != nil }) {
+	if h := l.host; !h.changed.Await(ctx, func() bool { return h.cluster.Leased() || l.Ended(id) != nil }) {
 		return nil, ctx.Err()
 	}
 	if id.Sender != l.host.cluster.Sender() {
@@ -133,6 +133,6 @@ func (h *Host) takeEvents(from ids.Node, q ids.Queue, e *queuepb.Events, blobs [
 		} else {
 			h.logger.Error("a queue's events are unreadable; closing all clients", h.describe(q), "error", err)
 		}
-		h.tasks.start(func() { h.cluster.Resign(sender.Incarnation) })
+		h.tasks.Go(func() { h.cluster.Resign(sender.Incarnation) })
 	}
 }

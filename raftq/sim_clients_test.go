@@ -15,6 +15,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // record holds the clients to the promises, as things happen and at the end.
@@ -22,7 +23,7 @@ type record struct {
 	w *world
 	// mayInterrupt is set by a story that takes away a majority of some queue's copies.
 	mayInterrupt atomic.Bool
-	confirms     signal
+	confirms     wake.Signal
 
 	mu       sync.Mutex
 	messages []*message // by number
@@ -122,7 +123,7 @@ func (p *publisher) Published(numbers []uint64, outcome queue.Outcome) {
 		m.answered, m.confirmed = true, outcome == queue.Stored
 	}
 	r.mu.Unlock()
-	r.confirms.fire()
+	r.confirms.Fire()
 }
 
 // consumer takes one sender's deliveries.

@@ -156,7 +156,7 @@ func cutPowerAtAConfirm(w *world, s []*server) {
 	}
 	time.Sleep(w.upTo(time.Second))
 	select {
-	case <-w.record.confirms.next():
+	case <-w.record.confirms.Next():
 	case <-time.After(simPatience):
 		w.t.Error("nothing is confirmed")
 	}

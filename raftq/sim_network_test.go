@@ -45,7 +45,7 @@ func (w *world) cut(from ids.Node, to ...ids.Node) (heal func()) {
 			w.cuts[[2]ids.Node{from, node}] += step
 		}
 		w.mu.Unlock()
-		w.changed.fire()
+		w.changed.Fire()
 	}
 	w.meta("node %d is cut from %d", from, to)
 	change(+1)
@@ -72,7 +72,7 @@ func (w *world) isCut(from, to ids.Node) bool {
 // keepLinked makes one peering after another between two machines.
 func (w *world) keepLinked(a, b *server) {
 	open := func() bool { return !w.isCut(a.id, b.id) && !w.isCut(b.id, a.id) }
-	for w.changed.await(w.ctx, never, func() bool { return a.running.Load() != nil && b.running.Load() != nil && open() }) {
+	for w.changed.Await(w.ctx, func() bool { return a.running.Load() != nil && b.running.Load() != nil && open() }) {
 		sleep(w.ctx, w.upTo(100*time.Millisecond))
 		if p, q := a.running.Load(), b.running.Load(); p != nil && q != nil && open() {
 			w.runLink(p, q, open)
@@ -98,7 +98,7 @@ func (w *world) runLink(p, q *process, open func() bool) {
 	for _, wire := range wires {
 		carriers.Go(wire.carry)
 	}
-	w.changed.await(failed, never, func() bool { return p.ctx.Err() != nil || q.ctx.Err() != nil || !open() })
+	w.changed.Await(failed, func() bool { return p.ctx.Err() != nil || q.ctx.Err() != nil || !open() })
 	sleep(ctx, w.upTo(simSilence))
 	down()
 	carriers.Wait()

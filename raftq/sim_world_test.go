@@ -17,6 +17,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/vfs/crashfs"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/routing"
 )
 
@@ -40,7 +41,7 @@ type world struct {
 	servers []*server
 	ctx     context.Context
 	tasks   sync.WaitGroup
-	changed signal // a process, a cut or the catalog
+	changed wake.Signal // a process, a cut or the catalog
 	record  record
 
 	mu      sync.Mutex
@@ -184,7 +185,7 @@ func (w *world) tryCommit(change topology.Change) (topology.Result, error) {
 	w.mu.Unlock()
 	if result.Changed {
 		w.meta("version %d: %T%+v", result.Version, change, change)
-		w.changed.fire()
+		w.changed.Fire()
 	}
 	return result, err
 }
@@ -220,7 +221,7 @@ func (s *server) start() {
 	p.host.Start(membership{p})
 	s.running.Store(p)
 	p.own.Go(p.follow)
-	s.changed.fire()
+	s.changed.Fire()
 }
 
 func withoutTime(_ []string, a slog.Attr) slog.Attr {
@@ -240,7 +241,7 @@ func (w *world) end(how string, after func(*server) *crashfs.FS, servers ...*ser
 			w.meta("node %d %s", s.id, how)
 		}
 	}
-	w.changed.fire()
+	w.changed.Fire()
 	for _, p := range ended {
 		_ = p.host.Close() // Its disk is gone.
 		p.own.Wait()
@@ -264,7 +265,7 @@ func (s *server) stop() {
 
 func (p *process) awaitDisk() error {
 	sleep(p.ctx, p.upTo(time.Duration(p.syncTime.Load())))
-	p.changed.await(p.ctx, never, func() bool { return !p.hung.Load() })
+	p.changed.Await(p.ctx, func() bool { return !p.hung.Load() })
 	return nil
 }
 
@@ -279,12 +280,12 @@ func sleep(ctx context.Context, d time.Duration) bool {
 // follow is the node's side of the catalog: it keeps the table current, and begins incarnations.
 func (p *process) follow() {
 	for p.ctx.Err() == nil {
-		changed := p.changed.next()
+		changed := p.changed.Next()
 		if !p.inTouch() {
 			p.leased.Store(false)
-			if !p.changed.await(p.ctx, simGrace, p.inTouch) && p.ctx.Err() == nil {
+			if !p.changed.AwaitFor(p.ctx, simGrace, p.inTouch) && p.ctx.Err() == nil {
 				p.commit(topology.EndIncarnation{Sender: p.Sender()})
-				p.changed.await(p.ctx, never, p.inTouch)
+				p.changed.Await(p.ctx, p.inTouch)
 			}
 			continue
 		}
@@ -321,7 +322,7 @@ func (p *process) catchUp() {
 		}
 	}
 	if len(changes) > 0 {
-		p.changed.fire()
+		p.changed.Fire()
 	}
 }
 
@@ -337,16 +338,16 @@ func (p *process) Leased() bool { return p.leased.Load() }
 func (p *process) Resign(incarnation ids.Incarnation) {
 	if incarnation != 0 && p.incarnation.CompareAndSwap(uint64(incarnation), 0) {
 		p.watcher()
-		p.changed.fire()
+		p.changed.Fire()
 	}
 }
 
 func (p *process) Submit(ctx context.Context, change topology.Change) (topology.Result, error) {
-	if !sleep(ctx, p.upTo(5*time.Millisecond)) || !p.changed.await(ctx, never, p.inTouch) || p.ctx.Err() != nil {
+	if !sleep(ctx, p.upTo(5*time.Millisecond)) || !p.changed.Await(ctx, p.inTouch) || p.ctx.Err() != nil {
 		return topology.Result{}, context.Canceled
 	}
 	result, err := p.tryCommit(change)
-	if err == nil && !p.changed.await(ctx, never, func() bool { return p.table.Version() >= result.Version }) {
+	if err == nil && !p.changed.Await(ctx, func() bool { return p.table.Version() >= result.Version }) {
 		err = ctx.Err()
 	}
 	return result, err

@@ -67,7 +67,7 @@ func (r *replica) serveSleep(from ids.Node, s *queuepb.Sleep) error {
 		reply, err := g.append(from, &queuepb.Append{
 			Term: s.Term, LeaderEpoch: s.LeaderEpoch, PreviousIndex: s.LastIndex, PreviousTerm: s.Term, CommitIndex: s.LastIndex,
 		}, nil)
-		if reply.GetOk() && r.progress.await(g.ctx, idleAfter, func() bool { return r.applied.Load() >= s.LastIndex }) {
+		if reply.GetOk() && r.progress.AwaitFor(g.ctx, idleAfter, func() bool { return r.applied.Load() >= s.LastIndex }) {
 			r.life.Lock()
 			defer r.life.Unlock()
 			if g.ctx.Err() == nil && g.raft.CurrentTerm() == s.Term {

@@ -28,7 +28,7 @@ func (r *replica) snapshotIsStale() bool {
 // untilStale returns a context for the transfer of the latest snapshot.
 func (r *replica) untilStale(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	r.host.tasks.start(func() {
+	r.host.tasks.Go(func() {
 		defer cancel()
 		// The exact look takes a pass over the queue, so it waits until the queue has lost a quarter.
 		for messages, bytes := ^uint64(0), ^uint64(0); ; {

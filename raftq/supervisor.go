@@ -94,7 +94,7 @@ type supervisor struct {
 
 func (h *Host) supervise() {
 	var first ids.Incarnation
-	h.changed.await(h.ctx, never, func() bool {
+	h.changed.Await(h.ctx, func() bool {
 		first = h.cluster.Sender().Incarnation
 		return first != 0
 	})
@@ -103,11 +103,11 @@ func (h *Host) supervise() {
 	}
 	h.countLostWithRestart()
 	h.active.Store(true)
-	h.changed.fire()
+	h.changed.Fire()
 	h.work.add(nil, true)
 	h.sendRunsToAll()
 	h.reportUnknownGroups()
-	h.tasks.start(h.scrub)
+	h.tasks.Go(h.scrub)
 
 	s := &supervisor{Host: h, replacing: map[ids.Queue]time.Time{}}
 	often, seldom := time.NewTicker(reviewEvery), time.NewTicker(fullReviewEvery)
@@ -129,7 +129,7 @@ func (h *Host) supervise() {
 
 func (s *supervisor) doWork() {
 	if s.history.fresh.Swap(false) {
-		s.tasks.start(s.checkLateRuns)
+		s.tasks.Go(s.checkLateRuns)
 	}
 	queues, all, peers := s.work.take()
 	if all {
@@ -161,7 +161,7 @@ func (s *supervisor) tick(now time.Time) {
 	for _, q := range s.log.Pinning() {
 		if r := s.existing(q); r != nil {
 			if g := r.awake.Load(); g != nil {
-				s.tasks.startOnce(&r.busy, g.takeSnapshot)
+				s.tasks.GoOnce(&r.busy, g.takeSnapshot)
 			}
 		}
 	}
@@ -235,7 +235,7 @@ func (s *supervisor) retire(r *replica) {
 	r.retired = true
 	accountable := r.accountable()
 	r.cancel()
-	s.tasks.start(func() {
+	s.tasks.Go(func() {
 		r.close()
 		if accountable {
 			r.reportDeletion()

@@ -58,7 +58,7 @@ func (t transport) persist(term uint64, id raft.ServerID, attempt func(*leader, 
 			}
 			pause.wait(reign.ctx, nil)
 		} else {
-			t.host.changed.await(reign.ctx, longestBackoff, func() bool { return t.host.reaches(to) })
+			t.host.changed.AwaitFor(reign.ctx, longestBackoff, func() bool { return t.host.reaches(to) })
 		}
 		if reign.ctx.Err() != nil || !includes(t.latest(), id) {
 			return errNotReplicating

@@ -9,12 +9,13 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
-// Connection is an open AMQP connection at one moment.
+// Connection is an open connection at one moment.
 type Connection struct {
 	// Owner is unique in the cluster, and is what the connection's exclusive queues name.
 	Owner       topology.Owner
 	Peer, Local netip.AddrPort
 	User, VHost string
+	Protocol    string // as the API shows it; empty from the first release, which has only AMQP 0-9-1
 	Mechanism   string
 	Properties  []byte // the client's, as encoded fields
 	TLS         *TLS   // nil for plain TCP

@@ -1,5 +1,7 @@
 package activity
 
+import "sync/atomic"
+
 // Event is something that a channel does with a message.
 type Event int
 
@@ -53,15 +55,49 @@ type Sizes struct {
 	Bytes   uint64
 }
 
-// Observe counts one body.
-func (s *Sizes) Observe(size int) {
+// Meter counts what one channel does. It is safe for concurrent use.
+type Meter struct {
+	traffic [eventSlots]atomic.Uint64
+	buckets [len(SizeBounds) + 1]atomic.Uint64
+	bytes   atomic.Uint64
+}
+
+// Count adds n events.
+func (m *Meter) Count(event Event, n int) { m.traffic[event].Add(uint64(n)) }
+
+// Add adds several kinds of events.
+func (m *Meter) Add(traffic *Traffic) {
+	for event, n := range traffic {
+		if n > 0 {
+			m.traffic[event].Add(n)
+		}
+	}
+}
+
+// CountBody adds one body to the histogram.
+func (m *Meter) CountBody(size int) {
 	bucket := 0
 	for bucket < len(SizeBounds) && size > SizeBounds[bucket] {
 		bucket++
 	}
-	s.Buckets[bucket]++
-	s.Bytes += uint64(size)
+	m.buckets[bucket].Add(1)
+	m.bytes.Add(uint64(size))
 }
+
+// Read returns the counts so far.
+func (m *Meter) Read() (c Counters) {
+	for event := range m.traffic {
+		c.Traffic[event] = m.traffic[event].Load()
+	}
+	for bucket := range m.buckets {
+		c.Sizes.Buckets[bucket] = m.buckets[bucket].Load()
+	}
+	c.Sizes.Bytes = m.bytes.Load()
+	return c
+}
+
+// Bytes counts what a socket has carried.
+type Bytes struct{ Received, Sent atomic.Uint64 }
 
 // Counters is what some connections have done. Every field only rises.
 type Counters struct {

@@ -1,4 +1,4 @@
-// Package auth decides who may log in (login.go) and what a user's tags allow (role.go). Users are
+// Package auth decides who may log in (login.go) and what a user's tags allow (principal.go). Users are
 // in the routing table; the only state here is the memory of recent failures (throttle.go).
-// Rights to queues and exchanges are checked by broker.Client.
+// Rights to queues and exchanges are checked by broker.Conn.
 package auth

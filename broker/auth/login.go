@@ -5,9 +5,9 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
-	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/routing"
 )
 
@@ -26,17 +26,17 @@ var (
 	ErrThrottled   = errors.New("too many logins from this address have failed")
 )
 
-// ErrStarting is no verdict on the credentials. An empty table has a guest that the cluster may have deleted.
+// ErrStarting says nothing about the credentials. An empty table has a guest that the cluster may have deleted.
 var ErrStarting = errors.New("this node has not joined its cluster yet, so it does not know the users")
 
-// New returns a gate that judges by the table as it stands.
+// New returns a gate that goes by the table as it stands.
 func New(table *routing.Table, logger *slog.Logger) *Gate {
 	return &Gate{table: table, logger: logger, throttle: newThrottle()}
 }
 
 // Login checks a user's password and where the user connects from. A refusal is logged, and
 // returns only after a delay of up to a few seconds, or when ctx ends.
-func (g *Gate) Login(ctx context.Context, name, password string, from netip.Addr) (*topology.User, error) {
+func (g *Gate) Login(ctx context.Context, name, password string, from netip.Addr) (*Principal, error) {
 	return g.admit(ctx, name, from, func(user *topology.User) error {
 		var stored topology.Password // An unknown name takes as long as a wrong password.
 		if user != nil {
@@ -50,7 +50,7 @@ func (g *Gate) Login(ctx context.Context, name, password string, from netip.Addr
 }
 
 // LoginCertified is Login for a name that a verified certificate vouches for.
-func (g *Gate) LoginCertified(ctx context.Context, name string, from netip.Addr) (*topology.User, error) {
+func (g *Gate) LoginCertified(ctx context.Context, name string, from netip.Addr) (*Principal, error) {
 	return g.admit(ctx, name, from, func(user *topology.User) error {
 		if user == nil {
 			return ErrNoSuchUser
@@ -59,20 +59,20 @@ func (g *Gate) LoginCertified(ctx context.Context, name string, from netip.Addr)
 	})
 }
 
-func (g *Gate) admit(ctx context.Context, name string, from netip.Addr, verify func(*topology.User) error) (*topology.User, error) {
+func (g *Gate) admit(ctx context.Context, name string, from netip.Addr, verify func(*topology.User) error) (*Principal, error) {
 	if g.table.Version() == 0 {
 		return nil, ErrStarting
 	}
 	// The cut bounds memory and logs, and leaves a name that is too long as unknown as it was.
 	who := caller{from.Unmap(), name[:min(len(name), topology.MaxNameBytes+1)]}
 	err := ErrThrottled
-	if wait, ok := g.throttle.turn(who); ok && pause(ctx, wait) {
+	if wait, ok := g.throttle.turn(who); ok && (wait == 0 || wake.Sleep(ctx, wait, nil)) {
 		user := g.table.User(name)
 		if err = verify(user); err == nil && name == topology.GuestName && !who.address.IsLoopback() {
 			err = ErrNotLoopback
 		}
 		if err == nil {
-			return user, nil
+			return Of(user), nil
 		}
 	}
 	g.logger.Warn("refused a login", "user", who.name, "client", who.address, "reason", err)
@@ -81,19 +81,6 @@ func (g *Gate) admit(ctx context.Context, name string, from netip.Addr, verify f
 	if !errors.Is(err, ErrThrottled) {
 		delay = g.throttle.fail(who)
 	}
-	pause(ctx, delay)
+	wake.Sleep(ctx, delay, nil)
 	return nil, err
-}
-
-// pause reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	if d == 0 {
-		return true
-	}
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

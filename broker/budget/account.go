@@ -2,16 +2,19 @@ package budget
 
 import (
 	"context"
-	"slices"
+	"math"
 	"sync/atomic"
 	"time"
 )
 
-// Account is one client's part of a Budget. Its owner ends with Hold(0, 0). Calls of Hold must not
-// overlap each other, nor must those of Reserve.
+// Account is one client's entry in a Budget, and is safe for concurrent use, except that calls of
+// Reserve must not overlap. Its owner ends by bringing every figure back to zero.
 type Account struct {
 	budget *Budget
-	// In bytes, a multiple of Unit. They change under the budget's mutex, which guards the rest.
+	// The accepted bytes, exactly, as given to Hold and to Add.
+	held, added atomic.Int64
+
+	// In bytes, a multiple of Unit. Only the budget changes these and the rest.
 	arriving, accepted atomic.Int64
 
 	changed time.Time
@@ -37,47 +40,36 @@ func (a *Account) Reserve(ctx context.Context, arriving int) error {
 	if a.Covers(arriving) {
 		return nil
 	}
-	b, granted := a.budget, make(chan struct{})
-	b.mu.Lock()
-	a.wanted, a.granted = roundDown(arriving), granted
-	b.waiting = append(b.waiting, a)
-	if b.overdrawn == a {
-		b.grant(len(b.waiting) - 1)
-	}
-	b.admit()
-	b.mu.Unlock()
+	granted := a.budget.enqueue(a, roundDown(arriving))
 	select {
 	case <-granted:
 		return nil
 	case <-ctx.Done():
+		a.budget.dequeue(a)
+		return ctx.Err()
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.waiting = slices.DeleteFunc(b.waiting, func(other *Account) bool { return other == a })
-	return ctx.Err()
 }
 
 // Hold records what the owner has now. It never waits, so it can only lower the arriving bytes.
 func (a *Account) Hold(arriving, accepted int) {
-	arriving, accepted = roundDown(arriving), roundDown(accepted)
-	if reserved, recorded := a.figures(); arriving >= reserved && accepted == recorded {
-		return
+	a.held.Store(int64(accepted))
+	a.record(roundDown(arriving))
+}
+
+// Add changes the accepted bytes, beside those given to Hold.
+func (a *Account) Add(accepted int) {
+	a.added.Add(int64(accepted))
+	a.record(math.MaxInt)
+}
+
+// record loops because another caller may have changed a figure and, seeing the old total, left.
+func (a *Account) record(arriving int) {
+	accepted := func() int { return roundDown(int(a.held.Load() + a.added.Load())) }
+	for reserved, recorded := a.figures(); arriving < reserved || accepted() != recorded; reserved, recorded = a.figures() {
+		a.budget.update(a, arriving, accepted)
 	}
-	b := a.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.set(a, min(arriving, int(a.arriving.Load())), accepted)
-	b.admit()
 }
 
 // InTheWay reports whether the account has arriving bytes while others wait and the reserve is full.
 // If its client has stopped sending, only ending that client makes room.
-func (a *Account) InTheWay() bool {
-	if a.arriving.Load() == 0 {
-		return false
-	}
-	b := a.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return len(b.waiting) > 0 && b.reserve >= reserveLimit
-}
+func (a *Account) InTheWay() bool { return a.arriving.Load() > 0 && a.budget.exhausted() }

@@ -46,6 +46,41 @@ type Budget struct {
 // Short reports whether owners of a Unit or more of accepted bytes must take on no more.
 func (b *Budget) Short() bool { return b.short.Load() }
 
+// Within reports whether bytes are below one of an owner's bounds. Those shrink to a Unit while the
+// budget is short, so everybody still advances, and a quiet client notices nothing.
+func (b *Budget) Within(bytes, bound int) bool { return bytes < Unit || bytes < bound && !b.Short() }
+
+func (b *Budget) enqueue(a *Account, wanted int) <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	a.wanted, a.granted = wanted, make(chan struct{})
+	b.waiting = append(b.waiting, a)
+	if b.overdrawn == a {
+		b.grant(len(b.waiting) - 1)
+	}
+	b.admit()
+	return a.granted
+}
+
+func (b *Budget) dequeue(a *Account) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.waiting = slices.DeleteFunc(b.waiting, func(other *Account) bool { return other == a })
+}
+
+func (b *Budget) update(a *Account, arriving int, accepted func() int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.set(a, min(arriving, int(a.arriving.Load())), accepted())
+	b.admit()
+}
+
+func (b *Budget) exhausted() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.waiting) > 0 && b.reserve >= reserveLimit
+}
+
 // set changes an account's figures, which also takes it out of the reserve.
 func (b *Budget) set(a *Account, arriving, accepted int) {
 	b.count(a, -1)

@@ -8,5 +8,5 @@
 // Nobody can keep the others waiting alone. Less than a Unit is never counted and never waits, one
 // account counts for half the budget at most, and an account that stands still is moved to a reserve.
 //
-// A Budget's mutex guards all its accounts, and no other code runs under it. Read budget.go first.
+// A Budget owns the figures of its accounts. Read budget.go first.
 package budget

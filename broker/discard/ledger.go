@@ -12,7 +12,7 @@ import (
 // Ledger is safe for concurrent use.
 type Ledger struct {
 	routes Routes
-	toLog  chan *sighting
+	toLog  chan *recentKey
 
 	mu     sync.Mutex
 	counts Counts
@@ -54,7 +54,7 @@ const maxLines = 5000
 // NewLedger returns an empty ledger, which logs nothing until Log runs.
 func NewLedger(routes Routes) *Ledger {
 	return &Ledger{
-		routes: routes, toLog: make(chan *sighting, maxWaitingLogs),
+		routes: routes, toLog: make(chan *recentKey, maxWaitingLogs),
 		counts: Counts{}, lines: map[Kind]int{}, byKey: map[address]*list.Element{},
 	}
 }

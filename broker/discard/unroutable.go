@@ -44,8 +44,8 @@ type NearMiss struct {
 
 type address struct{ vhost, exchange, key string }
 
-// sighting is under the ledger's mutex.
-type sighting struct {
+// recentKey is under the ledger's mutex.
+type recentKey struct {
 	Key
 	headers           []byte // of the latest message
 	explained, logged time.Time
@@ -57,17 +57,17 @@ func (l *Ledger) Unroutable(vhost string, exchange, key, headers []byte) {
 	defer l.mu.Unlock()
 	s := l.promote(vhost, exchange, key)
 	l.add(Line{vhost, Exchange, s.Exchange, Unroutable}, 1)
-	l.note(s, headers)
+	l.remember(s, headers)
 }
 
-// Sight lists the key of a dead letter that no queue took. Its own queue counts the discard.
-func (l *Ledger) Sight(vhost string, exchange, key, headers []byte) {
+// RememberKey lists the key of a dead letter that no queue took. Its own queue counts the discard.
+func (l *Ledger) RememberKey(vhost string, exchange, key, headers []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.note(l.promote(vhost, exchange, key), headers)
+	l.remember(l.promote(vhost, exchange, key), headers)
 }
 
-func (l *Ledger) note(s *sighting, headers []byte) {
+func (l *Ledger) remember(s *recentKey, headers []byte) {
 	now := time.Now()
 	s.Count, s.LastAt, s.headers = s.Count+1, now, s.headers[:0]
 	if len(headers) <= maxHeaderBytes {
@@ -83,15 +83,15 @@ func (l *Ledger) note(s *sighting, headers []byte) {
 }
 
 // promote puts a key first in the list.
-func (l *Ledger) promote(vhost string, exchange, key []byte) *sighting {
+func (l *Ledger) promote(vhost string, exchange, key []byte) *recentKey {
 	if known := l.byKey[address{vhost, string(exchange), string(key)}]; known != nil {
 		l.recent.MoveToFront(known)
-		return known.Value.(*sighting)
+		return known.Value.(*recentKey)
 	}
 	if l.recent.Len() == MaxRecent {
-		delete(l.byKey, l.recent.Remove(l.recent.Back()).(*sighting).address())
+		delete(l.byKey, l.recent.Remove(l.recent.Back()).(*recentKey).address())
 	}
-	s := &sighting{Key: Key{VHost: vhost, Exchange: string(exchange), RoutingKey: string(key)}}
+	s := &recentKey{Key: Key{VHost: vhost, Exchange: string(exchange), RoutingKey: string(key)}}
 	l.byKey[s.address()] = l.recent.PushFront(s)
 	return s
 }
@@ -101,10 +101,10 @@ func (k *Key) address() address { return address{k.VHost, k.Exchange, k.RoutingK
 // Recent returns the unroutable keys, the latest first. Once ctx has ended it looks for no more
 // near misses, and leaves those keys for the next call.
 func (l *Ledger) Recent(ctx context.Context) (keys []Key) {
-	var sightings []*sighting
+	var sightings []*recentKey
 	l.mu.Lock()
 	for e := l.recent.Front(); e != nil; e = e.Next() {
-		sightings = append(sightings, e.Value.(*sighting))
+		sightings = append(sightings, e.Value.(*recentKey))
 	}
 	l.mu.Unlock()
 	for _, s := range sightings {
@@ -113,7 +113,7 @@ func (l *Ledger) Recent(ctx context.Context) (keys []Key) {
 	return keys
 }
 
-func (l *Ledger) explain(ctx context.Context, s *sighting) Key {
+func (l *Ledger) explain(ctx context.Context, s *recentKey) Key {
 	l.mu.Lock()
 	key, headers, current := s.Key, slices.Clone(s.headers), s.LastAt.Sub(s.explained) < nearMissLife
 	l.mu.Unlock()

@@ -50,13 +50,13 @@ func (c *Collector) answer(ctx context.Context, _ ids.Node, request peer.Message
 	case aboutQueues:
 		return encode(c.reports(q.Queue))
 	case aboutClients:
-		return encode(c.config.Front.Connections())
+		return encode(c.config.Registry.Connections())
 	case aboutDiscards:
 		return encode(c.discards(ctx))
 	case aboutExchanges:
 		return encode(c.config.Table.Traffic())
 	case closeConnections:
-		c.config.Front.CloseConnections(q.Selection, q.Reason)
+		c.config.Registry.CloseConnections(q.Selection, q.Reason)
 		return encode(true)
 	default:
 		return peer.Message{}, fmt.Errorf("this node does not know question %d: upgrade it", q.Subject)

@@ -2,7 +2,6 @@ package stats
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,9 +27,6 @@ type Collector struct {
 	started time.Time
 
 	queuesCreated, queuesDeleted atomic.Uint64
-
-	mu    sync.Mutex
-	other activity.Counters // of work that did not come through Front
 }
 
 // Exchanges is what one node's clients have published.
@@ -43,7 +39,7 @@ type Config struct {
 	Listeners []Listener
 	Table     *routing.Table
 	Mesh      Mesh
-	Front     Front
+	Registry  Registry
 	Replicas  Replicas
 	Discards  *discard.Ledger
 	Lease     interface{ Leased() bool }
@@ -58,8 +54,8 @@ type Mesh interface {
 	Peers() []ids.Node
 }
 
-// Front is the node's AMQP server.
-type Front interface {
+// Registry knows the node's connections.
+type Registry interface {
 	Connections() []activity.Connection
 	Totals() activity.Totals
 	CloseConnections(selection activity.Selection, reason string)
@@ -93,10 +89,3 @@ func (c *Collector) Version() string { return c.config.Version }
 
 // Listeners are the addresses that this node serves.
 func (c *Collector) Listeners() []Listener { return c.config.Listeners }
-
-// Count adds to this node's counters, for work that did not come through its AMQP server.
-func (c *Collector) Count(add func(*activity.Counters)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	add(&c.other)
-}

@@ -60,14 +60,13 @@ func (c *Collector) Local() *Node {
 		Version: c.config.Version, Started: c.started, Uptime: time.Since(c.started),
 		PID: os.Getpid(), Processors: runtime.GOMAXPROCS(0), Listeners: c.config.Listeners,
 		Leased: c.config.Lease.Leased(), Usage: c.config.Alarms.Usage(), Host: c.config.Host(),
-		Clients: c.config.Front.Totals(), Replicas: c.config.Replicas.Totals(),
+		Clients: c.config.Registry.Totals(), Replicas: c.config.Replicas.Totals(),
 		QueuesCreated: c.queuesCreated.Load(), QueuesDeleted: c.queuesDeleted.Load(),
 	}
 	n.OpenFiles, n.FileLimit = openFiles()
 	samples := []metrics.Sample{{Name: "/sched/goroutines:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"}}
 	metrics.Read(samples)
 	n.Goroutines, n.Runnable = samples[0].Value.Uint64(), samples[1].Value.Uint64()
-	c.Count(func(other *activity.Counters) { n.Clients.Add(other) })
 	return n
 }
 

@@ -166,3 +166,11 @@ func (p *Properties) Append(dst []byte) []byte {
 	shortString(FlagClusterID, p.ClusterID)
 	return dst
 }
+
+// Header decodes one header.
+func (p *Properties) Header(name string) (value any, present bool) { return FindField(p.Headers, name) }
+
+// SetHeaders adds or replaces headers.
+func (p *Properties) SetHeaders(set Table) {
+	p.Flags, p.Headers = p.Flags|FlagHeaders, SetFields(p.Headers, set)
+}

@@ -1,37 +1,65 @@
-// Package wake holds the few ways in which the cluster's goroutines wait for each other.
+// Package wake holds the few ways in which goroutines wait for each other.
 package wake
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// Signal wakes any number of waiters. Take Next before checking the condition, then wait on it.
-// The zero value is ready.
+// Signal wakes any number of waiters, and costs an atomic load while there are none. The zero value is ready.
 type Signal struct {
-	mu   sync.Mutex
-	next chan struct{}
+	next atomic.Pointer[chan struct{}]
 }
 
-// Next returns a channel that the next Fire closes.
+// Next returns a channel that the next Fire closes. Take it before checking the condition.
 func (s *Signal) Next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.next == nil {
-		s.next = make(chan struct{})
+	for {
+		if next := s.next.Load(); next != nil {
+			return *next
+		}
+		next := make(chan struct{})
+		s.next.CompareAndSwap(nil, &next)
 	}
-	return s.next
 }
 
 // Fire wakes all who wait.
 func (s *Signal) Fire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.next != nil {
-		close(s.next)
-		s.next = nil
+	if s.next.Load() != nil {
+		if next := s.next.Swap(nil); next != nil {
+			close(*next)
+		}
 	}
+}
+
+// Await reports whether the condition came to hold before ctx ended. It looks again after each Fire.
+func (s *Signal) Await(ctx context.Context, holds func() bool) bool { return s.await(ctx, nil, holds) }
+
+// AwaitFor is Await with a time limit.
+func (s *Signal) AwaitFor(ctx context.Context, limit time.Duration, holds func() bool) bool {
+	if holds() {
+		return true
+	}
+	timeout := time.NewTimer(limit)
+	defer timeout.Stop()
+	return s.await(ctx, timeout.C, holds)
+}
+
+func (s *Signal) await(ctx context.Context, timeout <-chan time.Time, holds func() bool) bool {
+	for !holds() {
+		fired := s.Next()
+		if holds() {
+			break
+		}
+		select {
+		case <-fired:
+		case <-timeout:
+			return holds()
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
 }
 
 // Sleep waits for the duration or for early, which may be nil. It returns false once ctx has ended.

@@ -114,7 +114,7 @@ func readImports(t *testing.T) map[string][]string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !slices.Contains(imports["amqpfront"], "internal/broker") {
+	if !slices.Contains(imports["amqpfront"], "broker") {
 		t.Fatal("the module's imports were not found")
 	}
 	return imports

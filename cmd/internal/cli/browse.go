@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/internal/text"
 )
 
@@ -120,7 +121,7 @@ func (c *browseCommand) search(ctx context.Context) (items []json.RawMessage, ne
 	query := c.query()
 	query.Set("truncate", strconv.Itoa(shownBytes))
 	if c.JSON {
-		query.Set("truncate", strconv.Itoa(largestMessage))
+		query.Set("truncate", strconv.Itoa(broker.HighestMaxMessageSize))
 	}
 	items, next = []json.RawMessage{}, c.After
 	for {

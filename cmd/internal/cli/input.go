@@ -10,10 +10,12 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"github.com/trefoil-mq/trefoil/broker"
 )
 
 // maxInputBytes bounds standard input: no node takes a larger message or request.
-const maxInputBytes = largestMessage
+const maxInputBytes = broker.HighestMaxMessageSize
 
 // readInput reads all of standard input, and tells a person that it does.
 func readInput(ctx context.Context, what string) ([]byte, error) {

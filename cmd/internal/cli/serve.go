@@ -10,15 +10,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/cluster"
 	"github.com/trefoil-mq/trefoil/cluster/alarm"
 	"github.com/trefoil-mq/trefoil/cmd/internal/gctune"
 	"github.com/trefoil-mq/trefoil/internal/logging"
 	"github.com/trefoil-mq/trefoil/node"
 )
-
-// largestMessage is the highest --max-message-size, in bytes. It is RabbitMQ's.
-const largestMessage = 512 << 20
 
 type serveCommand struct {
 	Name string `env:"TREFOIL_NAME" placeholder:"NAME" help:"Name of this node, unique in its cluster. By default the name in the data directory, or else the host's."`
@@ -62,7 +60,7 @@ Examples:
 
 func (o nodeOptions) config(log *logging.Queue) (node.Config, error) {
 	switch {
-	case o.MaxMessageSize == 0 || o.MaxMessageSize > largestMessage:
+	case o.MaxMessageSize == 0 || o.MaxMessageSize > broker.HighestMaxMessageSize:
 		return node.Config{}, errors.New("--max-message-size is out of range: choose between 1 byte and 512MiB")
 	case o.MemoryLimit.Share > 1:
 		return node.Config{}, errors.New("--memory-limit is more than all of the memory: give a share such as 0.6, or a size such as 1.5GB")

@@ -12,6 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -26,9 +27,9 @@ const (
 // delayMark is in the name of every delay header, so one search clears most messages of all three.
 var delayMark = []byte("-del")
 
-// treatment is what a message's headers ask of its queues: when to deliver it, and by which key to
+// publishOptions is what a message's headers ask of its queues: when to deliver it, and by which key to
 // know it again.
-type treatment struct {
+type publishOptions struct {
 	meta queue.Meta
 	now  int64 // queue time, if the message names a time
 	// exchangeDelay applies only to the queues behind a delayed exchange, which are in order of id.
@@ -36,20 +37,20 @@ type treatment struct {
 	behindDelay   []*topology.Queue
 }
 
-func (t *treatment) metaFor(q *topology.Queue) queue.Meta {
-	meta := t.meta
-	_, behind := slices.BinarySearchFunc(t.behindDelay, q.ID, func(q *topology.Queue, id ids.Queue) int { return cmp.Compare(q.ID, id) })
+func (o *publishOptions) metaFor(q *topology.Queue) queue.Meta {
+	meta := o.meta
+	_, behind := slices.BinarySearchFunc(o.behindDelay, q.ID, func(q *topology.Queue, id ids.Queue) int { return cmp.Compare(q.ID, id) })
 	if behind {
-		t.delayAtLeast(&meta, t.exchangeDelay)
+		o.delayAtLeast(&meta, o.exchangeDelay)
 	}
 	return meta
 }
 
 // delayAtLeast lets the later of two delays count.
-func (t *treatment) delayAtLeast(meta *queue.Meta, milliseconds uint64) {
+func (o *publishOptions) delayAtLeast(meta *queue.Meta, milliseconds uint64) {
 	asked := int64(meta.Delay)
 	if meta.DelayIsTime {
-		asked -= t.now
+		asked -= o.now
 	}
 	if milliseconds > 0 && int64(milliseconds) > asked {
 		meta.Delay, meta.DelayIsTime = milliseconds, false
@@ -57,29 +58,29 @@ func (t *treatment) delayAtLeast(meta *queue.Meta, milliseconds uint64) {
 }
 
 // readDeliveryTime acts on the two headers that delay a message on any exchange.
-func (t *treatment) readDeliveryTime(headers []byte, clock Clock) error {
-	t.now = clock.Now().UnixMilli()
+func (o *publishOptions) readDeliveryTime(headers []byte, clock Clock) error {
+	o.now = clock.Now().UnixMilli()
 	correction := clock.Correction().Milliseconds()
-	at, err := millisecondsHeader(headers, deliveryTimeHeader, 0, t.now+correction+maxExpiration, "Unix milliseconds, at most ten years from now")
+	at, err := millisecondsHeader(headers, deliveryTimeHeader, 0, o.now+correction+maxExpiration, "Unix milliseconds, at most ten years from now")
 	if err != nil {
 		return err
 	}
-	if t.meta.DelayIsTime = at > 0; at > 0 {
-		t.meta.Delay = uint64(max(int64(at)-correction, 1))
+	if o.meta.DelayIsTime = at > 0; at > 0 {
+		o.meta.Delay = uint64(max(int64(at)-correction, 1))
 	}
 	delay, err := millisecondsHeader(headers, deliveryDelayHeader, 0, maxExpiration, "milliseconds, from 0 to ten years")
-	t.delayAtLeast(&t.meta, delay)
+	o.delayAtLeast(&o.meta, delay)
 	return err
 }
 
 // readExchangeDelay acts on x-delay, which means nothing to other exchanges. A negative one is no
 // delay, because RabbitMQ's plugin marks so a message that has waited.
-func (b *Broker) readExchangeDelay(t *treatment, vhost string, m *topology.Routable, queues []*topology.Queue) error {
+func (b *Broker) readExchangeDelay(o *publishOptions, vhost string, m *topology.Routable, queues []*topology.Queue) error {
 	delay, err := millisecondsHeader(m.Properties.Headers, exchangeDelayHeader, math.MinInt64, maxExpiration, "milliseconds, at most ten years")
 	if delay == 0 && err == nil {
 		return nil
 	}
-	if t.exchangeDelay, t.behindDelay = delay, b.table.BehindDelay(vhost, m, queues); len(t.behindDelay) == 0 {
+	if o.exchangeDelay, o.behindDelay = delay, b.table.BehindDelay(vhost, m, queues); len(o.behindDelay) == 0 {
 		return nil
 	}
 	return err
@@ -120,17 +121,17 @@ func toNumber(value any) (float64, bool) {
 }
 
 // readKey digests the message's identity, if one of its queues will look at it.
-func (t *treatment) readKey(properties *amqp.Properties, queues []*topology.Queue) {
+func (o *publishOptions) readKey(properties *message.View, queues []*topology.Queue) {
 	if !slices.ContainsFunc(queues, deduplicates) {
 		return
 	}
 	identity := properties.MessageID
-	if value, _ := amqp.FindField(properties.Headers, deduplicationHeader); value != nil && !amqp.Equal(value, "") {
+	if value, _ := properties.Header(deduplicationHeader); value != nil && !amqp.Equal(value, "") {
 		identity = identityOf(value)
 	}
 	if len(identity) > 0 {
 		digest := sha256.Sum256(identity)
-		t.meta.Key = queue.Key(digest[:])
+		o.meta.Key = queue.Key(digest[:])
 	}
 }
 

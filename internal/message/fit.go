@@ -1,4 +1,4 @@
-package broker
+package message
 
 import "github.com/trefoil-mq/trefoil/internal/amqp"
 
@@ -19,11 +19,11 @@ var addedHeaders = [][]string{
 // that the broker added. So whatever a client could publish, a client like it can receive.
 func (m *Message) Fit(most int) bool {
 	for i := 0; len(m.Properties) > most && i < len(addedHeaders); i++ {
-		properties, _ := amqp.ParseProperties(m.Properties) // They were checked when it was published.
-		if properties.Headers = amqp.SetFields(properties.Headers, nil, addedHeaders[i]...); len(properties.Headers) == 0 {
-			properties.Flags &^= amqp.FlagHeaders
+		view, _ := m.View()
+		if view.Headers = amqp.SetFields(view.Headers, nil, addedHeaders[i]...); len(view.Headers) == 0 {
+			view.Flags &^= amqp.FlagHeaders
 		}
-		m.Properties = properties.Append(nil)
+		m.SetView(&view)
 	}
 	return len(m.Properties) <= most
 }

@@ -2,9 +2,28 @@ package auth
 
 import (
 	"slices"
+	"time"
 
+	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
+
+// Principal is who has logged in. It need not be a user of the table.
+type Principal struct {
+	Name string
+	Tags []string
+	// Created tells a user of the table from a later one of the same name.
+	Created ids.Version
+	// Rights, by vhost, come with a login that the table does not know. With nil the table has them.
+	Rights map[string]*topology.Rights
+	// Expires is when its connections end. Zero is never.
+	Expires time.Time
+}
+
+// Of returns the principal of a user of the table.
+func Of(user *topology.User) *Principal {
+	return &Principal{Name: user.Name, Tags: user.Tags, Created: user.Created}
+}
 
 // Role is what a user's tag allows. Its value is the tag.
 type Role string
@@ -25,9 +44,9 @@ var impliedBy = map[Role][]Role{
 	Monitoring:  {Administrator},
 }
 
-// Has reports whether the user has the role, or one that includes it.
-func Has(user *topology.User, role Role) bool {
-	return user.HasTag(string(role)) || slices.ContainsFunc(impliedBy[role], func(r Role) bool { return user.HasTag(string(r)) })
+// Has reports whether the principal has the role, or one that includes it.
+func (p *Principal) Has(role Role) bool {
+	return slices.ContainsFunc(p.Tags, func(tag string) bool { return Role(tag) == role || slices.Contains(impliedBy[role], Role(tag)) })
 }
 
 // Tags returns the tags that give the role, its own first.

@@ -1,0 +1,320 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/broker/activity"
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/message"
+	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/seqmap"
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
+
+// Subscription is one consumer of a queue, or one channel's gets from it. It holds references to
+// messages until Next loads them, and then until they are settled. One goroutine at a time may call
+// Next; the other methods are safe for concurrent use.
+type Subscription struct {
+	channel   *Channel
+	conn      *Conn
+	options   SubscribeOptions
+	arguments []byte       // encoded, for listings
+	sender    queue.Sender // nil for direct replies, which have a mailbox
+	mailbox   *mailbox
+	waker     waker
+	// lateCommands counts the commands that answer the queue's events, which an earlier flush did not cover.
+	lateCommands atomic.Uint64
+
+	mu          sync.Mutex
+	id          queue.ConsumerID // zero for gets
+	queue       *topology.Queue
+	permittedBy *topology.Rights // what the right to read was last checked against
+	flow        flow
+	pending     []queue.Delivery
+	last        DeliveryID
+	unacked     seqmap.Map[unacked]
+	nextTimeout time.Duration // no delivery is overdue before this
+	timedOut    bool
+	err         error
+}
+
+// Delivery is a message for a client. It stays the subscription's until it is settled.
+type Delivery struct {
+	message.Message
+	ID          DeliveryID
+	Redelivered bool
+}
+
+// DeliveryID numbers the deliveries of one subscription, from 1.
+type DeliveryID uint64
+
+type unacked struct {
+	id       queue.MessageID
+	deadline time.Duration
+}
+
+// receiver keeps the queue's callbacks out of the subscription's interface.
+type receiver struct{ subscription *Subscription }
+
+func (r receiver) Deliver(deliveries []queue.Delivery) {
+	r.subscription.arrive(deliveries)
+	r.subscription.wake()
+}
+
+func (r receiver) Cancelled(cause error) { r.subscription.fail(cause) }
+
+// Notify sets the function that runs when Next has something to say, or deliveries have timed out.
+// Nothing is missed before it is set, so a front can answer its client first.
+func (s *Subscription) Notify(wake func()) { s.conn.deliveries.attach(&s.waker, wake) }
+
+func (s *Subscription) wake() { s.conn.deliveries.wake(&s.waker) }
+
+func (s *Subscription) arrive(deliveries []queue.Delivery) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil || s.flow.returning {
+		s.release(deliveries)
+		s.lateCommands.Add(1)
+		return
+	}
+	s.pending = append(s.pending, deliveries...)
+	if s.flow.credit.Set {
+		s.keep(s.flow.allows(len(s.pending)))
+	}
+}
+
+// release gives back deliveries that the client never saw.
+func (s *Subscription) release(deliveries []queue.Delivery) {
+	if len(deliveries) > 0 {
+		messages := make([]queue.MessageID, len(deliveries))
+		for i, d := range deliveries {
+			messages[i] = d.ID
+		}
+		s.sender.Settle(queue.Release, messages)
+	}
+}
+
+// Pending is how many deliveries wait for Next.
+func (s *Subscription) Pending() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.pending)
+}
+
+// Next appends up to maxCount of the waiting deliveries, and stops once they reach maxBytes. It waits for
+// their bodies, but not for more to come. If some are left, wake runs again, in turn with the others.
+// An error other than that of ctx says why the subscription has ended.
+func (s *Subscription) Next(ctx context.Context, into []Delivery, maxCount, maxBytes int) ([]Delivery, error) {
+	if s.mailbox != nil {
+		return s.nextReplies(into, maxCount, maxBytes)
+	}
+	q, chosen, err := s.choose(maxCount, maxBytes)
+	if len(chosen) == 0 {
+		return into, err
+	}
+	payloads, err := s.sender.Load(ctx, chosen)
+	loaded := slices.Grow(into, len(chosen))[len(into):][:len(chosen)]
+	for i := 0; i < len(payloads) && err == nil; i++ {
+		loaded[i], err = openDelivery(q, chosen[i], payloads[i])
+	}
+	if ctx.Err() != nil {
+		return into, ctx.Err()
+	}
+	if err != nil {
+		s.fail(err)
+	}
+	loaded, err = s.hand(chosen, loaded)
+	return append(into, loaded...), err
+}
+
+// choose returns a copy of the oldest deliveries, which stay pending while they are loaded.
+func (s *Subscription) choose(maxCount, maxBytes int) (*topology.Queue, []queue.Delivery, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n := 0
+	for size := 0; n < min(len(s.pending), maxCount) && size < maxBytes; n++ {
+		size += int(s.pending[n].Size)
+	}
+	s.queue = cmp.Or(s.conn.broker.table.QueueByID(s.queue.ID), s.queue) // A policy may have changed it.
+	return s.queue, slices.Clone(s.pending[:n]), s.err
+}
+
+// openDelivery adds x-delivery-count where RabbitMQ would. It leaves the id zero if no good copy is left.
+func openDelivery(q *topology.Queue, d queue.Delivery, payload []byte) (Delivery, error) {
+	if payload == nil {
+		return Delivery{}, nil
+	}
+	var m message.Stored
+	err := m.Decode(payload)
+	if err == nil && d.Returns > 0 && (q.Behaviour.Quorum || q.Behaviour.Settings.DeliveryLimit.Set) {
+		view, _ := m.View()
+		view.SetHeaders(amqp.Table{"x-delivery-count": int64(d.Returns)})
+		m.SetView(&view)
+	}
+	return Delivery{m.Message, 1, d.Redelivered}, err
+}
+
+// hand numbers the loaded deliveries that have not been given back meanwhile. It checks the right to
+// read last, so that nothing published after a revocation is delivered.
+func (s *Subscription) hand(chosen []queue.Delivery, loaded []Delivery) ([]Delivery, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.enforceRights()
+	n, handed, redelivered, deadline := 0, loaded[:0], 0, s.deadline()
+	for ; n < min(len(chosen), len(s.pending)) && s.pending[n].ID == chosen[n].ID; n++ {
+		if d := loaded[n]; d.ID != 0 {
+			s.last++
+			s.unacked.Add(uint64(s.last), unacked{chosen[n].ID, deadline})
+			if d.ID = s.last; d.Redelivered {
+				redelivered++
+			}
+			handed = append(handed, d)
+		}
+	}
+	if n == len(s.pending) {
+		s.pending = s.pending[:0]
+	} else {
+		s.pending = s.pending[n:]
+		s.wake()
+	}
+	s.flow.credit.Value -= min(s.flow.credit.Value, uint64(len(handed)))
+	s.updateLimit()
+	s.count(len(handed), redelivered)
+	return handed, s.err
+}
+
+func (s *Subscription) count(deliveries, redelivered int) {
+	event := activity.Delivered
+	switch get := s.id == 0; {
+	case get && s.options.NoAck:
+		event = activity.GotNoAck
+	case get:
+		event = activity.Got
+	case s.options.NoAck:
+		event = activity.DeliveredNoAck
+	}
+	s.channel.meter.Count(event, deliveries)
+	s.channel.meter.Count(activity.Redelivered, redelivered)
+}
+
+// Settle says what becomes of deliveries, and returns how many of them it still held.
+func (s *Subscription) Settle(how queue.Settlement, deliveries ...DeliveryID) int {
+	if s.mailbox != nil {
+		return s.settleReplies(how, deliveries)
+	}
+	messages := make([]queue.MessageID, 0, len(deliveries))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, id := range deliveries {
+		if u := s.unacked.Find(uint64(id)); u != nil {
+			messages = append(messages, u.id)
+			s.unacked.Remove(uint64(id))
+		}
+	}
+	s.settle(how, messages)
+	return len(messages)
+}
+
+func (s *Subscription) settleAll(how queue.Settlement) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.settle(how, s.takeUnacked(never))
+}
+
+// takeUnacked removes the deliveries whose deadline is no later than due.
+func (s *Subscription) takeUnacked(due time.Duration) (messages []queue.MessageID) {
+	for id, u := range s.unacked.After(0) {
+		if u.deadline <= due {
+			messages = append(messages, u.id)
+			s.unacked.Remove(id)
+		}
+	}
+	return messages
+}
+
+// settle changes the limit first, or the queue would refill a slot for which there is no credit.
+func (s *Subscription) settle(how queue.Settlement, messages []queue.MessageID) {
+	if len(messages) == 0 {
+		return
+	}
+	s.updateLimit()
+	s.sender.Settle(how, messages)
+	if how == queue.Ack && !s.options.NoAck {
+		s.channel.meter.Count(activity.Acknowledged, len(messages))
+	}
+	if s.err != nil && s.unacked.Len() == 0 {
+		s.channel.remove(s)
+	}
+}
+
+// Cancel ends the subscription here at once, and at its queue soon. Its unsettled deliveries stay.
+func (s *Subscription) Cancel() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.end(ErrClosed)
+}
+
+func (s *Subscription) fail(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.end(queueError(s.queue, cause))
+}
+
+func (s *Subscription) end(cause error) {
+	if s.err != nil {
+		return
+	}
+	switch s.err = cause; {
+	case s.mailbox != nil:
+		s.channel.replies.Store(nil)
+		s.mailbox.close()
+	case s.id == 0:
+	case s.queue.Behaviour.Settings.SingleActiveConsumer:
+		// Its successor must not start until all that it gives back is in place, or order would break.
+		s.sender.SetLimit(s.id, 0)
+		s.afterFlush(func() { s.sender.Cancel(s.id, nil) })
+	default:
+		s.sender.Cancel(s.id, nil)
+	}
+	if s.id != 0 || s.mailbox != nil {
+		s.countConsumer(-1)
+	}
+	s.release(s.pending)
+	if s.pending = nil; s.unacked.Len() == 0 {
+		s.channel.remove(s)
+	}
+	if !errors.Is(cause, ErrClosed) {
+		s.wake()
+	}
+}
+
+// Queue is the name of the subscription's queue.
+func (s *Subscription) Queue() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mailbox != nil {
+		return ReplyQueue
+	}
+	return s.queue.Name
+}
+
+func (s *Subscription) describe(d *activity.Channel) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	o := &s.options
+	if !o.NoAck {
+		d.Unacknowledged += s.unacked.Len()
+	}
+	if s.id != 0 && s.err == nil {
+		d.Consumers = append(d.Consumers, activity.Consumer{
+			Tag: o.Tag, Queue: s.queue.ID, ID: s.id, NoAck: o.NoAck, Exclusive: o.Exclusive,
+			Prefetch: o.Prefetch, Timeout: s.timeout(), Arguments: s.arguments,
+		})
+	}
+}

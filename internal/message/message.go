@@ -1,0 +1,60 @@
+// Package message is a message as the broker handles it, in any protocol.
+//
+// A message is stored as it came, tagged with its protocol. Routing, dead letters and search read it
+// through its View, so they never look at the tag. Read message.go, then stored.go.
+package message
+
+import (
+	"github.com/trefoil-mq/trefoil/internal/amqp"
+)
+
+// Protocol says how a message's properties are encoded. The values are stored, and fit in four bits.
+type Protocol uint8
+
+const (
+	// AMQP091 is the flags and property list of a content header.
+	AMQP091 Protocol = iota
+	protocols
+)
+
+// Message is what a client publishes or receives. Its slices are views, and are read-only.
+type Message struct {
+	Protocol      Protocol
+	Exchange, Key []byte
+	Properties    []byte // nil for none
+	Body          []byte
+}
+
+// View is a message's properties and headers, whatever its protocol. It has the shape of those of
+// AMQP 0-9-1, in whose terms RabbitMQ defines routing and dead letters.
+type View = amqp.Properties
+
+// View decodes the properties, and allocates nothing. It cannot fail for a message that was accepted.
+func (m *Message) View() (View, error) {
+	if m.Properties == nil {
+		return View{}, nil
+	}
+	return amqp.ParseProperties(m.Properties)
+}
+
+// SetView replaces the properties with those of a changed view.
+func (m *Message) SetView(v *View) { m.Properties = v.Append(nil) }
+
+// Size is the number of bytes that the message refers to.
+func (m *Message) Size() int { return len(m.Exchange) + len(m.Key) + len(m.Properties) + len(m.Body) }
+
+// CopyTo returns a copy in buffer, which must have room for Size bytes.
+func (m *Message) CopyTo(buffer []byte) Message {
+	put := func(part []byte) []byte {
+		if part == nil {
+			return nil
+		}
+		n := copy(buffer, part)
+		part, buffer = buffer[:n:n], buffer[n:]
+		return part
+	}
+	return Message{m.Protocol, put(m.Exchange), put(m.Key), put(m.Properties), put(m.Body)}
+}
+
+// Clone returns a copy that shares no memory with m.
+func (m *Message) Clone() Message { return m.CopyTo(make([]byte, m.Size())) }
