@@ -70,6 +70,7 @@ func (s *Server) Close() {
 // HangUp closes every socket without a word, as the end of the process would. Close must follow.
 func (s *Server) HangUp() {
 	for _, c := range s.stop() {
+		c.state.Or(closing)
 		c.hangUp()
 	}
 }

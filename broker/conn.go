@@ -116,6 +116,9 @@ func (c *Conn) End(cause error) {
 // client's next step sees the effect through any node. If ctx ends first, the work goes on.
 // No other call may be running, or follow, except to settle a delivery that needs no ack.
 func (c *Conn) Close(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.broker.ctx, cancel)()
 	c.End(ErrClosed)
 	c.countUsage(-1, 0)
 	removed := c.removeExclusive()

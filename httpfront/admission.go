@@ -10,8 +10,18 @@ import (
 
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/broker/auth"
+	"github.com/trefoil-mq/trefoil/internal/text"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/routing"
 )
+
+// admission decides who may make a request.
+type admission struct {
+	table   *routing.Table
+	cluster Cluster
+	broker  *broker.Broker
+	origins http.CrossOriginProtection
+}
 
 var (
 	errNoLogin = &refusal{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
@@ -28,7 +38,7 @@ var roleRefusals = map[auth.Role]string{
 }
 
 // admit checks the login, the route's role, and that the user may see the vhost that the path names.
-func (a *API) admit(r *request, role auth.Role) (err error) {
+func (a *admission) admit(r *request, role auth.Role) (err error) {
 	if role == anyone {
 		return nil
 	}
@@ -37,9 +47,9 @@ func (a *API) admit(r *request, role auth.Role) (err error) {
 		return errNoLogin
 	}
 	name, password = a.splitLogin(name, password)
-	switch r.user, err = a.config.Broker.Gate().Login(r.ctx, name, password, r.from()); {
+	switch r.user, err = a.broker.Gate().Login(r.ctx, name, password, r.from()); {
 	case errors.Is(err, auth.ErrStarting):
-		return unavailable(err.Error() + a.awaited())
+		return unavailable(err.Error() + awaited(a.cluster.Status()))
 	case err != nil:
 		return errNoLogin
 	case !r.has(role):
@@ -49,14 +59,14 @@ func (a *API) admit(r *request, role auth.Role) (err error) {
 	case !named:
 	case !a.table.HasVHost(vhost):
 		return errNotFound
-	case !a.mayEnter(r, vhost):
+	case !r.mayEnter(vhost):
 		return notAuthorised("User not authorised to access virtual host")
 	}
 	return nil
 }
 
 // splitLogin finds a user whose name has a colon, at which HTTP has cut it.
-func (a *API) splitLogin(name, password string) (string, string) {
+func (a *admission) splitLogin(name, password string) (string, string) {
 	login := name + ":" + password
 	for at := min(len(login)-1, topology.MaxNameBytes); at > len(name); at-- {
 		if login[at] == ':' && a.table.User(login[:at]) != nil {
@@ -82,15 +92,15 @@ var forwardingHeaders = []string{"Forwarded", "Via", "X-Real-Ip", "X-Client-Ip",
 
 // admitNow is admit by a table that is current. A node without a lease may not know that the user
 // is deleted, so it serves only its health and its own state.
-func (a *API) admitNow(r *request) error {
-	leased := a.config.Cluster.Leased()
+func (a *admission) admitNow(r *request) error {
+	leased := a.cluster.Leased()
 	if err := a.admit(r, r.route.role); err != nil || leased || r.route.needsNoLease() {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, leaseTimeout)
 	defer cancel()
-	if a.config.Cluster.AwaitLease(ctx) != nil {
-		return unavailable("this node cannot reach a majority of the cluster" + a.awaited() + ", so it shows only its own state, and nothing was changed: ask another node")
+	if a.cluster.AwaitLease(ctx) != nil {
+		return unavailable("this node cannot reach a majority of the cluster" + awaited(a.cluster.Status()) + ", so it shows only its own state, and nothing was changed: ask another node")
 	}
 	return a.admit(r, r.route.role)
 }
@@ -98,7 +108,7 @@ func (a *API) admitNow(r *request) error {
 // checkOrigin refuses another site's form, to which a browser would add a login that it remembers.
 // Behind a proxy the Host is not the page's. A header of the request's own making then vouches for
 // it, since another site could add one only with a consent that we never give.
-func (a *API) checkOrigin(r *request) error {
+func (a *admission) checkOrigin(r *request) error {
 	_, originHost, _ := strings.Cut(r.Header.Get("Origin"), "://")
 	vouched := r.Header.Get("X-Trefoil-Console") != "" || originHost == r.Header.Get("X-Forwarded-Host") && originHost != ""
 	if err := a.origins.Check(r.Request); err != nil && (!vouched || r.Header.Get("Sec-Fetch-Site") != "") {
@@ -125,25 +135,25 @@ func (r *request) mandate() topology.Mandate {
 
 func (r *request) has(role auth.Role) bool { return r.user.Has(role) }
 
-func (a *API) mayEnter(r *request, vhost string) bool {
-	return r.has(auth.Administrator) || a.table.Permission(r.user.Name, vhost) != nil
+func (r *request) mayEnter(vhost string) bool {
+	return r.has(auth.Administrator) || r.table.Permission(r.user.Name, vhost) != nil
 }
 
 // mayName is mayEnter for a route that answers without a lease too.
-func (a *API) mayName(r *request, vhost string) bool {
-	return a.config.Cluster.Leased() && a.mayEnter(r, vhost)
+func (r *request) mayName(vhost string) bool {
+	return r.cluster.Leased() && r.mayEnter(vhost)
 }
 
 // vhostsOf returns the vhosts that a list covers: the one in the path, or all that the user may enter.
-func (a *API) vhostsOf(r *request) (vhosts []*topology.VHost) {
+func (r *request) vhostsOf() (vhosts []*topology.VHost) {
 	if name, named := r.names["vhost"]; named {
-		if v := a.table.VHost(name); v != nil {
+		if v := r.table.VHost(name); v != nil {
 			vhosts = append(vhosts, v)
 		}
 		return vhosts
 	}
-	for _, v := range a.table.VHosts() {
-		if a.mayEnter(r, v.Name) {
+	for _, v := range r.table.VHosts() {
+		if r.mayEnter(v.Name) {
 			vhosts = append(vhosts, v)
 		}
 	}
@@ -151,14 +161,27 @@ func (a *API) vhostsOf(r *request) (vhosts []*topology.VHost) {
 }
 
 // vhostsWatchedBy is vhostsOf, except that a monitoring user sees the totals of all.
-func (a *API) vhostsWatchedBy(r *request) []*topology.VHost {
+func (r *request) vhostsWatchedBy() []*topology.VHost {
 	if r.has(auth.Monitoring) {
-		return a.table.VHosts()
+		return r.table.VHosts()
 	}
-	return a.vhostsOf(r)
+	return r.vhostsOf()
 }
 
 // mayActFor reports whether the request is the user's own, or comes from someone with the role.
 func (r *request) mayActFor(user string, role auth.Role) bool {
 	return r.user.Name == user || r.has(role)
+}
+
+// resolveEscapes lets a person leave the mark off an escaped name, unless the name exists as it is typed.
+func (a *admission) resolveEscapes(r *request) {
+	resolve := func(placeholder string, exists func(name string) bool) {
+		if typed := r.name(placeholder); strings.Contains(typed, `\x`) && !exists(typed) && exists(text.Unescape(typed+text.Mark)) {
+			r.names[placeholder] = text.Unescape(typed + text.Mark)
+		}
+	}
+	resolve("vhost", a.table.HasVHost)
+	resolve("user", func(name string) bool { return a.table.User(name) != nil })
+	resolve("queue", func(name string) bool { return a.table.Queue(r.name("vhost"), name) != nil })
+	resolve("exchange", func(name string) bool { return a.table.Exchange(r.name("vhost"), name) != nil })
 }

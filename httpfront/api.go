@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker"
-	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/cluster"
@@ -16,18 +15,15 @@ import (
 	"github.com/trefoil-mq/trefoil/httpfront/internal/router"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
-	"github.com/trefoil-mq/trefoil/internal/text"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/routing"
 )
 
 // API is an http.Handler for the paths that Serves reports.
 type API struct {
-	config  Config
-	table   *routing.Table
-	stats   *stats.Collector
-	router  router.Router[route]
-	origins http.CrossOriginProtection
+	config    Config
+	admission admission
+	router    router.Router[route]
 }
 
 // Config is what the API works with.
@@ -44,6 +40,7 @@ type Config struct {
 	Ready func() error
 	// CertificateExpiry is when the listeners' certificate ends. It is nil without TLS.
 	CertificateExpiry func() time.Time
+	Profiles          http.Handler
 	Version           string
 	Logger            *slog.Logger
 }
@@ -69,8 +66,8 @@ const (
 
 // New returns the API.
 func New(config Config) *API {
-	a := &API{config: config, table: config.Table, stats: config.Stats}
-	for _, route := range a.routes() {
+	a := &API{config: config, admission: admission{table: config.Table, cluster: config.Cluster, broker: config.Broker}}
+	for _, route := range routes(config) {
 		a.add(route)
 	}
 	return a
@@ -99,7 +96,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 { // Even the body of a refused request is read, to reuse the connection.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferTimeout)) // Every server of ours supports it.
 	}
-	call := &request{Request: r, writer: w, account: a.config.Broker.Budget().Open()}
+	call := &request{Request: r, writer: w, table: a.config.Table, cluster: a.config.Cluster, broker: a.config.Broker, account: a.config.Broker.Budget().Open()}
 	call.startWork()
 	defer func() { call.cancel() }()
 	answer, err := a.dispatch(call)
@@ -111,7 +108,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (a *API) dispatch(r *request) (answer, error) {
 	defer r.account.Hold(0, 0)
-	if err := a.checkOrigin(r); err != nil {
+	if err := a.admission.checkOrigin(r); err != nil {
 		return answer{}, err
 	}
 	method := r.Method
@@ -126,9 +123,9 @@ func (a *API) dispatch(r *request) (answer, error) {
 		r.writer.Header().Set("Allow", strings.Join(allowed, ", "))
 		return answer{}, &refusal{http.StatusMethodNotAllowed, "method_not_allowed", "this path takes " + strings.Join(allowed, ", ")}
 	}
-	r.names, r.route, r.readmit = match.Names, match.Value, func() error { return a.admitNow(r) }
-	a.resolveEscapes(r)
-	err := a.admitNow(r)
+	r.names, r.route, r.readmit = match.Names, match.Value, func() error { return a.admission.admitNow(r) }
+	a.admission.resolveEscapes(r)
+	err := a.admission.admitNow(r)
 	if err == nil {
 		r.query, err = listing.Parse(r.URL.Query())
 	}
@@ -136,67 +133,4 @@ func (a *API) dispatch(r *request) (answer, error) {
 		return answer{}, err
 	}
 	return match.Value.handle(r)
-}
-
-// resolveEscapes lets a person leave the mark off an escaped name, unless the name exists as it is typed.
-func (a *API) resolveEscapes(r *request) {
-	resolve := func(placeholder string, exists func(name string) bool) {
-		if typed := r.name(placeholder); strings.Contains(typed, `\x`) && !exists(typed) && exists(text.Unescape(typed+text.Mark)) {
-			r.names[placeholder] = text.Unescape(typed + text.Mark)
-		}
-	}
-	resolve("vhost", a.table.HasVHost)
-	resolve("user", func(name string) bool { return a.table.User(name) != nil })
-	resolve("queue", func(name string) bool { return a.table.Queue(r.name("vhost"), name) != nil })
-	resolve("exchange", func(name string) bool { return a.table.Exchange(r.name("vhost"), name) != nil })
-}
-
-// submit has the catalog decide on an operator's change.
-func (a *API) submit(r *request, change topology.Change) error {
-	result, err := a.config.Cluster.Submit(r.ctx, topology.Mandated{Mandate: r.mandate(), Change: change})
-	if result.Changed {
-		a.config.Broker.Emit(broker.Event{Kind: broker.DefinitionsChanged, Actor: r.actor(), VHost: r.name("vhost"), Name: r.Method + " " + r.URL.EscapedPath()})
-	}
-	return err
-}
-
-// warn adds sentences of printable ASCII to an answer whose status and body RabbitMQ has fixed.
-func (r *request) warn(warnings ...string) {
-	for _, warning := range warnings[:min(len(warnings), maxWarnings)] {
-		r.writer.Header().Add("X-Trefoil-Warning", warning)
-	}
-}
-
-// put submits a change that creates or replaces an object.
-func (a *API) put(r *request, existed bool, change topology.Change) (answer, error) {
-	return stored(existed), a.submit(r, change)
-}
-
-// remove submits a change that deletes an object.
-func (a *API) remove(r *request, exists bool, change topology.Change) (answer, error) {
-	if !exists {
-		return answer{}, errNotFound
-	}
-	return noContent, a.submit(r, change)
-}
-
-// asClient does something in the request's vhost with the rights that its user has over AMQP.
-func (a *API) asClient(r *request, do func(*broker.Conn) error) error {
-	client, err := a.config.Broker.Connect(r.ctx, r.user, r.name("vhost"), broker.ConnInfo{Listing: activity.Connection{Protocol: "HTTP", Peer: r.actor().Address}, Transient: true})
-	if err != nil {
-		return err
-	}
-	defer client.Close(r.ctx)
-	return do(client)
-}
-
-// onChannel is asClient for what takes a channel.
-func (a *API) onChannel(r *request, do func(*broker.Channel) error) error {
-	return a.asClient(r, func(client *broker.Conn) error {
-		channel, err := client.OpenChannel(r.ctx, 1)
-		if err != nil {
-			return err
-		}
-		return do(channel)
-	})
 }

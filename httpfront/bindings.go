@@ -61,36 +61,36 @@ func defaultBindings(queues ...*topology.Queue) (bindings []topology.Binding) {
 	return bindings
 }
 
-func (a *API) listBindings(r *request) (answer, error) {
+func (h routingHandlers) listBindings(r *request) (answer, error) {
 	var all []topology.Binding
-	for _, vhost := range a.vhostsOf(r) {
-		all = append(all, defaultBindings(a.table.QueuesIn(vhost.Name)...)...)
-		all = append(all, a.table.Bindings(vhost.Name)...)
+	for _, vhost := range r.vhostsOf() {
+		all = append(all, defaultBindings(h.table.QueuesIn(vhost.Name)...)...)
+		all = append(all, h.table.Bindings(vhost.Name)...)
 	}
 	return list(r, describeBindings(all))
 }
 
-func (a *API) listBindingsFromExchange(r *request) (answer, error) {
+func (h routingHandlers) listBindingsFromExchange(r *request) (answer, error) {
 	vhost, source := r.name("vhost"), r.exchangeName("exchange")
 	if source == "" {
-		return list(r, describeBindings(defaultBindings(a.table.QueuesIn(vhost)...)))
+		return list(r, describeBindings(defaultBindings(h.table.QueuesIn(vhost)...)))
 	}
-	return list(r, describeBindings(a.table.BindingsFrom(vhost, source)))
+	return list(r, describeBindings(h.table.BindingsFrom(vhost, source)))
 }
 
-func (a *API) listBindingsToExchange(r *request) (answer, error) {
-	return list(r, describeBindings(a.bindingsTo(r.name("vhost"), r.exchangeName("exchange"), true)))
+func (h routingHandlers) listBindingsToExchange(r *request) (answer, error) {
+	return list(r, describeBindings(h.bindingsTo(r.name("vhost"), r.exchangeName("exchange"), true)))
 }
 
-func (a *API) listBindingsToQueue(r *request) (answer, error) {
-	return list(r, describeBindings(a.bindingsTo(r.name("vhost"), r.name("queue"), false)))
+func (h routingHandlers) listBindingsToQueue(r *request) (answer, error) {
+	return list(r, describeBindings(h.bindingsTo(r.name("vhost"), r.name("queue"), false)))
 }
 
-func (a *API) bindingsTo(vhost, destination string, toExchange bool) (bindings []topology.Binding) {
-	if q := a.table.Queue(vhost, destination); q != nil && !toExchange {
+func (h routingHandlers) bindingsTo(vhost, destination string, toExchange bool) (bindings []topology.Binding) {
+	if q := h.table.Queue(vhost, destination); q != nil && !toExchange {
 		bindings = defaultBindings(q)
 	}
-	return append(bindings, a.table.BindingsTo(vhost, destination, toExchange)...)
+	return append(bindings, h.table.BindingsTo(vhost, destination, toExchange)...)
 }
 
 // ends returns a binding that has only the source and the destination in the path.
@@ -108,10 +108,10 @@ func (r *request) ends() (topology.Binding, error) {
 }
 
 // namedBindings returns the bindings between the path's two objects that have its key, if it has one.
-func (a *API) namedBindings(r *request) ([]topology.Binding, error) {
+func (h routingHandlers) namedBindings(r *request) ([]topology.Binding, error) {
 	ends, err := r.ends()
 	key, keyed := r.names["key"]
-	return slices.DeleteFunc(a.bindingsTo(ends.VHost, ends.Destination, ends.ToExchange), func(b topology.Binding) bool {
+	return slices.DeleteFunc(h.bindingsTo(ends.VHost, ends.Destination, ends.ToExchange), func(b topology.Binding) bool {
 		return b.Source != ends.Source || keyed && !hasPropertiesKey(b, key)
 	}), err
 }
@@ -125,23 +125,23 @@ func hasPropertiesKey(b topology.Binding, key string) bool {
 	return err == nil && plain == b.Key && len(b.Arguments) == 0 && !strings.Contains(key, "~")
 }
 
-func (a *API) listBindingsBetween(r *request) (answer, error) {
-	bindings, err := a.namedBindings(r)
+func (h routingHandlers) listBindingsBetween(r *request) (answer, error) {
+	bindings, err := h.namedBindings(r)
 	if err != nil {
 		return answer{}, err
 	}
 	return list(r, describeBindings(bindings))
 }
 
-func (a *API) getBinding(r *request) (answer, error) {
-	bindings, err := a.namedBindings(r)
+func (h routingHandlers) getBinding(r *request) (answer, error) {
+	bindings, err := h.namedBindings(r)
 	if err != nil {
 		return answer{}, err
 	}
 	return first(r, describeBindings(bindings))
 }
 
-func (a *API) postBinding(r *request) (answer, error) {
+func (h routingHandlers) postBinding(r *request) (answer, error) {
 	b, err := r.ends()
 	if err != nil {
 		return answer{}, err
@@ -153,7 +153,7 @@ func (a *API) postBinding(r *request) (answer, error) {
 	if err := cmp.Or(err, checkShort("routing_key", b.Key)); err != nil {
 		return answer{}, err
 	}
-	if err := a.asClient(r, func(client *broker.Conn) error { return client.Bind(r.ctx, b) }); err != nil {
+	if err := r.asClient(func(client *broker.Conn) error { return client.Bind(r.ctx, b) }); err != nil {
 		return answer{}, err
 	}
 	// Tools decode the key in either way, so it has neither a plus nor a space.
@@ -162,10 +162,10 @@ func (a *API) postBinding(r *request) (answer, error) {
 	return created, nil
 }
 
-func (a *API) deleteBinding(r *request) (answer, error) {
-	bindings, err := a.namedBindings(r)
+func (h routingHandlers) deleteBinding(r *request) (answer, error) {
+	bindings, err := h.namedBindings(r)
 	if err != nil || len(bindings) == 0 {
 		return answer{}, errNotFound
 	}
-	return noContent, a.asClient(r, func(client *broker.Conn) error { return client.Unbind(r.ctx, bindings[0]) })
+	return noContent, r.asClient(func(client *broker.Conn) error { return client.Unbind(r.ctx, bindings[0]) })
 }

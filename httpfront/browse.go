@@ -54,13 +54,13 @@ type browseQuery struct {
 	after, id, limit, truncate uint64
 }
 
-func (a *API) browseMessages(r *request) (answer, error) {
+func (h messageHandlers) browseMessages(r *request) (answer, error) {
 	q, err := parseBrowseQuery(r.URL.RawQuery)
 	if err != nil {
 		return answer{}, err
 	}
 	var found broker.Browsing
-	err = a.asClient(r, func(client *broker.Conn) (err error) {
+	err = r.asClient(func(client *broker.Conn) (err error) {
 		from := broker.Cursor{After: broker.MessageID(q.after)}
 		if q.id != 0 {
 			from = broker.Cursor{After: broker.MessageID(q.id - 1), Before: broker.MessageID(q.id + 1)}

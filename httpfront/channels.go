@@ -57,13 +57,13 @@ func (v *clientView) describeChannels(connections ...*activity.Connection) (all 
 	return all
 }
 
-func (a *API) listChannels(r *request) (answer, error) {
-	view := a.viewClients(r)
+func (h clientHandlers) listChannels(r *request) (answer, error) {
+	view := h.viewClients(r)
 	return list(r, view.describeChannels(visibleConnections(r, view.Now)...))
 }
 
-func (a *API) listChannelsOfConnection(r *request) (answer, error) {
-	view := a.viewClients(r)
+func (h clientHandlers) listChannelsOfConnection(r *request) (answer, error) {
+	view := h.viewClients(r)
 	c, err := findConnection(r, view.Now, r.name("connection"), auth.Monitoring)
 	if err != nil {
 		return answer{}, err
@@ -71,8 +71,8 @@ func (a *API) listChannelsOfConnection(r *request) (answer, error) {
 	return list(r, view.describeChannels(c))
 }
 
-func (a *API) getChannel(r *request) (answer, error) {
-	view, name := a.viewClients(r), r.name("channel")
+func (h clientHandlers) getChannel(r *request) (answer, error) {
+	view, name := h.viewClients(r), r.name("channel")
 	connection, _, _ := strings.Cut(name, " (")
 	c, err := findConnection(r, view.Now, connection, auth.Monitoring)
 	if err != nil {

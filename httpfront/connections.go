@@ -9,7 +9,14 @@ import (
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
 	"github.com/trefoil-mq/trefoil/internal/text"
+	"github.com/trefoil-mq/trefoil/routing"
 )
+
+// clientHandlers serves connections, channels and consumers.
+type clientHandlers struct {
+	table *routing.Table
+	stats *stats.Collector
+}
 
 // connectionDetails is how other objects refer to a connection.
 type connectionDetails struct {
@@ -60,9 +67,9 @@ type clientView struct {
 	nodes nodeNames
 }
 
-func (a *API) viewClients(r *request) clientView {
-	trend := a.stats.Clients.Trend()
-	return clientView{trend, r.meter(trend.Span), a.nodeNames()}
+func (h clientHandlers) viewClients(r *request) clientView {
+	trend := h.stats.Clients.Trend()
+	return clientView{trend, r.meter(trend.Span), namesOf(h.table)}
 }
 
 // earlier returns the connection as it was. One that is newer than that had done nothing.
@@ -143,20 +150,20 @@ func findConnection(r *request, clients stats.Clients, name string, role auth.Ro
 	return found[0], nil
 }
 
-func (a *API) listConnections(r *request) (answer, error) {
-	view := a.viewClients(r)
+func (h clientHandlers) listConnections(r *request) (answer, error) {
+	view := h.viewClients(r)
 	return list(r, view.describe(visibleConnections(r, view.Now)...))
 }
 
-func (a *API) listConnectionsOfUser(r *request) (answer, error) {
+func (h clientHandlers) listConnectionsOfUser(r *request) (answer, error) {
 	if !r.mayActFor(r.name("user"), auth.Monitoring) {
 		return answer{}, errOthers
 	}
-	return a.listConnections(r)
+	return h.listConnections(r)
 }
 
-func (a *API) getConnection(r *request) (answer, error) {
-	view := a.viewClients(r)
+func (h clientHandlers) getConnection(r *request) (answer, error) {
+	view := h.viewClients(r)
 	c, err := findConnection(r, view.Now, r.name("connection"), auth.Monitoring)
 	if err != nil {
 		return answer{}, err
@@ -164,15 +171,15 @@ func (a *API) getConnection(r *request) (answer, error) {
 	return first(r, view.describe(c))
 }
 
-func (a *API) closeConnection(r *request) (answer, error) {
-	c, err := findConnection(r, a.stats.Clients.Now(), r.name("connection"), auth.Administrator)
+func (h clientHandlers) closeConnection(r *request) (answer, error) {
+	c, err := findConnection(r, h.stats.Clients.Now(), r.name("connection"), auth.Administrator)
 	if err != nil {
 		return answer{}, err
 	}
-	return a.closeSelected(r, activity.Selection{Owner: c.Owner})
+	return h.closeSelected(r, activity.Selection{Owner: c.Owner})
 }
 
-func (a *API) closeConnectionsOfUser(r *request) (answer, error) {
+func (h clientHandlers) closeConnectionsOfUser(r *request) (answer, error) {
 	user := r.name("user")
 	if !r.mayActFor(user, auth.Administrator) {
 		return answer{}, errOthers
@@ -180,15 +187,15 @@ func (a *API) closeConnectionsOfUser(r *request) (answer, error) {
 	if user == "" { // As a selection it would mean everyone.
 		return answer{}, errNotFound
 	}
-	return a.closeSelected(r, activity.Selection{User: user})
+	return h.closeSelected(r, activity.Selection{User: user})
 }
 
-func (a *API) closeSelected(r *request, selection activity.Selection) (answer, error) {
+func (h clientHandlers) closeSelected(r *request, selection activity.Selection) (answer, error) {
 	reason := cmp.Or(r.Header.Get("X-Reason"), "Closed via management plugin")
 	if err := checkShort("X-Reason", reason); err != nil {
 		return answer{}, err
 	}
-	if err := a.stats.CloseConnections(selection, reason); err != nil {
+	if err := h.stats.CloseConnections(selection, reason); err != nil {
 		return answer{}, unavailable(err.Error())
 	}
 	return noContent, nil

@@ -43,16 +43,16 @@ type channelDetails struct {
 	PeerPort   uint16    `json:"peer_port"`
 }
 
-func (a *API) listConsumers(r *request) (answer, error) {
-	return list(r, a.consumers(a.stats.Clients.Now(), func(q *topology.Queue) bool {
-		return r.covers("vhost", q.VHost) && (r.has(auth.Monitoring) || a.mayEnter(r, q.VHost))
+func (h clientHandlers) listConsumers(r *request) (answer, error) {
+	return list(r, h.consumers(h.stats.Clients.Now(), func(q *topology.Queue) bool {
+		return r.covers("vhost", q.VHost) && (r.has(auth.Monitoring) || r.mayEnter(q.VHost))
 	}))
 }
 
 // consumers describes the consumers of the wanted queues.
-func (a *API) consumers(clients stats.Clients, wanted func(*topology.Queue) bool) []consumerInfo {
-	all, nodes := []consumerInfo{}, a.nodeNames()
-	queues := sync.OnceValue(a.stats.Queues.Now)
+func (h clientHandlers) consumers(clients stats.Clients, wanted func(*topology.Queue) bool) []consumerInfo {
+	all, nodes := []consumerInfo{}, namesOf(h.table)
+	queues := sync.OnceValue(h.stats.Queues.Now)
 	status := func(q *topology.Queue, consumer queue.Consumer) string {
 		switch {
 		case !q.Behaviour.Settings.SingleActiveConsumer:
@@ -66,7 +66,7 @@ func (a *API) consumers(clients stats.Clients, wanted func(*topology.Queue) bool
 	for _, c := range selectConnections(clients, func(c *activity.Connection) bool { return len(c.Channels) > 0 }) {
 		for _, ch := range c.Channels {
 			for _, consumer := range ch.Consumers {
-				if q := a.table.QueueByID(consumer.Queue); q != nil && wanted(q) {
+				if q := h.table.QueueByID(consumer.Queue); q != nil && wanted(q) {
 					all = append(all, describeConsumer(consumer, q, status(q, queue.Consumer{Sender: c.Owner.Sender, ID: consumer.ID}), channelDetails{
 						Name: channelName(c, ch.Number), Number: ch.Number, Connection: c.Name(), Node: nodes.of(c.Owner.Sender.Node),
 						User: text.Name(c.User), PeerHost: c.Peer.Addr().String(), PeerPort: c.Peer.Port(),

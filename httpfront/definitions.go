@@ -19,26 +19,26 @@ import (
 // importTimeout takes the place of operationTimeout for an import, which may declare 100,000 queues.
 const importTimeout = 10 * time.Minute
 
-func (a *API) exportDefinitions(r *request) (answer, error) {
-	return answer{http.StatusOK, json.RawMessage(definitions.Export(a.table, r.name("vhost")))}, nil
+func (h settingHandlers) exportDefinitions(r *request) (answer, error) {
+	return answer{http.StatusOK, json.RawMessage(definitions.Export(h.table, r.name("vhost")))}, nil
 }
 
 // importDefinitions answers 204 as RabbitMQ does, unless a report is asked for or something was left out.
-func (a *API) importDefinitions(r *request) (answer, error) {
+func (h settingHandlers) importDefinitions(r *request) (answer, error) {
 	document, err := readDocument(r)
 	if err != nil {
 		return answer{}, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), importTimeout)
 	defer cancel()
-	report, err := definitions.Import(ctx, definitions.Target{Table: a.table, Submit: a.importAs(r.mandate())}, document, r.name("vhost"))
+	report, err := definitions.Import(ctx, definitions.Target{Table: h.table, Submit: h.importAs(r.mandate())}, document, r.name("vhost"))
 	if mistake, ok := errors.AsType[*definitions.Error](err); ok {
 		return answer{}, badRequest("%v", mistake)
 	}
 	if err != nil {
 		return answer{}, unavailable(err.Error())
 	}
-	a.config.Logger.Info("imported definitions", "user", r.user.Name, "changed", report.Changed, "unsupported", report.Unsupported)
+	h.logger.Info("imported definitions", "user", r.user.Name, "changed", report.Changed, "unsupported", report.Unsupported)
 	r.warn(report.Warnings...)
 	if r.flag("report") || len(report.Unsupported) > 0 {
 		return one(r, report)
@@ -47,13 +47,13 @@ func (a *API) importDefinitions(r *request) (answer, error) {
 }
 
 // importAs submits under the mandate, which an import that takes its own user's tag away does not end.
-func (a *API) importAs(mandate topology.Mandate) func(context.Context, topology.Change) (topology.Result, error) {
+func (h settingHandlers) importAs(mandate topology.Mandate) func(context.Context, topology.Change) (topology.Result, error) {
 	altersUser := func(change topology.Change) bool {
 		put, ok := change.(topology.PutUser)
 		return ok && put.User.Name == mandate.User && !put.User.HasTag(topology.AdministratorTag)
 	}
 	return func(ctx context.Context, change topology.Change) (topology.Result, error) {
-		result, err := a.config.Cluster.Submit(ctx, topology.Mandated{Mandate: mandate, Change: change})
+		result, err := h.cluster.Submit(ctx, topology.Mandated{Mandate: mandate, Change: change})
 		if batch, ok := change.(topology.ChangeSet); ok && slices.ContainsFunc(batch.Changes, altersUser) {
 			mandate.Tags = nil // No other change is under way beside a batch.
 		}

@@ -40,12 +40,12 @@ type unroutableKey struct {
 	NearMisses []nearMiss `json:"near_misses"`
 }
 
-func (a *API) getDiscarded(r *request) (answer, error) {
-	queues, ledgers := a.stats.Queues.Now(), a.stats.Discards.Now()
+func (h clusterHandlers) getDiscarded(r *request) (answer, error) {
+	queues, ledgers := h.stats.Queues.Now(), h.stats.Discards.Now()
 	counts, visible, losses := discard.Counts{}, map[string]bool{}, []acceptedLoss{}
-	for _, vhost := range a.vhostsOf(r) {
+	for _, vhost := range r.vhostsOf() {
 		visible[vhost.Name] = true
-		for _, q := range a.table.QueuesIn(vhost.Name) {
+		for _, q := range h.table.QueuesIn(vhost.Name) {
 			counts.AddQueue(q, new(queues.Of(q).Counts))
 			losses = append(losses, describeLosses(q)...)
 		}
@@ -65,13 +65,13 @@ func (a *API) getDiscarded(r *request) (answer, error) {
 	for _, key := range discard.Merge(recent...) {
 		switch {
 		case !visible[key.VHost]:
-		case !a.mayRead(r, &key):
+		case !r.mayRead(&key):
 			d.Hidden++
 		case len(d.Unroutable) < discard.MaxRecent:
 			d.Unroutable = append(d.Unroutable, describeUnroutable(key))
 		}
 	}
-	for _, member := range a.table.Members() {
+	for _, member := range h.table.Members() {
 		if _, answered := ledgers[member.ID]; !answered {
 			d.Unreachable = append(d.Unreachable, member.Name)
 		}
@@ -80,8 +80,8 @@ func (a *API) getDiscarded(r *request) (answer, error) {
 }
 
 // mayRead reports whether the user could have bound a queue that got the message. Its key and headers are its content.
-func (a *API) mayRead(r *request, key *discard.Key) bool {
-	rights := a.table.Rights(r.user.Name, key.VHost)
+func (r *request) mayRead(key *discard.Key) bool {
+	rights := r.table.Rights(r.user.Name, key.VHost)
 	return rights.Allows(topology.Read, cmp.Or(key.Exchange, "amq.default")) && rights.AllowsTopic(topology.Read, key.Exchange, key.RoutingKey)
 }
 

@@ -13,6 +13,12 @@ import (
 	"github.com/trefoil-mq/trefoil/routing"
 )
 
+// routingHandlers serves exchanges and bindings.
+type routingHandlers struct {
+	table *routing.Table
+	stats *stats.Collector
+}
+
 type exchangeInfo struct {
 	Name       text.Name      `json:"name"`
 	VHost      text.Name      `json:"vhost"`
@@ -32,13 +38,13 @@ type exchangeStats struct {
 	OutDetails details `json:"publish_out_details"`
 }
 
-func (a *API) describeExchanges(r *request, exchanges ...*topology.Exchange) (all []exchangeInfo) {
-	trend := a.stats.Exchanges.Trend()
+func (h routingHandlers) describeExchanges(r *request, exchanges ...*topology.Exchange) (all []exchangeInfo) {
+	trend := h.stats.Exchanges.Trend()
 	for _, x := range exchanges {
 		all = append(all, exchangeInfo{
 			Name: text.Name(x.Name), VHost: text.Name(x.VHost), Type: x.Type,
 			Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
-			Arguments: jsondoc.FromTable(x.Arguments), Policy: text.Name(a.table.ExchangePolicy(x.VHost, x.Name).Name),
+			Arguments: jsondoc.FromTable(x.Arguments), Policy: text.Name(h.table.ExchangePolicy(x.VHost, x.Name).Name),
 			Stats: r.meter(trend.Span).exchange(trend, routing.ExchangeName{VHost: x.VHost, Name: x.Name}),
 		})
 	}
@@ -72,27 +78,27 @@ func (r *request) exchangeName(placeholder string) string {
 	return ""
 }
 
-func (a *API) namedExchange(r *request) *topology.Exchange {
-	return a.table.Exchange(r.name("vhost"), r.exchangeName("exchange"))
+func (r *request) namedExchange() *topology.Exchange {
+	return r.table.Exchange(r.name("vhost"), r.exchangeName("exchange"))
 }
 
-func (a *API) listExchanges(r *request) (answer, error) {
+func (h routingHandlers) listExchanges(r *request) (answer, error) {
 	var all []*topology.Exchange
-	for _, vhost := range a.vhostsOf(r) {
-		all = append(all, a.table.Exchanges(vhost.Name)...)
+	for _, vhost := range r.vhostsOf() {
+		all = append(all, h.table.Exchanges(vhost.Name)...)
 	}
-	return list(r, a.describeExchanges(r, all...))
+	return list(r, h.describeExchanges(r, all...))
 }
 
-func (a *API) getExchange(r *request) (answer, error) {
-	x := a.namedExchange(r)
+func (h routingHandlers) getExchange(r *request) (answer, error) {
+	x := r.namedExchange()
 	if x == nil {
 		return answer{}, errNotFound
 	}
-	return first(r, a.describeExchanges(r, x))
+	return first(r, h.describeExchanges(r, x))
 }
 
-func (a *API) putExchange(r *request) (answer, error) {
+func (h routingHandlers) putExchange(r *request) (answer, error) {
 	x, err := decode(r, func(o *jsondoc.Object) topology.Exchange {
 		x := definitions.ReadExchange(o, r.name("vhost"), r.exchangeName("exchange")).Exchange
 		x.Durable = o.Bool("durable", false)
@@ -101,17 +107,17 @@ func (a *API) putExchange(r *request) (answer, error) {
 	if err := cmp.Or(err, checkShort("the exchange's name", x.Name)); err != nil {
 		return answer{}, err
 	}
-	existed := a.namedExchange(r) != nil
-	r.warn(a.table.Warnings(x.VHost, x.Arguments)...)
-	return stored(existed), a.asClient(r, func(client *broker.Conn) error { return client.DeclareExchange(r.ctx, x) })
+	existed := r.namedExchange() != nil
+	r.warn(h.table.Warnings(x.VHost, x.Arguments)...)
+	return stored(existed), r.asClient(func(client *broker.Conn) error { return client.DeclareExchange(r.ctx, x) })
 }
 
-func (a *API) deleteExchange(r *request) (answer, error) {
-	x := a.namedExchange(r)
+func (h routingHandlers) deleteExchange(r *request) (answer, error) {
+	x := r.namedExchange()
 	if x == nil {
 		return answer{}, errNotFound
 	}
-	return noContent, a.asClient(r, func(client *broker.Conn) error {
+	return noContent, r.asClient(func(client *broker.Conn) error {
 		return client.DeleteExchange(r.ctx, x.Name, r.flag("if-unused"))
 	})
 }

@@ -46,7 +46,7 @@ type nearMiss struct {
 	Detail      string   `json:"detail"`
 }
 
-func (a *API) explainRoute(r *request) (answer, error) {
+func (h messageHandlers) explainRoute(r *request) (answer, error) {
 	body, err := decode(r, func(o *jsondoc.Object) explainBody {
 		if !o.Has("headers") {
 			o.Require("routing_key")
@@ -59,7 +59,7 @@ func (a *API) explainRoute(r *request) (answer, error) {
 		return answer{}, err
 	}
 	var found topology.Explanation
-	err = a.asClient(r, func(client *broker.Conn) (err error) {
+	err = r.asClient(func(client *broker.Conn) (err error) {
 		found, err = client.Explain(r.ctx, r.exchangeName("exchange"), body.key, body.headers)
 		return err
 	})

@@ -24,22 +24,22 @@ func jsonString(value string) json.RawMessage {
 	return encoded
 }
 
-func (a *API) namedGlobalParameters(r *request) (all []definitions.GlobalParameter) {
-	for _, p := range a.table.GlobalParameters() {
+func (h settingHandlers) namedGlobalParameters(r *request) (all []definitions.GlobalParameter) {
+	for _, p := range h.table.GlobalParameters() {
 		if p.Name != clusterIDParameter {
 			all = append(all, definitions.ShowGlobalParameter(p))
 		}
 	}
-	all = append(all, definitions.GlobalParameter{Name: clusterIDParameter, Value: jsonString(a.config.Cluster.Status().Cluster)})
+	all = append(all, definitions.GlobalParameter{Name: clusterIDParameter, Value: jsonString(h.cluster.Status().Cluster)})
 	return slices.DeleteFunc(all, func(p definitions.GlobalParameter) bool { return !r.covers("name", string(p.Name)) })
 }
 
-func (a *API) listGlobalParameters(r *request) (answer, error) {
-	return list(r, a.namedGlobalParameters(r))
+func (h settingHandlers) listGlobalParameters(r *request) (answer, error) {
+	return list(r, h.namedGlobalParameters(r))
 }
 
-func (a *API) getGlobalParameter(r *request) (answer, error) {
-	return first(r, a.namedGlobalParameters(r))
+func (h settingHandlers) getGlobalParameter(r *request) (answer, error) {
+	return first(r, h.namedGlobalParameters(r))
 }
 
 // checkChangeable keeps the cluster's name for administrators, as its own route does.
@@ -53,7 +53,7 @@ func checkChangeable(r *request) error {
 	return nil
 }
 
-func (a *API) putGlobalParameter(r *request) (answer, error) {
+func (h settingHandlers) putGlobalParameter(r *request) (answer, error) {
 	p, err := decode(r, func(o *jsondoc.Object) topology.GlobalParameter {
 		o.Require("value")
 		return topology.GlobalParameter{Name: r.name("name"), Value: o.JSON("value")}
@@ -61,21 +61,21 @@ func (a *API) putGlobalParameter(r *request) (answer, error) {
 	if err := cmp.Or(checkChangeable(r), err); err != nil {
 		return answer{}, err
 	}
-	return a.put(r, a.table.GlobalParameter(p.Name) != nil, topology.SetGlobalParameter{Parameter: p})
+	return r.put(h.table.GlobalParameter(p.Name) != nil, topology.SetGlobalParameter{Parameter: p})
 }
 
-func (a *API) deleteGlobalParameter(r *request) (answer, error) {
+func (h settingHandlers) deleteGlobalParameter(r *request) (answer, error) {
 	if err := checkChangeable(r); err != nil {
 		return answer{}, err
 	}
-	return a.remove(r, a.table.GlobalParameter(r.name("name")) != nil, topology.ClearGlobalParameter{Name: r.name("name")})
+	return r.remove(h.table.GlobalParameter(r.name("name")) != nil, topology.ClearGlobalParameter{Name: r.name("name")})
 }
 
-func (a *API) getClusterName(r *request) (answer, error) {
-	return one(r, clusterName{text.Name(a.table.ClusterName())})
+func (h settingHandlers) getClusterName(r *request) (answer, error) {
+	return one(r, clusterName{text.Name(h.table.ClusterName())})
 }
 
-func (a *API) putClusterName(r *request) (answer, error) {
+func (h settingHandlers) putClusterName(r *request) (answer, error) {
 	name, err := decode(r, func(o *jsondoc.Object) string {
 		o.Require("name")
 		return o.Text("name", "")
@@ -84,5 +84,5 @@ func (a *API) putClusterName(r *request) (answer, error) {
 		return answer{}, err
 	}
 	p := topology.GlobalParameter{Name: topology.ClusterNameParameter, Value: string(jsonString(name))}
-	return noContent, a.submit(r, topology.SetGlobalParameter{Parameter: p})
+	return noContent, r.submit(topology.SetGlobalParameter{Parameter: p})
 }

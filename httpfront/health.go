@@ -9,7 +9,17 @@ import (
 
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/internal/text"
+	"github.com/trefoil-mq/trefoil/routing"
 )
+
+// healthHandlers serves the health checks.
+type healthHandlers struct {
+	table             *routing.Table
+	stats             *stats.Collector
+	cluster           Cluster
+	ready             func() error
+	certificateExpiry func() time.Time
+}
 
 // verdict is the answer of a health check. Each check fills in its own fields.
 type verdict struct {
@@ -38,21 +48,21 @@ func (v verdict) failIf(failed bool, reason string) (answer, error) {
 	return answer{http.StatusOK, v}, nil
 }
 
-func (a *API) checkReady(*request) (answer, error) {
-	if err := a.config.Ready(); err != nil {
+func (h healthHandlers) checkReady(*request) (answer, error) {
+	if err := h.ready(); err != nil {
 		return verdict{}.failIf(true, err.Error())
 	}
 	return verdict{}.failIf(false, "")
 }
 
 // checkLease stands for the checks of vhosts, which work exactly when the node does.
-func (a *API) checkLease(*request) (answer, error) {
-	return verdict{}.failIf(!a.config.Cluster.Leased(), "this node cannot reach a majority of the cluster")
+func (h healthHandlers) checkLease(*request) (answer, error) {
+	return verdict{}.failIf(!h.cluster.Leased(), "this node cannot reach a majority of the cluster")
 }
 
-func (a *API) checkNode(r *request) (answer, error) {
-	running := a.stats.Nodes.Now()
-	for _, member := range a.table.Members() {
+func (h healthHandlers) checkNode(r *request) (answer, error) {
+	running := h.stats.Nodes.Now()
+	for _, member := range h.table.Members() {
 		if n := running[member.ID]; member.Name == r.name("node") {
 			return verdict{}.failIf(n == nil || !n.Leased, "the node does not answer, or cannot reach a majority of the cluster")
 		}
@@ -60,32 +70,32 @@ func (a *API) checkNode(r *request) (answer, error) {
 	return answer{}, errNotFound
 }
 
-func (a *API) checkLeaders(r *request) (answer, error) {
+func (h healthHandlers) checkLeaders(r *request) (answer, error) {
 	var v verdict
 	var failed bool
-	queues := a.stats.Queues.Now()
-	for q := range a.table.Queues() {
+	queues := h.stats.Queues.Now()
+	for q := range h.table.Queues() {
 		if queues.Of(q).State == stats.Running {
 			continue
 		}
-		if failed = true; a.mayName(r, q.VHost) {
+		if failed = true; r.mayName(q.VHost) {
 			v.Queues = append(v.Queues, queueName{text.Name(q.Name), text.Name(q.VHost)})
 		}
 	}
 	return v.failIf(failed, "some queues have no majority of their replicas")
 }
 
-func (a *API) checkAlarms(*request) (answer, error) {
-	return a.reportAlarms(a.stats.Nodes.Now(), "resource alarm(s) in effect in the cluster")
+func (h healthHandlers) checkAlarms(*request) (answer, error) {
+	return h.reportAlarms(h.stats.Nodes.Now(), "resource alarm(s) in effect in the cluster")
 }
 
-func (a *API) checkLocalAlarms(*request) (answer, error) {
-	return a.reportAlarms(stats.Nodes{a.stats.Self(): a.stats.Local()}, "resource alarm(s) in effect on the node")
+func (h healthHandlers) checkLocalAlarms(*request) (answer, error) {
+	return h.reportAlarms(stats.Nodes{h.stats.Self(): h.stats.Local()}, "resource alarm(s) in effect on the node")
 }
 
-func (a *API) reportAlarms(nodes stats.Nodes, reason string) (answer, error) {
+func (h healthHandlers) reportAlarms(nodes stats.Nodes, reason string) (answer, error) {
 	var v verdict
-	for _, member := range a.table.Members() {
+	for _, member := range h.table.Members() {
 		n := nodes[member.ID]
 		if n != nil && n.Usage.MemoryAlarm {
 			v.Alarms = append(v.Alarms, alarmInfo{member.Name, "memory"})
@@ -98,8 +108,8 @@ func (a *API) reportAlarms(nodes stats.Nodes, reason string) (answer, error) {
 }
 
 // checkQuorumCritical fails if stopping this node would leave the catalog or a queue without a majority.
-func (a *API) checkQuorumCritical(r *request) (answer, error) {
-	view := a.config.Cluster.Status()
+func (h healthHandlers) checkQuorumCritical(r *request) (answer, error) {
+	view := h.cluster.Status()
 	if len(view.Members) == 1 {
 		return verdict{Reason: "single node cluster"}.failIf(false, "")
 	}
@@ -112,25 +122,25 @@ func (a *API) checkQuorumCritical(r *request) (answer, error) {
 		}
 	}
 	var v verdict
-	endangered, queues := otherVoters <= voters/2, a.stats.Queues.Now()
-	for q := range a.table.Queues() {
+	endangered, queues := otherVoters <= voters/2, h.stats.Queues.Now()
+	for q := range h.table.Queues() {
 		if online := queues.Of(q).Online; q.Exclusive() || !slices.Contains(online, view.Self) || len(online)-1 > len(q.Replicas)/2 {
 			continue
 		}
-		if endangered = true; a.mayName(r, q.VHost) {
+		if endangered = true; r.mayName(q.VHost) {
 			v.Queues = append(v.Queues, queueName{text.Name(q.Name), text.Name(q.VHost)})
 		}
 	}
 	return v.failIf(endangered, "the cluster or some of its queues would lose their majority if this node were stopped")
 }
 
-func (a *API) checkPort(r *request) (answer, error) {
+func (h healthHandlers) checkPort(r *request) (answer, error) {
 	port, err := strconv.ParseUint(r.name("port"), 10, 16)
 	if err != nil {
 		return answer{}, badRequest("the port is %q, expected a number up to 65535", r.name("port"))
 	}
 	v := verdict{Missing: port}
-	for _, l := range describeListeners("", a.stats.Listeners()) {
+	for _, l := range describeListeners("", h.stats.Listeners()) {
 		if l.Port == uint16(port) {
 			return verdict{Port: l.Port}.failIf(false, "")
 		}
@@ -145,9 +155,9 @@ var protocolAliases = map[string]string{
 	"management": "http", "http_api": "http", "prometheus": "http/prometheus",
 }
 
-func (a *API) checkProtocols(r *request) (answer, error) {
+func (h healthHandlers) checkProtocols(r *request) (answer, error) {
 	var v verdict
-	for _, l := range a.stats.Listeners() {
+	for _, l := range h.stats.Listeners() {
 		v.Protocols = append(v.Protocols, l.Protocol)
 	}
 	var missing []string
@@ -162,15 +172,15 @@ func (a *API) checkProtocols(r *request) (answer, error) {
 
 var daysIn = map[string]int{"days": 1, "weeks": 7, "months": 30, "years": 365}
 
-func (a *API) checkCertificate(r *request) (answer, error) {
+func (h healthHandlers) checkCertificate(r *request) (answer, error) {
 	within, err := strconv.ParseUint(r.name("within"), 10, 16)
 	days := daysIn[strings.ToLower(r.name("unit"))]
 	if err != nil || days == 0 {
 		return answer{}, badRequest("expected a number up to 65535, then days, weeks, months or years")
 	}
-	if a.config.CertificateExpiry == nil {
+	if h.certificateExpiry == nil {
 		return verdict{}.failIf(false, "")
 	}
-	expiry := a.config.CertificateExpiry()
+	expiry := h.certificateExpiry()
 	return verdict{}.failIf(expiry.Before(time.Now().AddDate(0, 0, int(within)*days)), "the certificate expires at "+expiry.UTC().Format(time.RFC3339))
 }

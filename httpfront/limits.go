@@ -17,9 +17,9 @@ type limitsInfo struct {
 // noLimit removes a limit.
 const noLimit = -1
 
-func (a *API) listVHostLimits(r *request) (answer, error) {
+func (h userHandlers) listVHostLimits(r *request) (answer, error) {
 	var all []limitsInfo
-	for _, v := range a.vhostsOf(r) {
+	for _, v := range r.vhostsOf() {
 		if len(v.Limits) > 0 {
 			all = append(all, limitsInfo{VHost: text.Name(v.Name), Value: v.Limits})
 		}
@@ -27,15 +27,15 @@ func (a *API) listVHostLimits(r *request) (answer, error) {
 	return list(r, all)
 }
 
-func (a *API) listUserLimits(r *request) (answer, error) {
+func (h userHandlers) listUserLimits(r *request) (answer, error) {
 	if name, named := r.names["user"]; named && !r.mayActFor(name, auth.Monitoring) {
 		return answer{}, errOthers
 	}
-	if err := a.checkUser(r); err != nil {
+	if err := r.checkUser(); err != nil {
 		return answer{}, err
 	}
 	var all []limitsInfo
-	for _, u := range a.table.Users() {
+	for _, u := range h.table.Users() {
 		if len(u.Limits) > 0 && r.covers("user", u.Name) && r.mayActFor(u.Name, auth.Monitoring) {
 			all = append(all, limitsInfo{User: text.Name(u.Name), Value: u.Limits})
 		}
@@ -43,7 +43,7 @@ func (a *API) listUserLimits(r *request) (answer, error) {
 	return list(r, all)
 }
 
-func (a *API) setLimit(r *request) (answer, error) {
+func (h userHandlers) setLimit(r *request) (answer, error) {
 	value, err := decode(r, func(o *jsondoc.Object) int64 {
 		o.Require("value")
 		return o.Int("value", 0)
@@ -51,11 +51,11 @@ func (a *API) setLimit(r *request) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	return noContent, a.submit(r, limitChange(r, value))
+	return noContent, r.submit(limitChange(r, value))
 }
 
-func (a *API) clearLimit(r *request) (answer, error) {
-	return noContent, a.submit(r, limitChange(r, noLimit))
+func (h userHandlers) clearLimit(r *request) (answer, error) {
+	return noContent, r.submit(limitChange(r, noLimit))
 }
 
 func limitChange(r *request, value int64) topology.Change {

@@ -32,24 +32,24 @@ type acceptances struct {
 	More     bool        `json:"more"`
 }
 
-func (a *API) acceptLossOfQueue(r *request) (answer, error) {
-	q := a.namedQueue(r)
+func (h queueHandlers) acceptLossOfQueue(r *request) (answer, error) {
+	q := r.namedQueue()
 	if q == nil {
 		return answer{}, errNotFound
 	}
-	return a.acceptLosses(r, []*topology.Queue{q})
+	return h.acceptLosses(r, []*topology.Queue{q})
 }
 
 // acceptAllLosses also looks at the queues that are down, since no node may have tried them yet.
-func (a *API) acceptAllLosses(r *request) (answer, error) {
-	states := a.stats.Queues.Now()
-	return a.acceptLosses(r, slices.DeleteFunc(slices.Collect(a.table.Queues()), func(q *topology.Queue) bool {
+func (h queueHandlers) acceptAllLosses(r *request) (answer, error) {
+	states := h.stats.Queues.Now()
+	return h.acceptLosses(r, slices.DeleteFunc(slices.Collect(h.table.Queues()), func(q *topology.Queue) bool {
 		return q.Exclusive() || states.Of(q).State == stats.Running
 	}))
 }
 
 // acceptLosses goes on past a queue that is refused, and fails only if it could do nothing else.
-func (a *API) acceptLosses(r *request, queues []*topology.Queue) (answer, error) {
+func (h queueHandlers) acceptLosses(r *request, queues []*topology.Queue) (answer, error) {
 	var mu sync.Mutex
 	var accepting errgroup.Group
 	accepting.SetLimit(parallelAcceptances)
@@ -59,7 +59,7 @@ func (a *API) acceptLosses(r *request, queues []*topology.Queue) (answer, error)
 			break
 		}
 		accepting.Go(func() error {
-			accepted, err := a.config.Losses.AcceptLoss(r.ctx, q.ID, r.user.Name)
+			accepted, err := h.losses.AcceptLoss(r.ctx, q.ID, r.user.Name)
 			if accepted {
 				mu.Lock()
 				defer mu.Unlock()

@@ -9,14 +9,15 @@ import (
 	"github.com/trefoil-mq/trefoil/cluster"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/routing"
 )
 
 // nodeNames holds the members' names.
 type nodeNames map[ids.Node]string
 
-func (a *API) nodeNames() nodeNames {
+func namesOf(table *routing.Table) nodeNames {
 	names := nodeNames{}
-	for _, member := range a.table.Members() {
+	for _, member := range table.Members() {
 		names[member.ID] = member.Name
 	}
 	return names
@@ -77,18 +78,18 @@ func describeNode(member cluster.MemberStatus, n *stats.Node) nodeInfo {
 	return info
 }
 
-func (a *API) describeNodes() (all []nodeInfo) {
-	running := a.stats.Nodes.Now()
-	for _, member := range a.config.Cluster.Status().Members {
+func (h clusterHandlers) describeNodes() (all []nodeInfo) {
+	running := h.stats.Nodes.Now()
+	for _, member := range h.cluster.Status().Members {
 		all = append(all, describeNode(member, running[member.ID]))
 	}
 	return all
 }
 
-func (a *API) listNodes(r *request) (answer, error) { return list(r, a.describeNodes()) }
+func (h clusterHandlers) listNodes(r *request) (answer, error) { return list(r, h.describeNodes()) }
 
-func (a *API) getNode(r *request) (answer, error) {
-	return first(r, slices.DeleteFunc(a.describeNodes(), func(n nodeInfo) bool { return n.Name != r.name("node") }))
+func (h clusterHandlers) getNode(r *request) (answer, error) {
+	return first(r, slices.DeleteFunc(h.describeNodes(), func(n nodeInfo) bool { return n.Name != r.name("node") }))
 }
 
 // nodeMemory has one figure under each name that agents look for. RabbitMQ's parts are those of Erlang.
@@ -97,8 +98,8 @@ type nodeMemory struct {
 	Total    map[string]uint64 `json:"total"`
 }
 
-func (a *API) getNodeMemory(r *request) (answer, error) {
-	for _, n := range a.describeNodes() {
+func (h clusterHandlers) getNodeMemory(r *request) (answer, error) {
+	for _, n := range h.describeNodes() {
 		switch {
 		case n.Name != r.name("node"):
 		case !n.Running:

@@ -4,14 +4,27 @@ import (
 	"net/netip"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/text"
 	"github.com/trefoil-mq/trefoil/routing"
 )
+
+// clusterHandlers serves the nodes, and what is added up over them.
+type clusterHandlers struct {
+	table       *routing.Table
+	stats       *stats.Collector
+	cluster     Cluster
+	disk        func(ids.Node) peer.Disk
+	clockOffset func(ids.Node) time.Duration
+	version     string
+}
 
 type overview struct {
 	// Tools choose what to send by these two versions, so they are those of the RabbitMQ that we follow.
@@ -84,35 +97,35 @@ func describeListeners(node string, listeners []stats.Listener) (all []listenerI
 
 func getVersion(r *request) (answer, error) { return one(r, amqp.ImitatedVersion) }
 
-func (a *API) getOverview(r *request) (answer, error) {
+func (h clusterHandlers) getOverview(r *request) (answer, error) {
 	var nodes stats.Trend[stats.Nodes]
 	var asking sync.WaitGroup
-	asking.Go(func() { nodes = a.stats.Nodes.Trend() })
-	queues := a.viewQueues(r)
+	asking.Go(func() { nodes = h.stats.Nodes.Trend() })
+	queues := r.viewQueues(h.stats.Queues.Trend())
 	asking.Wait()
 
 	o := overview{
 		ManagementVersion: amqp.ImitatedVersion, RabbitMQVersion: amqp.ImitatedVersion,
-		ProductName: "Trefoil", ProductVersion: a.config.Version, Runtime: runtime.Version(), FullRuntime: runtime.Version(),
-		ClusterName: text.Name(a.table.ClusterName()), Node: queues.nodes.of(a.stats.Self()), RatesMode: "basic",
+		ProductName: "Trefoil", ProductVersion: h.version, Runtime: runtime.Version(), FullRuntime: runtime.Version(),
+		ClusterName: text.Name(h.table.ClusterName()), Node: queues.nodes.of(h.stats.Self()), RatesMode: "basic",
 		DefaultQueueType: "classic", Listeners: []listenerInfo{},
 	}
 	for _, name := range routing.ExchangeTypes() {
 		o.ExchangeTypes = append(o.ExchangeTypes, exchangeType{name, name + " exchange", true})
 	}
 	var totals queueTotals
-	for _, vhost := range a.vhostsWatchedBy(r) {
-		queues.addUp(&totals, a.table.QueuesIn(vhost.Name))
-		o.ObjectTotals.Exchanges += len(a.table.Exchanges(vhost.Name))
+	for _, vhost := range r.vhostsWatchedBy() {
+		queues.addUp(&totals, h.table.QueuesIn(vhost.Name))
+		o.ObjectTotals.Exchanges += len(h.table.Exchanges(vhost.Name))
 	}
 	o.QueueTotals = queues.meter.depth(&totals.now, &totals.before)
 	o.ObjectTotals.Queues, o.ObjectTotals.Consumers = totals.queues, totals.now.Consumers
 	if r.has(auth.Monitoring) {
-		a.addNodes(&o, nodes, r.meter(nodes.Span))
+		h.addNodes(&o, nodes, r.meter(nodes.Span))
 		return one(r, o)
 	}
 	o.Stats = queues.meter.flow(&totals.now, &totals.before)
-	for _, c := range visibleConnections(r, a.stats.Clients.Now()) {
+	for _, c := range visibleConnections(r, h.stats.Clients.Now()) {
 		o.ObjectTotals.Connections++
 		o.ObjectTotals.Channels += uint64(len(c.Channels))
 	}
@@ -131,9 +144,9 @@ func (t *nodeTotals) add(n *stats.Node) {
 	t.deleted += n.QueuesDeleted
 }
 
-func (a *API) addNodes(o *overview, nodes stats.Trend[stats.Nodes], m meter) {
+func (h clusterHandlers) addNodes(o *overview, nodes stats.Trend[stats.Nodes], m meter) {
 	var now, before nodeTotals
-	for _, member := range a.config.Cluster.Status().Members {
+	for _, member := range h.cluster.Status().Members {
 		n, earlier := nodes.Now[member.ID], nodes.Before[member.ID]
 		if n == nil {
 			continue

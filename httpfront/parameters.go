@@ -25,13 +25,13 @@ type parameterInfo struct {
 }
 
 // namedParameters returns the parameters that have whatever names the path has.
-func (a *API) namedParameters(r *request) (all []parameterInfo) {
-	for _, p := range (policyHandlers{a, true}).all(r) {
+func (h settingHandlers) namedParameters(r *request) (all []parameterInfo) {
+	for _, p := range h.operatorPolicies.all(r) {
 		value := p
 		value.VHost, value.Name = "", ""
 		all = append(all, parameterInfo{operatorPolicyComponent, p.VHost, p.Name, value})
 	}
-	for _, v := range a.vhostsOf(r) {
+	for _, v := range r.vhostsOf() {
 		if len(v.Limits) > 0 {
 			all = append(all, parameterInfo{limitsComponent, text.Name(v.Name), limitsParameter, v.Limits})
 		}
@@ -41,9 +41,13 @@ func (a *API) namedParameters(r *request) (all []parameterInfo) {
 	})
 }
 
-func (a *API) listParameters(r *request) (answer, error) { return list(r, a.namedParameters(r)) }
+func (h settingHandlers) listParameters(r *request) (answer, error) {
+	return list(r, h.namedParameters(r))
+}
 
-func (a *API) getParameter(r *request) (answer, error) { return first(r, a.namedParameters(r)) }
+func (h settingHandlers) getParameter(r *request) (answer, error) {
+	return first(r, h.namedParameters(r))
+}
 
 // checkComponent keeps a policymaker from lifting, as a parameter, what an administrator has imposed.
 func checkComponent(r *request) error {
@@ -60,17 +64,17 @@ func checkComponent(r *request) error {
 	return nil
 }
 
-func (a *API) putParameter(r *request) (answer, error) {
+func (h settingHandlers) putParameter(r *request) (answer, error) {
 	if err := checkComponent(r); err != nil {
 		return answer{}, err
 	}
 	if r.name("component") == limitsComponent {
-		return a.putLimitsParameter(r)
+		return h.putLimitsParameter(r)
 	}
-	return policyHandlers{a, true}.store(r, func(body *jsondoc.Object) *jsondoc.Object { return body.Object("value") })
+	return h.operatorPolicies.store(r, func(body *jsondoc.Object) *jsondoc.Object { return body.Object("value") })
 }
 
-func (a *API) putLimitsParameter(r *request) (answer, error) {
+func (h settingHandlers) putLimitsParameter(r *request) (answer, error) {
 	if r.name("name") != limitsParameter {
 		return answer{}, badRequest("a vhost's limits are the parameter %q", limitsParameter)
 	}
@@ -85,7 +89,7 @@ func (a *API) putLimitsParameter(r *request) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	return a.put(r, len(a.namedParameters(r)) > 0, replaceLimits(r.name("vhost"), limits))
+	return r.put(len(h.namedParameters(r)) > 0, replaceLimits(r.name("vhost"), limits))
 }
 
 func replaceLimits(vhost string, limits topology.Limits) (batch topology.ChangeSet) {
@@ -98,15 +102,15 @@ func replaceLimits(vhost string, limits topology.Limits) (batch topology.ChangeS
 	return batch
 }
 
-func (a *API) deleteParameter(r *request) (answer, error) {
-	if len(a.namedParameters(r)) == 0 {
+func (h settingHandlers) deleteParameter(r *request) (answer, error) {
+	if len(h.namedParameters(r)) == 0 {
 		return answer{}, errNotFound
 	}
 	if err := checkComponent(r); err != nil {
 		return answer{}, err
 	}
 	if r.name("component") == limitsComponent {
-		return noContent, a.submit(r, replaceLimits(r.name("vhost"), nil))
+		return noContent, r.submit(replaceLimits(r.name("vhost"), nil))
 	}
-	return policyHandlers{a, true}.delete(r)
+	return h.operatorPolicies.delete(r)
 }

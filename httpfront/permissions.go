@@ -10,8 +10,8 @@ import (
 )
 
 // namedPermissions returns the permissions that have whatever names the path has.
-func (a *API) namedPermissions(r *request) (all []definitions.Permission) {
-	for _, p := range a.table.Permissions() {
+func (h userHandlers) namedPermissions(r *request) (all []definitions.Permission) {
+	for _, p := range h.table.Permissions() {
 		if r.covers("user", p.User) && r.covers("vhost", p.VHost) {
 			all = append(all, definitions.ShowPermission(p))
 		}
@@ -19,8 +19,8 @@ func (a *API) namedPermissions(r *request) (all []definitions.Permission) {
 	return all
 }
 
-func (a *API) namedTopicPermissions(r *request) (all []definitions.TopicPermission) {
-	for _, p := range a.table.TopicPermissions() {
+func (h userHandlers) namedTopicPermissions(r *request) (all []definitions.TopicPermission) {
+	for _, p := range h.table.TopicPermissions() {
 		if r.covers("user", p.User) && r.covers("vhost", p.VHost) && r.covers("exchange", p.Exchange) {
 			all = append(all, definitions.ShowTopicPermission(p))
 		}
@@ -28,24 +28,26 @@ func (a *API) namedTopicPermissions(r *request) (all []definitions.TopicPermissi
 	return all
 }
 
-func (a *API) listPermissions(r *request) (answer, error) {
-	if err := a.checkUser(r); err != nil {
+func (h userHandlers) listPermissions(r *request) (answer, error) {
+	if err := r.checkUser(); err != nil {
 		return answer{}, err
 	}
-	return list(r, a.namedPermissions(r))
+	return list(r, h.namedPermissions(r))
 }
 
-func (a *API) listTopicPermissions(r *request) (answer, error) {
-	if err := a.checkUser(r); err != nil {
+func (h userHandlers) listTopicPermissions(r *request) (answer, error) {
+	if err := r.checkUser(); err != nil {
 		return answer{}, err
 	}
-	return list(r, a.namedTopicPermissions(r))
+	return list(r, h.namedTopicPermissions(r))
 }
 
-func (a *API) getPermission(r *request) (answer, error) { return first(r, a.namedPermissions(r)) }
+func (h userHandlers) getPermission(r *request) (answer, error) {
+	return first(r, h.namedPermissions(r))
+}
 
-func (a *API) getTopicPermissions(r *request) (answer, error) {
-	found := a.namedTopicPermissions(r)
+func (h userHandlers) getTopicPermissions(r *request) (answer, error) {
+	found := h.namedTopicPermissions(r)
 	if found == nil {
 		return answer{}, errNotFound
 	}
@@ -53,18 +55,18 @@ func (a *API) getTopicPermissions(r *request) (answer, error) {
 }
 
 // grantee returns the path's user and vhost. RabbitMQ answers 400 if one is missing, not 404.
-func (a *API) grantee(r *request) (user, vhost string, err error) {
+func (h userHandlers) grantee(r *request) (user, vhost string, err error) {
 	user, vhost = r.name("user"), r.name("in")
-	if a.table.User(user) == nil {
+	if h.table.User(user) == nil {
 		err = badRequest("user '%s' not found", user)
-	} else if !a.table.HasVHost(vhost) {
+	} else if !h.table.HasVHost(vhost) {
 		err = badRequest("vhost '%s' not found", vhost)
 	}
 	return user, vhost, err
 }
 
-func (a *API) putPermission(r *request) (answer, error) {
-	user, vhost, unknown := a.grantee(r)
+func (h userHandlers) putPermission(r *request) (answer, error) {
+	user, vhost, unknown := h.grantee(r)
 	change, err := decode(r, func(o *jsondoc.Object) topology.SetPermission {
 		o.Require("configure", "write", "read")
 		return definitions.ReadPermission(o, user, vhost)
@@ -72,11 +74,11 @@ func (a *API) putPermission(r *request) (answer, error) {
 	if err := cmp.Or(unknown, err); err != nil {
 		return answer{}, err
 	}
-	return a.put(r, a.table.Permission(user, vhost) != nil, change)
+	return r.put(h.table.Permission(user, vhost) != nil, change)
 }
 
-func (a *API) putTopicPermission(r *request) (answer, error) {
-	user, vhost, unknown := a.grantee(r)
+func (h userHandlers) putTopicPermission(r *request) (answer, error) {
+	user, vhost, unknown := h.grantee(r)
 	change, err := decode(r, func(o *jsondoc.Object) topology.SetTopicPermission {
 		o.Require("write", "read")
 		return definitions.ReadTopicPermission(o, user, vhost)
@@ -84,17 +86,17 @@ func (a *API) putTopicPermission(r *request) (answer, error) {
 	if err := cmp.Or(unknown, err); err != nil {
 		return answer{}, err
 	}
-	existed := slices.ContainsFunc(a.namedTopicPermissions(r), func(old definitions.TopicPermission) bool { return string(old.VHost) == vhost })
-	return a.put(r, existed, change)
+	existed := slices.ContainsFunc(h.namedTopicPermissions(r), func(old definitions.TopicPermission) bool { return string(old.VHost) == vhost })
+	return r.put(existed, change)
 }
 
-func (a *API) deletePermission(r *request) (answer, error) {
+func (h userHandlers) deletePermission(r *request) (answer, error) {
 	user, vhost := r.name("user"), r.name("vhost")
-	return a.remove(r, a.table.Permission(user, vhost) != nil, topology.ClearPermission{User: user, VHost: vhost})
+	return r.remove(h.table.Permission(user, vhost) != nil, topology.ClearPermission{User: user, VHost: vhost})
 }
 
-func (a *API) deleteTopicPermissions(r *request) (answer, error) {
+func (h userHandlers) deleteTopicPermissions(r *request) (answer, error) {
 	exchange, named := r.names["exchange"]
-	return a.remove(r, a.namedTopicPermissions(r) != nil,
+	return r.remove(h.namedTopicPermissions(r) != nil,
 		topology.ClearTopicPermissions{User: r.name("user"), VHost: r.name("vhost"), Exchange: exchange, All: !named})
 }

@@ -1,20 +1,24 @@
 package httpfront
 
 import (
+	"log/slog"
+
 	"github.com/trefoil-mq/trefoil/broker/definitions"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/routing"
 )
 
 // policyHandlers serves the policies or the operator policies.
 type policyHandlers struct {
-	api      *API
+	table    *routing.Table
+	logger   *slog.Logger
 	operator bool
 }
 
 func (h policyHandlers) all(r *request) (all []definitions.Policy) {
-	for _, vhost := range h.api.vhostsOf(r) {
-		for _, p := range h.api.table.Policies(vhost.Name, h.operator) {
+	for _, vhost := range r.vhostsOf() {
+		for _, p := range h.table.Policies(vhost.Name, h.operator) {
 			all = append(all, definitions.ShowPolicy(p))
 		}
 	}
@@ -22,7 +26,7 @@ func (h policyHandlers) all(r *request) (all []definitions.Policy) {
 }
 
 func (h policyHandlers) named(r *request) *topology.Policy {
-	return h.api.table.Policy(r.name("vhost"), r.name("name"), h.operator)
+	return h.table.Policy(r.name("vhost"), r.name("name"), h.operator)
 }
 
 func (h policyHandlers) list(r *request) (answer, error) { return list(r, h.all(r)) }
@@ -47,18 +51,18 @@ func (h policyHandlers) store(r *request, find func(*jsondoc.Object) *jsondoc.Ob
 	if err != nil {
 		return answer{}, err
 	}
-	reply, err := h.api.put(r, h.named(r) != nil, change)
+	reply, err := r.put(h.named(r) != nil, change)
 	if err != nil {
 		return answer{}, err
 	}
 	p := change.Policy
-	for _, warning := range h.api.table.Warnings(p.VHost, p.Definition) {
+	for _, warning := range h.table.Warnings(p.VHost, p.Definition) {
 		r.warn(warning)
-		h.api.config.Logger.Warn("saved a policy that will not work as asked", "vhost", p.VHost, "policy", p.Name, "warning", warning)
+		h.logger.Warn("saved a policy that will not work as asked", "vhost", p.VHost, "policy", p.Name, "warning", warning)
 	}
 	return reply, nil
 }
 
 func (h policyHandlers) delete(r *request) (answer, error) {
-	return h.api.remove(r, h.named(r) != nil, topology.DeletePolicy{VHost: r.name("vhost"), Name: r.name("name"), Operator: h.operator})
+	return r.remove(h.named(r) != nil, topology.DeletePolicy{VHost: r.name("vhost"), Name: r.name("name"), Operator: h.operator})
 }

@@ -12,19 +12,24 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
+// messageHandlers serves what is done to messages.
+type messageHandlers struct {
+	broker *broker.Broker
+}
+
 // publish answers once every destination has stored the message, as a confirm would.
-func (a *API) publish(r *request) (answer, error) {
+func (h messageHandlers) publish(r *request) (answer, error) {
 	// Twice the largest message has room for it in base64, or as text with some escapes.
-	m, err := decodeUpTo(r, 2*int64(a.config.Broker.MaxMessageSize())+maxBodyBytes, r.readMessage)
+	m, err := decodeUpTo(r, 2*int64(h.broker.MaxMessageSize())+maxBodyBytes, r.readMessage)
 	if err != nil {
 		return answer{}, err
 	}
 	m.Exchange = []byte(r.exchangeName("exchange"))
-	if alarm := a.config.Broker.Alarm(); alarm != "" {
+	if alarm := h.broker.Alarm(); alarm != "" {
 		return answer{}, unavailable("the cluster is " + alarm + ", so it accepts no messages")
 	}
 	var outcome queue.Outcome
-	err = a.onChannel(r, func(channel *broker.Channel) (err error) {
+	err = r.onChannel(func(channel *broker.Channel) (err error) {
 		if outcome, err = channel.Publish(r.ctx, &m); errors.Is(err, broker.ErrBlocked) {
 			return unavailable(err.Error())
 		}

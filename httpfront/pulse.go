@@ -28,19 +28,19 @@ type pulseNode struct {
 	URL     string `json:"url,omitempty"`
 }
 
-func (a *API) getPulse(r *request) (answer, error) {
-	running, view := a.stats.Nodes.Now(), a.config.Cluster.Status()
-	p := pulse{Node: a.nodeNames().of(view.Self), Majority: view.Leased}
+func (h clusterHandlers) getPulse(r *request) (answer, error) {
+	running, view := h.stats.Nodes.Now(), h.cluster.Status()
+	p := pulse{Node: namesOf(h.table).of(view.Self), Majority: view.Leased}
 	for _, member := range view.Members {
 		n := running[member.ID]
 		p.Nodes = append(p.Nodes, pulseNode{member.Name, n != nil, urlOf(member, n)})
 	}
 	if p.Majority {
 		p.VHosts = []text.Name{}
-		for _, v := range a.vhostsOf(r) {
+		for _, v := range r.vhostsOf() {
 			p.VHosts = append(p.VHosts, text.Name(v.Name))
 		}
-		p.OtherVHosts = len(a.vhostsWatchedBy(r)) - len(p.VHosts)
+		p.OtherVHosts = len(r.vhostsWatchedBy()) - len(p.VHosts)
 	}
 	return one(r, p)
 }
@@ -65,8 +65,7 @@ func urlOf(member cluster.MemberStatus, n *stats.Node) (url string) {
 }
 
 // awaited ends a refusal with the nodes that this one cannot reach.
-func (a *API) awaited() string {
-	view := a.config.Cluster.Status()
+func awaited(view cluster.Status) string {
 	var names []string
 	for _, member := range view.Members {
 		if !member.Reachable && member.ID != view.Self {

@@ -12,7 +12,15 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/text"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/routing"
 )
+
+// queueHandlers serves queues.
+type queueHandlers struct {
+	table  *routing.Table
+	stats  *stats.Collector
+	losses Losses
+}
 
 type queueInfo struct {
 	Name       text.Name   `json:"name"`
@@ -69,10 +77,8 @@ type queueView struct {
 	nodes nodeNames
 }
 
-func (a *API) viewQueues(r *request) queueView { return a.viewOf(r, a.stats.Queues.Trend()) }
-
-func (a *API) viewOf(r *request, trend stats.Trend[stats.Queues]) queueView {
-	return queueView{trend, r.meter(trend.Span), a.nodeNames()}
+func (r *request) viewQueues(trend stats.Trend[stats.Queues]) queueView {
+	return queueView{trend, r.meter(trend.Span), namesOf(r.table)}
 }
 
 func (v *queueView) describe(q *topology.Queue) queueInfo {
@@ -162,31 +168,31 @@ func nameOrNull(name string) *text.Name {
 	return new(text.Name(name))
 }
 
-func (a *API) listQueues(r *request) (answer, error) {
-	view := a.viewQueues(r)
+func (h queueHandlers) listQueues(r *request) (answer, error) {
+	view := r.viewQueues(h.stats.Queues.Trend())
 	var all []queueInfo
-	for _, vhost := range a.vhostsOf(r) {
-		for _, q := range a.table.QueuesIn(vhost.Name) {
+	for _, vhost := range r.vhostsOf() {
+		for _, q := range h.table.QueuesIn(vhost.Name) {
 			all = append(all, view.describe(q))
 		}
 	}
 	return list(r, all)
 }
 
-func (a *API) namedQueue(r *request) *topology.Queue {
-	return a.table.Queue(r.name("vhost"), r.name("queue"))
+func (r *request) namedQueue() *topology.Queue {
+	return r.table.Queue(r.name("vhost"), r.name("queue"))
 }
 
-func (a *API) getQueue(r *request) (answer, error) {
-	q := a.namedQueue(r)
+func (h queueHandlers) getQueue(r *request) (answer, error) {
+	q := r.namedQueue()
 	if q == nil {
 		return answer{}, errNotFound
 	}
-	view := a.viewOf(r, a.stats.Queue(q.ID))
+	view := r.viewQueues(h.stats.Queue(q.ID))
 	found := queueDetails{queueInfo: view.describe(q), ConsumerDetails: []consumerInfo{}}
 	if q.Exclusive() || found.queueCounts != nil && found.Consumers > 0 {
-		clients := a.stats.Clients.Now()
-		found.ConsumerDetails = a.consumers(clients, func(other *topology.Queue) bool { return other.ID == q.ID })
+		clients := h.stats.Clients.Now()
+		found.ConsumerDetails = clientHandlers{table: h.table, stats: h.stats}.consumers(clients, func(other *topology.Queue) bool { return other.ID == q.ID })
 		if owner := clients[q.Owner]; owner != nil {
 			found.Owner = new(detailsOf(owner))
 		}
@@ -202,7 +208,7 @@ func readQueue(o *jsondoc.Object) broker.QueueDeclaration {
 	return broker.QueueDeclaration{Durable: o.Bool("durable", false), AutoDelete: d.AutoDelete, Arguments: d.Arguments}
 }
 
-func (a *API) putQueue(r *request) (answer, error) {
+func (h queueHandlers) putQueue(r *request) (answer, error) {
 	declaration, err := decode(r, readQueue)
 	declaration.Name = r.name("queue")
 	if err := cmp.Or(err, checkShort("the queue's name", declaration.Name)); err != nil {
@@ -211,29 +217,29 @@ func (a *API) putQueue(r *request) (answer, error) {
 	if strings.Trim(declaration.Name, "\r\n") == "" { // To the broker that would ask for a generated name.
 		return answer{}, badRequest("the queue's name is empty")
 	}
-	existed := a.namedQueue(r) != nil
-	r.warn(a.table.Warnings(r.name("vhost"), declaration.Arguments)...)
-	return stored(existed), a.asClient(r, func(client *broker.Conn) error {
+	existed := r.namedQueue() != nil
+	r.warn(h.table.Warnings(r.name("vhost"), declaration.Arguments)...)
+	return stored(existed), r.asClient(func(client *broker.Conn) error {
 		_, err := client.DeclareQueue(r.ctx, declaration)
 		return err
 	})
 }
 
-func (a *API) deleteQueue(r *request) (answer, error) {
-	if a.namedQueue(r) == nil {
+func (h queueHandlers) deleteQueue(r *request) (answer, error) {
+	if r.namedQueue() == nil {
 		return answer{}, errNotFound
 	}
-	return noContent, a.asClient(r, func(client *broker.Conn) error {
+	return noContent, r.asClient(func(client *broker.Conn) error {
 		_, err := client.DeleteQueue(r.ctx, r.name("queue"), r.flag("if-unused"), r.flag("if-empty"))
 		return err
 	})
 }
 
-func (a *API) purgeQueue(r *request) (answer, error) {
-	if a.namedQueue(r) == nil {
+func (h queueHandlers) purgeQueue(r *request) (answer, error) {
+	if r.namedQueue() == nil {
 		return answer{}, errNotFound
 	}
-	return noContent, a.asClient(r, func(client *broker.Conn) error {
+	return noContent, r.asClient(func(client *broker.Conn) error {
 		_, err := client.PurgeQueue(r.ctx, r.name("queue"))
 		return err
 	})

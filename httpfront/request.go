@@ -9,11 +9,13 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/broker/budget"
 	"github.com/trefoil-mq/trefoil/httpfront/internal/listing"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
+	"github.com/trefoil-mq/trefoil/routing"
 )
 
 // table is a field table as JSON, from jsondoc.FromTable.
@@ -23,6 +25,9 @@ type table = map[string]any
 type request struct {
 	*http.Request
 	writer  http.ResponseWriter
+	table   *routing.Table
+	cluster Cluster
+	broker  *broker.Broker
 	ctx     context.Context // ends operationTimeout after the request has arrived
 	cancel  context.CancelFunc
 	route   route

@@ -44,7 +44,7 @@ type countAnswer struct {
 	Whole *string `json:"counted"` // an "after" that covers what has been counted, and nothing that came later
 }
 
-func (a *API) countMessages(r *request) (answer, error) {
+func (h messageHandlers) countMessages(r *request) (answer, error) {
 	selection, err := decode(r, func(o *jsondoc.Object) broker.Selection {
 		defer refuseUnread(o, "filter or after")
 		o.Require("filter")
@@ -54,7 +54,7 @@ func (a *API) countMessages(r *request) (answer, error) {
 		return answer{}, err
 	}
 	var reply countAnswer
-	err = a.asClient(r, func(client *broker.Conn) error {
+	err = r.asClient(func(client *broker.Conn) error {
 		count, next, whole, err := client.Count(r.ctx, r.name("queue"), selection)
 		reply = countAnswer{count, formatCursor(next), formatCursor(whole)}
 		return err
@@ -65,7 +65,7 @@ func (a *API) countMessages(r *request) (answer, error) {
 	return one(r, reply)
 }
 
-func (a *API) removeMessages(r *request) (answer, error) {
+func (h messageHandlers) removeMessages(r *request) (answer, error) {
 	selection, err := decode(r, func(o *jsondoc.Object) broker.Selection {
 		defer refuseUnread(o, "ids, filter or after")
 		return readSelection(o)
@@ -75,7 +75,7 @@ func (a *API) removeMessages(r *request) (answer, error) {
 	}
 	var removed uint64
 	var next broker.Cursor
-	err = a.asClient(r, func(client *broker.Conn) (err error) {
+	err = r.asClient(func(client *broker.Conn) (err error) {
 		removed, next, err = client.Remove(r.ctx, r.name("queue"), selection)
 		return err
 	})
@@ -85,7 +85,7 @@ func (a *API) removeMessages(r *request) (answer, error) {
 	return one(r, removeAnswer{removed, formatCursor(next)})
 }
 
-func (a *API) replayMessages(r *request) (answer, error) {
+func (h messageHandlers) replayMessages(r *request) (answer, error) {
 	var to string
 	selection, err := decode(r, func(o *jsondoc.Object) broker.Selection {
 		defer refuseUnread(o, "ids, filter, after or queue")
@@ -96,7 +96,7 @@ func (a *API) replayMessages(r *request) (answer, error) {
 		return answer{}, err
 	}
 	var done broker.Replaying
-	err = a.asClient(r, func(client *broker.Conn) (err error) {
+	err = r.asClient(func(client *broker.Conn) (err error) {
 		done, err = client.Replay(r.ctx, r.name("queue"), selection, to)
 		return err
 	})

@@ -73,19 +73,19 @@ func (s *status) report(level severity, kind, remedy, summary string, args ...an
 	s.Problems = append(s.Problems, problem{level, kind, text.Name(fmt.Sprintf(summary, args...)), remedy})
 }
 
-func (a *API) getStatus(r *request) (answer, error) {
-	running, queues, view := a.stats.Nodes.Now(), a.stats.Queues.Now(), a.config.Cluster.Status()
+func (h clusterHandlers) getStatus(r *request) (answer, error) {
+	running, queues, view := h.stats.Nodes.Now(), h.stats.Queues.Now(), h.cluster.Status()
 	s := &status{
-		ClusterName: text.Name(a.table.ClusterName()), Node: a.nodeNames().of(view.Self), Version: a.config.Version, Problems: []problem{},
+		ClusterName: text.Name(h.table.ClusterName()), Node: namesOf(h.table).of(view.Self), Version: h.version, Problems: []problem{},
 	}
 	if s.FormatLevel = view.Format; view.Format < format.Highest {
 		s.FormatPending = view.StepsToFormat(format.Highest)
 	}
 	for _, member := range view.Members {
 		s.addNode(member, running[member.ID], member.ID == view.Leader)
-		s.examineHost(member.Name, a.config.Disk(member.ID), a.config.ClockOffset(member.ID))
+		s.examineHost(member.Name, h.disk(member.ID), h.clockOffset(member.ID))
 	}
-	a.addQueues(r, s, queues, running)
+	h.addQueues(r, s, queues, running)
 	rank := func(p problem) int { return slices.Index([]severity{critical, warning, notice}, p.Severity) }
 	slices.SortStableFunc(s.Problems, func(a, b problem) int { return cmp.Compare(rank(a), rank(b)) })
 	s.Healthy = len(s.Problems) == 0 || s.Problems[0].Severity == notice
@@ -168,11 +168,11 @@ type queueGroup struct {
 	names []string
 }
 
-func (a *API) addQueues(r *request, s *status, queues stats.Queues, running stats.Nodes) {
+func (h clusterHandlers) addQueues(r *request, s *status, queues stats.Queues, running stats.Nodes) {
 	var undecided, unavailable, halted, copying, parking, misdirected, fewer queueGroup
-	for _, vhost := range a.table.VHosts() {
-		visible := a.mayName(r, vhost.Name)
-		for _, q := range a.table.QueuesIn(vhost.Name) {
+	for _, vhost := range h.table.VHosts() {
+		visible := r.mayName(vhost.Name)
+		for _, q := range h.table.QueuesIn(vhost.Name) {
 			state := queues.Of(q)
 			s.Totals.Queues++
 			s.Totals.Messages += state.Counts.Messages()
@@ -194,7 +194,7 @@ func (a *API) addQueues(r *request, s *status, queues stats.Queues, running stat
 			if state.Counts.Parked > 0 {
 				parking.add(q, visible)
 			}
-			if b := &q.Behaviour; b.Settings.DeadLetters && a.table.Exchange(q.VHost, b.DeadLetterExchange) == nil {
+			if b := &q.Behaviour; b.Settings.DeadLetters && h.table.Exchange(q.VHost, b.DeadLetterExchange) == nil {
 				misdirected.addWith(q, visible, fmt.Sprintf(" (exchange '%s')", b.DeadLetterExchange))
 			}
 			if q.AsksForMoreReplicas() {

@@ -68,16 +68,16 @@ func readTakeOrder(o *jsondoc.Object) takeOrder {
 }
 
 // takeMessages is basic.get, repeated. If it fails, every message goes back as it was.
-func (a *API) takeMessages(r *request) (answer, error) {
+func (h messageHandlers) takeMessages(r *request) (answer, error) {
 	order, err := decode(r, readTakeOrder)
 	if err != nil {
 		return answer{}, err
 	}
-	if order.count == 0 && a.namedQueue(r) == nil {
+	if order.count == 0 && r.namedQueue() == nil {
 		return answer{}, topology.NoQueue(r.name("vhost"), r.name("queue"))
 	}
 	taken := []takenMessage{}
-	err = a.onChannel(r, func(channel *broker.Channel) (err error) {
+	err = r.onChannel(func(channel *broker.Channel) (err error) {
 		// The messages are held until there are enough, so that none comes twice.
 		began, size := time.Now(), 0
 		for len(taken) < int(order.count) && size < maxTakenBytes && time.Since(began) < maxTakingTime && err == nil {

@@ -8,7 +8,13 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
 	"github.com/trefoil-mq/trefoil/internal/text"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/routing"
 )
+
+// userHandlers serves users, their permissions and limits.
+type userHandlers struct {
+	table *routing.Table
+}
 
 func describeUsers(users ...*topology.User) (all []definitions.User) {
 	for _, u := range users {
@@ -17,7 +23,7 @@ func describeUsers(users ...*topology.User) (all []definitions.User) {
 	return all
 }
 
-func (a *API) whoAmI(r *request) (answer, error) {
+func (h userHandlers) whoAmI(r *request) (answer, error) {
 	shown := definitions.ShowUser(&topology.User{Name: r.user.Name, Tags: r.user.Tags})
 	return one(r, struct {
 		Name     text.Name   `json:"name"`
@@ -26,20 +32,20 @@ func (a *API) whoAmI(r *request) (answer, error) {
 	}{shown.Name, shown.Tags, true})
 }
 
-func (a *API) listUsers(r *request) (answer, error) {
-	return list(r, describeUsers(a.table.Users()...))
+func (h userHandlers) listUsers(r *request) (answer, error) {
+	return list(r, describeUsers(h.table.Users()...))
 }
 
-func (a *API) listUsersWithoutPermissions(r *request) (answer, error) {
+func (h userHandlers) listUsersWithoutPermissions(r *request) (answer, error) {
 	permitted := map[string]bool{}
-	for _, p := range a.table.Permissions() {
+	for _, p := range h.table.Permissions() {
 		permitted[p.User] = true
 	}
-	return list(r, describeUsers(slices.DeleteFunc(a.table.Users(), func(u *topology.User) bool { return permitted[u.Name] })...))
+	return list(r, describeUsers(slices.DeleteFunc(h.table.Users(), func(u *topology.User) bool { return permitted[u.Name] })...))
 }
 
-func (a *API) getUser(r *request) (answer, error) {
-	user := a.table.User(r.name("user"))
+func (h userHandlers) getUser(r *request) (answer, error) {
+	user := h.table.User(r.name("user"))
 	if user == nil {
 		return answer{}, errNotFound
 	}
@@ -47,16 +53,16 @@ func (a *API) getUser(r *request) (answer, error) {
 }
 
 // checkUser refuses a path that names a user who does not exist.
-func (a *API) checkUser(r *request) error {
-	if name, named := r.names["user"]; named && a.table.User(name) == nil {
+func (r *request) checkUser() error {
+	if name, named := r.names["user"]; named && r.table.User(name) == nil {
 		return errNotFound
 	}
 	return nil
 }
 
 // putUser replaces the whole user, as RabbitMQ does: a body without a password removes it.
-func (a *API) putUser(r *request) (answer, error) {
-	old := a.table.User(r.name("user"))
+func (h userHandlers) putUser(r *request) (answer, error) {
+	old := h.table.User(r.name("user"))
 	user, err := decode(r, func(o *jsondoc.Object) topology.User {
 		if !slices.Contains(o.Fields(), "tags") {
 			o.Require("tags")
@@ -66,14 +72,14 @@ func (a *API) putUser(r *request) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	return a.put(r, old != nil, topology.PutUser{User: user})
+	return r.put(old != nil, topology.PutUser{User: user})
 }
 
-func (a *API) deleteUser(r *request) (answer, error) {
-	return a.remove(r, a.checkUser(r) == nil, topology.DeleteUser{Name: r.name("user")})
+func (h userHandlers) deleteUser(r *request) (answer, error) {
+	return r.remove(r.checkUser() == nil, topology.DeleteUser{Name: r.name("user")})
 }
 
-func (a *API) deleteUsers(r *request) (answer, error) {
+func (h userHandlers) deleteUsers(r *request) (answer, error) {
 	batch, err := decode(r, func(o *jsondoc.Object) (batch topology.ChangeSet) {
 		var names []text.Name
 		if o.Require("users"); json.Unmarshal([]byte(o.JSON("users")), &names) != nil {
@@ -87,5 +93,5 @@ func (a *API) deleteUsers(r *request) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	return noContent, a.submit(r, batch)
+	return noContent, r.submit(batch)
 }

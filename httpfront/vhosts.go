@@ -2,13 +2,25 @@ package httpfront
 
 import (
 	"errors"
+	"log/slog"
 	"net/http"
 
 	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/routing"
 )
+
+// settingHandlers serves vhosts, parameters and definitions.
+type settingHandlers struct {
+	table            *routing.Table
+	stats            *stats.Collector
+	cluster          Cluster
+	logger           *slog.Logger
+	operatorPolicies policyHandlers
+}
 
 type vhostInfo struct {
 	definitions.VHost
@@ -20,16 +32,16 @@ type vhostInfo struct {
 	Stats flowStats `json:"message_stats"`
 }
 
-func (a *API) describeVHosts(r *request, vhosts []*topology.VHost) (all []vhostInfo) {
-	view, states := a.viewQueues(r), map[string]string{}
-	for _, member := range a.config.Cluster.Status().Members {
+func (h settingHandlers) describeVHosts(r *request, vhosts []*topology.VHost) (all []vhostInfo) {
+	view, states := r.viewQueues(h.stats.Queues.Trend()), map[string]string{}
+	for _, member := range h.cluster.Status().Members {
 		if states[member.Name] = "nodedown"; member.Reachable {
 			states[member.Name] = "running"
 		}
 	}
 	for _, v := range vhosts {
 		var totals queueTotals
-		view.addUp(&totals, a.table.QueuesIn(v.Name))
+		view.addUp(&totals, h.table.QueuesIn(v.Name))
 		shown := definitions.ShowVHost(v)
 		all = append(all, vhostInfo{
 			VHost: shown, DefaultQueueType: shown.Metadata.DefaultQueueType, Protected: v.Protected, ClusterState: states,
@@ -39,18 +51,18 @@ func (a *API) describeVHosts(r *request, vhosts []*topology.VHost) (all []vhostI
 	return all
 }
 
-func (a *API) listVHosts(r *request) (answer, error) {
-	return list(r, a.describeVHosts(r, a.vhostsWatchedBy(r)))
+func (h settingHandlers) listVHosts(r *request) (answer, error) {
+	return list(r, h.describeVHosts(r, r.vhostsWatchedBy()))
 }
 
-func (a *API) getVHost(r *request) (answer, error) {
-	return first(r, a.describeVHosts(r, a.vhostsOf(r)))
+func (h settingHandlers) getVHost(r *request) (answer, error) {
+	return first(r, h.describeVHosts(r, r.vhostsOf()))
 }
 
 // putVHost gives whoever creates a vhost every right in it, as RabbitMQ does.
-func (a *API) putVHost(r *request) (answer, error) {
+func (h settingHandlers) putVHost(r *request) (answer, error) {
 	name := r.name("name")
-	old := a.table.VHost(name)
+	old := h.table.VHost(name)
 	change, err := decode(r, func(o *jsondoc.Object) topology.PutVHost {
 		if o.Bool("tracing", false) {
 			o.Fail("tracing", "is not supported")
@@ -58,17 +70,17 @@ func (a *API) putVHost(r *request) (answer, error) {
 		return definitions.ReadVHost(o, name, old)
 	})
 	if err == nil {
-		err = a.submit(r, change)
+		err = r.submit(change)
 	}
 	if err != nil || old != nil {
 		return noContent, err
 	}
 	everything := topology.Permission{User: r.user.Name, VHost: name, Configure: ".*", Write: ".*", Read: ".*"}
-	return a.put(r, false, topology.SetPermission{Permission: everything})
+	return r.put(false, topology.SetPermission{Permission: everything})
 }
 
-func (a *API) deleteVHost(r *request) (answer, error) {
-	err := a.submit(r, topology.DeleteVHost{Name: r.name("vhost")})
+func (h settingHandlers) deleteVHost(r *request) (answer, error) {
+	err := r.submit(topology.DeleteVHost{Name: r.name("vhost")})
 	if refused, ok := errors.AsType[*errs.Error](err); ok && refused.Kind == errs.Invalid {
 		err = &refusal{http.StatusPreconditionFailed, "precondition_failed", refused.Text}
 	}
@@ -76,12 +88,12 @@ func (a *API) deleteVHost(r *request) (answer, error) {
 }
 
 // protectVHost turns the protection from deletion on with POST, and off with DELETE.
-func (a *API) protectVHost(r *request) (answer, error) {
-	old := a.table.VHost(r.name("vhost"))
+func (h settingHandlers) protectVHost(r *request) (answer, error) {
+	old := h.table.VHost(r.name("vhost"))
 	if old == nil {
 		return answer{}, errNotFound
 	}
 	change := topology.PutVHost{VHost: *old}
 	change.VHost.Protected = r.Method == http.MethodPost
-	return noContent, a.submit(r, change)
+	return noContent, r.submit(change)
 }

@@ -8,13 +8,17 @@ import (
 )
 
 func (n *Node) openClock() (err error) {
-	opened := time.Now()
+	opened, advanced := time.Now(), n.config.Advanced
+	if advanced == nil {
+		advanced = func() time.Duration { return 0 }
+	}
+	wall := n.config.Now
+	if wall == nil {
+		wall = time.Now
+	}
 	config := clock.Config{
 		Dir: n.config.Data, Self: n.directory.Node(), Mesh: n.mesh, Logger: n.logger,
-		Wall: n.config.Now, Elapsed: func() time.Duration { return time.Since(opened) },
-	}
-	if config.Wall == nil {
-		config.Wall = time.Now
+		Wall: func() time.Time { return wall().Add(advanced()) }, Elapsed: func() time.Duration { return time.Since(opened) + advanced() },
 	}
 	if n.clock, err = clock.Open(config); err == nil {
 		n.atClose(n.clock.Close)
@@ -34,3 +38,6 @@ func (n *Node) clockRole() clock.Role {
 		Mixed: status.Leased && status.Format < format.Second,
 	}
 }
+
+// ClockAdvanced follows a change of Config.Advanced.
+func (n *Node) ClockAdvanced() { n.queues.ClockMoved() }

@@ -29,14 +29,15 @@ func (n *Node) serveHTTP() error {
 
 	site := n.manage(web, metrics)
 	n.serve(n.listeners.http, site)
-	if n.listeners.https != nil {
-		n.serve(n.listeners.https, site)
-	}
+	n.serve(n.listeners.https, site)
 	n.serve(n.listeners.metrics, metrics)
 	return nil
 }
 
 func (n *Node) serve(listener net.Listener, handler http.Handler) {
+	if listener == nil {
+		return
+	}
 	requests, cancelRequests := context.WithCancel(context.Background())
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: headerTime, IdleTimeout: idleTime, MaxHeaderBytes: maxHeaderBytes,

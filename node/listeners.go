@@ -10,14 +10,13 @@ import (
 	"syscall"
 )
 
-// Addresses are a node's five addresses, each as HOST:PORT.
+// Addresses are a node's five addresses, each as HOST:PORT. An empty one of the first three is not served.
 type Addresses struct{ AMQP, HTTP, Metrics, RPC, Gossip string }
 
 // listeners are the sockets for clients. They are opened first, so that a taken port changes nothing.
 type listeners struct {
-	amqp, http, metrics net.Listener
-	amqps, https        net.Listener  // may be nil
-	refused             atomic.Uint64 // sockets, for want of descriptors
+	amqp, http, metrics, amqps, https net.Listener  // each may be nil
+	refused                           atomic.Uint64 // sockets, for want of descriptors
 }
 
 func (n *Node) listen() (err error) {
@@ -32,8 +31,11 @@ func (n *Node) listen() (err error) {
 }
 
 func (n *Node) open(flag, address string) (net.Listener, error) {
-	if address == "" { // To the system that would mean every interface.
-		return nil, fmt.Errorf("%s is empty: give it a HOST:PORT", flag)
+	if address == "" {
+		return nil, nil
+	}
+	if n.config.Listener != nil {
+		return n.config.Listener(address), nil
 	}
 	listener, err := net.Listen("tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
@@ -52,11 +54,18 @@ func (n *Node) open(flag, address string) (net.Listener, error) {
 // Addresses are where the node listens, with the ports that the system chose.
 func (n *Node) Addresses() Addresses {
 	return Addresses{
-		AMQP: n.listeners.amqp.Addr().String(), HTTP: n.listeners.http.Addr().String(), Metrics: n.listeners.metrics.Addr().String(),
+		AMQP: addressOf(n.listeners.amqp), HTTP: addressOf(n.listeners.http), Metrics: addressOf(n.listeners.metrics),
 		RPC: n.mesh.Addr().String(), Gossip: n.cluster.GossipAddress(),
 	}
 }
 
 func present(listeners ...net.Listener) []net.Listener {
 	return slices.DeleteFunc(listeners, func(l net.Listener) bool { return l == nil })
+}
+
+func addressOf(listener net.Listener) string {
+	if listener == nil {
+		return ""
+	}
+	return listener.Addr().String()
 }

@@ -2,6 +2,7 @@ package node
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/httpfront"
@@ -20,8 +21,11 @@ func (n *Node) manage(pages, metricsMux *http.ServeMux) http.Handler {
 	})
 	config := httpfront.Config{
 		Table: n.table, Cluster: n.cluster, Broker: n.broker, Stats: n.stats, Ready: n.Ready, Losses: n.queues,
-		Disk: n.mesh.Disk, ClockOffset: n.clock.Offset,
+		Disk: n.mesh.Disk, ClockOffset: n.clock.Offset, Profiles: n.config.Profiles,
 		Version: n.config.Version, Logger: n.logger,
+	}
+	if config.Profiles == nil {
+		config.Profiles = http.NotFoundHandler()
 	}
 	if n.certificates != nil {
 		config.CertificateExpiry = n.certificates.NotAfter
@@ -51,17 +55,12 @@ func (n *Node) describeHost() stats.Host {
 
 func (n *Node) describeListeners() []stats.Listener {
 	addresses := n.Addresses()
-	all := []stats.Listener{
+	return slices.DeleteFunc([]stats.Listener{
 		{Protocol: "amqp", Address: addresses.AMQP},
 		{Protocol: "clustering", Address: addresses.RPC},
 		{Protocol: "http", Address: addresses.HTTP},
 		{Protocol: "http/prometheus", Address: addresses.Metrics},
-	}
-	if secure := n.listeners.amqps; secure != nil {
-		all = append(all, stats.Listener{Protocol: "amqp/ssl", Address: secure.Addr().String()})
-	}
-	if secure := n.listeners.https; secure != nil {
-		all = append(all, stats.Listener{Protocol: "https", Address: secure.Addr().String()})
-	}
-	return all
+		{Protocol: "amqp/ssl", Address: addressOf(n.listeners.amqps)},
+		{Protocol: "https", Address: addressOf(n.listeners.https)},
+	}, func(l stats.Listener) bool { return l.Address == "" })
 }

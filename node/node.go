@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -27,7 +29,11 @@ import (
 	"github.com/trefoil-mq/trefoil/raftq"
 	"github.com/trefoil-mq/trefoil/routing"
 	"github.com/trefoil-mq/trefoil/rpc"
+	"golang.org/x/sync/errgroup"
 )
+
+// DefaultConsumerTimeout is RabbitMQ's.
+const DefaultConsumerTimeout = 30 * time.Minute
 
 // handOverTime bounds the wait for other nodes to take over the queues that a stopping node leads.
 // After it they hold elections instead.
@@ -56,6 +62,11 @@ type Config struct {
 	Logger  *slog.Logger     // Nil discards.
 	LogFS   vfs.FS           // Holds the queues' log. Nil is the operating system's.
 	Now     func() time.Time // The wall clock. Nil is time.Now.
+	// Advanced is how far a test has moved the queues' time on. Listener gives a test's own for an address. Both may be nil.
+	Advanced func() time.Duration
+	Listener func(address string) net.Listener
+	// Profiles serves /debug/pprof to administrators. It may be nil.
+	Profiles http.Handler
 	// DroppedLogLines counts what Logger could not write. It may be nil.
 	DroppedLogLines func() uint64
 }
@@ -211,17 +222,44 @@ func (n *Node) fail(err error) {
 	}
 }
 
-// CloseClients is the first step of Close: it ends every AMQP connection with 320. Whoever stops a whole
-// cluster calls it on each node first, while there is still a majority to take back their deliveries.
-func (n *Node) CloseClients() error {
+// closeClients is the first step of Close: it ends every AMQP connection with 320.
+// CloseAll calls it on each node first, while there is still a majority to take back their deliveries.
+func (n *Node) closeClients() {
 	n.stopping.Store(true)
 	n.front.Close()
-	return nil
+}
+
+// Isolate cuts the node off from its peers, or undoes that.
+func (n *Node) Isolate(isolated bool) { n.mesh.Isolate(isolated) }
+
+// Kill is Close as a crash would look to clients and peers: nobody is told, and nothing is handed over.
+func (n *Node) Kill() error {
+	n.stopping.Store(true)
+	n.Isolate(true)
+	n.front.HangUp()
+	n.broker.Close()
+	return n.Close()
+}
+
+// CloseAll stops the nodes of one cluster together.
+func CloseAll(nodes ...*Node) error {
+	var closing errgroup.Group
+	for _, n := range nodes {
+		closing.Go(func() error { n.closeClients(); return nil })
+	}
+	_ = closing.Wait()
+	for _, n := range nodes {
+		closing.Go(n.Close)
+	}
+	return closing.Wait()
 }
 
 // Close ends the clients' connections, gives the node's duties to its peers and stops it.
 func (n *Node) Close() error {
-	n.closeOnce.Do(func() { n.closeErr = errors.Join(n.CloseClients(), n.release()) })
+	n.closeOnce.Do(func() {
+		n.closeClients()
+		n.closeErr = n.release()
+	})
 	return n.closeErr
 }
 

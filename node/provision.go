@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/trefoil-mq/trefoil/broker/definitions"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -12,23 +13,16 @@ import (
 type Provisions struct {
 	// FirstUser takes the place of guest, once in the cluster's life. It may be empty.
 	FirstUser, FirstPassword string
-	// Definitions is the path of a file or a folder to import, or empty.
-	Definitions string
+	Definitions              []definitions.File
 }
 
 // provision works in the background, because it has to wait for the cluster.
 func (n *Node) provision() error {
 	n.provisioned = make(chan struct{})
-	if n.config.Provisions == (Provisions{}) {
+	files := n.config.Provisions.Definitions
+	if n.config.Provisions.FirstUser == "" && len(files) == 0 {
 		close(n.provisioned)
 		return nil
-	}
-	var files []definitions.File
-	if path := n.config.Provisions.Definitions; path != "" {
-		var err error
-		if files, err = definitions.ReadFiles(path); err != nil {
-			return fmt.Errorf("--definitions: %w", err)
-		}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
@@ -77,7 +71,7 @@ func (n *Node) createFirstUser(ctx context.Context) error {
 func (n *Node) importDefinitions(ctx context.Context, path string, document []byte) error {
 	report, err := definitions.Import(ctx, definitions.Target{Table: n.table, Submit: n.cluster.Submit}, document, "")
 	if err != nil {
-		return fmt.Errorf("--definitions %q: %w", path, err)
+		return fmt.Errorf("%s: %w", strings.TrimSuffix(fmt.Sprintf("--definitions %q", path), ` ""`), err)
 	}
 	for _, sentence := range report.Unsupported {
 		n.logger.Warn("a definition was not imported", "file", path, "reason", sentence)

@@ -7,6 +7,20 @@ import (
 	"net/http"
 )
 
+// AwaitReadyOrFailure is AwaitReady for an owner that does not yet watch Failures.
+func (n *Node) AwaitReadyOrFailure(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ready := make(chan error, 1)
+	go func() { ready <- n.AwaitReady(ctx) }()
+	select {
+	case err := <-ready:
+		return err
+	case err := <-n.failures:
+		return err
+	}
+}
+
 // AwaitReady waits until the node has made its provisions and reaches its cluster's majority.
 func (n *Node) AwaitReady(ctx context.Context) error {
 	select {

@@ -12,7 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
-	session "github.com/trefoil-mq/trefoil/raftq/internal/sender"
+	"github.com/trefoil-mq/trefoil/raftq/internal/sender"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 )
 
@@ -34,9 +34,9 @@ func (r *replica) holds(index, term uint64) bool {
 }
 
 // load implements queue.Sender's Load and, unless the messages are held, its Peek.
-func (h *Host) load(ctx context.Context, id session.ID, deliveries []queue.Delivery, held bool) ([][]byte, error) {
+func (ss *senders) load(ctx context.Context, id sender.ID, deliveries []queue.Delivery, held bool) ([][]byte, error) {
 	q := id.Queue
-	if now := h.table.QueueByID(q); now != nil && now.Epoch != id.Epoch {
+	if now := ss.table.QueueByID(q); now != nil && now.Epoch != id.Epoch {
 		return nil, queue.ErrRestarted // The ids may name other messages by now.
 	}
 	spans := make([]wal.Span, len(deliveries))
@@ -45,7 +45,7 @@ func (h *Host) load(ctx context.Context, id session.ID, deliveries []queue.Deliv
 		spans[i] = wal.Span{Index: d.ID.Index(), Offset: d.ID.Offset(), Length: d.Size}
 		index, term = max(index, d.ID.Index()), max(term, d.Term)
 	}
-	r := h.existing(q)
+	r := ss.replicas.existing(q)
 	local := r != nil && r.filled() && r.progress.AwaitFor(ctx, appendWait, func() bool { return r.holds(index, term) })
 	var payloads [][]byte
 	if local {
@@ -64,8 +64,8 @@ func (h *Host) load(ctx context.Context, id session.ID, deliveries []queue.Deliv
 		for i, at := range missing {
 			wanted[i] = spans[at]
 		}
-		copies, heard := h.fetch(ctx, q, term, wanted)
-		if err := (senderHost{h}).Ended(id); err != nil {
+		copies, heard := ss.peers.fetch(ctx, q, term, wanted)
+		if err := ss.Ended(id); err != nil {
 			return nil, err
 		}
 		if local && held {
@@ -78,16 +78,16 @@ func (h *Host) load(ctx context.Context, id session.ID, deliveries []queue.Deliv
 		if !held && len(heard) > 0 {
 			return payloads, nil // Those still missing have left the queue.
 		}
-		if len(missing) == 0 || h.allHeard(q, heard) {
+		if len(missing) == 0 || ss.allHeard(q, heard) {
 			break
 		}
-		if !pause.wait(ctx, h.changed.Next()) {
+		if !pause.wait(ctx, ss.changed.Next()) {
 			return nil, ctx.Err()
 		}
 	}
 	for _, at := range missing {
-		h.totals.bodiesLost.Add(1)
-		h.logger.Error("a message is lost: no good copy of it is left", h.describe(q), "message_id", uint64(deliveries[at].ID), "bytes", deliveries[at].Size)
+		ss.totals.bodiesLost.Add(1)
+		ss.logger.Error("a message is lost: no good copy of it is left", ss.describe(q), "message_id", uint64(deliveries[at].ID), "bytes", deliveries[at].Size)
 	}
 	return payloads, nil
 }
@@ -110,16 +110,16 @@ func intact(run []byte) bool {
 	return false
 }
 
-func (h *Host) allHeard(id ids.Queue, heard []topology.Replica) bool {
-	q := h.table.QueueByID(id)
+func (e *env) allHeard(id ids.Queue, heard []topology.Replica) bool {
+	q := e.table.QueueByID(id)
 	return q != nil && !slices.ContainsFunc(q.Replicas, func(r topology.Replica) bool { return !slices.Contains(heard, r) })
 }
 
 // fetch asks one replica after another until it has an intact copy of each span, and otherwise
 // returns the last copy that it saw, or nil. It also returns those that gave a final answer.
-func (h *Host) fetch(ctx context.Context, id ids.Queue, term uint64, spans []wal.Span, first ...topology.Replica) (copies [][]byte, heard []topology.Replica) {
+func (p *peers) fetch(ctx context.Context, id ids.Queue, term uint64, spans []wal.Span, first ...topology.Replica) (copies [][]byte, heard []topology.Replica) {
 	sources := first
-	if q := h.table.QueueByID(id); q != nil {
+	if q := p.table.QueueByID(id); q != nil {
 		sources = slices.Concat(first, slices.DeleteFunc(slices.Clone(q.Replicas), func(r topology.Replica) bool { return slices.Contains(first, r) }))
 	}
 	copies = make([][]byte, len(spans))
@@ -135,7 +135,7 @@ func (h *Host) fetch(ctx context.Context, id ids.Queue, term uint64, spans []wal
 		for i, at := range wanted {
 			asked[i] = spans[at]
 		}
-		blobs, err := h.fetchFrom(ctx, id, source, &queuepb.Fetch{Term: term}, asked)
+		blobs, err := p.fetchFrom(ctx, id, source, &queuepb.Fetch{Term: term}, asked)
 		if err != nil {
 			continue
 		}
@@ -151,12 +151,12 @@ func (h *Host) fetch(ctx context.Context, id ids.Queue, term uint64, spans []wal
 }
 
 // fetchFrom returns one blob for each span, which is empty if the source lacks it.
-func (h *Host) fetchFrom(ctx context.Context, id ids.Queue, source topology.Replica, request *queuepb.Fetch, spans []wal.Span) ([][]byte, error) {
+func (p *peers) fetchFrom(ctx context.Context, id ids.Queue, source topology.Replica, request *queuepb.Fetch, spans []wal.Span) ([][]byte, error) {
 	for _, span := range spans {
 		request.Starts = append(request.Starts, uint64(queue.MessageAt(span.Index, span.Offset)))
 		request.Lengths = append(request.Lengths, span.Length)
 	}
-	reply, blobs, err := h.requestBulk(ctx, id, source, &queuepb.Envelope{Body: &queuepb.Envelope_Fetch{Fetch: request}})
+	reply, blobs, err := p.requestBulk(ctx, id, source, &queuepb.Envelope{Body: &queuepb.Envelope_Fetch{Fetch: request}})
 	if err == nil && (!reply.Ok || len(blobs) != len(spans)) {
 		err = errBehind
 	}

@@ -34,8 +34,10 @@ func (g *group) refused(term uint64) {
 
 // serveProbe describes the replica without waking it.
 func (r *replica) serveProbe() (*queuepb.Reply, error) {
-	r.electing.Lock()
-	defer r.electing.Unlock()
+	if !r.electing.Take(r.ctx) {
+		return nil, errNoReplica
+	}
+	defer r.electing.Release()
 	h := r.host
 	s := &queuepb.ProbeReply{Filled: r.filled(), Reach: h.reach()}
 	s.LastIndex, s.LastTerm = r.last()
@@ -63,11 +65,11 @@ func (r *replica) serveProbe() (*queuepb.Reply, error) {
 }
 
 // reach is how well placed this node is to lead.
-func (h *Host) reach() uint32 {
-	if h.leaving.Load() {
+func (e *env) reach() uint32 {
+	if e.leaving.Load() {
 		return 0
 	}
-	return uint32(len(h.mesh.Peers()))
+	return uint32(len(e.mesh.Peers()))
 }
 
 // leads returns the leader, if there is one that reaches a majority.
@@ -88,8 +90,10 @@ func (g *group) following() ids.Node {
 
 // serveCampaign is ok if the replica leads afterwards.
 func (r *replica) serveCampaign(c *queuepb.Campaign) (*queuepb.Reply, error) {
-	r.electing.Lock()
-	defer r.electing.Unlock()
+	if !r.electing.Take(r.ctx) {
+		return nil, errNoReplica
+	}
+	defer r.electing.Release()
 	if r.host.leaving.Load() {
 		return nil, errLeaving
 	}
@@ -98,7 +102,7 @@ func (r *replica) serveCampaign(c *queuepb.Campaign) (*queuepb.Reply, error) {
 	}
 	term := c.Term
 	return r.whileAwake(func(g *group) (*queuepb.Reply, error) {
-		if reign := g.leads(); reign != nil && reign.term >= term {
+		if lead := g.leads(); lead != nil && lead.term >= term {
 			return &queuepb.Reply{Ok: true}, nil
 		}
 		if g.raft.CurrentTerm() > term {

@@ -24,6 +24,11 @@ const damageGroup ids.Queue = math.MaxUint64
 // damage knows which of the node's replicas may have forgotten a vote or an entry. Raft is only safe
 // if those never speak again, so each is replaced by a new replica on the same node.
 type damage struct {
+	*env
+	peers    *peers
+	replicas *replicas
+	opened   time.Time
+
 	// first is the process's first incarnation, which is later than any version that an earlier one saw.
 	first             ids.Version
 	checking, writing latch.Latch
@@ -36,142 +41,142 @@ func (t *damage) suspects(q ids.Queue, epoch ids.Version) bool {
 }
 
 // loadDamage turns the log's damage, and what peers have seen of it, into suspicion.
-func (h *Host) loadDamage(first ids.Version) error {
-	h.damage.first = first
+func (d *damage) load(first ids.Version) error {
+	d.first = first
 	record := new(queuepb.DamageRecord)
-	if _, _, stored := h.log.Group(damageGroup).SnapshotInfo(); proto.Unmarshal(stored, record) != nil || record.IntactFrom == 0 {
+	if _, _, stored := d.log.Group(damageGroup).SnapshotInfo(); proto.Unmarshal(stored, record) != nil || record.IntactFrom == 0 {
 		// This is a new node or one whose log has been emptied. The two look alike.
 		record = &queuepb.DamageRecord{IntactFrom: uint64(first)}
 	}
-	h.damage.record.Store(record)
-	h.changed.AwaitFor(h.ctx, historyWait-h.opened.age(), func() bool {
-		return !slices.ContainsFunc(h.table.Members(), func(m topology.Member) bool { return m.ID != h.self && !h.history.hasHeard(m.ID) })
+	d.record.Store(record)
+	d.changed.AwaitFor(d.ctx, historyWait-time.Since(d.opened), func() bool {
+		return !slices.ContainsFunc(d.table.Members(), func(m topology.Member) bool { return m.ID != d.self && !d.history.hasHeard(m.ID) })
 	})
-	if err := h.ctx.Err(); err != nil {
+	if err := d.ctx.Err(); err != nil {
 		return err
 	}
-	if err := h.checkRuns(); err != nil {
+	if err := d.checkRuns(); err != nil {
 		return err
 	}
-	if damage := h.log.Damage(); len(damage) > 0 || !h.log.Exists(damageGroup) {
-		if err := errors.Join(h.changeDamage(func(next *queuepb.DamageRecord) { h.recordDamage(next, damage) }), h.log.ClearDamage()); err != nil {
+	if damage := d.log.Damage(); len(damage) > 0 || !d.log.Exists(damageGroup) {
+		if err := errors.Join(d.change(func(next *queuepb.DamageRecord) { d.recordLog(next, damage) }), d.log.ClearDamage()); err != nil {
 			return err
 		}
 	}
-	return h.history.activate(first, h.isMember)
+	return d.history.activate(first, d.isMember)
 }
 
-func (h *Host) recordDamage(next *queuepb.DamageRecord, damage []wal.Damage) {
-	for _, d := range damage {
-		switch d.Group {
+func (d *damage) recordLog(next *queuepb.DamageRecord, all []wal.Damage) {
+	for _, found := range all {
+		switch found.Group {
 		case historyGroup: // Without its runs, the log has been judged outdated already.
 		case 0, damageGroup:
-			h.suspectAll(next)
+			d.suspectAll(next)
 		default:
-			next.Damaged[uint64(d.Group)] = uint64(h.damage.first)
-			h.recordEnd(next, h.table.QueueByID(d.Group))
+			next.Damaged[uint64(found.Group)] = uint64(d.first)
+			d.recordEnd(next, d.table.QueueByID(found.Group))
 		}
 	}
 }
 
 // suspectAll gives up every replica of an earlier process.
-func (h *Host) suspectAll(next *queuepb.DamageRecord) {
-	if next.IntactFrom == uint64(h.damage.first) {
+func (d *damage) suspectAll(next *queuepb.DamageRecord) {
+	if next.IntactFrom == uint64(d.first) {
 		return
 	}
-	next.IntactFrom = uint64(h.damage.first)
-	for q := range h.table.Queues() {
-		h.recordEnd(next, q)
+	next.IntactFrom = uint64(d.first)
+	for q := range d.table.Queues() {
+		d.recordEnd(next, q)
 	}
 }
 
 // recordEnd records how far a copy reached, at the moment at which it loses our trust.
-func (h *Host) recordEnd(next *queuepb.DamageRecord, q *topology.Queue) {
-	if end := h.intactEnd(q); end != nil {
+func (d *damage) recordEnd(next *queuepb.DamageRecord, q *topology.Queue) {
+	if end := d.intactEnd(q); end != nil {
 		next.Ends[uint64(q.ID)] = end
 	}
 }
 
 // intactEnd returns nil unless the log has a trusted copy of the queue, and knows where that ended.
-func (h *Host) intactEnd(q *topology.Queue) *queuepb.End {
-	epoch, placed := h.placed(q)
+func (d *damage) intactEnd(q *topology.Queue) *queuepb.End {
+	epoch, placed := d.placed(q)
 	if !placed {
 		return nil
 	}
-	log := h.log.Group(q.ID)
+	log := d.log.Group(q.ID)
 	index, term, known := log.Extent()
 	end := &queuepb.End{ReplicaEpoch: uint64(epoch), QueueEpoch: uint64(q.Epoch), Index: index, Term: term}
 	if meta := storedMeta(log); meta != nil {
 		end.ReplicaEpoch, end.QueueEpoch = meta.ReplicaEpoch, meta.QueueEpoch
 	} else if index == 0 { // Only a founder can have a copy and yet have written nothing.
 		end = &queuepb.End{ReplicaEpoch: uint64(q.ID), Index: foundingIndex, Term: foundingTerm}
-		known = known && slices.Contains(q.Founders, h.self)
+		known = known && slices.Contains(q.Founders, d.self)
 	}
-	if !known || h.damage.suspects(q.ID, ids.Version(end.ReplicaEpoch)) {
+	if !known || d.suspects(q.ID, ids.Version(end.ReplicaEpoch)) {
 		return nil
 	}
 	return end
 }
 
 // endOf returns how far this node's last copy of a queue reached, or nil if that cannot be known.
-func (h *Host) endOf(q *topology.Queue) *queuepb.End {
-	recorded := h.damage.record.Load().Ends[uint64(q.ID)]
-	if end := h.intactEnd(q); end != nil && (!recorded.GetDiverged() || recorded.ReplicaEpoch < end.ReplicaEpoch) {
+func (d *damage) endOf(q *topology.Queue) *queuepb.End {
+	recorded := d.record.Load().Ends[uint64(q.ID)]
+	if end := d.intactEnd(q); end != nil && (!recorded.GetDiverged() || recorded.ReplicaEpoch < end.ReplicaEpoch) {
 		return end
 	}
 	return recorded
 }
 
 // checkRuns gives up what the peers' seen runs of this log contradict.
-func (h *Host) checkRuns() error {
-	v, displacedAt := h.history.logState(ids.Version(h.damage.record.Load().IntactFrom))
-	switch active := h.active.Load(); {
+func (d *damage) checkRuns() error {
+	v, displacedAt := d.history.logState(ids.Version(d.record.Load().IntactFrom))
+	switch active := d.active.Load(); {
 	case v == current:
 		return nil
 	case v == displaced && !active:
-		h.logger.Warn("this node has run on another queue log since it last ran on this one: its copies will be renewed")
-		return h.changeDamage(func(next *queuepb.DamageRecord) {
-			h.suspectAll(next)
+		d.logger.Warn("this node has run on another queue log since it last ran on this one: its copies will be renewed")
+		return d.change(func(next *queuepb.DamageRecord) {
+			d.suspectAll(next)
 			maps.DeleteFunc(next.Ends, func(q uint64, _ *queuepb.End) bool { return ids.Version(q) > displacedAt })
 		})
 	}
-	h.logger.Error("this node's queue log is an older copy, since its peers have seen a later one: its copies will be renewed")
-	err := h.changeDamage(func(next *queuepb.DamageRecord) {
-		next.IntactFrom = uint64(h.damage.first)
+	d.logger.Error("this node's queue log is an older copy, since its peers have seen a later one: its copies will be renewed")
+	err := d.change(func(next *queuepb.DamageRecord) {
+		next.IntactFrom = uint64(d.first)
 		clear(next.Ends)
-		for q := range h.table.Queues() {
-			epoch, placed := h.placed(q)
-			if r := h.existing(q.ID); placed && epoch < h.damage.first && (v == outdatedAndUsed || r != nil && r.woke.Load()) {
+		for q := range d.table.Queues() {
+			epoch, placed := d.placed(q)
+			if r := d.replicas.existing(q.ID); placed && epoch < d.first && (v == outdatedAndUsed || r != nil && r.woke.Load()) {
 				next.Ends[uint64(q.ID)] = &queuepb.End{ReplicaEpoch: uint64(epoch), QueueEpoch: uint64(q.Epoch), Diverged: true}
 			}
 		}
 	})
 	if err == nil {
-		h.history.beginLineage()
+		d.history.beginLineage()
 	}
 	return err
 }
 
 // changeDamage stores an altered copy of the record. Until then, alter still sees the old one in force.
-func (h *Host) changeDamage(alter func(next *queuepb.DamageRecord)) error {
-	h.damage.writing.Lock()
-	defer h.damage.writing.Unlock()
-	old := h.damage.record.Load()
+func (d *damage) change(alter func(next *queuepb.DamageRecord)) error {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	old := d.record.Load()
 	next := &queuepb.DamageRecord{IntactFrom: old.IntactFrom, Damaged: map[uint64]uint64{}, Ends: map[uint64]*queuepb.End{}}
 	maps.Copy(next.Damaged, old.Damaged)
 	maps.Copy(next.Ends, old.Ends)
-	maps.DeleteFunc(next.Damaged, func(q, _ uint64) bool { return h.deleted(ids.Queue(q)) })
+	maps.DeleteFunc(next.Damaged, func(q, _ uint64) bool { return d.deleted(ids.Queue(q)) })
 	maps.DeleteFunc(next.Ends, func(q uint64, end *queuepb.End) bool {
-		return h.deleted(ids.Queue(q)) || storedMeta(h.log.Group(ids.Queue(q))).GetReplicaEpoch() > end.ReplicaEpoch
+		return d.deleted(ids.Queue(q)) || storedMeta(d.log.Group(ids.Queue(q))).GetReplicaEpoch() > end.ReplicaEpoch
 	})
 	alter(next)
-	ticket, err := h.log.Group(damageGroup).SaveSnapshot(wal.Snapshot{Index: 1, Term: 1, KeepFrom: 2, Meta: marshal(next)})
+	ticket, err := d.log.Group(damageGroup).SaveSnapshot(wal.Snapshot{Index: 1, Term: 1, KeepFrom: 2, Meta: marshal(next)})
 	if err != nil {
 		return err
 	}
-	h.damage.record.Store(next)
-	h.work.add(nil, true)
-	return h.log.Wait(ticket)
+	d.record.Store(next)
+	d.work.add(nil, true)
+	return d.log.Wait(ticket)
 }
 
 // failedToRead gives the replica up if its data is damaged, and halts it if a later release wrote that.
@@ -194,8 +199,8 @@ func (r *replica) markDamaged(cause error) {
 	h.tasks.Go(func() {
 		r.close() // First, so that its log has its final length.
 		// A failure is the log's, which stops the node.
-		_ = h.changeDamage(func(next *queuepb.DamageRecord) {
-			h.recordEnd(next, h.table.QueueByID(r.id))
+		_ = h.damage.change(func(next *queuepb.DamageRecord) {
+			h.damage.recordEnd(next, h.table.QueueByID(r.id))
 			next.Damaged[uint64(r.id)] = max(next.Damaged[uint64(r.id)], uint64(r.epoch))
 		})
 	})
@@ -214,7 +219,7 @@ func (s *supervisor) replace(q *topology.Queue) {
 		s.logger.Warn("this node's copy of a queue is damaged or missing, and will be repaired from the others", s.describe(q.ID))
 	}
 	epoch, _ := s.placed(q)
-	end := s.endOf(q)
+	end := s.damage.endOf(q)
 	replicas := slices.Clone(q.Replicas)
 	for i := range replicas {
 		if replicas[i].Node == s.self || end.GetDiverged() && end.ReplicaEpoch == uint64(epoch) {
@@ -229,11 +234,11 @@ func (s *supervisor) replace(q *topology.Queue) {
 }
 
 // checkLateRuns is for a peer that was away when this node started.
-func (h *Host) checkLateRuns() {
-	h.damage.checking.Lock()
-	defer h.damage.checking.Unlock()
-	if v, _ := h.history.logState(ids.Version(h.damage.record.Load().IntactFrom)); v != current && h.checkRuns() == nil &&
-		h.history.activate(h.damage.first, h.isMember) == nil {
-		h.sendRunsToAll()
+func (d *damage) checkLateRuns() {
+	d.checking.Lock()
+	defer d.checking.Unlock()
+	if v, _ := d.history.logState(ids.Version(d.record.Load().IntactFrom)); v != current && d.checkRuns() == nil &&
+		d.history.activate(d.first, d.isMember) == nil {
+		d.peers.sendRunsToAll()
 	}
 }

@@ -19,11 +19,7 @@ func (s *supervisor) dropMoved() {
 		if _, placed := s.placed(q); q == nil || placed {
 			continue
 		}
-		s.placing.Lock()
-		if log := s.log.Group(id); s.existing(id) == nil && ids.Version(storedMeta(log).GetReplicaEpoch()) <= version {
-			_, _ = log.Drop() // A failure is the log's, which stops the node.
-		}
-		s.placing.Unlock()
+		s.replicas.dropUnused(id, version)
 	}
 }
 
@@ -34,7 +30,7 @@ func (s *supervisor) deleteData() {
 	for tombstone := range s.table.Tombstones() {
 		if slices.Contains(tombstone.Nodes, s.self) {
 			s.tombstones = true // until the catalog has heard
-			if s.existing(tombstone.Queue) == nil && len(queues) < maxDeleted {
+			if s.replicas.existing(tombstone.Queue) == nil && len(queues) < maxDeleted {
 				queues = append(queues, tombstone.Queue)
 			}
 		}
@@ -57,19 +53,19 @@ func (s *supervisor) deleteData() {
 }
 
 // countLostWithRestart tells the last counts of the queues that went with this node's restart.
-func (h *Host) countLostWithRestart() {
-	for tombstone := range h.table.Tombstones() {
-		if tell := h.deletions.Load(); tell != nil && tombstone.Counter == h.self {
-			(*tell)(&topology.Queue{ID: tombstone.Queue, VHost: tombstone.VHost, Name: tombstone.Name}, salvage(h.log.Group(tombstone.Queue)).machine.Counts())
+func (s *supervisor) countLostWithRestart() {
+	for tombstone := range s.table.Tombstones() {
+		if tell := s.deletions.Load(); tell != nil && tombstone.Counter == s.self {
+			(*tell)(&topology.Queue{ID: tombstone.Queue, VHost: tombstone.VHost, Name: tombstone.Name}, salvage(s.log.Group(tombstone.Queue)).machine.Counts())
 		}
 	}
 }
 
 // reportUnknownGroups names data that no queue and no tombstone accounts for. Silence is no reason to delete it.
-func (h *Host) reportUnknownGroups() {
-	for _, id := range h.log.Groups() {
-		if _, deleted := h.table.Tombstone(id); id < historyGroup && !deleted && h.table.QueueByID(id) == nil {
-			h.logger.Warn("the log holds a queue that the routing table does not mention; keeping it", h.describe(id))
+func (s *supervisor) reportUnknownGroups() {
+	for _, id := range s.log.Groups() {
+		if _, deleted := s.table.Tombstone(id); id < historyGroup && !deleted && s.table.QueueByID(id) == nil {
+			s.logger.Warn("the log holds a queue that the routing table does not mention; keeping it", s.describe(id))
 		}
 	}
 }

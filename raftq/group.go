@@ -16,6 +16,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/raftq/internal/raftstore"
+	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 )
 
 const (
@@ -46,7 +47,7 @@ type group struct {
 	changed wake.Signal
 }
 
-// startGroup is called with the replica's life held.
+// startGroup is called with the replica's lifecycle turn.
 func startGroup(r *replica) (*group, error) {
 	g := &group{replica: r, rpcs: make(chan raft.RPC)}
 	g.ctx, g.cancel = context.WithCancel(r.ctx)
@@ -54,7 +55,7 @@ func startGroup(r *replica) (*group, error) {
 	r.woke.Store(true)
 	g.store = raftstore.New(raftstore.Options{
 		Log: r.host.log, Group: r.log(), Volatile: r.volatile, Stopped: g.ctx.Done(),
-		Alone: g.alone, Snapshot: r.raftSnapshotMeta, Appended: r.progress.Fire, Earlier: r.written,
+		Alone: g.alone, Snapshot: r.raftSnapshotMeta, Appended: r.progress.Fire, Earlier: wal.Ticket(r.written.Load()),
 	})
 	if err := g.checkConfigurations(); err != nil {
 		g.cancel()
@@ -186,5 +187,3 @@ func majority(voters []topology.Replica, counts func(topology.Replica) bool) boo
 	}
 	return 2*n > len(voters)
 }
-
-func (h *Host) reaches(r topology.Replica) bool { return h.mesh.Reachable(r.Node) }

@@ -27,10 +27,10 @@ func (h *Host) HandOver(ctx context.Context) {
 	var handovers errgroup.Group
 	handovers.SetLimit(maxHandovers)
 	for _, r := range h.work.allAwake() {
-		if reign := r.leader(); reign != nil && ctx.Err() == nil {
-			defer context.AfterFunc(ctx, reign.stop)()
+		if lead := r.leader(); lead != nil && ctx.Err() == nil {
+			defer context.AfterFunc(ctx, lead.stop)()
 			handovers.Go(func() error {
-				reign.stepDown()
+				lead.stepDown()
 				return nil
 			})
 		}
@@ -42,7 +42,7 @@ func (h *Host) HandOver(ctx context.Context) {
 func (h *Host) Leading() int {
 	n := 0
 	for _, r := range h.work.allAwake() {
-		if reign := r.leader(); reign != nil && !reign.group.alone() {
+		if lead := r.leader(); lead != nil && !lead.group.alone() {
 			n++
 		}
 	}
@@ -50,72 +50,68 @@ func (h *Host) Leading() int {
 }
 
 // successors returns the voters that could take over now, in the table's order.
-func (r *leader) successors() []topology.Replica {
-	q := r.host.table.QueueByID(r.group.id)
+func (l *leader) successors() []topology.Replica {
+	q := l.host.table.QueueByID(l.group.id)
 	if q == nil {
 		return nil
 	}
-	voters := votersOf(r.group.latest())
-	return slices.DeleteFunc(slices.Clone(r.host.kept(q)), func(s topology.Replica) bool {
-		return s.Node == r.host.self || !slices.Contains(voters, s) || !r.host.shouldLead(s.Node) || !r.keepsUp(s)
+	voters := votersOf(l.group.latest())
+	return slices.DeleteFunc(slices.Clone(l.host.kept(q)), func(s topology.Replica) bool {
+		return s.Node == l.host.self || !slices.Contains(voters, s) || !l.host.shouldLead(s.Node) || !l.keepsUp(s)
 	})
 }
 
 // stepDown hands over to anyone.
-func (r *leader) stepDown() {
-	for _, successor := range r.successors() {
-		if r.handOver(successor) {
+func (l *leader) stepDown() {
+	for _, successor := range l.successors() {
+		if l.handOver(successor) {
 			return
 		}
 	}
 }
 
 // misplaced reports whether another replica may be better placed to lead.
-func (r *leader) misplaced(q *topology.Queue) bool {
-	h := r.host
+func (l *leader) misplaced(q *topology.Queue) bool {
+	h := l.host
 	return len(q.Replicas) > 1 && (!h.shouldLead(h.self) ||
-		r.born.age() > shortestTerm && (q.Replicas[0].Node != h.self && h.reaches(q.Replicas[0]) || h.missesLiveMember()))
-}
-
-func (h *Host) missesLiveMember() bool {
-	return slices.ContainsFunc(h.table.Members(), func(m topology.Member) bool { return m.Live && !h.mesh.Reachable(m.ID) })
+		l.born.age() > shortestTerm && (q.Replicas[0].Node != h.self && h.reaches(q.Replicas[0]) || h.missesLiveMember()))
 }
 
 // yield hands over to a replica that reaches more nodes, or to the table's first choice if that reaches as many.
-func (r *leader) yield(q *topology.Queue) {
-	h := r.host
+func (l *leader) yield(q *topology.Queue) {
+	h := l.host
 	if !h.shouldLead(h.self) {
-		r.stepDown()
+		l.stepDown()
 		return
 	}
-	for _, successor := range r.successors() {
-		reach, own := h.probe(r.ctx, q.ID, successor).GetReach(), h.reach()
-		if (reach > own || reach == own && successor == q.Replicas[0]) && r.handOver(successor) {
+	for _, successor := range l.successors() {
+		reach, own := h.peers.probe(l.ctx, q.ID, successor).GetReach(), h.reach()
+		if (reach > own || reach == own && successor == q.Replicas[0]) && l.handOver(successor) {
 			return
 		}
 	}
 }
 
 // handOver lets a successor catch up and stand. Its request for votes then ends this leader.
-func (r *leader) handOver(successor topology.Replica) bool {
-	r.pause(true)
-	defer r.pause(false)
-	level := r.group.progress.AwaitFor(r.ctx, handoverWait, func() bool {
-		last, _ := r.group.last()
-		return r.drained() && r.match(successor) == last
+func (l *leader) handOver(successor topology.Replica) bool {
+	l.pause(true)
+	defer l.pause(false)
+	level := l.group.progress.AwaitFor(l.ctx, handoverWait, func() bool {
+		last, _ := l.group.last()
+		return l.drained() && l.match(successor) == last
 	})
-	return level && r.host.campaign(r.group.id, successor, &queuepb.Campaign{Term: r.term})
+	return level && l.host.peers.campaign(l.group.id, successor, &queuepb.Campaign{Term: l.term})
 }
 
-func (r *leader) pause(paused bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.paused = paused
-	r.propose()
+func (l *leader) pause(paused bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.paused = paused
+	l.propose()
 }
 
-func (r *leader) drained() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.inFlight == 0
+func (l *leader) drained() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.inFlight == 0
 }

@@ -205,8 +205,8 @@ func compareRuns(runs []*queuepb.Run, seen *queuepb.SeenRun) logState {
 }
 
 // sendRuns tells a peer what this node has seen of its log.
-func (h *Host) sendRuns(node ids.Node) {
-	h.send(node, &queuepb.Envelope{Body: &queuepb.Envelope_RunReport{RunReport: h.history.reportFor(node, h.active.Load())}})
+func (p *peers) sendRuns(node ids.Node) {
+	p.send(node, &queuepb.Envelope{Body: &queuepb.Envelope_RunReport{RunReport: p.history.reportFor(node, p.active.Load())}})
 }
 
 func (h *Host) takeRunReport(from ids.Node, t *queuepb.RunReport) {
@@ -218,15 +218,15 @@ func (h *Host) takeRunReport(from ids.Node, t *queuepb.RunReport) {
 	h.work.add(nil, false)
 }
 
-func (h *Host) sendRunsToAll() {
-	for _, node := range h.mesh.Peers() {
-		h.sendRuns(node)
+func (p *peers) sendRunsToAll() {
+	for _, node := range p.mesh.Peers() {
+		p.sendRuns(node)
 	}
 }
 
 // showPosition lets every peer see how far the log has come. Followers say nothing else to each other.
-func (h *Host) showPosition() {
-	for _, node := range h.mesh.Peers() {
-		h.send(node, new(queuepb.Envelope))
+func (p *peers) showPosition() {
+	for _, node := range p.mesh.Peers() {
+		p.send(node, new(queuepb.Envelope))
 	}
 }

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -15,8 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/vfs"
-	"github.com/trefoil-mq/trefoil/internal/wake"
-	session "github.com/trefoil-mq/trefoil/raftq/internal/sender"
+	"github.com/trefoil-mq/trefoil/raftq/internal/sender"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 	"github.com/trefoil-mq/trefoil/routing"
 )
@@ -72,48 +68,23 @@ type Cluster interface {
 	Submit(context.Context, topology.Change) (topology.Result, error)
 }
 
-// Host holds a node's replicas and its senders with all queues.
+// Host holds a node's replicas and its senders to all queues. It only joins its parts, each of which owns its state.
 type Host struct {
-	self          ids.Node
-	table         *routing.Table
-	mesh          Mesh
-	clock         Clock
-	logger        *slog.Logger
-	fail          func(error)
-	log           *wal.Log
-	cluster       Cluster
-	opened        moment
-	snapshotAfter int // bytes
-
-	senders     *session.Pool
-	deadLetters atomic.Pointer[func(ids.Queue, ids.Incarnation, queue.Sender, []queue.DeadLetter)]
-	deletions   atomic.Pointer[func(*topology.Queue, queue.Counts)]
-	calls       calls
-	searches    searches
-	work        workQueue
+	*env
+	peers       peers
+	replicas    replicas
+	senders     senders
+	elections   elections
+	recovery    recovery
 	damage      damage
-	history     runHistory
-	undecided   undecided
-	compared    comparisons
-	totals      totals
-	// active is set once the node has a current table and knows which of its copies it can trust.
-	active atomic.Bool
-	// leaving is set when the node is about to stop, and should lead nothing.
-	leaving atomic.Bool
-	// changed fires when the table, a peering or active has changed.
-	changed wake.Signal
-
-	placing  sync.Mutex // held while a replica is added to replicas
-	replicas sync.Map   // ids.Queue to *replica
-
-	ctx    context.Context // ends at Close
-	cancel context.CancelFunc
-	tasks  wake.Tasks
+	comparisons comparisons
 }
 
 // Open opens the node's log and registers with the mesh. Call it before the mesh is open to peers.
 func Open(config Config) (*Host, error) {
-	h := &Host{self: config.Self, table: config.Table, mesh: config.Mesh, clock: config.Clock, logger: config.Logger, fail: config.OnFailure}
+	h := &Host{env: &env{
+		self: config.Self, table: config.Table, mesh: config.Mesh, clock: config.Clock, logger: config.Logger, fail: config.OnFailure,
+	}}
 	if h.logger == nil {
 		h.logger = slog.New(slog.DiscardHandler)
 	}
@@ -126,13 +97,18 @@ func Open(config Config) (*Host, error) {
 		return nil, fmt.Errorf("opening the queue log: %w", err)
 	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
-	h.senders = session.NewPool(senderHost{h})
-	h.opened.begin()
+	h.peers = peers{env: h.env, dispatch: h.dispatch}
+	h.replicas = replicas{env: h.env, host: h, peers: &h.peers, damage: &h.damage}
+	h.senders = senders{env: h.env, peers: &h.peers, replicas: &h.replicas, elections: &h.elections, recovery: &h.recovery, pool: sender.NewPool(&h.senders)}
+	h.elections = elections{env: h.env, peers: &h.peers, senders: &h.senders, recovery: &h.recovery}
+	h.recovery = recovery{env: h.env, peers: &h.peers, replicas: &h.replicas, senders: &h.senders}
+	h.damage = damage{env: h.env, peers: &h.peers, replicas: &h.replicas, opened: time.Now()}
+	h.comparisons = comparisons{env: h.env, peers: &h.peers, replicas: &h.replicas, elections: &h.elections}
 	h.snapshotAfter = cmp.Or(config.snapshotAfter, snapshotAfterBytes)
 	h.history.open(h.log)
 	h.work.init()
 	h.mesh.Handle(peer.Queues, h.receive)
-	h.mesh.Respond(peer.Queues, h.respond)
+	h.mesh.Respond(peer.Queues, h.replicas.respond)
 	h.mesh.Watch(h.peerChanged)
 	h.table.Watch(h.tableChanged)
 	return h, nil
@@ -142,19 +118,28 @@ func Open(config Config) (*Host, error) {
 func (h *Host) Start(cluster Cluster) {
 	h.cluster = cluster
 	cluster.Watch(h.membershipChanged)
-	h.tasks.Go(func() { h.senders.Run(h.ctx) })
-	h.tasks.Go(h.supervise)
+	h.tasks.Go(func() { h.senders.pool.Run(h.ctx) })
+	h.tasks.Go((&supervisor{Host: h, replacing: map[ids.Queue]time.Time{}}).run)
 }
 
 // Sender returns the one sender that this incarnation of the node has with the queue.
 func (h *Host) Sender(q ids.Queue, as ids.Incarnation) queue.Sender {
-	return h.senders.Sender(q, ids.Sender{Node: h.self, Incarnation: as})
+	return h.senders.pool.Sender(q, ids.Sender{Node: h.self, Incarnation: as})
 }
+
+// AcceptLoss lets a queue that awaits a decision go on from the best copy that is left, and reports
+// whether it did await one. A refusal is an *errs.Error.
+func (h *Host) AcceptLoss(ctx context.Context, id ids.Queue, user string) (bool, error) {
+	return h.recovery.acceptLoss(ctx, id, user)
+}
+
+// ClockMoved follows a jump of the clock, which the timers of queues would notice only later.
+func (h *Host) ClockMoved() { h.work.add(nil, true) }
 
 // OnDeadLetters sets who forwards the dead letters that queues hand to this node. It must not
 // block or keep the slice.
 func (h *Host) OnDeadLetters(forward func(ids.Queue, ids.Incarnation, queue.Sender, []queue.DeadLetter)) {
-	h.deadLetters.Store(&forward)
+	h.senders.deadLetters.Store(&forward)
 }
 
 // Close stops every replica and closes the log.
@@ -162,33 +147,11 @@ func (h *Host) Close() error {
 	h.cancel()
 	h.log.StopWaiting()
 	h.tasks.Wait()
-	for r := range h.allReplicas() {
+	for r := range h.replicas.all() {
 		r.close()
 	}
 	_, _ = h.history.store() // A failure is the log's.
 	return h.log.Close()
-}
-
-func (h *Host) allReplicas() iter.Seq[*replica] {
-	return func(yield func(*replica) bool) {
-		h.replicas.Range(func(_, r any) bool { return yield(r.(*replica)) })
-	}
-}
-
-// existing returns nil if the node has no replica of the queue, or has not looked yet.
-func (h *Host) existing(q ids.Queue) *replica {
-	if r, ok := h.replicas.Load(q); ok {
-		return r.(*replica)
-	}
-	return nil
-}
-
-// leaderOf returns nil unless this node leads the queue.
-func (h *Host) leaderOf(q ids.Queue) *leader {
-	if r := h.existing(q); r != nil {
-		return r.leader()
-	}
-	return nil
 }
 
 func (h *Host) tableChanged(notice topology.Notice) {
@@ -203,41 +166,15 @@ func (h *Host) membershipChanged() {
 
 func (h *Host) peerChanged(node ids.Node, up bool) {
 	if up {
-		h.sendRuns(node)
+		h.peers.sendRuns(node)
 		h.work.greet(node)
 	} else {
-		h.compared.byNode.Delete(node)
-		h.calls.failAll(node)
-		for s := range h.senders.All() {
+		h.comparisons.byNode.Delete(node)
+		h.peers.calls.failAll(node)
+		for s := range h.senders.pool.All() {
 			s.LeaderLost(node)
 		}
 	}
 	h.changed.Fire()
 	h.work.add(nil, true)
-}
-
-// submit makes a change that nobody waits for. A failed one is made again by a later review.
-func (h *Host) submit(ctx context.Context, change topology.Change) {
-	if _, err := h.cluster.Submit(ctx, change); err != nil && ctx.Err() == nil {
-		h.logger.Debug("a change to the table will be tried again", "change", fmt.Sprintf("%T", change), "error", err)
-	}
-}
-
-// now is queue time, in Unix milliseconds.
-func (h *Host) now() int64 { return h.clock.Now().UnixMilli() }
-
-// dateOf turns queue time into the date that people see. Zero, for none, stays.
-func (h *Host) dateOf(unixMs int64) int64 {
-	if unixMs == 0 {
-		return 0
-	}
-	return unixMs + h.clock.Correction().Milliseconds()
-}
-
-// describe names a queue for the log.
-func (h *Host) describe(id ids.Queue) slog.Attr {
-	if q := h.table.QueueByID(id); q != nil {
-		return slog.Group("", "vhost", q.VHost, "queue", q.Name)
-	}
-	return slog.Uint64("queue_id", uint64(id))
 }

@@ -20,22 +20,17 @@ var errLeaderGone = errors.New("the leader did not supply the snapshot's bodies"
 
 // offerSnapshot brings a follower up to the latest snapshot. The leader takes no other meanwhile,
 // so that the bodies stay where the follower will ask for them.
-func (r *leader) offerSnapshot(to topology.Replica) (*queuepb.Reply, error) {
-	g := r.group
+func (l *leader) offerSnapshot(to topology.Replica) (*queuepb.Reply, error) {
+	g := l.group
 	if g.snapshotIsStale() {
 		g.takeSnapshot()
 		return nil, errStaleSnapshot // The next attempt finds the new one, unless another transfer still holds this.
 	}
-	ctx, cancel := g.untilStale(r.ctx)
+	ctx, cancel := g.untilStale(l.ctx)
 	defer cancel()
-	g.mu.Lock()
-	g.snapshotHolds++
-	g.mu.Unlock()
-	defer func() {
-		g.mu.Lock()
-		g.snapshotHolds--
-		g.mu.Unlock()
-	}()
+	g.holdSnapshot(1)
+	defer g.holdSnapshot(-1)
+
 	index, term, _ := g.log().SnapshotInfo()
 	meta := g.meta.Load()
 	state, err := g.log().SnapshotState()
@@ -43,8 +38,8 @@ func (r *leader) offerSnapshot(to topology.Replica) (*queuepb.Reply, error) {
 		g.failedToRead(err)
 		return nil, err
 	}
-	reply, _, err := r.host.requestBulk(ctx, g.id, to, &queuepb.Envelope{Body: &queuepb.Envelope_Install{Install: &queuepb.Install{
-		Term: r.term, LeaderEpoch: uint64(g.epoch), LastIndex: index, LastTerm: term,
+	reply, _, err := l.host.peers.requestBulk(ctx, g.id, to, &queuepb.Envelope{Body: &queuepb.Envelope_Install{Install: &queuepb.Install{
+		Term: l.term, LeaderEpoch: uint64(g.epoch), LastIndex: index, LastTerm: term,
 		Configuration: meta.Configuration, ConfigurationIndex: meta.ConfigurationIndex,
 	}}}, state)
 	return reply, err
@@ -55,8 +50,10 @@ func (r *replica) serveInstall(ctx context.Context, from ids.Node, offer *queuep
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.ctx, cancel)()
-	r.life.Lock()
-	defer r.life.Unlock()
+	if !r.lifecycle.Take(ctx) {
+		return nil, ctx.Err()
+	}
+	defer r.lifecycle.Release()
 	if r.ctx.Err() != nil {
 		return nil, errNoReplica
 	}
@@ -102,7 +99,7 @@ func (r *replica) dropStaleData() error {
 	return nil
 }
 
-// install is called with life held and the group stopped.
+// install is called with the lifecycle turn and the group stopped.
 func (r *replica) install(ctx context.Context, leader topology.Replica, offer *queuepb.Install, state []byte) error {
 	m, err := restore(state)
 	if err != nil {
@@ -117,7 +114,7 @@ func (r *replica) install(ctx context.Context, leader topology.Replica, offer *q
 	own, _, _ := r.log().SnapshotInfo()
 	first := sort.Search(len(live), func(i int) bool { return live[i].Index > own })
 	for spans := range portions(live[first:]) {
-		copies, heard := r.host.fetch(ctx, r.id, offer.LastTerm, spans, leader)
+		copies, heard := r.host.peers.fetch(ctx, r.id, offer.LastTerm, spans, leader)
 		if !slices.Contains(heard, leader) {
 			return errLeaderGone
 		}
@@ -133,16 +130,17 @@ func (r *replica) install(ctx context.Context, leader topology.Replica, offer *q
 	return nil
 }
 
-// replaceCopy makes a snapshot all that the replica has. The caller holds life, and the group is stopped.
-func (r *replica) replaceCopy(m *machine.Machine, state []byte, live []wal.Span, index, term uint64, meta *queuepb.SnapshotMeta) (err error) {
+// replaceCopy makes a snapshot all that the replica has. The caller has the lifecycle turn, and the group is stopped.
+func (r *replica) replaceCopy(m *machine.Machine, state []byte, live []wal.Span, index, term uint64, meta *queuepb.SnapshotMeta) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.written, err = r.log().SaveSnapshot(wal.Snapshot{
+	written, err := r.log().SaveSnapshot(wal.Snapshot{
 		Index: index, Term: term, Meta: marshal(meta), State: state, Live: live, KeepFrom: index + 1, DiscardEntries: true,
 	})
 	if err != nil {
 		return err
 	}
+	r.written.Store(uint64(written))
 	r.adopt(m, index, term, meta)
 	r.snapshotBytes = len(state)
 	r.meta.Store(meta)

@@ -45,12 +45,7 @@ type leader struct {
 	deletes    atomic.Bool
 	closedAt   time.Time // when the supervisor first saw the queue closed
 
-	// These are guarded by the replica's mu, since they follow its state.
-	established bool // an entry of this term is applied, so the state has all that earlier leaders committed
-	lastSent    map[ids.Node]sentEvent
-	changed     []ids.Node
-	alarm       *time.Timer
-	alarmAt     int64 // Unix milliseconds, or 0
+	reporter reporter
 
 	mu         sync.Mutex
 	ended      bool
@@ -73,32 +68,33 @@ type run struct {
 }
 
 func newLeader(g *group, term uint64) *leader {
-	r := &leader{
+	l := &leader{
 		group: g, host: g.host, term: term,
-		lastSent: map[ids.Node]sentEvent{}, runs: map[ids.Node]run{}, matches: map[topology.Replica]uint64{},
+		runs: map[ids.Node]run{}, matches: map[topology.Replica]uint64{},
 	}
-	r.ctx, r.stop = context.WithCancel(g.ctx)
-	r.used.begin()
-	r.born.begin()
+	l.reporter = reporter{leader: l, lastSent: map[ids.Node]sentEvent{}}
+	l.ctx, l.stop = context.WithCancel(g.ctx)
+	l.used.begin()
+	l.born.begin()
 	g.leaderID.Store(uint64(g.host.self))
 	g.host.totals.elections.Add(1)
-	g.host.tasks.Go(r.tick)
-	return r
+	g.host.tasks.Go(l.tick)
+	return l
 }
 
 // accept takes a sender's batches, and reports false if the leader is over.
-func (r *leader) accept(sender ids.Sender, level format.Level, batches [][]byte) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.ended {
+func (l *leader) accept(sender ids.Sender, level format.Level, batches [][]byte) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended {
 		return false
 	}
-	r.format = max(r.format, level)
-	taken := r.runs[sender.Node]
+	l.format = max(l.format, level)
+	taken := l.runs[sender.Node]
 	for _, batch := range batches {
 		header, err := machine.PeekBatch(batch)
 		if err != nil || header.Sender != sender {
-			r.host.logger.Error("a peer sent a malformed batch", "peer", sender.Node, r.host.describe(r.group.id))
+			l.host.logger.Error("a peer sent a malformed batch", "peer", sender.Node, l.host.describe(l.group.id))
 			break
 		}
 		if taken.incarnation != sender.Incarnation || header.Sequence < taken.first || header.Sequence > taken.next {
@@ -107,135 +103,136 @@ func (r *leader) accept(sender ids.Sender, level format.Level, batches [][]byte)
 		// The queue ignores a repeat anyway. This spares writing it again.
 		if header.Sequence == taken.next {
 			taken.next++
-			r.enqueue(batch)
+			l.enqueue(batch)
 		}
 		if machine.HasCommands(batch) {
-			r.used.mark()
+			l.used.mark()
 		}
 	}
-	r.runs[sender.Node] = taken
-	r.propose()
+	l.runs[sender.Node] = taken
+	l.propose()
 	return true
 }
 
 // tick proposes an entry, if only to tell the queue the time.
-func (r *leader) tick() { r.add() }
+func (l *leader) tick() { l.add() }
 
 // add proposes items of the leader's own.
-func (r *leader) add(items ...[]byte) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (l *leader) add(items ...[]byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for _, item := range items {
-		r.enqueue(item)
+		l.enqueue(item)
 	}
-	r.tickDue = true
-	r.propose()
+	l.tickDue = true
+	l.propose()
 }
 
-func (r *leader) enqueue(item []byte) {
-	r.items = append(r.items, item)
-	r.itemBytes += len(item)
+func (l *leader) enqueue(item []byte) {
+	l.items = append(l.items, item)
+	l.itemBytes += len(item)
 }
 
 // committed makes room for further entries.
-func (r *leader) committed(entries int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.stopwatch.committed(entries)
-	r.inFlight = max(r.inFlight-entries, 0) // Raft may have carried one over from an earlier leader.
-	r.propose()
+func (l *leader) committed(entries int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stopwatch.committed(entries)
+	l.inFlight = max(l.inFlight-entries, 0) // Raft may have carried one over from an earlier leader.
+	l.propose()
 }
 
 // propose is called with mu held, which keeps entries in order. Raft's queue has room for them.
 // Nobody waits for Raft's verdict: the applier sees each commit, and any failure ends the leader.
-func (r *leader) propose() {
-	for (r.tickDue || len(r.items) > 0 && r.replicated()) && r.hasRoom() && !r.ended && !r.paused {
-		r.inFlight++
-		r.stopwatch.proposed(r.inFlight)
-		r.group.raft.ApplyLog(raft.Log{Data: r.nextEntry()}, 0)
+func (l *leader) propose() {
+	for (l.tickDue || len(l.items) > 0 && l.replicated()) && l.hasRoom() && !l.ended && !l.paused {
+		l.inFlight++
+		l.stopwatch.proposed(l.inFlight)
+		l.group.raft.ApplyLog(raft.Log{Data: l.nextEntry()}, 0)
 	}
 }
 
 // replicated is false while a rebuilt queue has votes on too few of its replicas, so that a commit
 // would not mean a majority of them. Commands wait meanwhile. The caller holds mu.
-func (r *leader) replicated() bool {
-	if g := r.group; !r.spread {
-		q := r.host.table.QueueByID(g.id)
-		r.spread = q == nil || g.epoch != q.Epoch || 2*len(votersOf(g.latest())) > len(r.host.kept(q))
+func (l *leader) replicated() bool {
+	if g := l.group; !l.spread {
+		q := l.host.table.QueueByID(g.id)
+		l.spread = q == nil || g.epoch != q.Epoch || 2*len(votersOf(g.latest())) > len(l.host.kept(q))
 	}
-	return r.spread
+	return l.spread
 }
 
 // retry proposes what has waited for replicated.
-func (r *leader) retry() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.propose()
+func (l *leader) retry() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.propose()
 }
 
-func (r *leader) hasRoom() bool {
-	return r.inFlight == 0 || r.inFlight < maxEntriesInFlight && r.itemBytes >= overlapBytes
+func (l *leader) hasRoom() bool {
+	return l.inFlight == 0 || l.inFlight < maxEntriesInFlight && l.itemBytes >= overlapBytes
 }
 
-func (r *leader) nextEntry() []byte {
-	h := r.host
+func (l *leader) nextEntry() []byte {
+	h := l.host
 	var configure []byte
-	if q := h.table.QueueByID(r.group.id); q != nil && q.Configured > r.configured {
-		r.configured, configure = q.Configured, machine.AppendConfigure(nil, q.Configured, q.Behaviour.Settings)
+	level := max(l.format, h.table.Format())
+	if q := h.table.QueueByID(l.group.id); q != nil && q.Configured > l.configured {
+		l.configured, configure = q.Configured, machine.AppendConfigure(nil, level, q.Configured, q.Behaviour.Settings)
 	}
 	n := 0
-	for size := machine.HeaderSize + len(configure); n < len(r.items) && r.replicated() && size < maxEntryBytes; n++ {
-		size += len(r.items[n])
-		r.itemBytes -= len(r.items[n])
+	for size := machine.HeaderSize + len(configure); n < len(l.items) && l.replicated() && size < maxEntryBytes; n++ {
+		size += len(l.items[n])
+		l.itemBytes -= len(l.items[n])
 	}
-	header := machine.Header{Format: max(r.format, h.table.Format()), Now: h.now(), ColdStart: h.table.ColdStart()}
+	header := machine.Header{Format: level, Now: h.now(), ColdStart: h.table.ColdStart()}
 	if sender := h.cluster.Sender(); sender.Incarnation != 0 {
 		header.Leader = sender
 	}
 	// Join, unlike make, does not zero the memory first.
-	entry := bytes.Join(append([][]byte{machine.AppendHeader(nil, header), configure}, r.items[:n]...), nil)
-	r.items, r.tickDue = slices.Delete(r.items, 0, n), false
+	entry := bytes.Join(append([][]byte{machine.AppendHeader(nil, header), configure}, l.items[:n]...), nil)
+	l.items, l.tickDue = slices.Delete(l.items, 0, n), false
 	return entry
 }
 
-func (r *leader) matched(follower topology.Replica, index uint64) {
-	r.mu.Lock()
-	r.matches[follower] = index
-	r.mu.Unlock()
-	r.group.progress.Fire()
+func (l *leader) matched(follower topology.Replica, index uint64) {
+	l.mu.Lock()
+	l.matches[follower] = index
+	l.mu.Unlock()
+	l.group.progress.Fire()
 }
 
 // match is the last index that a replica is known to have on disk.
-func (r *leader) match(replica topology.Replica) uint64 {
-	if replica == r.group.self() {
-		last, _ := r.group.last()
+func (l *leader) match(replica topology.Replica) uint64 {
+	if replica == l.group.self() {
+		last, _ := l.group.last()
 		return last
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.matches[replica]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.matches[replica]
 }
 
 // slowest is the lowest match among the reachable replicas.
-func (r *leader) slowest() uint64 {
-	lowest, _ := r.group.last()
-	for _, server := range r.group.latest().Servers {
-		if replica := replicaOf(server.ID); r.host.reaches(replica) {
-			lowest = min(lowest, r.match(replica))
+func (l *leader) slowest() uint64 {
+	lowest, _ := l.group.last()
+	for _, server := range l.group.latest().Servers {
+		if replica := replicaOf(server.ID); l.host.reaches(replica) {
+			lowest = min(lowest, l.match(replica))
 		}
 	}
 	return lowest
 }
 
 // end sends the senders away. They keep every batch until it is applied, so nothing is lost.
-func (r *leader) end() {
-	r.stop()
-	r.mu.Lock()
-	r.ended, r.items, r.itemBytes = true, nil, 0
-	senders := slices.Collect(maps.Keys(r.runs))
-	clear(r.runs)
-	r.mu.Unlock()
+func (l *leader) end() {
+	l.stop()
+	l.mu.Lock()
+	l.ended, l.items, l.itemBytes = true, nil, 0
+	senders := slices.Collect(maps.Keys(l.runs))
+	clear(l.runs)
+	l.mu.Unlock()
 	for _, node := range senders {
-		r.host.redirect(node, r.group.id)
+		l.host.peers.redirect(node, l.group.id)
 	}
 }

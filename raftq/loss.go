@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/raft"
 
@@ -20,6 +19,15 @@ import (
 // epoch from the best copy that is left: by itself if that copy is known to hold every confirmed
 // message, and otherwise only when a person has accepted the loss.
 
+// recovery deals with such queues.
+type recovery struct {
+	*env
+	peers     *peers
+	replicas  *replicas
+	senders   *senders
+	undecided undecided
+}
+
 // survivor is what one node has left of a queue.
 type survivor struct {
 	node ids.Node
@@ -28,13 +36,13 @@ type survivor struct {
 
 // lostMajority reports whether no election can succeed, and names the nodes that have not answered.
 // If there are any, one of them may yet prove it wrong.
-func (h *Host) lostMajority(q *topology.Queue, probes []probeResult) (lost bool, absent []ids.Node) {
-	version := h.table.Version()
-	if h.table.QueueByID(q.ID) != q || len(h.candidates(probes)) > 0 {
+func (rc *recovery) lostMajority(q *topology.Queue, probes []probeResult) (lost bool, absent []ids.Node) {
+	version := rc.table.Version()
+	if rc.table.QueueByID(q.ID) != q || len(rc.candidates(probes)) > 0 {
 		return false, nil
 	}
 	stays := func(r topology.Replica) bool {
-		return r.Epoch > version || slices.Contains(q.Replicas, r) && h.isMember(r.Node)
+		return r.Epoch > version || slices.Contains(q.Replicas, r) && rc.isMember(r.Node)
 	}
 	filled := slices.DeleteFunc(slices.Clone(probes), func(s probeResult) bool { return !s.Filled })
 	voters := []topology.Replica{{Node: q.Origin.Node, Epoch: q.Epoch}} // who has yet to rebuild the queue, if anyone
@@ -45,60 +53,58 @@ func (h *Host) lostMajority(q *topology.Queue, probes []probeResult) (lost bool,
 		return false, nil
 	}
 	for _, r := range q.Replicas {
-		if h.isMember(r.Node) && !slices.ContainsFunc(probes, func(s probeResult) bool { return s.Replica == r }) {
+		if rc.isMember(r.Node) && !slices.ContainsFunc(probes, func(s probeResult) bool { return s.Replica == r }) {
 			absent = append(absent, r.Node)
 		}
 	}
 	if len(absent) == 0 {
 		return true, nil
 	}
-	return 2*(len(probes)-len(filled)) >= len(q.Replicas) && !slices.ContainsFunc(absent, h.isLive), absent
+	return 2*(len(probes)-len(filled)) >= len(q.Replicas) && !slices.ContainsFunc(absent, rc.isLive), absent
 }
 
 // recover does what can be done for a queue that has no candidate. It reports whether the queue now
 // awaits a decision.
-func (h *Host) recover(q *topology.Queue, probes []probeResult) (undecided bool) {
-	if r := h.existing(q.ID); r != nil && r.mustRebuild() {
+func (rc *recovery) recover(q *topology.Queue, probes []probeResult) (undecided bool) {
+	if r := rc.replicas.existing(q.ID); r != nil && r.mustRebuild() {
 		r.rebuild()
 		return false
 	}
-	lost, absent := h.lostMajority(q, probes)
+	lost, absent := rc.lostMajority(q, probes)
 	if !lost {
 		return false
 	}
-	if len(absent) == 0 && h.table.Format() >= format.Second {
-		restart, err := h.planRestart(h.ctx, q)
+	if len(absent) == 0 && rc.table.Format() >= format.Second {
+		restart, err := rc.planRestart(rc.ctx, q)
 		if err != nil {
 			return false
 		}
 		if restart.Origin.Whole {
-			h.submit(h.ctx, restart)
+			rc.submit(rc.ctx, restart)
 			return false
 		}
 	}
-	h.awaitDecision(q)
+	rc.awaitDecision(q)
 	return true
 }
 
-// AcceptLoss lets a queue that awaits a decision go on from the best copy that is left, and reports
-// whether it did await one. A refusal is an *errs.Error.
-func (h *Host) AcceptLoss(ctx context.Context, id ids.Queue, user string) (accepted bool, err error) {
+func (rc *recovery) acceptLoss(ctx context.Context, id ids.Queue, user string) (accepted bool, err error) {
 	for pause := (backoff{}); ; {
-		q := h.table.QueueByID(id)
+		q := rc.table.QueueByID(id)
 		if q == nil {
 			return false, nil
 		}
-		lost, absent := h.lostMajority(q, h.probeAll(ctx, q))
+		lost, absent := rc.lostMajority(q, rc.peers.probeAll(ctx, q))
 		if len(absent) > 0 && lost {
 			return false, errs.New(errs.Invalid,
 				"queue '%s' in vhost '%s' may have a better copy on %s, which is down: start it, or remove it with --force first",
-				q.Name, q.VHost, h.names(absent))
+				q.Name, q.VHost, rc.names(absent))
 		}
 		if lost {
-			if accepted, err = h.restartAtLoss(ctx, q, user); accepted || err != nil {
+			if accepted, err = rc.restartAtLoss(ctx, q, user); accepted || err != nil {
 				return accepted, err
 			}
-		} else if len(absent) == 0 && h.table.QueueByID(id) == q {
+		} else if len(absent) == 0 && rc.table.QueueByID(id) == q {
 			return false, ctx.Err()
 		}
 		if !pause.wait(ctx, nil) {
@@ -108,37 +114,37 @@ func (h *Host) AcceptLoss(ctx context.Context, id ids.Queue, user string) (accep
 }
 
 // restartAtLoss reports false if something changed meanwhile.
-func (h *Host) restartAtLoss(ctx context.Context, q *topology.Queue, user string) (bool, error) {
-	restart, err := h.planRestart(ctx, q)
-	if err != nil && h.table.Format() >= format.Second {
+func (rc *recovery) restartAtLoss(ctx context.Context, q *topology.Queue, user string) (bool, error) {
+	restart, err := rc.planRestart(ctx, q)
+	if err != nil && rc.table.Format() >= format.Second {
 		return false, ctx.Err()
 	}
 	if !restart.Origin.Whole {
-		restart.Loss = topology.Acceptance{User: user, UnixMs: h.dateOf(h.now())}
+		restart.Loss = topology.Acceptance{User: user, UnixMs: rc.dateOf(rc.now())}
 	}
-	result, err := h.cluster.Submit(ctx, restart)
+	result, err := rc.cluster.Submit(ctx, restart)
 	if result.Changed && !restart.Origin.Whole {
-		h.logger.Warn("a person has accepted that a queue may lack confirmed messages", h.describe(q.ID), "user", user)
+		rc.logger.Warn("a person has accepted that a queue may lack confirmed messages", rc.describe(q.ID), "user", user)
 	}
 	return result.Changed, err
 }
 
 // planRestart asks every replica's node what it has left.
-func (h *Host) planRestart(ctx context.Context, q *topology.Queue) (topology.RestartQueue, error) {
+func (rc *recovery) planRestart(ctx context.Context, q *topology.Queue) (topology.RestartQueue, error) {
 	restart := topology.RestartQueue{ID: q.ID, Was: q.Replicas}
 	var all []survivor
 	for _, replica := range q.Replicas {
-		if !h.isMember(replica.Node) {
+		if !rc.isMember(replica.Node) {
 			continue
 		}
-		reply, _, err := h.requestBulk(ctx, q.ID, replica, &queuepb.Envelope{Body: &queuepb.Envelope_Examine{Examine: &queuepb.Examine{}}})
+		reply, _, err := rc.peers.requestBulk(ctx, q.ID, replica, &queuepb.Envelope{Body: &queuepb.Envelope_Examine{Examine: &queuepb.Examine{}}})
 		if err != nil {
 			return restart, err
 		}
 		all, restart.Nodes = append(all, survivor{replica.Node, reply.Survivor}), append(restart.Nodes, replica.Node)
 	}
 	if len(all) == 0 {
-		if restart.Nodes = h.anyNodes(); len(restart.Nodes) == 0 {
+		if restart.Nodes = rc.anyNodes(); len(restart.Nodes) == 0 {
 			return restart, errors.New("no node can take the queue")
 		}
 		restart.Origin.Node = restart.Nodes[0]
@@ -151,16 +157,6 @@ func (h *Host) planRestart(ctx context.Context, q *topology.Queue) (topology.Res
 	// The last of four would be dropped, and the first should lead.
 	restart.Nodes = slices.Insert(slices.DeleteFunc(restart.Nodes, func(n ids.Node) bool { return n == best.node }), 0, best.node)
 	return restart, nil
-}
-
-// anyNodes places a queue of which no node has anything. Rebalancing spreads such queues later.
-func (h *Host) anyNodes() (nodes []ids.Node) {
-	for _, m := range h.table.Members() {
-		if m.Live && !m.Leaving && len(nodes) < fullGroup {
-			nodes = append(nodes, m.ID)
-		}
-	}
-	return nodes
 }
 
 // isWhole reports whether the best copy has every committed entry. Each of those was synced on a
@@ -190,28 +186,4 @@ func isWhole(best survivor, all []survivor) bool {
 
 func compareEnds(a, b *queuepb.End) int {
 	return cmp.Or(cmp.Compare(a.GetQueueEpoch(), b.GetQueueEpoch()), cmp.Compare(a.GetTerm(), b.GetTerm()), cmp.Compare(a.GetIndex(), b.GetIndex()))
-}
-
-func (h *Host) isMember(node ids.Node) bool {
-	_, ok := h.table.Member(node)
-	return ok
-}
-
-func (h *Host) isLive(node ids.Node) bool {
-	member, _ := h.table.Member(node)
-	return member.Live
-}
-
-// orphaned reports whether all of a queue's replicas were on nodes that have been removed.
-func (h *Host) orphaned(q *topology.Queue) bool {
-	return !slices.ContainsFunc(q.Replicas, func(r topology.Replica) bool { return h.isMember(r.Node) })
-}
-
-func (h *Host) names(nodes []ids.Node) string {
-	var names []string
-	for _, node := range nodes {
-		member, _ := h.table.Member(node)
-		names = append(names, member.Name)
-	}
-	return strings.Join(names, " and ")
 }

@@ -64,7 +64,7 @@ func (w *world) emptyLogs(servers ...*server) {
 }
 
 func (s *server) awaitUndecided(q ids.Queue) {
-	s.await("the queue to wait for a decision", func() bool { return s.ready().host.isUndecided(q) })
+	s.await("the queue to wait for a decision", func() bool { return s.ready().host.recovery.isUndecided(q) })
 }
 
 // spoil damages the stored body of a message.
@@ -157,9 +157,9 @@ func TestLossCannotBeAcceptedWhileACopyMayReturn(t *testing.T) {
 func TestReplicaStopsAtAnEntryThatItCannotApply(t *testing.T) {
 	story(t, 3, func(w *world, q ids.Queue, s ...*server) {
 		w.expect(s[0].publish(q, 1), "a publish failed")
-		leader := w.processes()[slices.IndexFunc(w.processes(), func(p *process) bool { return p.host.leaderOf(q) != nil })]
+		leader := w.processes()[slices.IndexFunc(w.processes(), func(p *process) bool { return p.host.replicas.leaderOf(q) != nil })]
 		later := machine.AppendHeader(nil, machine.Header{Format: format.Highest + 1})
-		leader.host.leaderOf(q).group.raft.Apply(later, 0)
+		leader.host.replicas.leaderOf(q).group.raft.Apply(later, 0)
 		w.await("the leader to halt", func() bool { report, _ := leader.host.Report(q); return report.Halted != "" })
 
 		before, _ := leader.host.Report(q)
@@ -179,9 +179,9 @@ func TestSearchesEndWithTheClientsThatAskedForThem(t *testing.T) {
 		w.cutPower(s[:3]...)
 		p := s[3].ready()
 		p.publisher(q).publish(8)
-		w.await("a search", func() bool { return p.host.searches.underWay(q) })
+		w.await("a search", func() bool { return p.host.elections.searches.underWay(q) })
 		p.Resign(p.Sender().Incarnation)
-		w.await("the search to end", func() bool { return !p.host.searches.underWay(q) })
+		w.await("the search to end", func() bool { return !p.host.elections.searches.underWay(q) })
 	})
 }
 
@@ -201,7 +201,7 @@ func TestRefillOntoASmallerDiskIsDroppedOnceTheQueueIsPurged(t *testing.T) {
 		small.start()
 		w.await("the disk to fill", func() bool { return small.disk.Used() > room*9/10 })
 
-		publisher.session.Purge(nil)
+		publisher.own.Purge(nil)
 		w.awaitReplicated()
 		w.await("the space to come free", func() bool { return small.disk.Used() < room/2 })
 	})

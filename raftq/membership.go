@@ -21,25 +21,25 @@ const (
 )
 
 // kept returns the replicas that are to stay. The table lists one that is to go last.
-func (h *Host) kept(q *topology.Queue) []topology.Replica {
+func (e *env) kept(q *topology.Queue) []topology.Replica {
 	last := len(q.Replicas) - 1
-	if member, _ := h.table.Member(q.Replicas[last].Node); last >= fullGroup || last > 0 && member.Leaving {
+	if member, _ := e.table.Member(q.Replicas[last].Node); last >= fullGroup || last > 0 && member.Leaving {
 		return q.Replicas[:last:last]
 	}
 	return q.Replicas
 }
 
 // settled reports whether a configuration is the one that the table asks for.
-func (h *Host) settled(c raft.Configuration, q *topology.Queue) bool {
+func (e *env) settled(c raft.Configuration, q *topology.Queue) bool {
 	voters := votersOf(c)
-	return len(h.kept(q)) == len(q.Replicas) && len(c.Servers) == len(q.Replicas) &&
+	return len(e.kept(q)) == len(q.Replicas) && len(c.Servers) == len(q.Replicas) &&
 		!slices.ContainsFunc(q.Replicas, func(r topology.Replica) bool { return !slices.Contains(voters, r) })
 }
 
 // givenUp reports whether the table has dropped a replica for good, though its node may well be up.
-func (h *Host) givenUp(id ids.Queue, r topology.Replica) bool {
-	version := h.table.Version() // First, so that the queue is at least as new.
-	q := h.table.QueueByID(id)
+func (e *env) givenUp(id ids.Queue, r topology.Replica) bool {
+	version := e.table.Version() // First, so that the queue is at least as new.
+	q := e.table.QueueByID(id)
 	return q != nil && r.Epoch <= version && !slices.Contains(q.Replicas, r)
 }
 
@@ -48,14 +48,14 @@ func (g *group) remains(r topology.Replica) bool { return !g.host.givenUp(g.id, 
 func (g *group) canAnswer(r topology.Replica) bool { return g.host.reaches(r) && g.remains(r) }
 
 // reconcile changes the group's members, one at a time, towards the table's.
-func (r *leader) reconcile() {
-	g := r.group
-	for r.ctx.Err() == nil {
-		q, current := r.host.table.QueueByID(g.id), g.latest()
-		if q == nil || r.host.settled(current, q) || !g.progress.AwaitFor(r.ctx, stepWait, func() bool { return g.committed(current) }) {
+func (l *leader) reconcile() {
+	g := l.group
+	for l.ctx.Err() == nil {
+		q, current := l.host.table.QueueByID(g.id), g.latest()
+		if q == nil || l.host.settled(current, q) || !g.progress.AwaitFor(l.ctx, stepWait, func() bool { return g.committed(current) }) {
 			return
 		}
-		kept := r.host.kept(q)
+		kept := l.host.kept(q)
 		gone := slices.IndexFunc(current.Servers, func(s raft.Server) bool { return !g.remains(replicaOf(s.ID)) })
 		voters := votersOf(current)
 		absent := slices.IndexFunc(kept, func(k topology.Replica) bool { return !includes(current, serverID(k)) })
@@ -64,61 +64,61 @@ func (r *leader) reconcile() {
 		var stepped bool
 		switch {
 		case gone >= 0:
-			stepped = r.remove(replicaOf(current.Servers[gone].ID), voters)
+			stepped = l.remove(replicaOf(current.Servers[gone].ID), voters)
 		case absent >= 0:
 			server := voter(kept[absent])
 			g.raft.AddNonvoter(server.ID, server.Address, 0, stepWait)
 			stepped = true
 		case len(learning) > 0:
-			stepped = r.promote(learning)
+			stepped = l.promote(learning)
 		case len(kept) < len(q.Replicas) && includes(current, serverID(q.Replicas[len(kept)])):
-			stepped = r.remove(q.Replicas[len(kept)], voters)
+			stepped = l.remove(q.Replicas[len(kept)], voters)
 		case len(kept) < len(q.Replicas):
 			// This lets the node free its copy, so it comes only after the group has let it go.
-			r.host.submit(r.ctx, topology.PlaceQueue{ID: q.ID, Was: q.Replicas, Replicas: kept})
+			l.host.submit(l.ctx, topology.PlaceQueue{ID: q.ID, Was: q.Replicas, Replicas: kept})
 		}
-		if !stepped || !g.progress.AwaitFor(r.ctx, stepWait, func() bool { return !g.committed(current) }) {
+		if !stepped || !g.progress.AwaitFor(l.ctx, stepWait, func() bool { return !g.committed(current) }) {
 			return
 		}
-		r.retry()
+		l.retry()
 	}
 }
 
-func (g *group) committed(c raft.Configuration) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return slices.Equal(g.configuration.Servers, c.Servers)
+func (r *replica) committed(c raft.Configuration) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Equal(r.configuration.Servers, c.Servers)
 }
 
 // remove takes a member out, unless the rest could not go on without it.
-func (r *leader) remove(member topology.Replica, voters []topology.Replica) bool {
-	if member == r.group.self() {
-		r.stepDown()
+func (l *leader) remove(member topology.Replica, voters []topology.Replica) bool {
+	if member == l.group.self() {
+		l.stepDown()
 		return false
 	}
-	if !majority(slices.DeleteFunc(voters, func(v topology.Replica) bool { return v == member }), r.group.canAnswer) {
+	if !majority(slices.DeleteFunc(voters, func(v topology.Replica) bool { return v == member }), l.group.canAnswer) {
 		return false
 	}
-	r.group.raft.RemoveServer(serverID(member), 0, stepWait)
+	l.group.raft.RemoveServer(serverID(member), 0, stepWait)
 	return true
 }
 
 // promote gives a vote to the first of the new replicas that catches up.
-func (r *leader) promote(learning []topology.Replica) bool {
+func (l *leader) promote(learning []topology.Replica) bool {
 	ready := -1
-	if !r.group.progress.AwaitFor(r.ctx, stepWait, func() bool {
-		ready = slices.IndexFunc(learning, r.keepsUp)
+	if !l.group.progress.AwaitFor(l.ctx, stepWait, func() bool {
+		ready = slices.IndexFunc(learning, l.keepsUp)
 		return ready >= 0
 	}) {
 		return false
 	}
 	server := voter(learning[ready])
-	r.group.raft.AddVoter(server.ID, server.Address, 0, stepWait)
+	l.group.raft.AddVoter(server.ID, server.Address, 0, stepWait)
 	return true
 }
 
-func (r *leader) keepsUp(follower topology.Replica) bool {
-	last, _ := r.group.last()
-	match := r.match(follower)
-	return r.host.reaches(follower) && match > 0 && match+caughtUp >= last
+func (l *leader) keepsUp(follower topology.Replica) bool {
+	last, _ := l.group.last()
+	match := l.match(follower)
+	return l.host.reaches(follower) && match > 0 && match+caughtUp >= last
 }

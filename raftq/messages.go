@@ -3,7 +3,6 @@ package raftq
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"sync"
 
@@ -17,6 +16,13 @@ import (
 
 var errUnknownRequest = errors.New("this release does not know the request")
 
+// peers carries the host's messages and requests to other nodes, and to itself.
+type peers struct {
+	*env
+	dispatch func(from ids.Node, e *queuepb.Envelope, blobs [][]byte)
+	calls    calls
+}
+
 func marshal(m proto.Message) []byte {
 	encoded, err := proto.Marshal(m)
 	if err != nil {
@@ -26,13 +32,13 @@ func marshal(m proto.Message) []byte {
 }
 
 // send hands an envelope to a node, which may be this one. It never blocks.
-func (h *Host) send(to ids.Node, e *queuepb.Envelope, blobs ...[]byte) bool {
-	if to == h.self {
-		h.dispatch(to, e, blobs)
+func (p *peers) send(to ids.Node, e *queuepb.Envelope, blobs ...[]byte) bool {
+	if to == p.self {
+		p.dispatch(to, e, blobs)
 		return true
 	}
-	e.Run, e.Position = h.history.run, uint64(h.log.Synced())
-	return h.mesh.Send(to, peer.Queues, peer.Message{Head: marshal(e), Blobs: blobs})
+	e.Run, e.Position = p.history.run, uint64(p.log.Synced())
+	return p.mesh.Send(to, peer.Queues, peer.Message{Head: marshal(e), Blobs: blobs})
 }
 
 func (h *Host) receive(from ids.Node, message peer.Message) {
@@ -50,88 +56,30 @@ func (h *Host) dispatch(from ids.Node, e *queuepb.Envelope, blobs [][]byte) {
 	q := ids.Queue(e.Queue)
 	switch body := e.Body.(type) {
 	case *queuepb.Envelope_Commands:
-		h.takeCommands(from, q, body.Commands, blobs)
+		h.senders.takeCommands(from, q, body.Commands, blobs)
 	case *queuepb.Envelope_Events:
-		h.takeEvents(from, q, body.Events, blobs)
+		h.senders.takeEvents(from, q, body.Events, blobs)
 	case *queuepb.Envelope_Redirect:
-		h.takeRedirect(from, q)
+		h.senders.takeRedirect(from, q)
 	case *queuepb.Envelope_Reply:
-		h.calls.finish(e.Call, body.Reply)
+		h.peers.calls.finish(e.Call, body.Reply)
 	case *queuepb.Envelope_Positions:
-		h.takePositions(from, body.Positions)
+		h.comparisons.takePositions(from, body.Positions)
 	case *queuepb.Envelope_RunReport:
 		h.takeRunReport(from, body.RunReport)
 	default:
 		if body != nil || e.Call != 0 { // An empty envelope is only a seen run.
-			h.tasks.Go(func() { h.answer(from, e, blobs) })
+			h.tasks.Go(func() { h.replicas.answer(from, e, blobs) })
 		}
 	}
 }
 
-func (h *Host) answer(from ids.Node, e *queuepb.Envelope, blobs [][]byte) {
-	reply, err := h.serve(from, e, blobs)
-	if err != nil {
-		reply = &queuepb.Reply{Failure: fmt.Sprintf("%+q", err)}
-	}
-	if e.Call != 0 {
-		h.send(from, &queuepb.Envelope{Call: e.Call, Body: &queuepb.Envelope_Reply{Reply: reply}})
-	}
-}
-
-func (h *Host) serve(from ids.Node, e *queuepb.Envelope, blobs [][]byte) (*queuepb.Reply, error) {
-	r, err := h.addressed(h.ctx, e)
-	if err != nil {
-		return nil, err
-	}
-	switch body := e.Body.(type) {
-	case *queuepb.Envelope_Append:
-		return r.serveAppend(from, body.Append, blobs)
-	case *queuepb.Envelope_Vote:
-		return r.serveVote(from, body.Vote)
-	case *queuepb.Envelope_Probe:
-		return r.serveProbe()
-	case *queuepb.Envelope_Campaign:
-		return r.serveCampaign(body.Campaign)
-	case *queuepb.Envelope_Sleep:
-		return nil, r.serveSleep(from, body.Sleep)
-	}
-	return nil, errUnknownRequest
-}
-
-// respond answers the bulky requests, which have a connection of their own.
-func (h *Host) respond(ctx context.Context, from ids.Node, request peer.Message) (peer.Message, error) {
-	e := new(queuepb.Envelope)
-	if err := proto.Unmarshal(request.Head, e); err != nil {
-		return peer.Message{}, err
-	}
-	r, err := h.addressed(ctx, e)
-	if err != nil {
-		return peer.Message{}, err
-	}
-	var reply *queuepb.Reply
-	var blobs [][]byte
-	switch body := e.Body.(type) {
-	case *queuepb.Envelope_Fetch:
-		reply, blobs, err = r.serveFetch(body.Fetch)
-	case *queuepb.Envelope_Examine:
-		reply, err = r.serveExamine(ctx)
-	case *queuepb.Envelope_Install:
-		reply, err = r.serveInstall(ctx, from, body.Install, request.Blobs)
-	default:
-		err = errUnknownRequest
-	}
-	if err != nil {
-		return peer.Message{}, err
-	}
-	return peer.Message{Head: marshal(reply), Blobs: blobs}, nil
-}
-
 // request asks a replica over the ordered stream. It fails as soon as the peering does.
-func (h *Host) request(ctx context.Context, q ids.Queue, to topology.Replica, e *queuepb.Envelope, blobs ...[]byte) (*queuepb.Reply, error) {
-	number, answered := h.calls.begin(to.Node)
+func (p *peers) request(ctx context.Context, q ids.Queue, to topology.Replica, e *queuepb.Envelope, blobs ...[]byte) (*queuepb.Reply, error) {
+	number, answered := p.calls.begin(to.Node)
 	e.Queue, e.ReplicaEpoch, e.Call = uint64(q), uint64(to.Epoch), number
-	if !h.send(to.Node, e, blobs...) {
-		h.calls.finish(number, nil)
+	if !p.send(to.Node, e, blobs...) {
+		p.calls.finish(number, nil)
 	}
 	select {
 	case reply := <-answered:
@@ -143,15 +91,15 @@ func (h *Host) request(ctx context.Context, q ids.Queue, to topology.Replica, e 
 		}
 		return reply, nil
 	case <-ctx.Done():
-		h.calls.finish(number, nil)
+		p.calls.finish(number, nil)
 		return nil, ctx.Err()
 	}
 }
 
 // requestBulk asks a replica beside the ordered stream.
-func (h *Host) requestBulk(ctx context.Context, q ids.Queue, to topology.Replica, e *queuepb.Envelope, blobs ...[]byte) (*queuepb.Reply, [][]byte, error) {
+func (p *peers) requestBulk(ctx context.Context, q ids.Queue, to topology.Replica, e *queuepb.Envelope, blobs ...[]byte) (*queuepb.Reply, [][]byte, error) {
 	e.Queue, e.ReplicaEpoch = uint64(q), uint64(to.Epoch)
-	answer, err := h.mesh.Call(ctx, to.Node, peer.Queues, peer.Message{Head: marshal(e), Blobs: blobs})
+	answer, err := p.mesh.Call(ctx, to.Node, peer.Queues, peer.Message{Head: marshal(e), Blobs: blobs})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -12,6 +12,11 @@ import (
 
 // comparisons knows the peers whose logs this node has held against its own since their peerings came up.
 type comparisons struct {
+	*env
+	peers     *peers
+	replicas  *replicas
+	elections *elections
+
 	byNode sync.Map // ids.Node to *atomic.Bool, which is set when the comparison is done
 }
 
@@ -22,33 +27,33 @@ func (c *comparisons) done(node ids.Node) bool {
 
 // sendPositions tells a peer where the logs that we share with it end, since either may have missed
 // entries while they were apart.
-func (h *Host) sendPositions(node ids.Node) {
+func (c *comparisons) sendPositions(node ids.Node) {
 	positions := new(queuepb.Positions)
-	for r := range h.allReplicas() {
-		q := h.table.QueueByID(r.id)
+	for r := range c.replicas.all() {
+		q := c.table.QueueByID(r.id)
 		if q != nil && slices.ContainsFunc(q.Replicas, func(p topology.Replica) bool { return p.Node == node }) {
 			last, _ := r.last()
 			positions.Queues, positions.LastIndexes = append(positions.Queues, uint64(r.id)), append(positions.LastIndexes, last)
 		}
 	}
-	h.send(node, &queuepb.Envelope{Body: &queuepb.Envelope_Positions{Positions: positions}})
+	c.peers.send(node, &queuepb.Envelope{Body: &queuepb.Envelope_Positions{Positions: positions}})
 }
 
-func (h *Host) takePositions(from ids.Node, p *queuepb.Positions) {
+func (c *comparisons) takePositions(from ids.Node, p *queuepb.Positions) {
 	done := new(atomic.Bool)
-	h.compared.byNode.Store(from, done)
-	h.tasks.Go(func() {
-		if h.changed.Await(h.ctx, h.active.Load) {
-			h.comparePositions(p)
+	c.byNode.Store(from, done)
+	c.tasks.Go(func() {
+		if c.changed.Await(c.ctx, c.active.Load) {
+			c.comparePositions(p)
 			done.Store(true)
 		}
 	})
 }
 
 // comparePositions notes what this node lacks, and wakes the sleeping groups in which the two differ.
-func (h *Host) comparePositions(p *queuepb.Positions) {
+func (c *comparisons) comparePositions(p *queuepb.Positions) {
 	for i := range min(len(p.Queues), len(p.LastIndexes)) {
-		r := h.place(ids.Queue(p.Queues[i]))
+		r := c.replicas.place(ids.Queue(p.Queues[i]))
 		if r == nil {
 			continue
 		}
@@ -57,7 +62,7 @@ func (h *Host) comparePositions(p *queuepb.Positions) {
 			r.catchUpTo.Store(theirs)
 		}
 		if last != p.LastIndexes[i] && r.awake.Load() == nil {
-			h.search(r.id, inBackground)
+			c.elections.search(r.id, inBackground)
 		}
 	}
 }

@@ -54,8 +54,10 @@ func salvage(log *wal.Group) salvaged {
 
 // serveExamine says what this node has left of a queue whose group is gone, once it has repaired what it can.
 func (r *replica) serveExamine(ctx context.Context) (*queuepb.Reply, error) {
-	r.life.Lock()
-	defer r.life.Unlock()
+	if !r.lifecycle.Take(ctx) {
+		return nil, ctx.Err()
+	}
+	defer r.lifecycle.Release()
 	q := r.host.table.QueueByID(r.id)
 	if q == nil || r.ctx.Err() != nil {
 		return nil, errNoReplica
@@ -65,7 +67,7 @@ func (r *replica) serveExamine(ctx context.Context) (*queuepb.Reply, error) {
 		return nil, err
 	}
 	s := salvage(r.log())
-	left := &queuepb.Survivor{Sound: s.sound, End: r.host.endOf(q), Configuration: s.configuration, Committed: s.committed}
+	left := &queuepb.Survivor{Sound: s.sound, End: r.host.damage.endOf(q), Configuration: s.configuration, Committed: s.committed}
 	if slices.Contains(r.host.kept(q), r.self()) {
 		left.Stays = uint64(r.epoch)
 	}
@@ -100,7 +102,7 @@ func (r *replica) repairSpans(ctx context.Context, q *topology.Queue, term uint6
 		}
 		var still []wal.Span
 		for spans := range portions(damaged) {
-			copies, err := r.host.fetchFrom(ctx, r.id, source, &queuepb.Fetch{Term: term, Stale: true}, spans)
+			copies, err := r.host.peers.fetchFrom(ctx, r.id, source, &queuepb.Fetch{Term: term, Stale: true}, spans)
 			if err != nil {
 				silence, copies = err, make([][]byte, len(spans))
 			}
@@ -129,8 +131,10 @@ func (r *replica) mustRebuild() bool {
 // rebuild makes this replica the only member of a new group, with all that its log holds. The other
 // replicas then join as they would any group. After a failure the next search tries again.
 func (r *replica) rebuild() {
-	r.life.Lock()
-	defer r.life.Unlock()
+	if !r.lifecycle.Take(r.ctx) {
+		return
+	}
+	defer r.lifecycle.Release()
 	if r.ctx.Err() != nil || r.filled() {
 		return
 	}

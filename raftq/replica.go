@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/wake"
-	"github.com/trefoil-mq/trefoil/raftq/internal/latch"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 )
@@ -45,7 +43,7 @@ type replica struct {
 	ctx      context.Context // ends when the replica is retired
 	cancel   context.CancelFunc
 
-	// stored is replaced only under life, while the replica is neither awake nor filled.
+	// stored is replaced only in the lifecycle turn, while the replica is neither awake nor filled.
 	stored atomic.Pointer[wal.Group]
 	// meta is that of the latest snapshot, or nil while the replica has no copy of its own. The log
 	// may then hold stale data: what an earlier replica on this node left behind.
@@ -73,11 +71,11 @@ type replica struct {
 	rest    rest
 	retired bool
 
-	// life is held to wake the replica, to stop it and to replace its copy. It is taken before mu.
-	life    latch.Latch
-	written wal.Ticket // by groups that have stopped
-	// electing is held during a campaign, so that a probe reports its outcome.
-	electing latch.Latch
+	// lifecycle is taken to wake the replica, to stop it and to replace its copy.
+	lifecycle wake.Turn
+	// electing is taken for a campaign, so that a probe reports its outcome.
+	electing wake.Turn
+	written  atomic.Uint64 // the log's ticket for all that stopped groups wrote
 
 	mu                 sync.Mutex
 	machine            *machine.Machine // nil until it is needed
@@ -88,55 +86,6 @@ type replica struct {
 	snapshotBytes      int
 	scrubbed           uint64 // applied, as of the last scrub
 	snapshotHolds      int    // no snapshot is taken while someone relies on the latest one
-}
-
-// addressed returns the replica that a peer means. The peer's table may be a moment ahead of ours.
-func (h *Host) addressed(ctx context.Context, e *queuepb.Envelope) (*replica, error) {
-	q, epoch := ids.Queue(e.Queue), ids.Version(e.ReplicaEpoch)
-	r := h.existing(q)
-	if r == nil || r.epoch != epoch {
-		h.changed.AwaitFor(ctx, tableWait, func() bool { return h.active.Load() && h.table.Version() >= epoch })
-		r = h.place(q)
-	}
-	if r == nil || r.epoch != epoch || r.ctx.Err() != nil {
-		return nil, errNoReplica
-	}
-	return r, nil
-}
-
-// placed returns the version since which the table has had a replica of the queue on this node.
-func (h *Host) placed(q *topology.Queue) (epoch ids.Version, ok bool) {
-	if q != nil {
-		if i := slices.IndexFunc(q.Replicas, func(r topology.Replica) bool { return r.Node == h.self }); i >= 0 {
-			return q.Replicas[i].Epoch, true
-		}
-	}
-	return 0, false
-}
-
-// place returns the node's replica of a queue, making it if the table calls for one that can be trusted.
-func (h *Host) place(id ids.Queue) *replica {
-	h.placing.Lock()
-	defer h.placing.Unlock()
-	if r := h.existing(id); r != nil || !h.active.Load() {
-		return r
-	}
-	q := h.table.QueueByID(id)
-	epoch, ok := h.placed(q)
-	if !ok || h.damage.suspects(id, epoch) {
-		return nil
-	}
-	r := &replica{host: h, id: id, epoch: epoch, declared: q, volatile: q.Exclusive()}
-	r.ctx, r.cancel = context.WithCancel(h.ctx)
-	r.stoppedAt.Store(h.now())
-	r.stored.Store(h.log.Group(id))
-	if meta := storedMeta(r.log()); meta.GetReplicaEpoch() == uint64(epoch) {
-		r.meta.Store(meta)
-	} else if meta == nil && epoch == ids.Version(id) {
-		r.meta.Store(foundingMeta(q))
-	}
-	h.replicas.Store(id, r)
-	return r
 }
 
 // storedMeta returns nil if the group has no snapshot.
@@ -185,8 +134,10 @@ func (r *replica) wake() (*group, error) {
 	if g := r.awake.Load(); g != nil && g.ctx.Err() == nil {
 		return g, nil
 	}
-	r.life.Lock()
-	defer r.life.Unlock()
+	if !r.lifecycle.Take(r.ctx) {
+		return nil, errNoReplica
+	}
+	defer r.lifecycle.Release()
 	switch {
 	case r.ctx.Err() != nil:
 		return nil, errNoReplica
@@ -252,7 +203,7 @@ func (r *replica) adopt(m *machine.Machine, index, term uint64, meta *queuepb.Sn
 	r.applied.Store(index)
 }
 
-// stop shuts the group down, if it is running. The caller holds life.
+// stop shuts the group down, if it is running. The caller has the lifecycle turn.
 //
 // Unless it has halted, it leaves a snapshot at the last applied entry, because that is where Raft will begin again.
 func (r *replica) stop(asleep bool) {
@@ -261,7 +212,7 @@ func (r *replica) stop(asleep bool) {
 		return
 	}
 	g.shutDown()
-	r.written = g.store.Written()
+	r.written.Store(uint64(g.store.Written()))
 	r.mu.Lock()
 	if r.halted.Load() == nil {
 		r.snapshot(r.applied.Load()+1, asleep)
@@ -276,7 +227,7 @@ func (r *replica) stop(asleep bool) {
 // close ends the replica and leaves its data.
 func (r *replica) close() {
 	r.cancel()
-	r.life.Lock()
-	defer r.life.Unlock()
+	r.lifecycle.Take(context.Background())
+	defer r.lifecycle.Release()
 	r.stop(false)
 }

@@ -51,11 +51,11 @@ func (h *Host) Totals() queue.Totals {
 // Reports describes every replica on this node, and wakes none.
 func (h *Host) Reports() []queue.Report {
 	var reports []queue.Report
-	for r := range h.allReplicas() {
+	for r := range h.replicas.all() {
 		reports = append(reports, r.report())
 	}
-	for _, id := range h.undecided.list() {
-		if report, ok := h.Report(id); ok && h.existing(id) == nil {
+	for _, id := range h.recovery.undecided.list() {
+		if report, ok := h.Report(id); ok && h.replicas.existing(id) == nil {
 			reports = append(reports, report)
 		}
 	}
@@ -64,28 +64,28 @@ func (h *Host) Reports() []queue.Report {
 
 // Report describes this node's replica of a queue, if it has one or knows the queue to be undecided.
 func (h *Host) Report(q ids.Queue) (queue.Report, bool) {
-	if r := h.existing(q); r != nil {
+	if r := h.replicas.existing(q); r != nil {
 		return r.report(), true
 	}
-	return queue.Report{Queue: q, Undecided: true}, h.isUndecided(q)
+	return queue.Report{Queue: q, Undecided: true}, h.recovery.isUndecided(q)
 }
 
-func (h *Host) isUndecided(id ids.Queue) bool {
-	q := h.table.QueueByID(id)
-	return q != nil && h.undecided.has(q)
+func (rc *recovery) isUndecided(id ids.Queue) bool {
+	q := rc.table.QueueByID(id)
+	return q != nil && rc.undecided.has(q)
 }
 
 func (r *replica) report() queue.Report {
 	report := queue.Report{Queue: r.id, Asleep: r.awake.Load() == nil, Leader: ids.Node(r.leaderID.Load())}
-	report.AsleepSince, report.Undecided = r.host.dateOf(r.stoppedAt.Load()), r.host.isUndecided(r.id)
+	report.AsleepSince, report.Undecided = r.host.dateOf(r.stoppedAt.Load()), r.host.recovery.isUndecided(r.id)
 	if cause := r.halted.Load(); cause != nil {
 		report.Halted = *cause
 	}
 	report.LastIndex, report.Term = r.last()
 	report.SnapshotIndex, _, _ = r.stored.Load().SnapshotInfo()
-	if reign := r.leader(); reign != nil {
-		report.Lag = report.LastIndex - min(report.LastIndex, reign.slowest())
-		report.CommitLatency = time.Duration(reign.stopwatch.latest.Load())
+	if lead := r.leader(); lead != nil {
+		report.Lag = report.LastIndex - min(report.LastIndex, lead.slowest())
+		report.CommitLatency = time.Duration(lead.stopwatch.latest.Load())
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -136,14 +136,14 @@ func (h *Host) Replicated() error {
 }
 
 func (h *Host) upToDate(q *topology.Queue) bool {
-	r := h.place(q.ID)
+	r := h.replicas.place(q.ID)
 	if epoch, _ := h.placed(q); r == nil || r.epoch != epoch || !r.filled() || r.damaged.Load() ||
-		r.ctx.Err() != nil || r.lacks.Load() > caughtUp || h.searches.underWay(q.ID) {
+		r.ctx.Err() != nil || r.lacks.Load() > caughtUp || h.elections.searches.underWay(q.ID) {
 		return false
 	}
 	// A sleeping copy cannot know what it has missed until it has been held against the others.
 	unheard := func(p topology.Replica) bool {
-		return p.Node != h.self && (h.isLive(p.Node) || h.reaches(p)) && !h.compared.done(p.Node)
+		return p.Node != h.self && (h.isLive(p.Node) || h.reaches(p)) && !h.comparisons.done(p.Node)
 	}
 	if slices.ContainsFunc(q.Replicas, unheard) {
 		return false

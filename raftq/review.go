@@ -24,15 +24,15 @@ func (r *replica) review(q *topology.Queue) {
 	g := r.awake.Load()
 	if g == nil {
 		if r.mustWake(q) {
-			r.host.search(r.id, inBackground)
+			r.host.elections.search(r.id, inBackground)
 		} else {
 			r.setAlarm()
 		}
-	} else if reign := g.leader.Load(); reign != nil {
-		reign.review(q)
+	} else if lead := g.leader.Load(); lead != nil {
+		lead.review(q)
 	} else if g.leaderSuspect() {
 		g.heard.mark()
-		r.host.search(r.id, inBackground)
+		r.host.elections.search(r.id, inBackground)
 	}
 }
 
@@ -45,53 +45,53 @@ func (g *group) leaderSuspect() bool {
 	return !g.host.mesh.Reachable(leader) || g.heard.age() > silentLeaderWait
 }
 
-func (r *leader) review(q *topology.Queue) {
-	g, h := r.group, r.host
+func (l *leader) review(q *topology.Queue) {
+	g, h := l.group, l.host
 	if !majority(votersOf(g.latest()), g.remains) {
-		h.search(g.id, inBackground) // Nothing can commit again until the queue is restarted.
+		h.elections.search(g.id, inBackground) // Nothing can commit again until the queue is restarted.
 		return
 	}
-	g.mu.Lock()
-	if !r.established {
-		g.mu.Unlock()
+	if !l.reporter.established.Load() {
 		return
 	}
-	m := g.machine
 	var endings [][]byte
-	for _, progress := range m.Senders() {
-		if h.table.Ended(progress.Sender) {
-			endings = append(endings, machine.AppendEndSender(nil, progress.Sender))
+	var behind, closed, canSleep bool
+	g.read(func(m *machine.Machine) {
+		for _, progress := range m.Senders() {
+			if h.table.Ended(progress.Sender) {
+				endings = append(endings, machine.AppendEndSender(nil, progress.Sender))
+			}
 		}
-	}
-	behind := len(endings) > 0 || m.Configured() < q.Configured || m.ColdStart() < h.table.ColdStart() || m.NeedsForwarder()
-	closed, _ := m.Closed()
-	canSleep := r.canSleep()
-	g.mu.Unlock()
+		deadline, timed := m.Deadline()
+		behind = len(endings) > 0 || m.Configured() < q.Configured || m.ColdStart() < h.table.ColdStart() || m.NeedsForwarder() || timed && deadline < h.now()
+		closed, _ = m.Closed()
+		canSleep = l.canSleep(m)
+	})
 
 	if g.leads() == nil {
 		return // Without a majority, anything proposed would only pile up.
 	}
-	r.retry()
+	l.retry()
 	if behind {
-		r.add(endings...)
+		l.add(endings...)
 	}
 	switch {
 	case closed:
-		if r.closedAt.IsZero() {
-			r.closedAt = time.Now()
-		} else if time.Since(r.closedAt) > closerWait {
-			r.deleteQueue()
+		if l.closedAt.IsZero() {
+			l.closedAt = time.Now()
+		} else if time.Since(l.closedAt) > closerWait {
+			l.deleteQueue()
 		}
 	case !h.settled(g.latest(), q):
-		h.tasks.GoOnce(&r.reconciles, r.reconcile)
+		h.tasks.GoOnce(&l.reconciles, l.reconcile)
 	case canSleep && !behind:
-		h.tasks.GoOnce(&g.busy, r.sleepInTurn)
-	case r.misplaced(q):
-		h.tasks.GoOnce(&r.reconciles, func() { r.yield(q) })
+		h.tasks.GoOnce(&g.busy, l.sleepInTurn)
+	case l.misplaced(q):
+		h.tasks.GoOnce(&l.reconciles, func() { l.yield(q) })
 	}
 }
 
 // deleteQueue removes a closed queue from the catalog.
-func (r *leader) deleteQueue() {
-	r.host.tasks.GoOnce(&r.deletes, func() { r.host.submit(r.host.ctx, topology.DeleteQueue{ID: r.group.id}) })
+func (l *leader) deleteQueue() {
+	l.host.tasks.GoOnce(&l.deletes, func() { l.host.submit(l.host.ctx, topology.DeleteQueue{ID: l.group.id}) })
 }

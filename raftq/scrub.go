@@ -21,20 +21,20 @@ const (
 
 // scrub reads every snapshot and stored message again and again, to find damage while other
 // replicas can still repair it.
-func (h *Host) scrub() {
+func (rs *replicas) scrub() {
 	unrepaired := map[*replica]int{} // as last reported
-	pace := h.pacer()
-	for wake.Sleep(h.ctx, scrubRest, nil) {
+	pace := rs.pacer()
+	for wake.Sleep(rs.ctx, scrubRest, nil) {
 		reported := unrepaired
 		unrepaired = map[*replica]int{}
-		for r := range h.allReplicas() {
+		for r := range rs.all() {
 			if r.volatile || !r.filled() {
 				continue
 			}
 			if n := r.scrub(pace); n > 0 {
 				unrepaired[r] = n
 				if n != reported[r] {
-					h.logger.Error("stored messages are damaged, and no replica in reach has a good copy", h.describe(r.id), "runs", n)
+					rs.logger.Error("stored messages are damaged, and no replica in reach has a good copy", rs.describe(r.id), "runs", n)
 				}
 			}
 			if !pace(scrubQueueBytes) {
@@ -87,7 +87,7 @@ func (r *replica) scrub(pace func(bytes int) bool) int {
 
 	unrepaired := 0
 	for spans := range portions(damaged) {
-		copies, _ := r.host.fetch(r.ctx, r.id, term, spans)
+		copies, _ := r.host.peers.fetch(r.ctx, r.id, term, spans)
 		unrepaired += len(spans) - r.repair(spans, copies)
 	}
 	if r.ctx.Err() != nil {
@@ -112,14 +112,14 @@ func (r *replica) damagedAmong(spans []wal.Span) (damaged []wal.Span, size int) 
 
 // pacer returns a function that counts the bytes checked, and waits so as to hold the scrub to its
 // rate. It reports false if the host is closing.
-func (h *Host) pacer() func(bytes int) bool {
+func (rs *replicas) pacer() func(bytes int) bool {
 	catchUpTo := 0
 	return func(bytes int) bool {
 		if catchUpTo += bytes; catchUpTo < scrubBurstBytes {
-			return h.ctx.Err() == nil
+			return rs.ctx.Err() == nil
 		}
 		wait := time.Duration(catchUpTo) * time.Second / scrubBytesPerSecond
 		catchUpTo = 0
-		return wake.Sleep(h.ctx, wait, nil)
+		return wake.Sleep(rs.ctx, wait, nil)
 	}
 }

@@ -20,34 +20,43 @@ const (
 	campaignsPerCandidate = 3
 )
 
+// elections finds the leaders of queues, and has them elected.
+type elections struct {
+	*env
+	peers    *peers
+	senders  *senders
+	recovery *recovery
+	searches searches
+}
+
 // search makes sure that the queue gets a leader, and tells this node's sender who it is.
-func (h *Host) search(q ids.Queue, how urgency) {
-	if s := h.searches.begin(q, how); s != nil {
-		h.tasks.Go(func() { h.runSearch(q, s) })
+func (es *elections) search(q ids.Queue, how urgency) {
+	if s := es.searches.begin(q, how); s != nil {
+		es.tasks.Go(func() { es.runSearch(q, s) })
 	}
 }
 
-func (h *Host) runSearch(q ids.Queue, s *search) {
-	election := election{host: h}
+func (es *elections) runSearch(q ids.Queue, s *search) {
+	election := election{elections: es}
 	var leader ids.Node
 	for pause, over := (backoff{}), false; ; {
-		changed := h.changed.Next()
-		h.searches.inTurn(h.ctx, s, func() { leader, over = election.attempt(q) })
-		if over || !pause.wait(h.ctx, changed) {
+		changed := es.changed.Next()
+		es.searches.inTurn(es.ctx, s, func() { leader, over = election.attempt(q) })
+		if over || !pause.wait(es.ctx, changed) {
 			break
 		}
 	}
-	h.searches.end(q)
-	if session := h.sender(q); session != nil && leader != 0 {
-		session.LeaderFound(leader)
+	es.searches.end(q)
+	if own := es.senders.live(q); own != nil && leader != 0 {
+		own.LeaderFound(leader)
 	}
 }
 
 // needsLeader reports whether anyone on this node still has a use for the queue's leader.
-func (h *Host) needsLeader(q *topology.Queue) bool {
-	_, placed := h.placed(q)
-	s := h.sender(q.ID)
-	return placed || s != nil && s.Waits() || h.orphaned(q) || h.undecided.has(q)
+func (es *elections) needsLeader(q *topology.Queue) bool {
+	_, placed := es.placed(q)
+	s := es.senders.live(q.ID)
+	return placed || s != nil && s.Waits() || es.orphaned(q) || es.recovery.undecided.has(q)
 }
 
 // probeResult is one replica's answer to a probe.
@@ -60,60 +69,60 @@ type probeResult struct {
 // election is the state of one search. Every node that searches ranks the candidates alike, so
 // they all ask the same one to stand.
 type election struct {
-	host *Host
-	lost int // campaigns
+	elections *elections
+	lost      int // campaigns
 }
 
 // attempt returns the queue's leader, if it finds one, and whether the search is over.
 func (e *election) attempt(id ids.Queue) (leader ids.Node, over bool) {
-	h := e.host
-	q := h.table.QueueByID(id)
-	if q == nil || !h.active.Load() {
-		return 0, h.deleted(id)
+	es := e.elections
+	q := es.table.QueueByID(id)
+	if q == nil || !es.active.Load() {
+		return 0, es.deleted(id)
 	}
-	if !h.needsLeader(q) {
+	if !es.needsLeader(q) {
 		return 0, true
 	}
-	probes := h.probeAll(h.ctx, q)
+	probes := es.peers.probeAll(es.ctx, q)
 	var term uint64
 	for _, s := range probes {
 		term = max(term, s.Term)
 	}
 	for _, s := range probes {
 		if s.Leading && s.Term == term {
-			h.resume(q)
+			es.recovery.resume(q)
 			return s.Node, true
 		}
 	}
 	// A node that cannot hold its lease is the likelier one to be cut off, and deposes nobody.
-	if followsAbsent(probes) && !h.cluster.Leased() {
+	if followsAbsent(probes) && !es.cluster.Leased() {
 		return 0, false
 	}
-	candidates := h.candidates(probes)
+	candidates := es.candidates(probes)
 	if len(candidates) == 0 {
-		return 0, h.recover(q, probes)
+		return 0, es.recovery.recover(q, probes)
 	}
 	candidate := candidates[e.lost/campaignsPerCandidate%len(candidates)]
-	if !h.campaign(id, candidate.Replica, &queuepb.Campaign{Term: term}) {
+	if !es.peers.campaign(id, candidate.Replica, &queuepb.Campaign{Term: term}) {
 		e.lost++
 		return 0, false
 	}
-	h.resume(q)
+	es.recovery.resume(q)
 	return candidate.Node, true
 }
 
-func (h *Host) campaign(q ids.Queue, candidate topology.Replica, c *queuepb.Campaign) bool {
-	ctx, cancel := context.WithTimeout(h.ctx, probeTimeout)
+func (p *peers) campaign(q ids.Queue, candidate topology.Replica, c *queuepb.Campaign) bool {
+	ctx, cancel := context.WithTimeout(p.ctx, probeTimeout)
 	defer cancel()
-	reply, _ := h.request(ctx, q, candidate, &queuepb.Envelope{Body: &queuepb.Envelope_Campaign{Campaign: c}})
+	reply, _ := p.request(ctx, q, candidate, &queuepb.Envelope{Body: &queuepb.Envelope_Campaign{Campaign: c}})
 	return reply.GetOk()
 }
 
 // probe leaves Standing nil if the replica did not answer.
-func (h *Host) probe(ctx context.Context, q ids.Queue, replica topology.Replica) probeResult {
+func (p *peers) probe(ctx context.Context, q ids.Queue, replica topology.Replica) probeResult {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	reply, _ := h.request(ctx, q, replica, &queuepb.Envelope{Body: &queuepb.Envelope_Probe{Probe: &queuepb.Probe{}}})
+	reply, _ := p.request(ctx, q, replica, &queuepb.Envelope{Body: &queuepb.Envelope_Probe{Probe: &queuepb.Probe{}}})
 	s := probeResult{Replica: replica, ProbeReply: reply.GetProbeReply()}
 	for _, v := range s.GetVoters() {
 		s.voters = append(s.voters, topology.Replica{Node: ids.Node(v.Node), Epoch: ids.Version(v.Epoch)})
@@ -123,12 +132,12 @@ func (h *Host) probe(ctx context.Context, q ids.Queue, replica topology.Replica)
 
 // probeAll returns the answers in the table's order. It leaves slow replicas out only if the others
 // can do without them.
-func (h *Host) probeAll(ctx context.Context, q *topology.Queue) []probeResult {
+func (p *peers) probeAll(ctx context.Context, q *topology.Queue) []probeResult {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answers := make(chan probeResult, len(q.Replicas))
 	for _, replica := range q.Replicas {
-		h.tasks.Go(func() { answers <- h.probe(ctx, q.ID, replica) })
+		p.tasks.Go(func() { answers <- p.probe(ctx, q.ID, replica) })
 	}
 	var probes []probeResult
 	var enough <-chan time.Time
@@ -138,14 +147,14 @@ func (h *Host) probeAll(ctx context.Context, q *topology.Queue) []probeResult {
 			if s.ProbeReply != nil {
 				probes = append(probes, s)
 			}
-			if enough == nil && 2*len(probes) > len(q.Replicas) && !followsAbsent(probes) && len(h.candidates(probes)) > 0 {
+			if enough == nil && 2*len(probes) > len(q.Replicas) && !followsAbsent(probes) && len(p.candidates(probes)) > 0 {
 				enough = time.After(stragglerWait)
 			}
 		case <-enough:
 			waiting = 0
 		case <-ctx.Done():
 			return nil
-		case <-h.ctx.Done():
+		case <-p.ctx.Done():
 			return nil
 		}
 	}
@@ -163,7 +172,7 @@ func followsAbsent(probes []probeResult) bool {
 }
 
 // candidates returns the voters that a majority would vote for, best first.
-func (h *Host) candidates(probes []probeResult) []probeResult {
+func (e *env) candidates(probes []probeResult) []probeResult {
 	candidates := slices.DeleteFunc(slices.Clone(probes), func(c probeResult) bool {
 		wouldVote := func(r topology.Replica) bool {
 			return slices.ContainsFunc(probes, func(s probeResult) bool { return s.Replica == r && s.Filled && compareLogs(s, c) <= 0 })
@@ -171,15 +180,9 @@ func (h *Host) candidates(probes []probeResult) []probeResult {
 		return !c.Filled || !slices.Contains(c.voters, c.Replica) || !majority(c.voters, wouldVote)
 	})
 	slices.SortStableFunc(candidates, func(a, b probeResult) int {
-		return cmp.Or(compareLogs(b, a), compareBools(h.shouldLead(b.Node), h.shouldLead(a.Node)), cmp.Compare(b.Reach, a.Reach))
+		return cmp.Or(compareLogs(b, a), compareBools(e.shouldLead(b.Node), e.shouldLead(a.Node)), cmp.Compare(b.Reach, a.Reach))
 	})
 	return candidates
-}
-
-// shouldLead is false for a member that is under maintenance, on its way out, or on a sick disk.
-func (h *Host) shouldLead(node ids.Node) bool {
-	member, ok := h.table.Member(node)
-	return ok && !member.Draining && !member.Leaving && !h.mesh.Disk(node).Yields
 }
 
 func compareLogs(a, b probeResult) int {

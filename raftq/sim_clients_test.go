@@ -87,12 +87,12 @@ type publisher struct {
 	process *process
 	as      ids.Sender
 	queue   ids.Queue
-	session queue.Sender
+	own     queue.Sender
 }
 
 func (p *process) publisher(q ids.Queue) *publisher {
 	as := p.Sender()
-	return &publisher{record: &p.record, process: p, as: as, queue: q, session: p.host.Sender(q, as.Incarnation)}
+	return &publisher{record: &p.record, process: p, as: as, queue: q, own: p.host.Sender(q, as.Incarnation)}
 }
 
 func (p *publisher) publish(size int) {
@@ -101,7 +101,7 @@ func (p *publisher) publish(size int) {
 	number := len(r.messages)
 	r.messages = append(r.messages, &message{queue: p.queue, publisher: p, size: size})
 	r.mu.Unlock()
-	p.session.Publish(queue.Meta{Persistent: true, BodySize: uint32(size)}, nil, bodyOf(number, size), p, uint64(number))
+	p.own.Publish(queue.Meta{Persistent: true, BodySize: uint32(size)}, nil, bodyOf(number, size), p, uint64(number))
 }
 
 func (p *publisher) alive() bool { return p.process.ctx.Err() == nil && p.process.Sender() == p.as }
@@ -150,7 +150,7 @@ func (p *process) consume(ctx context.Context, q ids.Queue) {
 	c := &consumer{publisher: p.publisher(q), deliveries: make(chan []queue.Delivery, 2*simPrefetch), latest: map[*publisher]int{}}
 	ctx, c.end = context.WithCancel(ctx)
 	defer c.end()
-	c.session.Consume(queue.ConsumerOptions{Limit: simPrefetch}, c, func(err error) {
+	c.own.Consume(queue.ConsumerOptions{Limit: simPrefetch}, c, func(err error) {
 		if err != nil {
 			c.end()
 		}
@@ -158,7 +158,7 @@ func (p *process) consume(ctx context.Context, q ids.Queue) {
 	for {
 		select {
 		case deliveries := <-c.deliveries:
-			if bodies, err := c.session.Load(ctx, deliveries); err == nil && c.alive() {
+			if bodies, err := c.own.Load(ctx, deliveries); err == nil && c.alive() {
 				c.handle(deliveries, bodies)
 			}
 		case <-ctx.Done():
@@ -172,13 +172,13 @@ func (c *consumer) handle(deliveries []queue.Delivery, bodies [][]byte) {
 	var acked []*message
 	for i, d := range deliveries {
 		if m := c.check(d, bodies[i]); m != nil && r.w.intN(10) > 0 {
-			c.session.Settle(queue.Ack, []queue.MessageID{d.ID})
+			c.own.Settle(queue.Ack, []queue.MessageID{d.ID})
 			acked = append(acked, m)
 		} else {
-			c.session.Settle(queue.Requeue, []queue.MessageID{d.ID})
+			c.own.Settle(queue.Requeue, []queue.MessageID{d.ID})
 		}
 	}
-	c.session.Flush(func(err error) {
+	c.own.Flush(func(err error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for _, m := range acked {
@@ -235,7 +235,7 @@ func (w *world) keepPublishing(ctx context.Context, q ids.Queue, pause time.Dura
 	var streams sync.Map // queue.Sender to *publisher
 	w.onEveryNode(ctx, pause, func(_ context.Context, p *process) {
 		fresh := p.publisher(q)
-		stream, _ := streams.LoadOrStore(fresh.session, fresh)
+		stream, _ := streams.LoadOrStore(fresh.own, fresh)
 		for range 1 + w.intN(4) {
 			stream.(*publisher).publish(8 << w.intN(9))
 		}
@@ -267,7 +267,7 @@ func (w *world) restsInAgreement() bool {
 	states := map[ids.Queue][]byte{}
 	for _, p := range w.processes() {
 		for _, report := range p.host.Reports() {
-			r := p.host.existing(report.Queue)
+			r := p.host.replicas.existing(report.Queue)
 			if r == nil || !report.Asleep || !report.Filled || report.Counts.Messages() > 0 {
 				return false
 			}

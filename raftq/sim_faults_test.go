@@ -105,7 +105,7 @@ func flap(w *world, s []*server) {
 
 // hangDisk withdraws the node after a second, as its watchdog would.
 func hangDisk(w *world, s []*server) {
-	w.meta("the disk of node %d hangs", s[0].id)
+	w.note("the disk of node %d hangs", s[0].id)
 	s[0].hung.Store(true)
 	time.Sleep(time.Second)
 	defer w.isolate(s[0])()
@@ -114,14 +114,14 @@ func hangDisk(w *world, s []*server) {
 }
 
 func slowDisk(w *world, s []*server) {
-	w.meta("the disk of node %d is slow", s[0].id)
+	w.note("the disk of node %d is slow", s[0].id)
 	defer s[0].syncTime.Store(s[0].syncTime.Swap(int64(300 * time.Millisecond)))
 	w.hold()
 }
 
 // fillDisk sends enough to use up the log's reserve.
 func fillDisk(w *world, s []*server) {
-	w.meta("the disk of node %d is full", s[0].id)
+	w.note("the disk of node %d is full", s[0].id)
 	s[0].disk.SetCapacity(s[0].disk.Used())
 	defer s[0].disk.SetCapacity(0)
 	if p := s[0].running.Load(); p.Leased() {
@@ -170,7 +170,7 @@ func cutPowerAtAConfirm(w *world, s []*server) {
 
 func emptyLog(w *world, s []*server) {
 	s[0].kill()
-	w.meta("the log of node %d is emptied", s[0].id)
+	w.note("the log of node %d is emptied", s[0].id)
 	s[0].disk = crashfs.New()
 	s[0].start()
 	w.overlapFaults()
@@ -182,7 +182,7 @@ func damageLog(w *world, s []*server) {
 	names, _ := s[0].disk.List("log")
 	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, ".spare") })
 	name, at := names[w.intN(len(names))], w.intN(simSegmentBytes>>w.intN(6))
-	w.meta("node %d has damage in %s at %d", s[0].id, name, at)
+	w.note("node %d has damage in %s at %d", s[0].id, name, at)
 	file, err := s[0].disk.Open("log/"+name, vfs.Existing)
 	if err == nil {
 		_, err = file.WriteAt([]byte("damage"), int64(at))
@@ -202,7 +202,7 @@ func restoreOlderCopy(w *world, s []*server) {
 	time.Sleep(w.upTo(3 * time.Second))
 	s[0].kill()
 	s[2].kill()
-	w.meta("node %d is restored from an older copy", s[0].id)
+	w.note("node %d is restored from an older copy", s[0].id)
 	s[0].disk = backup
 	s[1].start()
 	s[0].start()

@@ -47,10 +47,10 @@ func (w *world) cut(from ids.Node, to ...ids.Node) (heal func()) {
 		w.mu.Unlock()
 		w.changed.Fire()
 	}
-	w.meta("node %d is cut from %d", from, to)
+	w.note("node %d is cut from %d", from, to)
 	change(+1)
 	return func() {
-		w.meta("node %d reaches %d again", from, to)
+		w.note("node %d reaches %d again", from, to)
 		change(-1)
 	}
 }

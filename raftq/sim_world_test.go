@@ -120,7 +120,7 @@ func (w *world) Write(line []byte) (int, error) {
 	return fmt.Fprintf(&w.log, "%8.3f %s", time.Since(w.began).Seconds(), line)
 }
 
-func (w *world) meta(format string, args ...any) { fmt.Fprintf(w, "== "+format+"\n", args...) }
+func (w *world) note(format string, args ...any) { fmt.Fprintf(w, "== "+format+"\n", args...) }
 
 func (w *world) intN(n int) int {
 	w.mu.Lock()
@@ -142,10 +142,10 @@ func (w *world) await(what string, holds func() bool) {
 
 func (w *world) describeReplicas() {
 	for _, p := range w.processes() {
-		w.meta("node %d: %v; %+v", p.id, p.host.Replicated(), p.host.Reports())
+		w.note("node %d: %v; %+v", p.id, p.host.Replicated(), p.host.Reports())
 	}
 	for q := range w.catalog.Queues() {
-		w.meta("%s is %d, on %v", q.Name, q.ID, q.Replicas)
+		w.note("%s is %d, on %v", q.Name, q.ID, q.Replicas)
 	}
 }
 
@@ -184,7 +184,7 @@ func (w *world) tryCommit(change topology.Change) (topology.Result, error) {
 	}
 	w.mu.Unlock()
 	if result.Changed {
-		w.meta("version %d: %T%+v", result.Version, change, change)
+		w.note("version %d: %T%+v", result.Version, change, change)
 		w.changed.Fire()
 	}
 	return result, err
@@ -217,7 +217,7 @@ func (s *server) start() {
 	if err != nil {
 		s.t.Fatalf("node %d cannot start: %v", s.id, err)
 	}
-	s.meta("node %d starts", s.id)
+	s.note("node %d starts", s.id)
 	p.host.Start(membership{p})
 	s.running.Store(p)
 	p.own.Go(p.follow)
@@ -238,7 +238,7 @@ func (w *world) end(how string, after func(*server) *crashfs.FS, servers ...*ser
 		if p := s.running.Swap(nil); p != nil {
 			p.cancel()
 			s.disk, ended = after(s), append(ended, p)
-			w.meta("node %d %s", s.id, how)
+			w.note("node %d %s", s.id, how)
 		}
 	}
 	w.changed.Fire()

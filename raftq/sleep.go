@@ -13,48 +13,49 @@ import (
 // idleAfter is how long a group stays awake without commands, and how near a deadline keeps it awake.
 const idleAfter = 5 * time.Second
 
-// canSleep reports whether the queue's state lets it sleep. The caller holds the replica's mu.
-func (r *leader) canSleep() bool {
-	m := r.group.machine
+// canSleep reports whether the queue's state lets it sleep.
+func (l *leader) canSleep(m *machine.Machine) bool {
 	deadline, hasDeadline := m.Deadline()
 	closed, _ := m.Closed()
-	return r.used.age() > idleAfter && !closed && (!hasDeadline || r.host.until(deadline) > idleAfter) &&
+	return l.used.age() > idleAfter && !closed && (!hasDeadline || l.host.until(deadline) > idleAfter) &&
 		!slices.ContainsFunc(m.Senders(), func(p machine.Progress) bool { return p.EventsSeen < p.LastEvent })
 }
 
 // sleepInTurn keeps queues that were woken together from costing the node as much again, all at once.
 // Those that clients wait for go first.
-func (r *leader) sleepInTurn() {
-	r.host.searches.inTurn(r.host.ctx, newSearch(inBackground), r.sleep)
+func (l *leader) sleepInTurn() {
+	l.host.elections.searches.inTurn(l.host.ctx, newSearch(inBackground), l.sleep)
 }
 
 // sleep stops the group on every reachable replica, unless a command has just come.
-func (r *leader) sleep() {
-	g := r.group
-	g.life.Lock()
-	defer g.life.Unlock()
+func (l *leader) sleep() {
+	g := l.group
+	if !g.lifecycle.Take(l.ctx) {
+		return
+	}
+	defer g.lifecycle.Release()
 	last, _ := g.last()
-	if r.ctx.Err() != nil || g.applied.Load() != last || r.slowest() != last || !r.endIfIdle(last) {
+	if l.ctx.Err() != nil || g.applied.Load() != last || l.slowest() != last || !l.endIfIdle(last) {
 		return
 	}
 	for _, server := range g.latest().Servers {
 		if follower := replicaOf(server.ID); follower != g.self() {
-			r.host.send(follower.Node, &queuepb.Envelope{Queue: uint64(g.id), ReplicaEpoch: uint64(follower.Epoch), Body: &queuepb.Envelope_Sleep{
-				Sleep: &queuepb.Sleep{Term: r.term, LeaderEpoch: uint64(g.epoch), LastIndex: last},
+			l.host.peers.send(follower.Node, &queuepb.Envelope{Queue: uint64(g.id), ReplicaEpoch: uint64(follower.Epoch), Body: &queuepb.Envelope_Sleep{
+				Sleep: &queuepb.Sleep{Term: l.term, LeaderEpoch: uint64(g.epoch), LastIndex: last},
 			}})
 		}
 	}
 	g.stop(true)
 }
 
-func (r *leader) endIfIdle(last uint64) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if now, _ := r.group.last(); r.used.age() < idleAfter || r.inFlight > 0 || len(r.items) > 0 || now != last {
+func (l *leader) endIfIdle(last uint64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now, _ := l.group.last(); l.used.age() < idleAfter || l.inFlight > 0 || len(l.items) > 0 || now != last {
 		return false
 	}
-	r.ended = true
-	r.stop()
+	l.ended = true
+	l.stop()
 	return true
 }
 
@@ -67,9 +68,8 @@ func (r *replica) serveSleep(from ids.Node, s *queuepb.Sleep) error {
 		reply, err := g.append(from, &queuepb.Append{
 			Term: s.Term, LeaderEpoch: s.LeaderEpoch, PreviousIndex: s.LastIndex, PreviousTerm: s.Term, CommitIndex: s.LastIndex,
 		}, nil)
-		if reply.GetOk() && r.progress.AwaitFor(g.ctx, idleAfter, func() bool { return r.applied.Load() >= s.LastIndex }) {
-			r.life.Lock()
-			defer r.life.Unlock()
+		if reply.GetOk() && r.progress.AwaitFor(g.ctx, idleAfter, func() bool { return r.applied.Load() >= s.LastIndex }) && r.lifecycle.Take(g.ctx) {
+			defer r.lifecycle.Release()
 			if g.ctx.Err() == nil && g.raft.CurrentTerm() == s.Term {
 				r.stop(true)
 			}

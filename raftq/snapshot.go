@@ -1,6 +1,8 @@
 package raftq
 
 import (
+	"context"
+
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
@@ -32,23 +34,35 @@ func (r *replica) snapshotDue() bool {
 // takeSnapshot lets the log forget what the running group has applied.
 func (g *group) takeSnapshot() {
 	keepFrom := ^uint64(0)
-	if reign := g.leader.Load(); reign != nil {
-		keepFrom = reign.slowest()
+	if lead := g.leader.Load(); lead != nil {
+		keepFrom = lead.slowest()
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.snapshotHolds > 0 || g.ctx.Err() != nil {
+	g.snapshotKeeping(g.ctx, keepFrom)
+}
+
+// holdSnapshot keeps the latest snapshot in place from a step of 1 until one of -1.
+func (r *replica) holdSnapshot(step int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.snapshotHolds += step
+}
+
+// snapshotKeeping keeps the entries from an index on, as far as maxTrailingBytes allows.
+func (r *replica) snapshotKeeping(running context.Context, keepFrom uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.snapshotHolds > 0 || running.Err() != nil {
 		return
 	}
-	first, size := g.applied.Load()+1, 0
+	first, size := r.applied.Load()+1, 0
 	for first > keepFrom && size < maxTrailingBytes {
-		_, _, length, ok := g.log().Describe(first - 1)
+		_, _, length, ok := r.log().Describe(first - 1)
 		if !ok {
 			break
 		}
 		first, size = first-1, size+int(length)+bytesPerEntry
 	}
-	g.snapshot(first, false)
+	r.snapshot(first, false)
 }
 
 // snapshot stores the applied state. The caller holds mu. A failure is the log's, which stops the node.

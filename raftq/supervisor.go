@@ -1,13 +1,11 @@
 package raftq
 
 import (
-	"maps"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 )
 
 const (
@@ -16,72 +14,6 @@ const (
 	// fullReviewEvery is how often all are. It catches a clock that was stepped, and retries what failed.
 	fullReviewEvery = 10 * time.Second
 )
-
-// workQueue is what the supervisor has been asked to look at.
-type workQueue struct {
-	wake chan struct{}
-
-	mu     sync.Mutex
-	queues map[ids.Queue]struct{}
-	all    bool
-	peers  []ids.Node // whose peerings have come up
-	awake  map[*replica]struct{}
-}
-
-func (a *workQueue) init() {
-	a.wake, a.awake = make(chan struct{}, 1), map[*replica]struct{}{}
-}
-
-func (a *workQueue) add(queues []ids.Queue, all bool) {
-	a.mu.Lock()
-	if a.queues == nil {
-		a.queues = map[ids.Queue]struct{}{}
-	}
-	for _, q := range queues {
-		a.queues[q] = struct{}{}
-	}
-	a.all = a.all || all
-	a.mu.Unlock()
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (a *workQueue) greet(node ids.Node) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !slices.Contains(a.peers, node) {
-		a.peers = append(a.peers, node)
-	}
-}
-
-func (a *workQueue) take() (queues map[ids.Queue]struct{}, all bool, peers []ids.Node) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	queues, all, peers = a.queues, a.all, a.peers
-	a.queues, a.all, a.peers = nil, false, nil
-	return queues, all, peers
-}
-
-func (a *workQueue) setAwake(r *replica, awake bool) {
-	a.mu.Lock()
-	if awake {
-		a.awake[r] = struct{}{}
-	} else {
-		delete(a.awake, r)
-	}
-	a.mu.Unlock()
-	if !awake {
-		a.add([]ids.Queue{r.id}, false)
-	}
-}
-
-func (a *workQueue) allAwake() []*replica {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.Collect(maps.Keys(a.awake))
-}
 
 // supervisor compares the replicas with the table, the peerings and the clock. One goroutine runs it,
 // and whatever may take long is a task.
@@ -92,36 +24,35 @@ type supervisor struct {
 	tombstones bool // some tombstone may name this node
 }
 
-func (h *Host) supervise() {
+func (s *supervisor) run() {
 	var first ids.Incarnation
-	h.changed.Await(h.ctx, func() bool {
-		first = h.cluster.Sender().Incarnation
+	s.changed.Await(s.ctx, func() bool {
+		first = s.cluster.Sender().Incarnation
 		return first != 0
 	})
-	if first == 0 || h.clock.Await(h.ctx) != nil || h.loadDamage(ids.Version(first)) != nil {
+	if first == 0 || s.clock.Await(s.ctx) != nil || s.damage.load(ids.Version(first)) != nil {
 		return // The host is closing, or the log has failed and is stopping the node.
 	}
-	h.countLostWithRestart()
-	h.active.Store(true)
-	h.changed.Fire()
-	h.work.add(nil, true)
-	h.sendRunsToAll()
-	h.reportUnknownGroups()
-	h.tasks.Go(h.scrub)
+	s.countLostWithRestart()
+	s.active.Store(true)
+	s.changed.Fire()
+	s.work.add(nil, true)
+	s.peers.sendRunsToAll()
+	s.reportUnknownGroups()
+	s.tasks.Go(s.replicas.scrub)
 
-	s := &supervisor{Host: h, replacing: map[ids.Queue]time.Time{}}
 	often, seldom := time.NewTicker(reviewEvery), time.NewTicker(fullReviewEvery)
 	defer often.Stop()
 	defer seldom.Stop()
 	for {
 		select {
-		case <-h.work.wake:
+		case <-s.work.wake:
 			s.doWork()
 		case now := <-often.C:
 			s.tick(now)
 		case <-seldom.C:
 			s.reviewAll()
-		case <-h.ctx.Done():
+		case <-s.ctx.Done():
 			return
 		}
 	}
@@ -129,7 +60,7 @@ func (h *Host) supervise() {
 
 func (s *supervisor) doWork() {
 	if s.history.fresh.Swap(false) {
-		s.tasks.Go(s.checkLateRuns)
+		s.tasks.Go(s.damage.checkLateRuns)
 	}
 	queues, all, peers := s.work.take()
 	if all {
@@ -137,29 +68,29 @@ func (s *supervisor) doWork() {
 		s.reviewAll()
 	}
 	for q := range queues {
-		if session := s.sender(q); session != nil {
-			s.senders.Review(session)
+		if own := s.senders.live(q); own != nil {
+			s.senders.pool.Review(own)
 		}
 		s.review(q)
 	}
 	for _, node := range peers {
-		s.sendPositions(node)
+		s.comparisons.sendPositions(node)
 		for _, r := range s.work.allAwake() {
-			if reign := r.leader(); reign != nil {
-				reign.remind(node)
+			if lead := r.leader(); lead != nil {
+				lead.tell(func(m *machine.Machine) []report { return lead.reporter.remind(m, node) })
 			}
 		}
 	}
 }
 
 func (s *supervisor) tick(now time.Time) {
-	s.senders.Tick(now)
+	s.senders.pool.Tick(now)
 	_, _ = s.history.store() // A failure is the log's, which stops the node.
 	if s.reviewAwake() > 0 {
-		s.showPosition()
+		s.peers.showPosition()
 	}
 	for _, q := range s.log.Pinning() {
-		if r := s.existing(q); r != nil {
+		if r := s.replicas.existing(q); r != nil {
 			if g := r.awake.Load(); g != nil {
 				s.tasks.GoOnce(&r.busy, g.takeSnapshot)
 			}
@@ -179,18 +110,18 @@ func (s *supervisor) reviewAwake() (count int) {
 }
 
 func (s *supervisor) reviewAll() {
-	for session := range s.senders.All() {
-		s.senders.Review(session)
+	for own := range s.senders.pool.All() {
+		s.senders.pool.Review(own)
 	}
 	for q := range s.table.Queues() {
 		s.review(q.ID)
 	}
-	for _, id := range s.undecided.list() {
+	for _, id := range s.recovery.undecided.list() {
 		if s.deleted(id) {
-			s.undecided.remove(id)
+			s.recovery.undecided.remove(id)
 		}
 	}
-	for r := range s.allReplicas() {
+	for r := range s.replicas.all() {
 		if s.table.QueueByID(r.id) == nil {
 			s.review(r.id)
 		}
@@ -202,7 +133,7 @@ func (s *supervisor) reviewAll() {
 func (s *supervisor) review(id ids.Queue) {
 	q := s.table.QueueByID(id)
 	epoch, placed := s.placed(q)
-	r := s.existing(id)
+	r := s.replicas.existing(id)
 	if q == nil {
 		s.tombstones = true
 		delete(s.replacing, id)
@@ -211,15 +142,15 @@ func (s *supervisor) review(id ids.Queue) {
 	case r != nil && (r.epoch != epoch || s.damage.suspects(id, epoch)):
 		s.retire(r)
 	case !placed:
-		if q != nil && (s.orphaned(q) || s.undecided.has(q)) {
-			s.search(id, inBackground) // No replica here would notice a change.
+		if q != nil && (s.orphaned(q) || s.recovery.undecided.has(q)) {
+			s.elections.search(id, inBackground) // No replica here would notice a change.
 		}
 	case s.damage.suspects(id, epoch):
 		s.replace(q)
 	default:
 		delete(s.replacing, id)
 		if r == nil {
-			r = s.place(id)
+			r = s.replicas.place(id)
 		}
 		if r != nil {
 			r.review(q)
@@ -240,7 +171,7 @@ func (s *supervisor) retire(r *replica) {
 		if accountable {
 			r.reportDeletion()
 		}
-		s.replicas.Delete(r.id)
+		s.replicas.byQueue.Delete(r.id)
 		s.work.add([]ids.Queue{r.id}, false)
 	})
 }

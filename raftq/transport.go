@@ -46,28 +46,28 @@ func (transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowR
 
 // persist repeats an attempt while the peer is reachable, until it succeeds or is no longer wanted.
 func (t transport) persist(term uint64, id raft.ServerID, attempt func(*leader, topology.Replica) error) error {
-	reign, to := t.leader.Load(), replicaOf(id)
-	if reign == nil || reign.term != term {
+	lead, to := t.leader.Load(), replicaOf(id)
+	if lead == nil || lead.term != term {
 		return errNotReplicating
 	}
 	var pause backoff
 	for {
 		if t.host.reaches(to) {
-			if attempt(reign, to) == nil {
+			if attempt(lead, to) == nil {
 				return nil
 			}
-			pause.wait(reign.ctx, nil)
+			pause.wait(lead.ctx, nil)
 		} else {
-			t.host.changed.AwaitFor(reign.ctx, longestBackoff, func() bool { return t.host.reaches(to) })
+			t.host.changed.AwaitFor(lead.ctx, longestBackoff, func() bool { return t.host.reaches(to) })
 		}
-		if reign.ctx.Err() != nil || !includes(t.latest(), id) {
+		if lead.ctx.Err() != nil || !includes(t.latest(), id) {
 			return errNotReplicating
 		}
 	}
 }
 
 func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	return t.persist(req.Term, id, func(reign *leader, to topology.Replica) error {
+	return t.persist(req.Term, id, func(lead *leader, to topology.Replica) error {
 		written := t.store.Written()
 		request, blobs, err := t.encodeAppend(req)
 		if errors.Is(err, wal.ErrNotFound) {
@@ -78,18 +78,18 @@ func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 			t.failedToRead(err)
 			return err
 		}
-		reply, err := t.host.request(reign.ctx, t.id, to, &queuepb.Envelope{Body: &queuepb.Envelope_Append{Append: request}}, blobs...)
+		reply, err := t.host.peers.request(lead.ctx, t.id, to, &queuepb.Envelope{Body: &queuepb.Envelope_Append{Append: request}}, blobs...)
 		if err != nil {
 			return err
 		}
 		// Raft has counted this replica's own copy already, so the answer must not count before that is true.
 		if err := t.store.Sync(written); err != nil {
-			reign.end() // The log has failed for good, and Raft would notice only at its next write.
+			lead.end() // The log has failed for good, and Raft would notice only at its next write.
 			return err
 		}
 		*resp = raft.AppendEntriesResponse{Term: reply.Term, LastLog: reply.LastIndex, Success: reply.Ok, NoRetryBackoff: true}
 		if reply.Ok && len(req.Entries) > 0 {
-			reign.matched(to, req.PrevLogEntry+uint64(len(req.Entries)))
+			lead.matched(to, req.PrevLogEntry+uint64(len(req.Entries)))
 		}
 		return nil
 	})
@@ -126,22 +126,22 @@ func (t transport) encodeAppend(req *raft.AppendEntriesRequest) (*queuepb.Append
 // InstallSnapshot sends the latest snapshot. If that is later than the one Raft named, the appends
 // that follow are refused and it is offered again, which then costs nothing.
 func (t transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, _ io.Reader) error {
-	return t.persist(req.Term, id, func(reign *leader, to topology.Replica) error {
+	return t.persist(req.Term, id, func(lead *leader, to topology.Replica) error {
 		written := t.store.Written()
-		reply, err := reign.offerSnapshot(to)
+		reply, err := lead.offerSnapshot(to)
 		if err != nil {
 			return err
 		}
 		*resp = raft.InstallSnapshotResponse{Term: reply.Term, Success: reply.Ok}
 		if reply.Ok {
-			reign.matched(to, req.LastLogIndex)
+			lead.matched(to, req.LastLogIndex)
 		}
 		return t.store.Sync(written)
 	})
 }
 
 func (t transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	reply, err := t.host.request(t.ctx, t.id, replicaOf(id), &queuepb.Envelope{Body: &queuepb.Envelope_Vote{Vote: &queuepb.Vote{
+	reply, err := t.host.peers.request(t.ctx, t.id, replicaOf(id), &queuepb.Envelope{Body: &queuepb.Envelope_Vote{Vote: &queuepb.Vote{
 		Term: req.Term, CandidateEpoch: uint64(t.epoch), LastIndex: req.LastLogIndex, LastTerm: req.LastLogTerm,
 	}}})
 	if !reply.GetOk() {

@@ -64,26 +64,26 @@ func (u *undecided) list() []ids.Queue {
 	return slices.Collect(maps.Keys(u.queues))
 }
 
-func (h *Host) awaitDecision(q *topology.Queue) {
-	if h.undecided.add(q, 0) {
-		h.logger.Error("a queue has lost a majority of its copies and may lack confirmed messages, so it waits: "+
-			"bring a copy back, or run trefoil accept-loss", h.describe(q.ID))
+func (rc *recovery) awaitDecision(q *topology.Queue) {
+	if rc.undecided.add(q, 0) {
+		rc.logger.Error("a queue has lost a majority of its copies and may lack confirmed messages, so it waits: "+
+			"bring a copy back, or run trefoil accept-loss", rc.describe(q.ID))
 	}
-	if s := h.sender(q.ID); s != nil {
-		h.senders.Review(s)
+	if s := rc.senders.live(q.ID); s != nil {
+		rc.senders.pool.Review(s)
 		if s.Spoke() {
-			h.undecided.add(q, s.ID().Sender.Incarnation)
+			rc.undecided.add(q, s.ID().Sender.Incarnation)
 		}
 	}
 }
 
 // resume ends the wait of a queue that has a leader after all. In the same epoch the queue may
 // remember a sender that has failed here, and only a new incarnation can begin another.
-func (h *Host) resume(q *topology.Queue) {
-	if w, ok := h.undecided.get(q.ID); ok {
+func (rc *recovery) resume(q *topology.Queue) {
+	if w, ok := rc.undecided.get(q.ID); ok {
 		if w.epoch == q.Epoch && w.spent != 0 {
-			h.cluster.Resign(w.spent)
+			rc.cluster.Resign(w.spent)
 		}
-		h.undecided.remove(q.ID)
+		rc.undecided.remove(q.ID)
 	}
 }

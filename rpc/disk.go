@@ -10,6 +10,7 @@ import (
 
 var (
 	errWithdrawn     = errors.New("this node's disk hangs")
+	errIsolated      = errors.New("this node is cut off")
 	errPeerWithdrawn = errors.New("its disk hangs")
 )
 
@@ -20,12 +21,10 @@ func (m *Mesh) SetDisk(disk peer.Disk) {
 	if m.disk.Store(&disk); disk.Waiting == 0 || disk.Stalled == 0 {
 		return
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	for _, r := range m.view.Load().remotes {
-		if r.latest != nil {
+		if _, latest := r.current(); latest != nil {
 			select {
-			case r.latest.pingNow <- struct{}{}:
+			case latest.pingNow <- struct{}{}:
 			default:
 			}
 		}
@@ -43,7 +42,17 @@ func (m *Mesh) Disk(node ids.Node) peer.Disk {
 	return peer.Disk{}
 }
 
-func (m *Mesh) withdrawn() bool { return m.disk.Load().Withdrawn }
+// Isolate ends every peering and refuses new ones, as a cut of the network would, or undoes that.
+func (m *Mesh) Isolate(isolated bool) {
+	m.isolated.Store(isolated)
+	for _, r := range m.view.Load().remotes {
+		if _, latest := r.current(); latest != nil && isolated {
+			latest.fail(errIsolated)
+		}
+	}
+}
+
+func (m *Mesh) withdrawn() bool { return m.disk.Load().Withdrawn || m.isolated.Load() }
 
 // encodeDisk gives nil for a disk that is well and idle, which keeps most pings small.
 func encodeDisk(d peer.Disk) *rpcpb.Disk {

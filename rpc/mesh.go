@@ -44,9 +44,10 @@ type Mesh struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu   sync.Mutex // Serialises changes to view, and guards the address and peering of each remote.
-	view atomic.Pointer[view]
-	disk atomic.Pointer[peer.Disk]
+	mu       sync.Mutex // Serialises changes to view.
+	view     atomic.Pointer[view]
+	disk     atomic.Pointer[peer.Disk]
+	isolated atomic.Bool
 }
 
 // view is what rarely changes. It is replaced, never modified, so that readers need no lock.
@@ -137,10 +138,7 @@ func (m *Mesh) SetPeer(node ids.Node, address string) {
 		m.changeView(func(v *view) { v.remotes[node] = r })
 		m.running.Go(r.run)
 	}
-	if r.address != address {
-		r.address = address
-		r.restart(errors.New("its address changed"))
-	}
+	r.setAddress(address, errors.New("its address changed"))
 }
 
 // RemovePeer ends the peering to a node and refuses new ones.
@@ -148,9 +146,21 @@ func (m *Mesh) RemovePeer(node ids.Node) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if r := m.view.Load().remotes[node]; r != nil {
-		r.address = ""
-		r.restart(errors.New("it was removed"))
+		r.setAddress("", errors.New("it was removed"))
 	}
+}
+
+// dropIfRemoved is the only place where a peer leaves the view, so that one which is added again at
+// once never has two goroutines.
+func (m *Mesh) dropIfRemoved(r *remote) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	address, _ := r.current()
+	removed := address == "" || m.ctx.Err() != nil
+	if removed {
+		m.changeView(func(v *view) { delete(v.remotes, r.node) })
+	}
+	return removed
 }
 
 // Handle sets the receiver of a topic's messages. Call it before SetCluster: a message that finds
@@ -198,9 +208,7 @@ func (m *Mesh) Backlog(to ids.Node) uint64 {
 	if l == nil {
 		return 0
 	}
-	l.outbox.mu.Lock()
-	defer l.outbox.mu.Unlock()
-	return l.outbox.accepted - l.outbox.sent.Load()
+	return l.outbox.backlog()
 }
 
 // Reachable reports whether the node is this one or has a peering that is up. It takes no lock.

@@ -68,6 +68,12 @@ func (o *outbox) put(envelope *rpcpb.Envelope) error {
 	return nil
 }
 
+func (o *outbox) backlog() uint64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.accepted - o.sent.Load()
+}
+
 // drain sends all that waits, without lingering, until ctx ends or the stream breaks.
 func (o *outbox) drain(ctx context.Context, stream bundleStream) error {
 	var taken []*rpcpb.Envelope

@@ -60,9 +60,8 @@ type bundleStream interface {
 	Recv() (*rpcpb.Bundle, error)
 }
 
-// newPeering needs mesh.mu.
-func newPeering(r *remote, id uint64) *peering {
-	l := &peering{mesh: r.mesh, remote: r, id: id, address: r.address, ready: make(chan struct{}), pingNow: make(chan struct{}, 1)}
+func newPeering(r *remote, address string, id uint64) *peering {
+	l := &peering{mesh: r.mesh, remote: r, id: id, address: address, ready: make(chan struct{}), pingNow: make(chan struct{}, 1)}
 	l.outbox.filled = make(chan struct{}, 1)
 	l.ctx, l.fail = context.WithCancelCause(r.mesh.ctx)
 	return l

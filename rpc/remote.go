@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,7 +27,7 @@ type remote struct {
 
 	slowSetups atomic.Uint64 // Attempts that timed out since the last peering came up.
 
-	// Guarded by mesh.mu.
+	mu      sync.Mutex
 	address string   // Empty once the peer is removed.
 	latest  *peering // The only peering that may be alive.
 }
@@ -57,18 +58,16 @@ func (r *remote) run() {
 	}
 }
 
-// next gives a new peering if it is for this node to begin one. A removed peer leaves the view only
-// here, so that one which is added again at once never has two goroutines.
+// next gives a new peering if it is for this node to begin one.
 func (r *remote) next() (l *peering, wanted bool) {
 	m := r.mesh
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if r.address == "" || m.ctx.Err() != nil {
-		m.changeView(func(v *view) { delete(v.remotes, r.node) })
+	if m.dropIfRemoved(r) {
 		return nil, false
 	}
-	if r.dialsFirst() && m.view.Load().cluster != "" {
-		r.latest = newPeering(r, rand.Uint64()|1) // Zero would be a refusal.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.address != "" && r.dialsFirst() && m.view.Load().cluster != "" {
+		r.latest = newPeering(r, r.address, rand.Uint64()|1) // Zero would be a refusal.
 		if m.withdrawn() {
 			r.latest.fail(errWithdrawn) // It dials nobody, and run tries again after its pause.
 		}
@@ -77,12 +76,42 @@ func (r *remote) next() (l *peering, wanted bool) {
 	return nil, true
 }
 
+// accept replaces whatever peering we still have, since the peer has given it up. It returns nil for a refusal.
+func (r *remote) accept(id uint64) *peering {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.address == "" || r.dialsFirst() || r.mesh.withdrawn() {
+		return nil
+	}
+	if r.latest != nil {
+		r.latest.fail(errReplaced)
+	}
+	r.latest = newPeering(r, r.address, id)
+	return r.latest
+}
+
 func (r *remote) dialsFirst() bool { return r.mesh.self < r.node }
 
-// restart ends the peering and has run look again. It needs mesh.mu.
+func (r *remote) current() (address string, latest *peering) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.address, r.latest
+}
+
+func (r *remote) setAddress(address string, cause error) {
+	r.mu.Lock()
+	changed := r.address != address
+	r.address = address
+	r.mu.Unlock()
+	if changed {
+		r.restart(cause)
+	}
+}
+
+// restart ends the peering and has run look again.
 func (r *remote) restart(cause error) {
-	if r.latest != nil {
-		r.latest.fail(cause)
+	if _, latest := r.current(); latest != nil {
+		latest.fail(cause)
 	}
 	select {
 	case r.wake <- struct{}{}:

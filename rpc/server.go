@@ -58,7 +58,7 @@ func newServer(m *Mesh) *grpc.Server {
 
 // Carry hands a new peering to the peer's goroutine and keeps its stream open.
 func (s service) Carry(stream rpcpb.MeshService_CarryServer) error {
-	l, _, err := s.greet(stream, s.mesh.beginPeering)
+	l, _, err := s.greet(stream, (*remote).accept)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (s service) Carry(stream rpcpb.MeshService_CarryServer) error {
 
 // Beat takes the peer's pings.
 func (s service) Beat(stream rpcpb.MeshService_BeatServer) error {
-	l, lane, err := s.greet(stream, s.mesh.findPeering)
+	l, lane, err := s.greet(stream, (*remote).find)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (s service) Beat(stream rpcpb.MeshService_BeatServer) error {
 }
 
 // greet answers a connection's hello and ties it to the peering that choose gives, if any.
-func (s service) greet(stream grpc.ServerStream, choose func(ids.Node, uint64) *peering) (*peering, rpcpb.Lane, error) {
+func (s service) greet(stream grpc.ServerStream, choose func(*remote, uint64) *peering) (*peering, rpcpb.Lane, error) {
 	header, _ := metadata.FromIncomingContext(stream.Context())
 	hello, err := parseHello(header)
 	if err != nil {
@@ -102,8 +102,8 @@ func (s service) greet(stream grpc.ServerStream, choose func(ids.Node, uint64) *
 	}
 	m, c, from := s.mesh, callerOf(stream.Context()), ids.Node(hello.From)
 	var l *peering
-	if m.checkHello(hello, from, callerHost(c.conn)) {
-		l = choose(from, hello.Peering)
+	if r := m.view.Load().remotes[from]; m.checkHello(hello, from, callerHost(c.conn)) && r != nil {
+		l = choose(r, hello.Peering)
 	}
 	if l == nil {
 		return nil, 0, errors.Join(errRefused, stream.SendHeader(m.hello(from, 0, hello.Lane)))
@@ -117,26 +117,9 @@ func (s service) greet(stream grpc.ServerStream, choose func(ids.Node, uint64) *
 	return l, hello.Lane, nil
 }
 
-// beginPeering replaces whatever peering we still have with a known peer, since the peer has given it up.
-func (m *Mesh) beginPeering(from ids.Node, id uint64) *peering {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	r := m.view.Load().remotes[from]
-	if r == nil || r.address == "" || r.dialsFirst() || m.withdrawn() {
-		return nil
-	}
-	if r.latest != nil {
-		r.latest.fail(errReplaced)
-	}
-	r.latest = newPeering(r, id)
-	return r.latest
-}
-
-func (m *Mesh) findPeering(from ids.Node, id uint64) *peering {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if r := m.view.Load().remotes[from]; r != nil && r.latest != nil && r.latest.id == id {
-		return r.latest
+func (r *remote) find(id uint64) *peering {
+	if _, latest := r.current(); latest != nil && latest.id == id {
+		return latest
 	}
 	return nil
 }

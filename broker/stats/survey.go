@@ -1,8 +1,11 @@
 package stats
 
 import (
+	"context"
 	"sync"
 	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // Survey is one question that is put to the whole cluster. One round of it runs at a time, and
@@ -10,7 +13,8 @@ import (
 type Survey[T any] struct {
 	gather func() T
 
-	// mu is held while a round runs, which askTimeout bounds.
+	asking wake.Turn // taken for a round, which askTimeout bounds
+
 	mu     sync.Mutex
 	latest *sample[T]
 	// Rates are measured from older. Once newer is a rateWindow old, it takes older's place.
@@ -50,7 +54,7 @@ func (s *Survey[T]) Trend() Trend[T] {
 	if now.began.Sub(before.began) < shortestSpan {
 		due := before.began.Add(shortestSpan)
 		time.Sleep(time.Until(due))
-		now = s.sampleAfter(due)
+		now, _ = s.refresh(func(latest *sample[T]) bool { return latest.began.Before(due) })
 	}
 	return Trend[T]{Now: now.value, Before: before.value, Span: Span{before.began, now.began}}
 }
@@ -58,39 +62,41 @@ func (s *Survey[T]) Trend() Trend[T] {
 // narrowTrend is Trend for a caller that can get its part of the current answer more cheaply.
 // Whole rounds then only provide the earlier answers, one in each rateWindow.
 func (s *Survey[T]) narrowTrend(gatherPart func() T) Trend[T] {
-	s.mu.Lock()
-	if s.latest == nil || time.Since(s.latest.began) >= rateWindow {
-		s.round()
-	}
-	before := s.older
-	s.mu.Unlock()
+	_, before := s.refresh(func(latest *sample[T]) bool { return time.Since(latest.began) >= rateWindow })
 	time.Sleep(time.Until(before.began.Add(shortestSpan)))
 	span := Span{before.began, time.Now()}
 	return Trend[T]{Now: gatherPart(), Before: before.value, Span: span}
 }
 
 func (s *Survey[T]) sample(asked time.Time) (now, before *sample[T]) {
+	return s.refresh(func(l *sample[T]) bool {
+		return l.began.Before(asked) && (l.took < costlyRound || asked.Sub(l.began) > reuseFor)
+	})
+}
+
+// refresh runs a round if there is no sample or the latest is stale.
+func (s *Survey[T]) refresh(stale func(latest *sample[T]) bool) (now, before *sample[T]) {
+	s.asking.Take(context.Background())
+	defer s.asking.Release()
+	if now, before = s.samples(); now != nil && !stale(now) {
+		return now, before
+	}
+	now = &sample[T]{began: time.Now()}
+	now.value = s.gather()
+	now.took = time.Since(now.began)
+	s.add(now)
+	return s.samples()
+}
+
+func (s *Survey[T]) samples() (now, before *sample[T]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l := s.latest; l == nil || l.began.Before(asked) && (l.took < costlyRound || asked.Sub(l.began) > reuseFor) {
-		s.round()
-	}
 	return s.latest, s.older
 }
 
-func (s *Survey[T]) sampleAfter(due time.Time) *sample[T] {
+func (s *Survey[T]) add(next *sample[T]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.latest == nil || s.latest.began.Before(due) {
-		s.round()
-	}
-	return s.latest
-}
-
-func (s *Survey[T]) round() {
-	next := &sample[T]{began: time.Now()}
-	next.value = s.gather()
-	next.took = time.Since(next.began)
 	switch {
 	case s.latest == nil:
 		s.older, s.newer = next, next

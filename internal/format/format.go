@@ -10,7 +10,7 @@ type Level uint32
 const (
 	// First is the level of the first release.
 	First Level = 1
-	// Second adds the restart of a queue that has lost its copies, and parked messages.
+	// Second adds the restart of a queue that has lost its copies, parked messages, and records and settings that can grow.
 	Second Level = 2
 
 	// Highest is the last level that this release reads and writes.

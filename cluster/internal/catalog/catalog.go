@@ -167,21 +167,13 @@ func (c *Catalog) Self() Server { return c.self }
 func (c *Catalog) Table() *routing.Table { return c.state.table }
 
 // BegunBy returns the boot number of the process that began a node's latest incarnation, or 0.
-func (c *Catalog) BegunBy(node ids.Node) uint64 {
-	c.state.mu.Lock()
-	defer c.state.mu.Unlock()
-	return c.state.processes[uint64(node)].GetBegunBy()
-}
+func (c *Catalog) BegunBy(node ids.Node) uint64 { return c.state.begunBy(node) }
 
 // Removed says whether a node was a member and has been removed for good.
-func (c *Catalog) Removed(node ids.Node) bool {
-	c.state.mu.Lock()
-	defer c.state.mu.Unlock()
-	return slices.Contains(c.state.removed, uint64(node))
-}
+func (c *Catalog) Removed(node ids.Node) bool { return c.state.isRemoved(node) }
 
 // PeersChanged wakes the appends that wait for a peer.
-func (c *Catalog) PeersChanged() { c.transport.links.Fire() }
+func (c *Catalog) PeersChanged() { c.transport.peersChanged.Fire() }
 
 // Close stops Raft. Calls that are under way fail.
 func (c *Catalog) Close() error {

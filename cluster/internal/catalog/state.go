@@ -214,3 +214,15 @@ func (e encodedState) Persist(sink raft.SnapshotSink) error {
 }
 
 func (encodedState) Release() {}
+
+func (s *state) begunBy(node ids.Node) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.processes[uint64(node)].GetBegunBy()
+}
+
+func (s *state) isRemoved(node ids.Node) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Contains(s.removed, uint64(node))
+}

@@ -22,7 +22,7 @@ const (
 type transport struct {
 	*raft.NetworkTransport
 	streams      *streams
-	links        wake.Signal
+	peersChanged wake.Signal
 	voterIndexes *voterIndexes
 	// wanted says whether this node still leads in a term and still replicates to a server.
 	wanted func(term uint64, to raft.ServerID) bool
@@ -42,7 +42,7 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress,
 	request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse,
 ) error {
 	for {
-		changed := t.links.Next()
+		changed := t.peersChanged.Next()
 		err := t.attempt(target, func() error { return t.NetworkTransport.AppendEntries(id, target, request, response) })
 		if err == nil && response.Success {
 			t.voterIndexes.note(id, min(request.LeaderCommitIndex, request.PrevLogEntry+uint64(len(request.Entries))))

@@ -122,12 +122,14 @@ func (d delegate) LocalState(bool) []byte {
 	return nil
 }
 
-func (d delegate) GetBroadcasts(overhead, limit int) [][]byte {
-	d.g.mu.Lock()
-	defer d.g.mu.Unlock()
-	if d.g.spreadsLeft == 0 || overhead+len(d.g.latest) > limit {
+func (d delegate) GetBroadcasts(overhead, limit int) [][]byte { return d.g.broadcasts(overhead, limit) }
+
+func (g *Gossip) broadcasts(overhead, limit int) [][]byte {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.spreadsLeft == 0 || overhead+len(g.latest) > limit {
 		return nil
 	}
-	d.g.spreadsLeft--
-	return [][]byte{d.g.latest}
+	g.spreadsLeft--
+	return [][]byte{g.latest}
 }

@@ -91,8 +91,10 @@ func (r *Leader) isColdStart(ctx context.Context) (cold, known bool) {
 // admitNewcomer lets a new node take the place of a stopped member of the same name: that is the
 // same node, returning with an empty directory.
 func (r *Leader) admitNewcomer(ctx context.Context, begin topology.BeginIncarnation, j *job) (*clusterpb.Reply, error) {
-	r.reconfiguring.Lock() // Two newcomers must not both find a name free.
-	defer r.reconfiguring.Unlock()
+	if !r.reconfiguring.Take(ctx) { // Two newcomers must not both find a name free.
+		return nil, ctx.Err()
+	}
+	defer r.reconfiguring.Release()
 	for _, former := range r.table.Members() {
 		if former.Name != begin.Name || former.ID == begin.Node {
 			continue

@@ -52,8 +52,8 @@ type Leader struct {
 	workers sync.WaitGroup
 	// membersChanged wakes those who wait for an incarnation to begin.
 	membersChanged wake.Signal
-	// reconfiguring is held across changes to the catalog's configuration.
-	reconfiguring sync.Mutex
+	// reconfiguring is taken for changes to the catalog's configuration.
+	reconfiguring wake.Turn
 }
 
 // Begin starts a leader on a node that Raft has made leader. It ends with ctx, or with End.

@@ -52,8 +52,10 @@ func (r *Leader) absentVoter(lastLive map[ids.Node]time.Time) (absent *catalog.S
 
 // adjustServers takes the next step and says whether there was one. A step that fails is found again.
 func (r *Leader) adjustServers(absent *catalog.Server) bool {
-	r.reconfiguring.Lock()
-	defer r.reconfiguring.Unlock()
+	if !r.reconfiguring.Take(r.ctx) {
+		return false
+	}
+	defer r.reconfiguring.Release()
 	servers := r.Catalog.Members()
 	for _, server := range servers {
 		if r.isDefunct(server) {
@@ -153,8 +155,10 @@ func (r *Leader) remove(ctx context.Context, node ids.Node, j *job) (*clusterpb.
 	if !wake.Sleep(ctx, time.Until(expires), nil) {
 		return nil, ctx.Err()
 	}
-	r.reconfiguring.Lock()
-	defer r.reconfiguring.Unlock()
+	if !r.reconfiguring.Take(ctx) {
+		return nil, ctx.Err()
+	}
+	defer r.reconfiguring.Release()
 	if err := r.checkRemoval(node); err != nil {
 		return refuse(err), nil
 	}

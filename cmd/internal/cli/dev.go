@@ -63,7 +63,7 @@ func (c *devCommand) Run(ctx context.Context) error {
 	for i := range devNodes {
 		n, err := node.Start(c.specialise(config, i))
 		if err != nil {
-			_ = closeAll(nodes) // They have served nobody.
+			_ = node.CloseAll(nodes...) // They have served nobody.
 			return withBasePort(err)
 		}
 		nodes = append(nodes, n)

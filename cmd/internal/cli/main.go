@@ -1,13 +1,14 @@
 package cli
 
 import (
+	"github.com/trefoil-mq/trefoil/node"
+
 	"context"
 	"fmt"
 	"os"
 	"os/signal"
 	"reflect"
 	"runtime"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -74,14 +75,6 @@ func keepBytes(ctx *kong.DecodeContext, target reflect.Value) error {
 type versionCommand struct{}
 
 func (versionCommand) Run() error {
-	_, err := fmt.Printf("trefoil %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	_, err := fmt.Printf("trefoil %s (%s, %s/%s)\n", node.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err
-}
-
-// version is what the go command recorded: a tag, or else the commit.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "development"
 }

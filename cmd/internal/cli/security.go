@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/trefoil-mq/trefoil/broker/definitions"
 	"github.com/trefoil-mq/trefoil/internal/certs"
 	"github.com/trefoil-mq/trefoil/node"
 )
@@ -31,7 +32,13 @@ func (o securityOptions) apply(config *node.Config) error {
 	if (o.DefaultUser == "") != (password == "") {
 		return fmt.Errorf("the first administrator needs both TREFOIL_DEFAULT_USER and %s: set both or neither", defaultPassVariable)
 	}
-	config.Provisions = node.Provisions{FirstUser: strings.TrimSpace(o.DefaultUser), FirstPassword: password, Definitions: o.Definitions}
+	config.Provisions = node.Provisions{FirstUser: strings.TrimSpace(o.DefaultUser), FirstPassword: password}
+	if o.Definitions != "" {
+		var err error
+		if config.Provisions.Definitions, err = definitions.ReadFiles(o.Definitions); err != nil {
+			return fmt.Errorf("--definitions: %w", err)
+		}
+	}
 	config.TLS = node.TLS{
 		AMQP: o.AMQPS, HTTP: o.HTTPS, LoginFrom: o.TLSLoginFrom,
 		Files: certs.Files{Cert: o.TLSCert, Key: o.TLSKey, ClientCA: o.TLSClientCA, RequireClientCert: o.TLSRequireClientCert},

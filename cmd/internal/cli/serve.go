@@ -3,8 +3,11 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
+	"net/http"
+	"net/http/pprof"
 	"os"
 	"strings"
 	"sync"
@@ -72,7 +75,7 @@ func (o nodeOptions) config(log *logging.Queue) (node.Config, error) {
 	return node.Config{
 		MaxMessageSize: int(o.MaxMessageSize), ConsumerTimeout: o.ConsumerTimeout,
 		MemoryLimit: alarm.Limit(o.MemoryLimit), DiskFreeLimit: alarm.Limit(o.DiskFreeLimit),
-		Version: version(), Now: wallClock(),
+		Version: node.Version(), Now: wallClock(), Profiles: profiles(),
 		Logger: newLogger(log, o.LogLevel), DroppedLogLines: log.Dropped,
 	}, nil
 }
@@ -98,6 +101,11 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	}
 	config.Name, config.Data, config.Advertise, config.Expect = c.Name, c.Data, c.Advertise, c.Expect
 	config.Listen = node.Addresses{AMQP: c.AMQP, HTTP: c.HTTP, Metrics: c.Metrics, RPC: c.RPC, Gossip: c.Gossip}
+	for flag, address := range map[string]string{"--amqp": c.AMQP, "--http": c.HTTP, "--metrics": c.Metrics} {
+		if address == "" {
+			return fmt.Errorf("%s is empty: give it a HOST:PORT", flag)
+		}
+	}
 	config.Join = strings.Fields(strings.Join(c.Join, " ")) // "a, b" and "a b" are two addresses too.
 	for {
 		switch err := serveOnce(ctx, config); {
@@ -149,21 +157,19 @@ func runUntilStopped(ctx context.Context, ready func(), nodes ...*node.Node) err
 		ready()
 	}
 	watchers.Wait()
-	closeErr := closeAll(nodes)
+	closeErr := node.CloseAll(nodes...)
 	if failure := errors.Join(errs...); failure != nil {
 		return failure // What went wrong in closing follows from it.
 	}
 	return closeErr
 }
 
-func closeAll(nodes []*node.Node) error {
-	errs := make([]error, len(nodes))
-	for _, step := range []func(*node.Node) error{(*node.Node).CloseClients, (*node.Node).Close} {
-		var closing sync.WaitGroup
-		for i, n := range nodes {
-			closing.Go(func() { errs[i] = errors.Join(errs[i], step(n)) })
-		}
-		closing.Wait()
-	}
-	return errors.Join(errs...)
+// profiles is here because importing net/http/pprof adds to http.DefaultServeMux, which a program that
+// embeds the broker may serve to anyone.
+func profiles() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	mux.HandleFunc("/", pprof.Index)
+	return mux
 }

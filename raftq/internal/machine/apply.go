@@ -23,7 +23,7 @@ func (m *Machine) Apply(index uint64, entry []byte) error {
 		switch item[0] {
 		case itemBatch:
 			m.applyBatch(item, at)
-		case itemConfigure:
+		case itemConfigure, itemSettings:
 			m.configure(item)
 		case itemEndSender:
 			m.endSender(decodeSender(item[1:]))
@@ -69,7 +69,7 @@ func (m *Machine) configure(item []byte) {
 	if version <= m.configured {
 		return
 	}
-	settings, _ := decodeSettings(item[configureSize-settingsSize:]) // checkEntry has seen them.
+	settings, _ := decodeConfigure(item) // checkEntry has seen them.
 	if settings.Expires != m.settings.Expires {
 		m.markUsed()
 	}
@@ -91,7 +91,7 @@ func (m *Machine) applyBatch(item []byte, offset int) {
 	for at := batchHeaderSize; at < len(item); {
 		command := item[at : at+commandSize(item[at:])]
 		switch command[0] {
-		case opPublish:
+		case opPublish, opPublishOptions:
 			if outcome := m.publish(queue.MessageAt(m.index, uint32(offset+at)), command); outcome != queue.Stored {
 				s.emit(NotStored, byte(outcome), header.Sequence, publishes)
 			}

@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
 // Batch collects one sender's commands. The zero value is ready to use.
 type Batch struct {
+	// Format is the level at which commands are written. Zero is the first.
+	Format  format.Level
 	encoded []byte // empty, or room for the header and then the commands
 }
 
@@ -38,6 +41,7 @@ const (
 	opBrowse
 	opRemove
 	opTake
+	opPublishOptions
 )
 
 // The flags of a control command. The values are stored.
@@ -105,7 +109,7 @@ func decodeBatchHeader(item []byte) BatchHeader {
 // Publish adds a message whose payload is head followed by body.
 func (b *Batch) Publish(meta queue.Meta, head, body []byte) {
 	b.Grow(maxRecordHeaderSize + len(head) + len(body))
-	b.encoded = appendRecord(b.encoded, &meta, head, body)
+	b.encoded = appendRecord(b.encoded, b.Format, &meta, head, body)
 }
 
 // Settle says what becomes of messages that the sender holds. Others are ignored.
@@ -219,7 +223,7 @@ func decodeControl(b []byte) control {
 // commandSize returns the length of the command that begins b, or 0 if that is not a whole, known one.
 func commandSize(b []byte) int {
 	switch op := b[0]; {
-	case op == opPublish:
+	case op == opPublish, op == opPublishOptions:
 		return recordSize(b)
 	case op == opSettle && len(b) >= settleHeaderSize && queue.Settlement(b[1]) < queue.Settlements:
 		return sizeWithin(settleHeaderSize+8*uint64(le.Uint32(b[2:])), settleHeaderSize, b)
@@ -235,10 +239,11 @@ func commandSize(b []byte) int {
 func checkCommands(entry []byte, at int) error {
 	for at < len(entry) {
 		size := commandSize(entry[at:])
-		if size == 0 {
+		op := entry[at]
+		if size == 0 || op == opPublishOptions && (format.Level(entry[0]) < format.Second || !decodeMeta(entry[at:], new(queue.Meta))) {
 			return fmt.Errorf("%w: bad command at offset %d", ErrMalformed, at)
 		}
-		if entry[at] == opPublish && at > queue.MaxOffset {
+		if (op == opPublish || op == opPublishOptions) && at > queue.MaxOffset {
 			return fmt.Errorf("%w: a publish at offset %d, beyond what a message id can name", ErrMalformed, at)
 		}
 		at += size

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -22,7 +23,7 @@ var feederID = ids.Sender{Node: 1, Incarnation: 1}
 
 func newFeeder(t testing.TB, settings queue.Settings) *feeder {
 	f := &feeder{t: t, m: New(), wall: 1_800_000_000_000}
-	mustApply(t, f.m, 1, AppendConfigure(AppendHeader(nil, Header{Now: f.wall}), 1, settings))
+	mustApply(t, f.m, 1, AppendConfigure(AppendHeader(nil, Header{Now: f.wall}), format.First, 1, settings))
 	return f
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
-	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
 // Header is what the leader knew when it proposed an entry.
@@ -36,13 +35,11 @@ const (
 	itemBatch = 1 + iota
 	itemConfigure
 	itemEndSender
+	itemSettings
 )
 
 const (
 	senderSize    = 8 + 8
-	limitSize     = 1 + 8
-	settingsSize  = 9*limitSize + 4 + 4
-	configureSize = 1 + 8 + settingsSize
 	endSenderSize = 1 + senderSize
 )
 
@@ -80,55 +77,6 @@ func appendSender(dst []byte, s ids.Sender) []byte {
 
 func decodeSender(b []byte) ids.Sender {
 	return ids.Sender{Node: ids.Node(le.Uint64(b)), Incarnation: ids.Incarnation(le.Uint64(b[8:]))}
-}
-
-// AppendConfigure adds an item that replaces the settings, if its version is newer than theirs.
-//
-//	| itemConfigure 1 | version 8 | 9 × (set 1, value 8) | overflow 1 | max priority 1 | default priority 1 |
-//	| switches 1 | deduplication size 4 |
-func AppendConfigure(dst []byte, version ids.Version, s queue.Settings) []byte {
-	return appendSettings(le.AppendUint64(append(dst, itemConfigure), uint64(version)), s)
-}
-
-// limitsOf and switchesOf give the stored order of the settings.
-func limitsOf(s *queue.Settings) [9]*queue.Limit {
-	return [...]*queue.Limit{
-		&s.MessageTTL, &s.Expires, &s.MaxLength, &s.MaxLengthBytes, &s.DeliveryLimit,
-		&s.RetryMin, &s.RetryMax, &s.RetryMultiplier, &s.DeduplicationTTL,
-	}
-}
-
-func switchesOf(s *queue.Settings) [7]*bool {
-	return [...]*bool{
-		&s.DeadLetters, &s.SingleActiveConsumer, &s.AutoDelete, &s.KeepTransient, &s.RetryFailed, &s.RetryReturned,
-		&s.ParkOverLimit,
-	}
-}
-
-func appendSettings(dst []byte, s queue.Settings) []byte {
-	for _, limit := range limitsOf(&s) {
-		dst = le.AppendUint64(append(dst, flagIf(limit.Set, 1)), limit.Value)
-	}
-	var switches byte
-	for i, on := range switchesOf(&s) {
-		switches |= flagIf(*on, 1<<i)
-	}
-	return le.AppendUint32(append(dst, byte(s.Overflow), s.MaxPriority, s.DefaultPriority, switches), s.DeduplicationSize)
-}
-
-// decodeSettings reads settingsSize bytes.
-func decodeSettings(b []byte) (s queue.Settings, ok bool) {
-	for _, limit := range limitsOf(&s) {
-		*limit = queue.Limit{Set: b[0] != 0, Value: le.Uint64(b[1:])}
-		b = b[limitSize:]
-	}
-	s.Overflow, s.MaxPriority, s.DefaultPriority = queue.Overflow(b[0]), b[1], b[2]
-	s.DeduplicationSize = le.Uint32(b[4:])
-	switches := switchesOf(&s)
-	for i, on := range switches {
-		*on = b[3]&(1<<i) != 0
-	}
-	return s, s.Overflow <= queue.RejectPublishDLX && b[3]>>len(switches) == 0
 }
 
 func flagIf(condition bool, flag byte) byte {
@@ -169,10 +117,9 @@ func itemSize(b []byte) int {
 		return sizeWithin(uint64(le.Uint32(b[1:])), batchHeaderSize, b)
 	case b[0] == itemEndSender && len(b) >= endSenderSize:
 		return endSenderSize
-	case b[0] == itemConfigure && len(b) >= configureSize:
-		if _, ok := decodeSettings(b[configureSize-settingsSize:]); ok {
-			return configureSize
-		}
+	case b[0] == itemConfigure, b[0] == itemSettings:
+		_, size := decodeConfigure(b)
+		return size
 	}
 	return 0
 }

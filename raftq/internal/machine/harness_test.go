@@ -44,11 +44,11 @@ func (e testEntry) encode(index uint64) []byte {
 	for _, item := range e.items {
 		switch item.kind {
 		case itemConfigure:
-			entry = AppendConfigure(entry, item.version, item.settings)
+			entry = AppendConfigure(entry, e.header.Format, item.version, item.settings)
 		case itemEndSender:
 			entry = AppendEndSender(entry, item.batch.Sender)
 		case itemBatch:
-			var b Batch
+			b := Batch{Format: e.header.Format}
 			for i := range item.commands {
 				c, start := &item.commands[i], b.Len()
 				c.addTo(&b)

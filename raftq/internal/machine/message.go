@@ -62,7 +62,8 @@ const (
 	differsTraits
 )
 
-// The layout of the traits as a number. The values are stored.
+// The layout of the traits as a number. The values are stored. The byte of differences is full, so a
+// further field follows the traits, announced by one of their unused bits.
 const (
 	traitPersistent    = 1 << 0
 	traitRedelivered   = 1 << 1
@@ -70,6 +71,7 @@ const (
 	traitReasonMask    = 0xf
 	traitPriorityShift = 6
 	traitParkedShift   = 14
+	traitUnusedShift   = 15
 )
 
 // appendAfter encodes msg as its difference from the previous message. Neighbours mostly share an
@@ -148,7 +150,9 @@ func (msg *message) advance(r *reader) {
 		msg.timing += r.signed()
 	}
 	if differs&differsTraits != 0 {
-		msg.traits = unpackTraits(r.unsigned())
+		packed := r.unsigned()
+		r.require(packed>>traitUnusedShift == 0)
+		msg.traits = unpackTraits(packed)
 	}
 }
 
@@ -163,7 +167,7 @@ func unpackTraits(packed uint64) traits {
 		priority:    uint8(packed >> traitPriorityShift),
 		persistent:  packed&traitPersistent != 0,
 		redelivered: packed&traitRedelivered != 0,
-		parked:      packed>>traitParkedShift != 0,
+		parked:      packed>>traitParkedShift&1 != 0,
 		reason:      queue.Reason(packed >> traitReasonShift & traitReasonMask),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"hash/crc32"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -32,9 +33,16 @@ const (
 	recordHeaderSize = 15
 )
 
+// The tags of a record's options. The values are stored.
+const (
+	optionTTL = 1 + iota
+	optionDelay
+	optionKey
+)
+
 const (
 	keySize             = len(queue.Key{})
-	maxRecordHeaderSize = recordHeaderSize + 8 + 8 + keySize
+	maxRecordHeaderSize = recordHeaderSize + 1 + (2 + 8) + (2 + 8) + (2 + keySize)
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -42,30 +50,45 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // appendRecord encodes a publish command. The record outlives its entry, so it frames and checks
 // itself: the length is that of the whole record, and the CRC-32C covers all that follows it.
 //
-//	| opPublish 1 | CRC 4 | length 4 | flags 1 | priority 1 | body size 4 | TTL 8 | delay 8 | key 16 | payload |
+//	| op 1 | CRC 4 | length 4 | flags 1 | priority 1 | body size 4 | options | payload |
 //
-// TTL, delay and key are present only if flagged.
-func appendRecord(dst []byte, meta *queue.Meta, head, body []byte) []byte {
+//	opPublish:         | TTL 8 | delay 8 | key 16 |, each only if flagged
+//	opPublishOptions:  | length of the rest 1 | tag 1 | length 1 | value | tag 1 | ...
+//
+// The flags are used up, so from the second level a record with any option takes the form that can grow.
+func appendRecord(dst []byte, level format.Level, meta *queue.Meta, head, body []byte) []byte {
 	start := len(dst)
-	flags := flagIf(meta.Persistent, recordPersistent) | flagIf(meta.Redelivered, recordRedelivered) |
-		flagIf(meta.HasPriority, recordHasPriority) | flagIf(meta.TTL.Set, recordHasTTL) | flagIf(meta.OnlyIfRoom, recordOnlyIfRoom)
-	dst = append(dst, opPublish, 0, 0, 0, 0, 0, 0, 0, 0, flags, meta.Priority)
-	dst = le.AppendUint32(dst, meta.BodySize)
-	if meta.TTL.Set {
-		dst = le.AppendUint64(dst, meta.TTL.Value)
-	}
-	if meta.Delay > 0 {
-		dst[start+recordFlagsAt] |= recordHasDelay | flagIf(meta.DelayIsTime, recordDelayIsTime)
-		dst = le.AppendUint64(dst, meta.Delay)
-	}
-	if meta.Key != (queue.Key{}) {
-		dst[start+recordFlagsAt] |= recordHasKey
-		dst = append(dst, meta.Key[:]...)
+	flags := flagIf(meta.Persistent, recordPersistent) | flagIf(meta.Redelivered, recordRedelivered) | flagIf(meta.HasPriority, recordHasPriority) |
+		flagIf(meta.OnlyIfRoom, recordOnlyIfRoom) | flagIf(meta.DelayIsTime && meta.Delay > 0, recordDelayIsTime)
+	dst = le.AppendUint32(append(dst, opPublish, 0, 0, 0, 0, 0, 0, 0, 0, flags, meta.Priority), meta.BodySize)
+	if meta.TTL.Set || meta.Delay > 0 || meta.Key != (queue.Key{}) {
+		dst = appendOptions(dst, start, level >= format.Second, meta)
 	}
 	dst = append(append(dst, head...), body...)
+
 	record := dst[start:]
 	le.PutUint32(record[recordLengthAt:], uint32(len(record)))
 	le.PutUint32(record[recordChecksumAt:], crc32.Checksum(record[recordLengthAt:], castagnoli))
+	return dst
+}
+
+func appendOptions(dst []byte, start int, tagged bool, meta *queue.Meta) []byte {
+	if tagged {
+		dst = append(dst, 0)
+	}
+	add := func(present bool, tag, flag byte, value []byte) {
+		if present && tagged {
+			dst = append(append(dst, tag, byte(len(value))), value...)
+			dst[start], dst[start+recordHeaderSize] = opPublishOptions, byte(len(dst)-start-recordHeaderSize-1)
+		} else if present {
+			dst = append(dst, value...)
+			dst[start+recordFlagsAt] |= flag
+		}
+	}
+	var number [8]byte
+	add(meta.TTL.Set, optionTTL, recordHasTTL, le.AppendUint64(number[:0], meta.TTL.Value))
+	add(meta.Delay > 0, optionDelay, recordHasDelay, le.AppendUint64(number[:0], meta.Delay))
+	add(meta.Key != queue.Key{}, optionKey, recordHasKey, meta.Key[:])
 	return dst
 }
 
@@ -81,13 +104,16 @@ func OpenRecord(run []byte) (payload, rest []byte, err error) {
 
 // recordSize returns the length of the record that begins b, or 0 if that is not a whole record.
 func recordSize(b []byte) int {
-	if len(b) < recordHeaderSize || b[0] != opPublish {
+	if len(b) < recordHeaderSize || b[0] != opPublish && (b[0] != opPublishOptions || len(b) == recordHeaderSize) {
 		return 0
 	}
 	return sizeWithin(uint64(le.Uint32(b[recordLengthAt:])), payloadAt(b), b)
 }
 
 func payloadAt(record []byte) int {
+	if record[0] == opPublishOptions {
+		return recordHeaderSize + 1 + int(record[recordHeaderSize])
+	}
 	at, flags := recordHeaderSize, record[recordFlagsAt]
 	if flags&recordHasTTL != 0 {
 		at += 8
@@ -101,8 +127,8 @@ func payloadAt(record []byte) int {
 	return at
 }
 
-// decodeMeta fills in a zero Meta.
-func decodeMeta(record []byte, into *queue.Meta) {
+// decodeMeta fills in a zero Meta. It reports false for an option that this release does not know.
+func decodeMeta(record []byte, into *queue.Meta) bool {
 	flags := record[recordFlagsAt]
 	into.BodySize = le.Uint32(record[recordBodySizeAt:])
 	into.Priority = record[recordPriorityAt]
@@ -110,14 +136,35 @@ func decodeMeta(record []byte, into *queue.Meta) {
 	into.Persistent = flags&recordPersistent != 0
 	into.Redelivered = flags&recordRedelivered != 0
 	into.OnlyIfRoom = flags&recordOnlyIfRoom != 0
+	into.DelayIsTime = flags&recordDelayIsTime != 0
+	if record[0] == opPublishOptions {
+		return decodeOptions(record[recordHeaderSize+1:payloadAt(record)], into)
+	}
 	optional := record[recordHeaderSize:]
 	if flags&recordHasTTL != 0 {
 		into.TTL, optional = queue.LimitOf(le.Uint64(optional)), optional[8:]
 	}
 	if flags&recordHasDelay != 0 {
-		into.Delay, into.DelayIsTime, optional = le.Uint64(optional), flags&recordDelayIsTime != 0, optional[8:]
+		into.Delay, optional = le.Uint64(optional), optional[8:]
 	}
 	if flags&recordHasKey != 0 {
 		into.Key = queue.Key(optional)
 	}
+	return true
+}
+
+func decodeOptions(options []byte, into *queue.Meta) bool {
+	for r := (reader{rest: options}); len(r.rest) > 0; {
+		switch tag, value := r.byte(), r.bytes(); {
+		case tag == optionTTL && len(value) == 8:
+			into.TTL = queue.LimitOf(le.Uint64(value))
+		case tag == optionDelay && len(value) == 8:
+			into.Delay = le.Uint64(value)
+		case tag == optionKey && len(value) == keySize:
+			into.Key = queue.Key(value)
+		default:
+			return false
+		}
+	}
+	return true
 }

@@ -56,10 +56,8 @@ func (r *restorer) scalars() {
 		m.clock.behind = r.unsigned()
 		r.require(m.clock.behind <= horizon)
 	}
-	valid := false
-	if settings := r.bytes(); len(settings) == settingsSize {
-		m.settings, valid = decodeSettings(settings)
-	}
+	var valid bool
+	m.settings, valid = decodeSettings(m.format, r.bytes())
 	r.require(valid)
 	m.life = life{lastUsed: instant(r.unsigned()), hadConsumer: r.bool(), closed: r.bool(), byRequest: r.bool()}
 

@@ -43,7 +43,7 @@ func (m *Machine) Snapshot() []byte {
 	if m.format >= format.Second {
 		b = appendUnsigned(b, m.clock.behind)
 	}
-	b = appendBytes(b, appendSettings(nil, m.settings))
+	b = appendBytes(b, encodeSettings(m.format, m.settings))
 	b = appendUnsigned(b, uint64(m.life.lastUsed))
 	b = append(b, flagIf(m.life.hadConsumer, 1), flagIf(m.life.closed, 1), flagIf(m.life.byRequest, 1))
 	b = m.totals.append(b)

@@ -6,12 +6,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
 // Host is what senders need from their node.
 type Host interface {
+	// Format is the level at which commands may be written.
+	Format() format.Level
 	// Epoch is the queue's present one.
 	Epoch(q ids.Queue) ids.Version
 	// Ended says why a sender can no longer speak to its queue: queue.ErrGone,

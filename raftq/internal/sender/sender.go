@@ -89,6 +89,7 @@ func (s *Sender) Publish(meta queue.Meta, head, body []byte, to queue.Publisher,
 	s.mu.Lock()
 	if len(s.openPublishes) == 0 {
 		s.open.Grow(s.sizeHint)
+		s.open.Format = s.pool.host.Format()
 	}
 	s.open.Publish(meta, head, body)
 	s.openPublishes = append(s.openPublishes, publish{to: to, token: token})

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
@@ -43,6 +44,8 @@ func newBench(t *testing.T) *bench {
 }
 
 func (b *bench) Ended(ID) error { return b.ended }
+
+func (*bench) Format() format.Level { return format.Highest }
 
 func (b *bench) Epoch(ids.Queue) ids.Version { return 0 }
 

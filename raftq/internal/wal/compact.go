@@ -305,7 +305,7 @@ func (g *Group) forgetDrop(replayed []uint32) {
 	defer l.mu.Unlock()
 	l.release(g.holds)
 	g.holds = nil
-	if !g.claimed {
+	if !g.claimed.Load() {
 		delete(l.groups, g.id)
 	}
 	wake(l.untidy)

@@ -31,7 +31,7 @@ type Vote struct {
 type Group struct {
 	log     *Log
 	id      ids.Queue
-	claimed bool // Log.Group has handed it out; guarded by Log.mu
+	claimed atomic.Bool // Log.Group has handed it out
 
 	exists              atomic.Bool   // it has written something since it was last dropped
 	oldestUnsnapshotted atomic.Uint32 // segment of the first entry above the snapshot, or 0

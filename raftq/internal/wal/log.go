@@ -136,7 +136,7 @@ func (l *Log) Group(id ids.Queue) *Group {
 		g = &Group{log: l, id: id}
 		l.groups[id] = g
 	}
-	g.claimed = true
+	g.claimed.Store(true)
 	return g
 }
 
