@@ -80,18 +80,40 @@ func (d *directory) nextSpareName() string {
 	return fmt.Sprintf("%010d%s", d.lastSpare, spareSuffix)
 }
 
-// addSpare allocates a new file, to be used after the recycled ones.
-func (d *directory) addSpare() error {
+// allocate makes a file of this size, and returns its name.
+func (d *directory) allocate(size int64) (string, error) {
 	name := d.nextSpareName()
 	f, err := d.fs.Open(d.join(name), vfs.Create)
 	if err != nil {
+		return "", err
+	}
+	if err := errors.Join(f.Allocate(size), f.Close()); err != nil {
+		return "", errors.Join(err, d.remove(name))
+	}
+	return name, nil
+}
+
+// addSpare allocates a new file, to be used after the recycled ones.
+func (d *directory) addSpare() error {
+	name, err := d.allocate(d.segmentBytes)
+	if err == nil {
+		d.spares = append([]spare{{name: name}}, d.spares...)
+	}
+	return err
+}
+
+// tryRoom fails unless the disk has room for so many bytes beside the spares.
+func (d *directory) tryRoom(bytes int64) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed {
+		return ErrClosed
+	}
+	name, err := d.allocate(bytes)
+	if err != nil {
 		return err
 	}
-	if err := errors.Join(f.Allocate(d.segmentBytes), f.Close()); err != nil {
-		return errors.Join(err, d.remove(name))
-	}
-	d.spares = append([]spare{{name: name}}, d.spares...)
-	return nil
+	return d.remove(name)
 }
 
 // recount follows every change to the spares.

@@ -60,6 +60,8 @@ type Ticket uint64
 
 // Log is a node's log. All its methods, and those of its groups, are safe for concurrent use.
 type Log struct {
+	oversize atomic.Int64 // bytes of admitted records that are larger than a segment and have no file yet
+
 	opts   Options
 	dir    *directory
 	fresh  bool

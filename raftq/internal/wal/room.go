@@ -42,17 +42,24 @@ func (l *Log) admit(bytes int64, giveUp <-chan struct{}) (placed func(), err err
 		return func() {}, err
 	}
 	// A larger record gets a file of its own size, which a spare only begins.
-	oversize, bytes := bytes > l.opts.SegmentBytes, min(bytes, l.opts.SegmentBytes)
+	share := min(bytes, l.opts.SegmentBytes)
 	for {
-		if !oversize || !l.dir.full.Load() {
-			if l.promise(bytes) {
-				return func() { l.promise(-bytes) }, nil
-			}
-			if err := l.dir.extend(); err == nil {
+		var err error
+		if !l.promise(share) {
+			if err = l.dir.extend(); err == nil {
 				continue
-			} else if !vfs.IsFull(err) && !errors.Is(err, ErrClosed) {
-				l.fail(err)
 			}
+		} else if bytes == share {
+			return func() { l.promise(-share) }, nil
+		} else {
+			release := func() { l.promise(-share); l.oversize.Add(-bytes) }
+			if err = l.dir.tryRoom(l.oversize.Add(bytes)); err == nil {
+				return func() { _ = l.keepPace(); release() }, nil // Its file exists once it is written.
+			}
+			release()
+		}
+		if !vfs.IsFull(err) && !errors.Is(err, ErrClosed) {
+			l.fail(err)
 		}
 		select {
 		case <-giveUp:
