@@ -65,6 +65,8 @@ type Config struct {
 	OnFailure func(error)
 	// OnPeer is told the name of each peer before a peering to it forms. It may be nil.
 	OnPeer func(node ids.Node, name string)
+	// ShortLived is for a node in a test: it never forgets dead peers, and so leaves no goroutine behind at Close.
+	ShortLived bool
 	// WatchDisk runs each write of the catalog, to time it. It may be nil.
 	WatchDisk func(write func() error) error
 }
@@ -152,7 +154,7 @@ func (c *Cluster) startGossip() (err error) {
 	c.gossip, err = gossip.Start(gossip.Config{
 		Address: c.config.GossipAddress, Advertise: c.config.Advertise, Key: secret.Key(c.config.Secret, "gossip"),
 		Self: self, RPCAddress: c.config.Mesh.Addr().String(), Join: c.config.Join, Remembered: identity.Peers,
-		Connected: c.config.Mesh.Reachable, Logger: c.config.Logger, OwnAccountOnly: c.config.Secret == "",
+		Connected: c.config.Mesh.Reachable, Logger: c.config.Logger, OwnAccountOnly: c.config.Secret == "", NoProbes: c.config.ShortLived,
 	})
 	return err
 }

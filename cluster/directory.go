@@ -24,6 +24,9 @@ func (d *Directory) Node() ids.Node { return d.dir.Node() }
 // Name is that node's name.
 func (d *Directory) Name() string { return d.dir.Identity().Name }
 
+// IsNew reports whether the node's id was made when the directory was opened.
+func (d *Directory) IsNew() bool { return d.dir.New }
+
 // GiveIn drops the cluster that the node founded by mistake, with its queues. At its next start the node
 // joins the one that claimed it. Call it after the Close of the cluster and of the queues' log.
 func (d *Directory) GiveIn(claim *Claim) error {

@@ -65,6 +65,8 @@ type Config struct {
 	// Advanced is how far a test has moved the queues' time on. Listener gives a test's own for an address. Both may be nil.
 	Advanced func() time.Duration
 	Listener func(address string) net.Listener
+	// ShortLived is for a node in a test. Package cluster documents it.
+	ShortLived bool
 	// Profiles serves /debug/pprof to administrators. It may be nil.
 	Profiles http.Handler
 	// DroppedLogLines counts what Logger could not write. It may be nil.
@@ -145,7 +147,7 @@ func (n *Node) openData() (err error) {
 	}
 
 	n.queues, err = raftq.Open(raftq.Config{
-		Self: n.directory.Node(), FS: n.watchdog.FS(cmp.Or(config.LogFS, vfs.OS)), Dir: filepath.Join(config.Data, "log"),
+		Self: n.directory.Node(), NewNode: n.directory.IsNew(), FS: n.watchdog.FS(cmp.Or(config.LogFS, vfs.OS)), Dir: filepath.Join(config.Data, "log"),
 		Table: n.table, Mesh: n.mesh, Clock: n.clock, Logger: n.logger, OnFailure: n.fail, OnSync: n.metrics.ObserveSync,
 		OnFull: func(full bool) { n.logFull.Store(full); n.alarms.Check() },
 	})
@@ -172,6 +174,7 @@ func (n *Node) join() (err error) {
 		Directory: n.directory, GossipAddress: config.Listen.Gossip, Advertise: config.Advertise,
 		Join: config.Join, Expect: config.Expect, Secret: config.Secret, Release: config.Version, HoldFormat: config.HoldFormat,
 		Mesh: n.mesh, Table: n.table, Logger: n.logger, OnFailure: n.fail, OnPeer: n.names.Learn, WatchDisk: n.watchdog.Watch,
+		ShortLived: config.ShortLived,
 	})
 	if err != nil {
 		return err

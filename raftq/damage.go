@@ -40,12 +40,19 @@ func (t *damage) suspects(q ids.Queue, epoch ids.Version) bool {
 	return uint64(epoch) < record.IntactFrom || uint64(epoch) <= record.Damaged[uint64(q)]
 }
 
-// loadDamage turns the log's damage, and what peers have seen of it, into suspicion.
+// beginIntact records that a new node has forgotten nothing. Its peers may place replicas on it before
+// its first incarnation, and those would otherwise look like the replicas of an emptied log.
+func (d *damage) beginIntact() error {
+	d.record.Store(&queuepb.DamageRecord{IntactFrom: 1})
+	return d.change(func(*queuepb.DamageRecord) {})
+}
+
+// load marks as suspect the replicas that the log's damage, or what peers have seen of the log, puts in doubt.
 func (d *damage) load(first ids.Version) error {
 	d.first = first
 	record := new(queuepb.DamageRecord)
 	if _, _, stored := d.log.Group(damageGroup).SnapshotInfo(); proto.Unmarshal(stored, record) != nil || record.IntactFrom == 0 {
-		// This is a new node or one whose log has been emptied. The two look alike.
+		// The log has been emptied.
 		record = &queuepb.DamageRecord{IntactFrom: uint64(first)}
 	}
 	d.record.Store(record)

@@ -3,6 +3,7 @@ package raftq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -27,6 +28,8 @@ type Config struct {
 	Mesh   Mesh
 	Clock  Clock
 	Logger *slog.Logger
+	// NewNode says that no process has run as Self before, so an empty log has lost nothing.
+	NewNode bool
 	// OnFailure is called once when a write or sync has failed. The node must stop.
 	OnFailure func(error)
 	// OnSync is told how long each sync of the log took. It may be nil.
@@ -35,7 +38,7 @@ type Config struct {
 	OnFull func(bool)
 
 	// Tests lower these, to reach snapshots and compaction with few messages. Zero is the default.
-	segmentBytes  int64
+	SegmentBytes  int64
 	snapshotAfter int
 }
 
@@ -91,7 +94,7 @@ func Open(config Config) (*Host, error) {
 	var err error
 	h.log, err = wal.Open(wal.Options{
 		FS: config.FS, Dir: config.Dir, Logger: h.logger, OnFailure: config.OnFailure, OnSync: config.OnSync, OnFull: config.OnFull,
-		SegmentBytes: config.segmentBytes,
+		SegmentBytes: config.SegmentBytes,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("opening the queue log: %w", err)
@@ -107,6 +110,11 @@ func Open(config Config) (*Host, error) {
 	h.snapshotAfter = cmp.Or(config.snapshotAfter, snapshotAfterBytes)
 	h.history.open(h.log)
 	h.work.init()
+	if config.NewNode {
+		if err := h.damage.beginIntact(); err != nil {
+			return nil, errors.Join(fmt.Errorf("starting the queue log: %w", err), h.log.Close())
+		}
+	}
 	h.mesh.Handle(peer.Queues, h.receive)
 	h.mesh.Respond(peer.Queues, h.replicas.respond)
 	h.mesh.Watch(h.peerChanged)

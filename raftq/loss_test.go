@@ -83,6 +83,25 @@ func (s *server) spoil(number int) {
 	s.t.Fatalf("node %d does not hold message %d", s.id, number)
 }
 
+// Founders are members before they run, so the first node's definitions can name the others.
+func TestAQueuePlacedOnNodesBeforeTheirFirstIncarnationIsNoLoss(t *testing.T) {
+	t.Parallel()
+	simulate(t, 0, 0, format.Highest, func(w *world) {
+		for range 3 {
+			life := ids.Sender{Node: w.addServer().id, Incarnation: ids.Incarnation(w.catalog.Version() + 1)}
+			w.commit(topology.BeginIncarnation{Node: life.Node, Name: fmt.Sprint(life.Node)})
+			w.commit(topology.EndIncarnation{Sender: life})
+		}
+		q := w.declare("q", 0, 1, 2)
+		placed := w.catalog.QueueByID(q).Replicas
+		for _, s := range w.servers {
+			s.start()
+		}
+		w.expect(w.servers[2].publish(q, 1), "a publish failed")
+		w.expect(slices.Equal(w.catalog.QueueByID(q).Replicas, placed), "a replica was replaced")
+	})
+}
+
 func TestCopiesDamagedInDifferentPlacesAreNoLoss(t *testing.T) {
 	story(t, 3, func(w *world, q ids.Queue, s ...*server) {
 		w.expect(s[0].publish(q, 10), "a publish failed")

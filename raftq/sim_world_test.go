@@ -58,6 +58,7 @@ type server struct {
 	id      ids.Node
 	disk    *crashfs.FS
 	running atomic.Pointer[process]
+	started bool // at least once
 
 	syncTime atomic.Int64 // the longest
 	hung     atomic.Bool
@@ -98,20 +99,24 @@ func simulate(t *testing.T, seed uint64, nodes int, level format.Level, story fu
 			}
 		}()
 		w.commit(topology.RaiseFormat{Level: level})
-		for i := range nodes {
-			s := &server{world: w, id: ids.Node(i + 1), disk: crashfs.New()}
-			s.syncTime.Store(int64(2 * time.Millisecond))
-			for _, other := range w.servers {
-				w.tasks.Go(func() { w.keepLinked(s, other) })
-			}
-			w.servers = append(w.servers, s)
-			s.start()
+		for range nodes {
+			w.addServer().start()
 		}
 		w.await("the nodes to join", func() bool {
 			return !slices.ContainsFunc(w.servers, func(s *server) bool { return !s.running.Load().host.active.Load() })
 		})
 		story(w)
 	})
+}
+
+func (w *world) addServer() *server {
+	s := &server{world: w, id: ids.Node(len(w.servers) + 1), disk: crashfs.New()}
+	s.syncTime.Store(int64(2 * time.Millisecond))
+	for _, other := range w.servers {
+		w.tasks.Go(func() { w.keepLinked(s, other) })
+	}
+	w.servers = append(w.servers, s)
+	return s
 }
 
 func (w *world) Write(line []byte) (int, error) {
@@ -205,18 +210,19 @@ func (s *server) start() {
 	s.disk.BeforeSync(p.awaitDisk)
 	var err error
 	p.host, err = Open(Config{
-		Self: s.id, FS: s.disk, Dir: "log", Table: p.table, Mesh: p, Clock: p,
+		Self: s.id, NewNode: !s.started, FS: s.disk, Dir: "log", Table: p.table, Mesh: p, Clock: p,
 		Logger: slog.New(slog.NewTextHandler(s.world, &slog.HandlerOptions{ReplaceAttr: withoutTime})).With("node", int(s.id)),
 		OnFailure: func(err error) {
 			if p.ctx.Err() == nil {
 				s.t.Errorf("node %d failed: %v", s.id, err)
 			}
 		},
-		segmentBytes: simSegmentBytes, snapshotAfter: simSnapshotBytes,
+		SegmentBytes: simSegmentBytes, snapshotAfter: simSnapshotBytes,
 	})
 	if err != nil {
 		s.t.Fatalf("node %d cannot start: %v", s.id, err)
 	}
+	s.started = true
 	s.note("node %d starts", s.id)
 	p.host.Start(membership{p})
 	s.running.Store(p)

@@ -39,6 +39,8 @@ type Dir struct {
 	lock *os.File
 	// Repaired is what was wrong with one copy of the identity, if anything.
 	Repaired error
+	// New says that Open made the identity, so no earlier process has run as this node.
+	New bool
 
 	// updating is held across the syncs of an update, for which readers need not wait.
 	updating sync.Mutex
@@ -118,6 +120,7 @@ func (d *Dir) load(name string) (*clusterpb.Identity, error) {
 		d.Repaired = firstErr
 		return second, nil
 	case errors.Is(firstErr, fs.ErrNotExist) && errors.Is(secondErr, fs.ErrNotExist) && !d.holdsData():
+		d.New = true
 		return d.create(name)
 	}
 	return nil, fmt.Errorf("data directory %s has no readable identity (%w; %w): restore one of the two files, "+

@@ -44,6 +44,9 @@ type Config struct {
 	Remembered []*clusterpb.NodeMeta
 	// Connected says whether the mesh reaches a node. It must not block.
 	Connected func(ids.Node) bool
+	// NoProbes leaves out memberlist's probes, which only serve to forget dead processes. A probe of a
+	// silent peer cannot be cancelled, and keeps a goroutine for some seconds after Close.
+	NoProbes bool
 	// Resolver is the machine's if it is nil.
 	Resolver Resolver
 	Logger   *slog.Logger
@@ -122,6 +125,9 @@ func (g *Gossip) listen(config Config) error {
 	settings.Transport = timedTransport{transport}
 	if config.OwnAccountOnly {
 		settings.Transport = guard(timedTransport{transport}, config.Logger)
+	}
+	if config.NoProbes {
+		settings.ProbeInterval = 0
 	}
 	settings.SecretKey = config.Key
 	settings.TCPTimeout = streamTimeout
