@@ -108,7 +108,7 @@ func (n *Node) MetricsAddr() string { return n.node.Addresses().Metrics }
 func (n *Node) Done() <-chan struct{} { return n.done }
 
 // Close ends the clients' connections, hands the node's duties to its peers and stops it. If the node
-// had stopped by itself, it returns why.
+// had stopped by itself, it returns why. If a peer is down, one goroutine may wait some seconds more for its answer.
 func (n *Node) Close() error {
 	n.stop()
 	<-n.done

@@ -19,7 +19,7 @@ import (
 	"github.com/trefoil-mq/trefoil/routing"
 )
 
-// API is an http.Handler for the paths that Serves reports.
+// API is an http.Handler for /api and /debug/pprof.
 type API struct {
 	config    Config
 	admission admission
@@ -84,10 +84,16 @@ func (a *API) Mount(pattern string, handler http.HandlerFunc) {
 	a.add(route{pattern, auth.Administrator, plain(handler)})
 }
 
-// Serves reports whether a request is the API's. Those must not pass through an http.ServeMux,
-// which would redirect some names.
-func Serves(r *http.Request) bool {
-	return strings.HasPrefix(r.URL.Path, "/api/") || strings.HasPrefix(r.URL.Path, "/debug/pprof")
+// Before returns a handler that gives the API its paths, and the pages all others. The API's must not
+// pass through an http.ServeMux, which would redirect some names.
+func (a *API) Before(pages http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/api/") || strings.HasPrefix(r.URL.Path, "/debug/pprof") {
+			a.ServeHTTP(w, r)
+		} else {
+			pages.ServeHTTP(w, r)
+		}
+	})
 }
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {

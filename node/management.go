@@ -32,13 +32,7 @@ func (n *Node) manage(pages, metricsMux *http.ServeMux) http.Handler {
 	}
 	api := httpfront.New(config)
 	n.routeMembership(api)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if httpfront.Serves(r) {
-			api.ServeHTTP(w, r)
-		} else {
-			pages.ServeHTTP(w, r)
-		}
-	})
+	return api.Before(pages)
 }
 
 func (n *Node) describeHost() stats.Host {

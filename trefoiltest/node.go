@@ -85,7 +85,7 @@ func (n *Node) start() {
 	c := n.cluster
 	c.t.Helper()
 	config := node.Config{
-		Name: n.name, Data: n.dir, Expect: len(c.nodes), Secret: c.secret,
+		Name: n.name, Data: n.dir, Expect: len(c.nodes), Secret: c.secret, ShortLived: true,
 		Listen:          node.Addresses{AMQP: n.amqp.address(), HTTP: n.http.address(), RPC: anyPort, Gossip: anyPort},
 		Provisions:      node.Provisions{Definitions: c.definitions},
 		ConsumerTimeout: node.DefaultConsumerTimeout, DiskFreeLimit: alarm.Limit{Bytes: diskFreeLimit},

@@ -128,7 +128,7 @@ func TestDeadLettersOnAFullDiskLeaveRoomToPurgeAndStop(t *testing.T) {
 		t.Fatal("the disk did not fill up:", err)
 	}
 	must(t, last.Nack(true, false))
-	time.Sleep(2 * time.Second)
+	time.Sleep(2 * time.Second) // Long enough for the dead letters to use up the reserve, if they could.
 
 	for _, queue := range spread {
 		ask(t, node, "purge "+queue)

@@ -155,3 +155,14 @@ func TestExplain(t *testing.T) {
 	o.fails(`exchange "absent"`, "explain", "key", "--exchange", "absent")
 	o.finds("", "ledger")
 }
+
+func TestAPolicyThatCannotWorkIsWarnedOfAndItsParkedMessagesAreShown(t *testing.T) {
+	o := start(t, 1)
+	o.run("queues", "declare", "q", "--arguments", `{"x-message-ttl": 0}`)
+	stdout, stderr, err := o.try("policies", "set", "typo", "^q$", `{"dead-letter-exchange": "typo", "target-group-size": 5}`)
+	if said := stdout + stderr; err != nil || !strings.Contains(said, "which does not exist") || !strings.Contains(said, "asks for 5 replicas") {
+		t.Errorf("saving the policy said %q: %v", said, err)
+	}
+	o.run("publish", "q", "m")
+	o.shows("/|q|classic|0|0|0|running|node1|typo|0|1", "queues")
+}

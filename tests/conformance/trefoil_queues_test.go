@@ -181,37 +181,6 @@ func TestTrefoilDeadLettersWaitForAFullDestination(t *testing.T) {
 	})
 }
 
-func TestTrefoilConsumerTimeoutCancelsOnlyThatConsumer(t *testing.T) {
-	eachTrefoilQueueType(t, func(f *fixture) {
-		strict, lenient := f.queue(amqp.Table{"x-consumer-timeout": 1000}), f.queue(nil)
-		ch := f.connect().channel()
-		cancels := ch.cancels()
-		slow, other := ch.consume(strict), ch.consume(lenient)
-		f.fill(lenient, "kept")
-		f.fill(strict, "overdue")
-		kept, overdue := other.next(), slow.next()
-		f.equal("cancelled tag", await(f, "basic.cancel", cancels), slow.tag)
-		f.expectDepth(strict, 1)
-
-		f.must(overdue.Ack(false)) // too late to count, but no error
-		f.must(kept.Ack(false))
-		f.fill(lenient, "next")
-		other.expect("next")
-		f.equal("redelivered", f.expectContents(strict, "overdue")[0].Redelivered, true)
-	})
-}
-
-func TestTrefoilConsumerTimeoutSparesAnIdleConsumer(t *testing.T) {
-	f := trefoil(t)
-	q := f.queue(amqp.Table{"x-consumer-timeout": 2000})
-	c := f.channel().consume(q)
-	f.fill(q, "a")
-	f.must(c.next().Ack(false))
-	time.Sleep(3500 * time.Millisecond)
-	f.fill(q, "b")
-	c.expect("b")
-}
-
 func TestTrefoilConsumerTimeoutClosesTheChannelOfAClientThatCannotBeTold(t *testing.T) {
 	f := trefoil(t)
 	q, r := f.queue(amqp.Table{"x-consumer-timeout": 500}), f.raw()

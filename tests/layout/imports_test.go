@@ -3,6 +3,7 @@
 package layout
 
 import (
+	"cmp"
 	"go/parser"
 	"go/token"
 	"io/fs"
@@ -16,19 +17,16 @@ import (
 
 const module = "github.com/trefoil-mq/trefoil/"
 
-// layers lists folders from the front to the back. A folder may depend only on itself and on later
-// rows, directly or through folders that are not listed.
+// layers lists every top-level folder, from the top down. A folder may import only itself and later rows.
 var layers = [][]string{
 	{"tests"},
-	{"cmd"},
-	{"internal/node"},
-	{"amqpfront", "internal/httpapi", "internal/metrics"},
-	{"internal/broker"},
-	{"raftq", "cluster", "internal/alarm", "internal/clock"},
+	{"cmd", ".", "trefoiltest"},
+	{"node"},
+	{"amqpfront", "httpfront"},
+	{"broker"},
+	{"raftq", "cluster"},
 	{"routing", "rpc"},
-	{"internal/topology"},
-	{"internal/queue", "internal/amqp", "internal/peer", "internal/vfs"},
-	{"internal/ids", "internal/format", "internal/pb"},
+	{"internal"},
 }
 
 // owners says which folders may import a library.
@@ -40,17 +38,26 @@ var owners = map[string][]string{
 	"github.com/rabbitmq/amqp091-go":   {"tests", "cmd"},
 }
 
-func TestImportsPointOneWay(t *testing.T) {
+func TestImportsPointDown(t *testing.T) {
 	imports := readImports(t)
-	for pkg := range imports {
+	for pkg, imported := range imports {
 		row, folder := layerOf(pkg)
 		if row < 0 {
-			continue
+			t.Errorf("%s is in no layer: add its folder here and to docs/architecture.md", pkg)
 		}
-		for dependency, chain := range dependencies(imports, pkg) {
-			if otherRow, other := layerOf(dependency); otherRow >= 0 && otherRow <= row && other != folder {
-				t.Errorf("%s must not depend on %s: %s", folder, other, chain)
+		for _, dependency := range imported {
+			if otherRow, other := layerOf(dependency); imports[dependency] != nil && otherRow <= row && other != folder {
+				t.Errorf("%s imports %s, which is not below it", pkg, dependency)
 			}
+		}
+	}
+}
+
+// A front that could reach a queue's sender would pass by rights, leases and alarms.
+func TestFrontsReachQueuesOnlyThroughTheBroker(t *testing.T) {
+	for pkg, imported := range readImports(t) {
+		if _, folder := layerOf(pkg); strings.HasSuffix(folder, "front") && slices.ContainsFunc(imported, func(name string) bool { return within(name, "raftq") }) {
+			t.Errorf("%s imports raftq", pkg)
 		}
 	}
 }
@@ -79,20 +86,6 @@ func layerOf(pkg string) (row int, folder string) {
 	return -1, ""
 }
 
-// dependencies maps everything that a package needs to one chain of imports that leads there.
-func dependencies(imports map[string][]string, pkg string) map[string]string {
-	chains := map[string]string{pkg: pkg}
-	for queue := []string{pkg}; len(queue) > 0; queue = queue[1:] {
-		for _, next := range imports[queue[0]] {
-			if chains[next] == "" {
-				chains[next] = chains[queue[0]] + " > " + next
-				queue = append(queue, next)
-			}
-		}
-	}
-	return chains
-}
-
 // readImports maps each folder to the imports of its files, under any build tag and without their tests.
 func readImports(t *testing.T) map[string][]string {
 	t.Helper()
@@ -105,9 +98,10 @@ func readImports(t *testing.T) map[string][]string {
 		if err != nil {
 			return err
 		}
+		imports[path.Dir(name)] = append(imports[path.Dir(name)], "") // It is known even without imports.
 		for _, spec := range file.Imports {
 			imported, _ := strconv.Unquote(spec.Path.Value)
-			imports[path.Dir(name)] = append(imports[path.Dir(name)], strings.TrimPrefix(imported, module))
+			imports[path.Dir(name)] = append(imports[path.Dir(name)], cmp.Or(strings.TrimSuffix(strings.TrimPrefix(imported+"/", module), "/"), "."))
 		}
 		return nil
 	})

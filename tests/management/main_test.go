@@ -4,13 +4,19 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
+	"github.com/trefoil-mq/trefoil/tests/fakenode"
 	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
+	"github.com/trefoil-mq/trefoil/tests/operator"
 )
+
+const patience = 30 * time.Second
 
 var (
 	shared      *testbed.Cluster
@@ -33,7 +39,7 @@ func closeCluster(cluster *testbed.Cluster, failed bool, out io.Writer) {
 	defer cluster.Close()
 	for _, node := range cluster.Nodes() {
 		for line := range strings.Lines(node.Log()) {
-			if failed && !strings.Contains(line, "HTTP API") {
+			if failed && !strings.Contains(line, "definitions.changed") {
 				fmt.Fprint(out, node.Name(), ": ", line)
 			}
 		}
@@ -41,21 +47,17 @@ func closeCluster(cluster *testbed.Cluster, failed bool, out io.Writer) {
 }
 
 // inOwnVHost returns guest on the shared cluster, with a new vhost that stands for {v} in paths.
-func inOwnVHost(t *testing.T) operator {
+func inOwnVHost(t *testing.T) operator.Operator {
 	t.Helper()
 	t.Parallel()
 	if err := startShared(); err != nil {
 		t.Fatal(err)
 	}
-	o := guestOf(t, shared)
-	o.vhost = t.Name() + "/v"
-	o.must(201, "PUT vhosts/{v}", "")
-	t.Cleanup(func() { o.must(204, "DELETE vhosts/{v}", "") })
-	return o
+	return guestOf(t, shared).InOwnVHost()
 }
 
 // onOwnCluster returns guest on a new cluster.
-func onOwnCluster(t *testing.T, nodes int, flags ...string) operator {
+func onOwnCluster(t *testing.T, nodes int, flags ...string) (operator.Operator, *testbed.Cluster) {
 	t.Helper()
 	t.Parallel()
 	cluster, err := testbed.Start(nodes, flags...)
@@ -63,9 +65,13 @@ func onOwnCluster(t *testing.T, nodes int, flags ...string) operator {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { closeCluster(cluster, t.Failed(), t.Output()) })
-	return guestOf(t, cluster)
+	return guestOf(t, cluster), cluster
 }
 
-func guestOf(t *testing.T, cluster *testbed.Cluster) operator {
-	return operator{t: t, cluster: cluster, node: cluster.Node(0), user: "guest", password: "guest", vhost: "/"}
+func guestOf(t *testing.T, cluster *testbed.Cluster) operator.Operator {
+	var doors []fakenode.Door
+	for _, n := range cluster.Nodes() {
+		doors = append(doors, fakenode.Door{AMQP: n.Address(testbed.AMQP), HTTP: n.Address(testbed.HTTP), Metrics: n.Address(testbed.Metrics), Dial: net.Dial})
+	}
+	return operator.Guest(t, doors...)
 }

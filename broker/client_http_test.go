@@ -1,4 +1,4 @@
-package features
+package broker_test
 
 import (
 	"encoding/json"
@@ -6,17 +6,15 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-
-	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
 )
 
 // call makes a request to the client's node, as a user whose password is its name.
 func (c client) call(user, method, path, body string) (status int, answer string) {
 	c.t.Helper()
-	request, err := http.NewRequestWithContext(c.t.Context(), method, "http://"+c.node.Address(testbed.HTTP)+path, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(c.t.Context(), method, "http://"+c.door.HTTP+path, strings.NewReader(body))
 	c.must(err)
 	request.SetBasicAuth(user, user)
-	response, err := http.DefaultClient.Do(request)
+	response, err := c.door.Client().Do(request)
 	c.must(err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)

@@ -1,9 +1,8 @@
-package features
+package broker_test
 
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -11,43 +10,31 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
+	"github.com/trefoil-mq/trefoil/tests/fakenode"
 )
 
 // patience bounds every wait for something that must happen.
 const patience = 30 * time.Second
 
-var cluster *testbed.Cluster
-
-func TestMain(m *testing.M) {
-	var err error
-	if cluster, err = testbed.Start(3); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	code := m.Run()
-	if code != 0 {
-		for _, node := range cluster.Nodes() {
-			fmt.Fprintf(os.Stderr, "%s:\n%s\n", node.Name(), node.Log())
-		}
-	}
-	cluster.Close()
-	os.Exit(code)
-}
-
 // client is a channel in confirm mode on one node. Its methods fail the test instead of returning errors.
 type client struct {
 	*amqp.Channel
 	t    *testing.T
-	node *testbed.Node
+	door fakenode.Door
+	node *fakenode.Node // nil on a real one
 }
 
-func connect(t *testing.T, node int) client {
-	t.Helper()
-	c := client{t: t, node: cluster.Node(node)}
-	connection, err := amqp.Dial(c.node.URL())
+// simulate runs a story on fake time.
+func simulate(t *testing.T, story func(*testing.T, client)) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) { story(t, client{t: t, door: n.Door, node: n}.another()) })
+}
+
+// another returns a client on a new connection to the same node.
+func (c client) another() client {
+	c.t.Helper()
+	connection, err := amqp.DialConfig("amqp://"+c.door.AMQP, amqp.Config{Dial: c.door.Dial})
 	c.must(err)
-	t.Cleanup(func() { _ = connection.Close() })
+	c.t.Cleanup(func() { _ = connection.Close() })
 	c.Channel, err = connection.Channel()
 	c.must(err)
 	c.must(c.Confirm(false))
@@ -61,20 +48,17 @@ func (c client) must(err error) {
 	}
 }
 
-// name is unique to the test, and to this run of it.
-func (c client) name(short string) string { return fmt.Sprintf("%s-%p-%s", c.t.Name(), c.t, short) }
-
-func (c client) queue(short string, arguments amqp.Table) string {
+func (c client) queue(name string, arguments amqp.Table) string {
 	c.t.Helper()
-	_, err := c.QueueDeclare(c.name(short), true, false, false, false, arguments)
+	_, err := c.QueueDeclare(name, true, false, false, false, arguments)
 	c.must(err)
-	return c.name(short)
+	return name
 }
 
-func (c client) exchange(short, kind string, arguments amqp.Table) string {
+func (c client) exchange(name, kind string, arguments amqp.Table) string {
 	c.t.Helper()
-	c.must(c.ExchangeDeclare(c.name(short), kind, true, false, false, false, arguments))
-	return c.name(short)
+	c.must(c.ExchangeDeclare(name, kind, true, false, false, false, arguments))
+	return name
 }
 
 func (c client) bind(exchange, key, queue string) {
@@ -86,7 +70,7 @@ func deadLettersTo(queue string) amqp.Table {
 	return amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue}
 }
 
-func message(body string, headers amqp.Table) amqp.Publishing {
+func persistent(body string, headers amqp.Table) amqp.Publishing {
 	return amqp.Publishing{Body: []byte(body), Headers: headers, DeliveryMode: amqp.Persistent}
 }
 

@@ -1,0 +1,149 @@
+// Package fakenode runs one node's core, queues and fronts on fake time, for the tests beside them.
+//
+// The catalog, the network, the disk and the clock are stand-ins, so an hour passes at once and a
+// test can take the lease away or raise an alarm. Everything else is the real code.
+package fakenode
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/amqpfront"
+	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/stats"
+	"github.com/trefoil-mq/trefoil/httpfront"
+	"github.com/trefoil-mq/trefoil/httpfront/metrics"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/vfs/crashfs"
+	"github.com/trefoil-mq/trefoil/raftq"
+)
+
+// Door is how clients reach one node, fake or real. Addresses are HOST:PORT.
+type Door struct {
+	AMQP, HTTP, Metrics string
+	Dial                func(network, address string) (net.Conn, error)
+}
+
+// Client returns an HTTP client that goes through the door, and leaves no connection open.
+func (d Door) Client() *http.Client {
+	dial := func(_ context.Context, network, address string) (net.Conn, error) { return d.Dial(network, address) }
+	return &http.Client{Timeout: time.Minute, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+}
+
+// Node is a cluster of one.
+type Node struct {
+	Door
+	*Catalog
+	Broker *broker.Broker
+	Alarms Alarms
+	Disk   *crashfs.FS
+
+	mu     sync.Mutex
+	log    strings.Builder
+	events []broker.Event
+}
+
+// ConsumerTimeout is the node's, unless an option changes it.
+const ConsumerTimeout = 30 * time.Minute
+
+// Run runs a story on a new node, in parallel with other tests. The story cannot have subtests.
+func Run(t *testing.T, story func(*testing.T, *Node), options ...func(*broker.Config)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		n := &Node{Catalog: newCatalog(), Disk: crashfs.New()}
+		n.start(t, options)
+		story(t, n)
+	})
+}
+
+func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
+	logger, alone := slog.New(slog.NewTextHandler(n, nil)), mesh{new(sync.Map)}
+	queues, err := raftq.Open(raftq.Config{Self: self, FS: n.Disk, Dir: "log", Table: n.Table, Mesh: alone, Clock: clock{}, Logger: logger, SegmentBytes: segmentBytes})
+	if err != nil {
+		t.Fatal(err)
+	}
+	config := broker.Config{
+		Table: n.Table, Cluster: n.Catalog, Queues: queues, Mesh: alone, Alarms: &n.Alarms, Clock: clock{}, Logger: logger,
+		ConsumerTimeout: ConsumerTimeout, OnEvent: n.record,
+	}
+	for _, option := range options {
+		option(&config)
+	}
+	n.Broker = broker.New(config)
+	queues.Start(n.Catalog)
+
+	amqpPort, httpPort := listen(5672), listen(15672)
+	n.Door = Door{AMQP: amqpPort.Addr().String(), HTTP: httpPort.Addr().String(), Metrics: httpPort.Addr().String()}
+	n.Dial = func(_, address string) (net.Conn, error) {
+		if address == n.AMQP {
+			return amqpPort.dial()
+		}
+		return httpPort.dial()
+	}
+	front := amqpfront.Serve(amqpfront.Config{Listeners: []net.Listener{amqpPort}, Broker: n.Broker, Logger: logger})
+	web := &http.Server{Handler: n.site(queues, alone, logger)}
+	go func() { _ = web.Serve(httpPort) }() // It ends at Close.
+	t.Cleanup(func() {
+		front.Close()
+		_ = web.Close() // Pipes close without errors.
+		n.Broker.Close()
+		if err := queues.Close(); err != nil {
+			t.Error("closing the queues:", err)
+		}
+		if t.Failed() {
+			t.Logf("the node's log:\n%s", n.Log())
+		}
+	})
+	synctest.Wait()
+}
+
+// segmentBytes is small, since the disk is in memory.
+const segmentBytes = 1 << 20
+
+func (n *Node) site(queues *raftq.Host, alone mesh, logger *slog.Logger) http.Handler {
+	collector := stats.New(stats.Config{
+		Self: self, Table: n.Table, Mesh: alone, Registry: n.Broker, Replicas: queues, Discards: n.Broker.Discards(),
+		Lease: n.Catalog, Alarms: &n.Alarms, Host: func() stats.Host { return stats.Host{} },
+		Listeners: []stats.Listener{{Protocol: "amqp", Address: n.AMQP}, {Protocol: "http", Address: n.HTTP}},
+	})
+	pages := http.NewServeMux()
+	metrics.New().Mount(pages, metrics.Sources{Name: name, Table: n.Table, Cluster: n.Catalog, Stats: collector, Replicas: queues, Discards: n.Broker.Discards()})
+	return httpfront.New(httpfront.Config{
+		Table: n.Table, Cluster: n.Catalog, Broker: n.Broker, Stats: collector, Losses: queues, Logger: logger,
+		Disk: alone.Disk, ClockOffset: func(ids.Node) time.Duration { return 0 }, Ready: func() error { return nil }, Profiles: http.NotFoundHandler(),
+	}).Before(pages)
+}
+
+func (n *Node) Write(line []byte) (int, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.log.Write(line)
+}
+
+// Log is all that the node has logged.
+func (n *Node) Log() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.log.String()
+}
+
+func (n *Node) record(e broker.Event) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.events = append(n.events, e)
+}
+
+// Events is all that the broker has reported.
+func (n *Node) Events() []broker.Event {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Clone(n.events)
+}
