@@ -10,7 +10,7 @@ import (
 	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 )
 
-// reader is the goroutine that reads a connection, and so the connection's life. Nothing else touches it.
+// reader is the goroutine that reads a connection. The connection ends when it does. Nothing else touches it.
 type reader struct {
 	conn      *connection
 	frames    *frame.Reader

@@ -13,7 +13,7 @@ import (
 type MessageID uint64
 
 // numbering is where a queue's ids start. A place in a log recurs when a queue is declared again or
-// goes on after a loss, so each such life starts at a pseudo-random number of 62 bits.
+// goes on after a loss, so each time it starts at a pseudo-random number of 62 bits.
 type numbering uint64
 
 func numberingOf(q *topology.Queue) numbering {

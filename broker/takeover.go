@@ -21,7 +21,7 @@ const (
 	releaseTime = time.Second
 )
 
-// awaitEndOrAnswer waits until a node's life has ended, which it reports, or until the node answers. A
+// awaitEndOrAnswer waits until a node's incarnation has ended, which it reports, or until the node answers. A
 // client whose node was killed comes back sooner than the cluster can be sure of that.
 func (b *Broker) awaitEndOrAnswer(ctx context.Context, holder ids.Sender) (ended bool) {
 	ctx, cancel := context.WithTimeout(ctx, takeoverTimeout)

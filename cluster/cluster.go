@@ -29,7 +29,7 @@ import (
 )
 
 const (
-	// shutdownTimeout bounds each of Close's two courtesies. Without them peers only take longer to notice.
+	// shutdownTimeout bounds each of the two things that Close tells the peers. If one fails, they only notice later.
 	shutdownTimeout = 500 * time.Millisecond
 	// ceilingStep is how far ahead of the table the identity's version ceiling is set: one sync for
 	// half that many changes.
@@ -258,7 +258,7 @@ func (c *Cluster) handOver() {
 	}
 }
 
-// lead runs a leader whenever Raft makes this node the catalog's leader.
+// lead does the leader's work whenever Raft makes this node the catalog's leader.
 func (c *Cluster) lead(ctx context.Context) {
 	changes := c.catalog.LeadershipChanges()
 	for ctx.Err() == nil {

@@ -12,12 +12,12 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
-// Clusters never merge, but two kinds of foreign node are kin: a cluster that was recovered from this one,
+// Clusters never merge, but two kinds of foreign node are related to it: a cluster that was recovered from this one,
 // and a member that came back empty and founded its own. A cluster with a majority gives way to neither.
 
 const (
-	// strangerTime is how long a meeting counts. Nodes that miss each other call several times a second.
-	strangerTime = 2 * time.Second
+	// meetingTime is how long a meeting counts. Nodes that miss each other call several times a second.
+	meetingTime = 2 * time.Second
 	// abandonedAfter is how long a node must be without a majority, while a recovered cluster calls,
 	// before it believes that its own is gone.
 	abandonedAfter = 5 * time.Second
@@ -45,9 +45,9 @@ func (c *Cluster) watchForeignNodes(ctx context.Context) {
 	started := time.Now()
 	for wellAt := started; ; {
 		changed, pause := c.gossip.Changed(), time.Hour
-		present := slices.DeleteFunc(c.gossip.ForeignNodes(), func(s gossip.ForeignNode) bool { return time.Since(s.Met) > strangerTime })
+		present := slices.DeleteFunc(c.gossip.ForeignNodes(), func(s gossip.ForeignNode) bool { return time.Since(s.Met) > meetingTime })
 		if len(c.gossip.ForeignNodes()) > 0 {
-			pause = strangerTime / 8
+			pause = meetingTime / 8
 		}
 		id, alone := c.dir.Identity().Cluster, len(c.config.Table.Members()) == 1
 		heir := slices.IndexFunc(present, func(s gossip.ForeignNode) bool { return slices.Contains(s.RecoveredFrom, id) })

@@ -284,7 +284,7 @@ func joined(t testing.TB, name string, through *node) *node {
 	return n
 }
 
-// members lists the voters in this node's own catalog.
+// seats lists the voters in this node's own catalog.
 func (n *node) seats() []catalog.Server {
 	if !n.hasJoined() {
 		return nil
@@ -304,7 +304,7 @@ func (n *node) member(name string) topology.Member {
 // cut breaks the peerings from this node to others, until mend is called. Gossip goes on.
 func (n *node) cut(others ...*node) (mend func()) {
 	for _, other := range others {
-		eventually(n.t, "the link is up", func() bool { return n.mesh.Reachable(other.id()) })
+		eventually(n.t, "the peering is up", func() bool { return n.mesh.Reachable(other.id()) })
 		n.mesh.RemovePeer(other.id())
 	}
 	return func() {

@@ -21,8 +21,8 @@ type healthHandlers struct {
 	certificateExpiry func() time.Time
 }
 
-// verdict is the answer of a health check. Each check fills in its own fields.
-type verdict struct {
+// checkResult is the answer of a health check. Each check fills in its own fields.
+type checkResult struct {
 	Status    string      `json:"status"`
 	Reason    string      `json:"reason,omitempty"`
 	Alarms    []alarmInfo `json:"alarms,omitempty"`
@@ -39,7 +39,7 @@ type alarmInfo struct {
 }
 
 // failIf answers 503 with the reason, or else 200.
-func (v verdict) failIf(failed bool, reason string) (answer, error) {
+func (v checkResult) failIf(failed bool, reason string) (answer, error) {
 	if failed {
 		v.Status, v.Reason = "failed", reason
 		return answer{http.StatusServiceUnavailable, v}, nil
@@ -50,28 +50,28 @@ func (v verdict) failIf(failed bool, reason string) (answer, error) {
 
 func (h healthHandlers) checkReady(*request) (answer, error) {
 	if err := h.ready(); err != nil {
-		return verdict{}.failIf(true, err.Error())
+		return checkResult{}.failIf(true, err.Error())
 	}
-	return verdict{}.failIf(false, "")
+	return checkResult{}.failIf(false, "")
 }
 
 // checkLease stands for the checks of vhosts, which work exactly when the node does.
 func (h healthHandlers) checkLease(*request) (answer, error) {
-	return verdict{}.failIf(!h.cluster.Leased(), "this node cannot reach a majority of the cluster")
+	return checkResult{}.failIf(!h.cluster.Leased(), "this node cannot reach a majority of the cluster")
 }
 
 func (h healthHandlers) checkNode(r *request) (answer, error) {
 	running := h.stats.Nodes.Now()
 	for _, member := range h.table.Members() {
 		if n := running[member.ID]; member.Name == r.name("node") {
-			return verdict{}.failIf(n == nil || !n.Leased, "the node does not answer, or cannot reach a majority of the cluster")
+			return checkResult{}.failIf(n == nil || !n.Leased, "the node does not answer, or cannot reach a majority of the cluster")
 		}
 	}
 	return answer{}, errNotFound
 }
 
 func (h healthHandlers) checkLeaders(r *request) (answer, error) {
-	var v verdict
+	var v checkResult
 	var failed bool
 	queues := h.stats.Queues.Now()
 	for q := range h.table.Queues() {
@@ -94,7 +94,7 @@ func (h healthHandlers) checkLocalAlarms(*request) (answer, error) {
 }
 
 func (h healthHandlers) reportAlarms(nodes stats.Nodes, reason string) (answer, error) {
-	var v verdict
+	var v checkResult
 	for _, member := range h.table.Members() {
 		n := nodes[member.ID]
 		if n != nil && n.Usage.MemoryAlarm {
@@ -111,7 +111,7 @@ func (h healthHandlers) reportAlarms(nodes stats.Nodes, reason string) (answer, 
 func (h healthHandlers) checkQuorumCritical(r *request) (answer, error) {
 	view := h.cluster.Status()
 	if len(view.Members) == 1 {
-		return verdict{Reason: "single node cluster"}.failIf(false, "")
+		return checkResult{Reason: "single node cluster"}.failIf(false, "")
 	}
 	var voters, otherVoters int
 	for _, member := range view.Members {
@@ -121,7 +121,7 @@ func (h healthHandlers) checkQuorumCritical(r *request) (answer, error) {
 			}
 		}
 	}
-	var v verdict
+	var v checkResult
 	endangered, queues := otherVoters <= voters/2, h.stats.Queues.Now()
 	for q := range h.table.Queues() {
 		if online := queues.Of(q).Online; q.Exclusive() || !slices.Contains(online, view.Self) || len(online)-1 > len(q.Replicas)/2 {
@@ -139,10 +139,10 @@ func (h healthHandlers) checkPort(r *request) (answer, error) {
 	if err != nil {
 		return answer{}, badRequest("the port is %q, expected a number up to 65535", r.name("port"))
 	}
-	v := verdict{Missing: port}
+	v := checkResult{Missing: port}
 	for _, l := range describeListeners("", h.stats.Listeners()) {
 		if l.Port == uint16(port) {
-			return verdict{Port: l.Port}.failIf(false, "")
+			return checkResult{Port: l.Port}.failIf(false, "")
 		}
 		v.Ports = append(v.Ports, l.Port)
 	}
@@ -156,7 +156,7 @@ var protocolAliases = map[string]string{
 }
 
 func (h healthHandlers) checkProtocols(r *request) (answer, error) {
-	var v verdict
+	var v checkResult
 	for _, l := range h.stats.Listeners() {
 		v.Protocols = append(v.Protocols, l.Protocol)
 	}
@@ -179,8 +179,8 @@ func (h healthHandlers) checkCertificate(r *request) (answer, error) {
 		return answer{}, badRequest("expected a number up to 65535, then days, weeks, months or years")
 	}
 	if h.certificateExpiry == nil {
-		return verdict{}.failIf(false, "")
+		return checkResult{}.failIf(false, "")
 	}
 	expiry := h.certificateExpiry()
-	return verdict{}.failIf(expiry.Before(time.Now().AddDate(0, 0, int(within)*days)), "the certificate expires at "+expiry.UTC().Format(time.RFC3339))
+	return checkResult{}.failIf(expiry.Before(time.Now().AddDate(0, 0, int(within)*days)), "the certificate expires at "+expiry.UTC().Format(time.RFC3339))
 }

@@ -56,7 +56,7 @@ func (r *replica) serveProbe() (*queuepb.Reply, error) {
 			return nil, err
 		}
 	} else if _, err := r.log().SnapshotState(); err != nil {
-		s.LastIndex, s.LastTerm = 0, 0 // Such stale data is worth nothing.
+		s.LastIndex, s.LastTerm = 0, 0 // Stale data does not count in an election.
 	}
 	for _, v := range votersOf(configuration) {
 		s.Voters = append(s.Voters, &queuepb.Replica{Node: uint64(v.Node), Epoch: uint64(v.Epoch)})
@@ -80,7 +80,7 @@ func (g *group) leads() *leader {
 	return nil
 }
 
-// following returns the leader of the current term, or zero if none has spoken.
+// following returns the leader of the current term, or zero if it has heard from none.
 func (g *group) following() ids.Node {
 	if g.followed.Load() != g.raft.CurrentTerm() {
 		return 0

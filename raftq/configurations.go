@@ -6,13 +6,13 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 )
 
-// decodedConfiguration is the configuration of a note. Decoding one costs more than the rest of a probe.
+// decodedConfiguration is the configuration in a snapshot's metadata. Decoding one costs more than the rest of a probe.
 type decodedConfiguration struct {
 	encoded       string
 	configuration raft.Configuration
 }
 
-// configurationIn returns a note's configuration, which the caller must not change.
+// configurationIn returns the metadata's configuration, which the caller must not change.
 func (r *replica) configurationIn(meta *queuepb.SnapshotMeta) raft.Configuration {
 	known := r.decoded.Load()
 	if known == nil || known.encoded != string(meta.Configuration) {

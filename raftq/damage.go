@@ -18,11 +18,11 @@ import (
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 )
 
-// damageGroup holds the trust record in the log, as the note of a snapshot. No queue has this id.
+// damageGroup holds the damage record in the log, as a snapshot's metadata. No queue has this id.
 const damageGroup ids.Queue = math.MaxUint64
 
 // damage knows which of the node's replicas may have forgotten a vote or an entry. Raft is only safe
-// if those never speak again, so each is replaced by a new replica on the same node.
+// if those never take part again, so each is replaced by a new replica on the same node.
 type damage struct {
 	*env
 	peers    *peers
@@ -35,8 +35,8 @@ type damage struct {
 	record            atomic.Pointer[queuepb.DamageRecord]
 }
 
-func (t *damage) suspects(q ids.Queue, epoch ids.Version) bool {
-	record := t.record.Load()
+func (d *damage) suspects(q ids.Queue, epoch ids.Version) bool {
+	record := d.record.Load()
 	return uint64(epoch) < record.IntactFrom || uint64(epoch) <= record.Damaged[uint64(q)]
 }
 
@@ -76,7 +76,7 @@ func (d *damage) load(first ids.Version) error {
 func (d *damage) recordLog(next *queuepb.DamageRecord, all []wal.Damage) {
 	for _, found := range all {
 		switch found.Group {
-		case historyGroup: // Without its runs, the log has been judged outdated already.
+		case historyGroup: // Without its runs, the log already counts as outdated.
 		case 0, damageGroup:
 			d.suspectAll(next)
 		default:
@@ -97,14 +97,14 @@ func (d *damage) suspectAll(next *queuepb.DamageRecord) {
 	}
 }
 
-// recordEnd records how far a copy reached, at the moment at which it loses our trust.
+// recordEnd records how far a copy reached, at the moment at which it becomes suspect.
 func (d *damage) recordEnd(next *queuepb.DamageRecord, q *topology.Queue) {
 	if end := d.intactEnd(q); end != nil {
 		next.Ends[uint64(q.ID)] = end
 	}
 }
 
-// intactEnd returns nil unless the log has a trusted copy of the queue, and knows where that ended.
+// intactEnd returns nil unless the log has an intact copy of the queue, and knows where that ended.
 func (d *damage) intactEnd(q *topology.Queue) *queuepb.End {
 	epoch, placed := d.placed(q)
 	if !placed {
@@ -134,7 +134,7 @@ func (d *damage) endOf(q *topology.Queue) *queuepb.End {
 	return recorded
 }
 
-// checkRuns gives up what the peers' seen runs of this log contradict.
+// checkRuns marks every replica as suspect if peers have seen a later state of this log, or another log.
 func (d *damage) checkRuns() error {
 	v, displacedAt := d.history.logState(ids.Version(d.record.Load().IntactFrom))
 	switch active := d.active.Load(); {
@@ -164,7 +164,7 @@ func (d *damage) checkRuns() error {
 	return err
 }
 
-// changeDamage stores an altered copy of the record. Until then, alter still sees the old one in force.
+// change stores an altered copy of the record. Until then, alter still sees the old one in force.
 func (d *damage) change(alter func(next *queuepb.DamageRecord)) error {
 	d.writing.Lock()
 	defer d.writing.Unlock()
@@ -214,7 +214,7 @@ func (r *replica) markDamaged(cause error) {
 }
 
 // replace asks the catalog for a new replica in place of this node's suspect one. If that one has
-// voted from an older copy, the other replicas may have followed it astray, so all are given up.
+// voted from an older copy, the other replicas may have lost entries through that vote, so all are given up.
 func (s *supervisor) replace(q *topology.Queue) {
 	asked, again := s.replacing[q.ID]
 	if again && time.Since(asked) < reviewEvery {

@@ -61,7 +61,7 @@ func (s *supervisor) countLostWithRestart() {
 	}
 }
 
-// reportUnknownGroups names data that no queue and no tombstone accounts for. Silence is no reason to delete it.
+// reportUnknownGroups names data that no queue and no tombstone accounts for. It is kept, since the table may be the one at fault.
 func (s *supervisor) reportUnknownGroups() {
 	for _, id := range s.log.Groups() {
 		if _, deleted := s.table.Tombstone(id); id < historyGroup && !deleted && s.table.QueueByID(id) == nil {

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// never stands for Raft's timers, which cannot be switched off. Raft adds up to as much again.
+	// never is the value for Raft's timers, which cannot be switched off. Raft adds up to as much again.
 	never = 10 * 365 * 24 * time.Hour
 	// maxAppendEntries bounds the entries in one append, and in one step of the applier.
 	maxAppendEntries = 16
@@ -41,7 +41,7 @@ type group struct {
 	ballot atomic.Pointer[ballot]
 	// followed is the last term in which a leader's append was taken.
 	followed atomic.Uint64
-	// heard is when a leader or a candidate last spoke.
+	// heard is when a leader or a candidate was last heard from.
 	heard moment
 	// changed fires when Raft's role has changed or a vote has come in.
 	changed wake.Signal
@@ -90,7 +90,7 @@ func (g *group) checkConfigurations() error {
 	return err
 }
 
-// observe runs on Raft's main goroutine, which waits for it, so a leader spans exactly a leadership.
+// observe runs on Raft's main goroutine, which waits for it, so a leader value exists exactly while the replica leads.
 func (g *group) observe(o *raft.Observation) bool {
 	state, ok := o.Data.(raft.RaftState)
 	if !ok {

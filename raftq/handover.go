@@ -92,7 +92,7 @@ func (l *leader) yield(q *topology.Queue) {
 	}
 }
 
-// handOver lets a successor catch up and stand. Its request for votes then ends this leader.
+// handOver lets a successor catch up and campaign. Its request for votes then ends this term.
 func (l *leader) handOver(successor topology.Replica) bool {
 	l.pause(true)
 	defer l.pause(false)

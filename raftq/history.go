@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// historyGroup holds the witness's record in the log, as the note of a snapshot. No queue has this id.
+	// historyGroup holds the run history in the log, as a snapshot's metadata. No queue has this id.
 	historyGroup ids.Queue = math.MaxUint64 - 1
 	// historyWait is how long a starting node waits for every member to say what it has seen of its log.
 	historyWait = 2 * time.Second
-	// keptRuns and keptSightings bound the record. A seen run of a run that is forgotten proves nothing.
+	// keptRuns and keptSeenRuns bound the record. A peer's report of a run that is forgotten is ignored.
 	keptRuns     = 64
 	keptSeenRuns = 8
 )
@@ -30,12 +30,12 @@ const (
 // runHistory lets a node find out that its log is an older copy, which nothing in the log can show.
 //
 // Each process that opens the log is a run, and every message between nodes says how far its sender's
-// run has synced. Nodes remember these seen runs and show them to each other when they meet. A log
-// that is behind a seen run of itself has forgotten entries and votes.
+// run has synced. Nodes remember these positions and report them back when they connect. A log
+// that ends before a position which a peer has seen has forgotten entries and votes.
 type runHistory struct {
 	log   *wal.Log
 	run   uint64      // the id of this process's run
-	fresh atomic.Bool // testimony has come since the supervisor last looked
+	fresh atomic.Bool // a report has come since the supervisor last looked
 
 	mu      sync.Mutex
 	record  *queuepb.RunHistory
@@ -43,7 +43,7 @@ type runHistory struct {
 	reports map[ids.Node][]*queuepb.SeenRun
 }
 
-// logState is what peers' seen runs say of this node's log. A higher one is worse.
+// logState is what peers' reports say of this node's log. A higher one is worse.
 type logState int
 
 const (
@@ -52,130 +52,130 @@ const (
 	displaced
 	// outdated: the log is an older copy.
 	outdated
-	// outdatedAndUsed: and an earlier run has already spoken for queues from that copy.
+	// outdatedAndUsed: and an earlier run has already served queues from that copy.
 	outdatedAndUsed
 )
 
 // open loads the record and begins a run.
-func (w *runHistory) open(log *wal.Log) {
-	w.log, w.run, w.reports = log, rand.Uint64(), map[ids.Node][]*queuepb.SeenRun{}
-	w.record = new(queuepb.RunHistory)
-	if _, _, stored := log.Group(historyGroup).SnapshotInfo(); proto.Unmarshal(stored, w.record) != nil || len(w.record.Runs) == 0 {
-		w.record = &queuepb.RunHistory{Lineage: log.ID()}
+func (h *runHistory) open(log *wal.Log) {
+	h.log, h.run, h.reports = log, rand.Uint64(), map[ids.Node][]*queuepb.SeenRun{}
+	h.record = new(queuepb.RunHistory)
+	if _, _, stored := log.Group(historyGroup).SnapshotInfo(); proto.Unmarshal(stored, h.record) != nil || len(h.record.Runs) == 0 {
+		h.record = &queuepb.RunHistory{Lineage: log.ID()}
 	}
-	if w.record.Peers == nil {
-		w.record.Peers = map[uint64]*queuepb.SeenRuns{}
+	if h.record.Peers == nil {
+		h.record.Peers = map[uint64]*queuepb.SeenRuns{}
 	}
-	run := &queuepb.Run{Id: w.run, Start: uint64(log.Opened())}
-	if len(w.record.Runs) > 0 {
-		run.Number = w.thisRun().Number + 1
+	run := &queuepb.Run{Id: h.run, Start: uint64(log.Opened())}
+	if len(h.record.Runs) > 0 {
+		run.Number = h.thisRun().Number + 1
 	}
-	w.record.Runs = appendBounded(w.record.Runs, run, keptRuns)
-	w.changed = true
+	h.record.Runs = appendBounded(h.record.Runs, run, keptRuns)
+	h.changed = true
 }
 
 func appendBounded[T any](list []T, item T, most int) []T {
 	return append(list[max(0, len(list)+1-most):], item)
 }
 
-func (w *runHistory) thisRun() *queuepb.Run { return w.record.Runs[len(w.record.Runs)-1] }
+func (h *runHistory) thisRun() *queuepb.Run { return h.record.Runs[len(h.record.Runs)-1] }
 
 // store writes the record if it has changed. The ticket is zero if it has not.
-func (w *runHistory) store() (wal.Ticket, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !w.changed {
+func (h *runHistory) store() (wal.Ticket, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.changed {
 		return 0, nil
 	}
-	w.changed = false
-	return w.log.Group(historyGroup).SaveSnapshot(wal.Snapshot{Index: 1, Term: 1, KeepFrom: 2, Meta: marshal(w.record)})
+	h.changed = false
+	return h.log.Group(historyGroup).SaveSnapshot(wal.Snapshot{Index: 1, Term: 1, KeepFrom: 2, Meta: marshal(h.record)})
 }
 
-// activate notes that this run is about to speak for queues, and forgets the nodes that have left.
-func (w *runHistory) activate(first ids.Version, isMember func(ids.Node) bool) error {
-	w.mu.Lock()
-	w.thisRun().ActiveFrom, w.changed = uint64(first), true
-	maps.DeleteFunc(w.record.Peers, func(node uint64, _ *queuepb.SeenRuns) bool { return !isMember(ids.Node(node)) })
-	w.mu.Unlock()
-	ticket, err := w.store()
+// activate notes that this run is about to serve queues, and forgets the nodes that have left.
+func (h *runHistory) activate(first ids.Version, isMember func(ids.Node) bool) error {
+	h.mu.Lock()
+	h.thisRun().ActiveFrom, h.changed = uint64(first), true
+	maps.DeleteFunc(h.record.Peers, func(node uint64, _ *queuepb.SeenRuns) bool { return !isMember(ids.Node(node)) })
+	h.mu.Unlock()
+	ticket, err := h.store()
 	if err != nil {
 		return err
 	}
-	return w.log.Wait(ticket)
+	return h.log.Wait(ticket)
 }
 
-// beginLineage answers the seen runs so far for good, once the node has given up what they contradict.
-func (w *runHistory) beginLineage() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.record.Former = appendBounded(w.record.Former, w.record.Lineage, keptSeenRuns)
-	w.record.Lineage, w.record.Runs, w.changed = rand.Uint64(), []*queuepb.Run{w.thisRun()}, true
+// beginLineage makes all earlier reports irrelevant, once the node has given up the replicas that they put in doubt.
+func (h *runHistory) beginLineage() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.record.Former = appendBounded(h.record.Former, h.record.Lineage, keptSeenRuns)
+	h.record.Lineage, h.record.Runs, h.changed = rand.Uint64(), []*queuepb.Run{h.thisRun()}, true
 }
 
 // saw follows a peer's run that it has introduced.
-func (w *runHistory) saw(node ids.Node, run, position uint64) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if seen := w.record.Peers[uint64(node)].GetRuns(); len(seen) > 0 {
+func (h *runHistory) saw(node ids.Node, run, position uint64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if seen := h.record.Peers[uint64(node)].GetRuns(); len(seen) > 0 {
 		if last := seen[len(seen)-1]; last.Run.Id == run && last.Position < position {
-			last.Position, w.changed = position, true
+			last.Position, h.changed = position, true
 		}
 	}
 }
 
 // reportFor returns what to tell a peer. It introduces this run only if that is active, and so on disk.
-func (w *runHistory) reportFor(node ids.Node, active bool) *queuepb.RunReport {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	t := &queuepb.RunReport{Yours: w.record.Peers[uint64(node)].GetRuns()}
+func (h *runHistory) reportFor(node ids.Node, active bool) *queuepb.RunReport {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	t := &queuepb.RunReport{Yours: h.record.Peers[uint64(node)].GetRuns()}
 	if active {
-		t.Mine = &queuepb.SeenRun{Lineage: w.record.Lineage, Run: w.thisRun(), Position: uint64(w.log.Synced())}
+		t.Mine = &queuepb.SeenRun{Lineage: h.record.Lineage, Run: h.thisRun(), Position: uint64(h.log.Synced())}
 	}
 	return proto.CloneOf(t)
 }
 
-// hear takes a peer's testimony, and keeps what concerns this node for the next verdict.
-func (w *runHistory) hear(node ids.Node, t *queuepb.RunReport) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.reports[node] = t.Yours
-	w.fresh.Store(true)
+// hear takes a peer's report, and keeps what concerns this node for logState.
+func (h *runHistory) hear(node ids.Node, t *queuepb.RunReport) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.reports[node] = t.Yours
+	h.fresh.Store(true)
 	if t.Mine.GetRun() == nil {
 		return
 	}
-	others := slices.DeleteFunc(w.record.Peers[uint64(node)].GetRuns(), func(s *queuepb.SeenRun) bool {
+	others := slices.DeleteFunc(h.record.Peers[uint64(node)].GetRuns(), func(s *queuepb.SeenRun) bool {
 		return s.Lineage == t.Mine.Lineage && s.Run.Id == t.Mine.Run.Id
 	})
-	w.record.Peers[uint64(node)], w.changed = &queuepb.SeenRuns{Runs: appendBounded(others, t.Mine, keptSeenRuns)}, true
+	h.record.Peers[uint64(node)], h.changed = &queuepb.SeenRuns{Runs: appendBounded(others, t.Mine, keptSeenRuns)}, true
 }
 
 var errRewound = errors.New("other nodes have seen this process further on, so its machine was reset to a snapshot: " +
 	"start it again, and its copies will be renewed")
 
 // rewound reports whether a peer has seen this very run beyond where it is.
-func (w *runHistory) rewound(t *queuepb.RunReport) bool {
-	return slices.ContainsFunc(t.Yours, func(s *queuepb.SeenRun) bool { return s.Run.GetId() == w.run && s.Position > uint64(w.log.Synced()) })
+func (h *runHistory) rewound(t *queuepb.RunReport) bool {
+	return slices.ContainsFunc(t.Yours, func(s *queuepb.SeenRun) bool { return s.Run.GetId() == h.run && s.Position > uint64(h.log.Synced()) })
 }
 
-func (w *runHistory) hasHeard(node ids.Node) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	_, heard := w.reports[node]
+func (h *runHistory) hasHeard(node ids.Node) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_, heard := h.reports[node]
 	return heard
 }
 
-// logState weighs all testimony. Another log matters only if it was used after trustedFrom, and since
+// logState combines all reports. Another log matters only if it was used after intactFrom, and epoch
 // says from when on.
-func (w *runHistory) logState(intactFrom ids.Version) (worst logState, epoch ids.Version) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (h *runHistory) logState(intactFrom ids.Version) (worst logState, epoch ids.Version) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	vouched, epoch := false, ids.Version(math.MaxUint64)
-	for _, seen := range w.reports {
+	for _, seen := range h.reports {
 		for _, s := range seen {
 			switch {
-			case s.Lineage == w.record.Lineage:
-				worst, vouched = max(worst, compareRuns(w.record.Runs, s)), true
-			case !slices.Contains(w.record.Former, s.Lineage) && ids.Version(s.Run.GetActiveFrom()) > intactFrom:
+			case s.Lineage == h.record.Lineage:
+				worst, vouched = max(worst, compareRuns(h.record.Runs, s)), true
+			case !slices.Contains(h.record.Former, s.Lineage) && ids.Version(s.Run.GetActiveFrom()) > intactFrom:
 				worst, epoch = max(worst, displaced), min(epoch, ids.Version(s.Run.ActiveFrom))
 			}
 		}
@@ -186,7 +186,7 @@ func (w *runHistory) logState(intactFrom ids.Version) (worst logState, epoch ids
 	return worst, epoch
 }
 
-// compareRuns holds a log's runs, of which the last is this process, against a seen run of that log.
+// compareRuns compares a log's runs, of which the last is this process, with what a peer has seen of that log.
 func compareRuns(runs []*queuepb.Run, seen *queuepb.SeenRun) logState {
 	number, last := seen.Run.GetNumber(), len(runs)-1
 	if number < runs[0].Number {

@@ -82,7 +82,7 @@ func newLeader(g *group, term uint64) *leader {
 	return l
 }
 
-// accept takes a sender's batches, and reports false if the leader is over.
+// accept takes a sender's batches, and reports false if the term is over.
 func (l *leader) accept(sender ids.Sender, level format.Level, batches [][]byte) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -143,7 +143,7 @@ func (l *leader) committed(entries int) {
 }
 
 // propose is called with mu held, which keeps entries in order. Raft's queue has room for them.
-// Nobody waits for Raft's verdict: the applier sees each commit, and any failure ends the leader.
+// Nobody waits for Raft's answer: the applier sees each commit, and any failure ends the term.
 func (l *leader) propose() {
 	for (l.tickDue || len(l.items) > 0 && l.replicated()) && l.hasRoom() && !l.ended && !l.paused {
 		l.inFlight++
@@ -162,7 +162,7 @@ func (l *leader) replicated() bool {
 	return l.spread
 }
 
-// retry proposes what has waited for replicated.
+// retry proposes what was held back until the replicated method said yes.
 func (l *leader) retry() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

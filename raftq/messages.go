@@ -68,7 +68,7 @@ func (h *Host) dispatch(from ids.Node, e *queuepb.Envelope, blobs [][]byte) {
 	case *queuepb.Envelope_RunReport:
 		h.takeRunReport(from, body.RunReport)
 	default:
-		if body != nil || e.Call != 0 { // An empty envelope is only a seen run.
+		if body != nil || e.Call != 0 { // An empty envelope only shows how far the sender has synced.
 			h.tasks.Go(func() { h.replicas.answer(from, e, blobs) })
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
-// comparisons knows the peers whose logs this node has held against its own since their peerings came up.
+// comparisons knows the peers whose logs this node has compared with its own since their peerings came up.
 type comparisons struct {
 	*env
 	peers     *peers

@@ -126,7 +126,7 @@ func (rs *replicas) addressed(ctx context.Context, e *queuepb.Envelope) (*replic
 	return r, nil
 }
 
-// place returns the node's replica of a queue, making it if the table calls for one that can be trusted.
+// place returns the node's replica of a queue, making it if the table calls for one that is not suspect.
 func (rs *replicas) place(id ids.Queue) *replica {
 	rs.placing.Lock()
 	defer rs.placing.Unlock()

@@ -118,7 +118,7 @@ func (h *Host) Replicated() error {
 		return errors.New("the node has not joined its cluster yet")
 	}
 	members := slices.DeleteFunc(h.table.Members(), func(m topology.Member) bool { return m.Leaving })
-	stranger := func(r topology.Replica) bool {
+	outsider := func(r topology.Replica) bool {
 		_, ok := h.table.Member(r.Node)
 		return !ok
 	}
@@ -126,7 +126,7 @@ func (h *Host) Replicated() error {
 		_, placed := h.placed(q)
 		switch {
 		case q.Exclusive():
-		case len(q.Replicas) < min(fullGroup, len(members)) || slices.ContainsFunc(q.Replicas, stranger):
+		case len(q.Replicas) < min(fullGroup, len(members)) || slices.ContainsFunc(q.Replicas, outsider):
 			return errors.New("a queue is short of replicas")
 		case placed && !h.upToDate(q):
 			return errors.New("a replica on this node is catching up")

@@ -164,7 +164,7 @@ func (p *peers) probeAll(ctx context.Context, q *topology.Queue) []probeResult {
 	return probes
 }
 
-// followsAbsent reports whether some replica vouches for a leader that has not answered.
+// followsAbsent reports whether some replica follows a leader that has not answered.
 func followsAbsent(probes []probeResult) bool {
 	return slices.ContainsFunc(probes, func(s probeResult) bool {
 		return s.Follows != 0 && !slices.ContainsFunc(probes, func(t probeResult) bool { return t.Node == ids.Node(s.Follows) })

@@ -119,7 +119,7 @@ func (ss *senders) takeEvents(from ids.Node, q ids.Queue, e *queuepb.Events, blo
 	if !ss.active.Load() {
 		return
 	}
-	// A queue speaks first when it hands its dead letters to its leader's node.
+	// A queue begins the exchange when it hands its dead letters to its leader's node.
 	identity := ids.Sender{Node: ss.self, Incarnation: ids.Incarnation(e.Incarnation)}
 	s := ss.pool.Sender(q, identity)
 	if s.ID().Epoch != ids.Version(e.QueueEpoch) {

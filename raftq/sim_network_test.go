@@ -19,7 +19,7 @@ const simSilence = 750 * time.Millisecond
 type endpoint struct {
 	handler   peer.Handler
 	responder peer.Responder
-	linked    func(ids.Node, bool)
+	onPeer    func(ids.Node, bool)
 	wires     sync.Map // ids.Node to *wire
 }
 
@@ -69,8 +69,8 @@ func (w *world) isCut(from, to ids.Node) bool {
 	return w.cuts[[2]ids.Node{from, to}] > 0
 }
 
-// keepLinked makes one peering after another between two machines.
-func (w *world) keepLinked(a, b *server) {
+// keepConnected makes one peering after another between two machines.
+func (w *world) keepConnected(a, b *server) {
 	open := func() bool { return !w.isCut(a.id, b.id) && !w.isCut(b.id, a.id) }
 	for w.changed.Await(w.ctx, func() bool { return a.running.Load() != nil && b.running.Load() != nil && open() }) {
 		sleep(w.ctx, w.upTo(100*time.Millisecond))
@@ -93,7 +93,7 @@ func (w *world) runLink(p, q *process, open func() bool) {
 		wire.from.wires.Store(wire.to.id, wire)
 	}
 	for _, wire := range wires {
-		wire.from.linked(wire.to.id, true)
+		wire.from.onPeer(wire.to.id, true)
 	}
 	for _, wire := range wires {
 		carriers.Go(wire.carry)
@@ -104,7 +104,7 @@ func (w *world) runLink(p, q *process, open func() bool) {
 	carriers.Wait()
 	for _, wire := range wires {
 		wire.from.wires.Delete(wire.to.id)
-		wire.from.linked(wire.to.id, false)
+		wire.from.onPeer(wire.to.id, false)
 		sleep(w.ctx, w.upTo(20*time.Millisecond))
 	}
 }
@@ -141,7 +141,7 @@ func (p *process) wireTo(node ids.Node) *wire {
 
 func (p *process) Handle(_ peer.Topic, handler peer.Handler)      { p.handler = handler }
 func (p *process) Respond(_ peer.Topic, responder peer.Responder) { p.responder = responder }
-func (p *process) Watch(watcher func(ids.Node, bool))             { p.linked = watcher }
+func (p *process) Watch(watcher func(ids.Node, bool))             { p.onPeer = watcher }
 func (p *process) Reachable(node ids.Node) bool                   { return node == p.id || p.wireTo(node) != nil }
 func (p *process) Disk(ids.Node) peer.Disk                        { return peer.Disk{} }
 

@@ -113,7 +113,7 @@ func (w *world) addServer() *server {
 	s := &server{world: w, id: ids.Node(len(w.servers) + 1), disk: crashfs.New()}
 	s.syncTime.Store(int64(2 * time.Millisecond))
 	for _, other := range w.servers {
-		w.tasks.Go(func() { w.keepLinked(s, other) })
+		w.tasks.Go(func() { w.keepConnected(s, other) })
 	}
 	w.servers = append(w.servers, s)
 	return s

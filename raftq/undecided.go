@@ -18,7 +18,7 @@ type undecided struct {
 
 type wait struct {
 	epoch ids.Version
-	// spent is an incarnation whose sender had spoken to the queue before it was failed.
+	// spent is an incarnation whose sender was known to the queue before it was failed.
 	spent ids.Incarnation
 }
 
@@ -71,7 +71,7 @@ func (rc *recovery) awaitDecision(q *topology.Queue) {
 	}
 	if s := rc.senders.live(q.ID); s != nil {
 		rc.senders.pool.Review(s)
-		if s.Spoke() {
+		if s.Contacted() {
 			rc.undecided.add(q, s.ID().Sender.Incarnation)
 		}
 	}

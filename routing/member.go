@@ -16,7 +16,7 @@ func (t *Table) Members() []topology.Member { return slices.Clone(*t.state.Load(
 // Member returns one member.
 func (t *Table) Member(node ids.Node) (topology.Member, bool) { return t.state.Load().member(node) }
 
-// Ended reports whether one life of a node is known to be over. It is false if that life began
+// Ended reports whether an incarnation is known to be over. It is false for one that began
 // after the table's version.
 func (t *Table) Ended(sender ids.Sender) bool { return t.state.Load().ended(sender) }
 
@@ -39,7 +39,7 @@ func (s *state) member(node ids.Node) (topology.Member, bool) {
 	return topology.Member{}, false
 }
 
-// replaceMember publishes a list in which with, if given, stands for the node.
+// replaceMember publishes a list without the node, or with the given entry in its place.
 func (s *state) replaceMember(node ids.Node, notice *topology.Notice, with ...topology.Member) {
 	members := slices.DeleteFunc(slices.Clone(*s.members.Load()), func(m topology.Member) bool { return m.ID == node })
 	members = append(members, with...)
@@ -63,10 +63,10 @@ func (s *state) endIncarnation(c topology.EndIncarnation) plan {
 		return plan{}
 	}
 	m, _ := s.member(c.Sender.Node)
-	return plan{do: func(notice *topology.Notice) { s.endLife(m, notice) }}
+	return plan{do: func(notice *topology.Notice) { s.endMember(m, notice) }}
 }
 
-func (s *state) endLife(m topology.Member, notice *topology.Notice) {
+func (s *state) endMember(m topology.Member, notice *topology.Notice) {
 	s.removeExclusiveQueues(m.ID, notice)
 	m.Live = false
 	s.replaceMember(m.ID, notice, m)
@@ -119,7 +119,7 @@ func (s *state) startCold(notice *topology.Notice) {
 		}
 	}
 	for _, m := range *s.members.Load() {
-		s.endLife(m, notice)
+		s.endMember(m, notice)
 	}
 	s.coldStart.Store(uint64(s.next()))
 }

@@ -164,7 +164,7 @@ func TestExclusiveQueuesEndWithTheirIncarnation(t *testing.T) {
 			f.apply(declareExclusive("another node's", topology.Owner{Sender: f.begin(2)}))
 			mine, version := f.Queue("/", "mine").ID, f.Version()
 			if f.Ended(owner.Sender) || f.Ended(ids.Sender{Node: 1, Incarnation: ids.Incarnation(version + 1)}) {
-				t.Error("a present or future life counts as ended")
+				t.Error("a present or future incarnation counts as ended")
 			}
 			told := false
 			f.Watch(func(n topology.Notice) {

@@ -22,41 +22,41 @@ import (
 // dialTimeout gives up on a lost SYN, so that TCP's growing back-off cannot delay the end of a partition.
 const dialTimeout = time.Second
 
-func (l *peering) openMessages() error {
-	client, conn, err := l.dial()
+func (p *peering) openMessages() error {
+	client, conn, err := p.dial()
 	if err != nil {
 		return err
 	}
-	stream, err := client.Carry(l.greeting(rpcpb.Lane_LANE_MESSAGES))
+	stream, err := client.Carry(p.greeting(rpcpb.Lane_LANE_MESSAGES))
 	if err != nil {
 		return err
 	}
-	l.messages, l.messagesConn = stream, conn
-	return l.awaitAnswer(stream)
+	p.messages, p.messagesConn = stream, conn
+	return p.awaitAnswer(stream)
 }
 
-func (l *peering) openLane(lane rpcpb.Lane) (rpcpb.MeshServiceClient, pingStream, error) {
-	client, _, err := l.dial()
+func (p *peering) openLane(lane rpcpb.Lane) (rpcpb.MeshServiceClient, pingStream, error) {
+	client, _, err := p.dial()
 	if err != nil {
 		// A peer that is simply dead never gets this far.
-		if !l.remote.dialsFirst() && l.ctx.Err() == nil {
-			l.mesh.warn("a peer reaches this node but cannot be reached: check its --advertise and the firewall",
-				l.address, "peer", l.remote.node, "error", err)
+		if !p.remote.dialsFirst() && p.ctx.Err() == nil {
+			p.mesh.warn("a peer reaches this node but cannot be reached: check its --advertise and the firewall",
+				p.address, "peer", p.remote.node, "error", err)
 		}
 		return nil, nil, err
 	}
-	stream, err := client.Beat(l.greeting(lane))
+	stream, err := client.Beat(p.greeting(lane))
 	if err != nil {
 		return nil, nil, err
 	}
-	return client, stream, l.awaitAnswer(stream)
+	return client, stream, p.awaitAnswer(stream)
 }
 
-func (l *peering) greeting(lane rpcpb.Lane) context.Context {
-	return metadata.NewOutgoingContext(l.ctx, l.mesh.hello(l.remote.node, l.id, lane))
+func (p *peering) greeting(lane rpcpb.Lane) context.Context {
+	return metadata.NewOutgoingContext(p.ctx, p.mesh.hello(p.remote.node, p.id, lane))
 }
 
-func (l *peering) awaitAnswer(stream grpc.ClientStream) error {
+func (p *peering) awaitAnswer(stream grpc.ClientStream) error {
 	header, err := stream.Header()
 	if err != nil {
 		return err
@@ -65,55 +65,55 @@ func (l *peering) awaitAnswer(stream grpc.ClientStream) error {
 	if err != nil {
 		return err
 	}
-	if !l.mesh.checkHello(answer, l.remote.node, l.address) || answer.Peering != l.id {
+	if !p.mesh.checkHello(answer, p.remote.node, p.address) || answer.Peering != p.id {
 		return errRefused
 	}
 	return nil
 }
 
 // dial makes one connection of the peering.
-func (l *peering) dial() (rpcpb.MeshServiceClient, *secure.Conn, error) {
-	if err := secret.Check(l.mesh.secret, l.address); err != nil {
-		l.mesh.warn("will not connect to a peer", l.address, "error", err)
+func (p *peering) dial() (rpcpb.MeshServiceClient, *secure.Conn, error) {
+	if err := secret.Check(p.mesh.secret, p.address); err != nil {
+		p.mesh.warn("will not connect to a peer", p.address, "error", err)
 		return nil, nil, err
 	}
 	dialer := net.Dialer{Timeout: dialTimeout}
-	raw, err := dialer.DialContext(l.ctx, "tcp", l.address)
+	raw, err := dialer.DialContext(p.ctx, "tcp", p.address)
 	if err != nil {
 		return nil, nil, err
 	}
-	if l.mesh.secret == "" {
+	if p.mesh.secret == "" {
 		if err := account.CheckListener(raw.RemoteAddr().String()); err != nil {
-			l.mesh.warn("will not connect to a peer", l.address, "error", err)
+			p.mesh.warn("will not connect to a peer", p.address, "error", err)
 			return nil, nil, errors.Join(err, raw.Close())
 		}
 	}
-	conn, err := l.mesh.identity.Client(l.ctx, raw)
+	conn, err := p.mesh.identity.Client(p.ctx, raw)
 	if errors.Is(err, secure.ErrWrongSecret) {
-		l.mesh.warn(wrongSecretWarning, l.address)
+		p.mesh.warn(wrongSecretWarning, p.address)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	l.adopt(conn)
-	client, err := l.newClient(conn)
+	p.adopt(conn)
+	client, err := p.newClient(conn)
 	if err != nil {
 		return nil, nil, err
 	}
-	l.clients = append(l.clients, client)
+	p.clients = append(p.clients, client)
 	return rpcpb.NewMeshServiceClient(client), conn, nil
 }
 
 // newClient runs gRPC over conn and no other connection: one that gRPC made by itself would not
 // be part of the peering. So when gRPC wants another, as it does once conn has used up its stream ids,
 // the peering is replaced. The open streams would otherwise keep it alive while every call failed.
-func (l *peering) newClient(conn *secure.Conn) (*grpc.ClientConn, error) {
+func (p *peering) newClient(conn *secure.Conn) (*grpc.ClientConn, error) {
 	var used atomic.Bool
 	return grpc.NewClient("passthrough:///peer",
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			if used.Swap(true) {
 				if conn.Context().Err() == nil {
-					l.fail(errRetired)
+					p.fail(errRetired)
 				}
 				return nil, errClosed
 			}

@@ -132,7 +132,7 @@ func awaitLink(t testing.TB, a, b *testNode) {
 	await(t, "the peering", func() bool { return a.Reachable(b.self) && b.Reachable(a.self) })
 }
 
-// startPair peerings nodes 1 and 2.
+// startPair connects nodes 1 and 2.
 func startPair(t testing.TB) (a, b *testNode) {
 	t.Helper()
 	a, b = startNode(t, 1), startNode(t, 2)
@@ -141,7 +141,7 @@ func startPair(t testing.TB) (a, b *testNode) {
 	return a, b
 }
 
-// startProxiedPair peerings nodes 1 and 2 through a proxy in front of each.
+// startProxiedPair connects nodes 1 and 2 through a proxy in front of each.
 func startProxiedPair(t testing.TB) (a, b *testNode, toA, toB *proxy) {
 	t.Helper()
 	a, b = startNode(t, 1), startNode(t, 2)

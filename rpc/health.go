@@ -39,7 +39,7 @@ type pingStream interface {
 	Send(*rpcpb.Ping) error
 }
 
-// health judges a peering by what arrives on it.
+// health decides whether a peering works, by what arrives on it.
 type health struct {
 	pingSilence atomic.Int64 // Ticks since a ping.
 	callSilence atomic.Int64
@@ -81,25 +81,25 @@ func (h *health) tick(received, bytesRead uint64) error {
 
 // monitor pings the peer until the peering ends or must end. Sending cannot block it, because gRPC
 // buffers many minutes of pings.
-func (l *peering) monitor(pings, callPings pingStream) error {
+func (p *peering) monitor(pings, callPings pingStream) error {
 	withdrawn := false // The peer has been told so.
 	ping := func() error {
-		disk := l.mesh.Disk(l.mesh.self)
+		disk := p.mesh.Disk(p.mesh.self)
 		withdrawn = disk.Withdrawn
-		return pings.Send(&rpcpb.Ping{Sent: l.outbox.sent.Load(), Disk: encodeDisk(disk)})
+		return pings.Send(&rpcpb.Ping{Sent: p.outbox.sent.Load(), Disk: encodeDisk(disk)})
 	}
 	for tick := 1; ; tick++ {
 		// All peerings tick together, on every node whose clock is right, so an idle process wakes once
 		// for all that it sends and receives. A clock that jumps makes one tick half as long or half again.
 		next := time.Now().Add(tickInterval).Round(tickInterval)
 		ending := withdrawn
-		if err := l.awaitTick(time.After(time.Until(next)), ping); err != nil {
+		if err := p.awaitTick(time.After(time.Until(next)), ping); err != nil {
 			return err
 		}
 		if ending {
 			return errWithdrawn // The peer has had a tick to read why, and usually ends the peering first.
 		}
-		if err := l.health.tick(l.received.Load(), l.messagesConn.BytesRead()); err != nil {
+		if err := p.health.tick(p.received.Load(), p.messagesConn.BytesRead()); err != nil {
 			return err
 		}
 		err := ping()
@@ -113,15 +113,15 @@ func (l *peering) monitor(pings, callPings pingStream) error {
 }
 
 // awaitTick sends the pings that are asked for meanwhile. They do not count as time.
-func (l *peering) awaitTick(tick <-chan time.Time, ping func() error) error {
+func (p *peering) awaitTick(tick <-chan time.Time, ping func() error) error {
 	for {
 		select {
 		case <-tick:
 			return nil
-		case <-l.pingNow:
+		case <-p.pingNow:
 			_ = ping() // The next regular one fails too.
-		case <-l.ctx.Done():
-			return l.ctx.Err()
+		case <-p.ctx.Done():
+			return p.ctx.Err()
 		}
 	}
 }

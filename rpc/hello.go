@@ -11,7 +11,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/pb/rpcpb"
 )
 
-// The protocol versions that this release speaks. Two nodes peering if their ranges overlap.
+// The protocol versions that this release speaks. Two nodes connect if their ranges overlap.
 const (
 	oldestVersion = 1
 	newestVersion = 1
@@ -44,7 +44,7 @@ func parseHello(header metadata.MD) (*rpcpb.Hello, error) {
 	return hello, proto.Unmarshal([]byte(values[0]), hello)
 }
 
-// checkHello reports whether we may peering with the sender, whom we expect to be node from.
+// checkHello reports whether we may connect with the sender, whom we expect to be node from.
 // Both ends run it, so a mismatch appears in both logs.
 func (m *Mesh) checkHello(hello *rpcpb.Hello, from ids.Node, address string) bool {
 	ours, theirs := m.view.Load().cluster, string(hello.Cluster)

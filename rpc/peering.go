@@ -68,84 +68,84 @@ func newPeering(r *remote, address string, id uint64) *peering {
 }
 
 // run brings the peering up and receives from it. It returns when the peering and its goroutines have ended.
-func (l *peering) run() {
+func (p *peering) run() {
 	var workers sync.WaitGroup
 	defer func() {
-		for _, client := range l.clients {
+		for _, client := range p.clients {
 			_ = client.Close()
 		}
 		workers.Wait()
 	}()
-	timeout := time.AfterFunc(setupTimeout<<min(l.remote.slowSetups.Load(), setupDoublings), func() {
-		l.remote.slowSetups.Add(1)
-		l.fail(errSetupTimeout)
+	timeout := time.AfterFunc(setupTimeout<<min(p.remote.slowSetups.Load(), setupDoublings), func() {
+		p.remote.slowSetups.Add(1)
+		p.fail(errSetupTimeout)
 	})
-	pings, callPings, err := l.connect()
+	pings, callPings, err := p.connect()
 	timeout.Stop()
 	if err != nil {
-		l.fail(err)
+		p.fail(err)
 		return
 	}
-	l.remote.slowSetups.Store(0)
-	workers.Go(func() { l.fail(l.outbox.drain(l.ctx, l.messages)) })
-	workers.Go(func() { l.fail(l.monitor(pings, callPings)) })
-	l.remote.announceUp(l)
-	close(l.ready)
-	l.fail(l.receive())
-	l.remote.announceDown(l)
+	p.remote.slowSetups.Store(0)
+	workers.Go(func() { p.fail(p.outbox.drain(p.ctx, p.messages)) })
+	workers.Go(func() { p.fail(p.monitor(pings, callPings)) })
+	p.remote.announceUp(p)
+	close(p.ready)
+	p.fail(p.receive())
+	p.remote.announceDown(p)
 }
 
 // connect opens this end's connections and waits until the peer has opened its own.
-func (l *peering) connect() (pings, callPings pingStream, err error) {
-	if l.remote.dialsFirst() {
-		if err := l.openMessages(); err != nil {
+func (p *peering) connect() (pings, callPings pingStream, err error) {
+	if p.remote.dialsFirst() {
+		if err := p.openMessages(); err != nil {
 			return nil, nil, err
 		}
 	}
-	if _, pings, err = l.openLane(rpcpb.Lane_LANE_PINGS); err != nil {
+	if _, pings, err = p.openLane(rpcpb.Lane_LANE_PINGS); err != nil {
 		return nil, nil, err
 	}
-	if l.calls, callPings, err = l.openLane(rpcpb.Lane_LANE_CALLS); err != nil {
+	if p.calls, callPings, err = p.openLane(rpcpb.Lane_LANE_CALLS); err != nil {
 		return nil, nil, err
 	}
-	if err := l.messages.Send(&rpcpb.Bundle{}); err != nil {
+	if err := p.messages.Send(&rpcpb.Bundle{}); err != nil {
 		return nil, nil, err
 	}
-	_, err = l.messages.Recv()
+	_, err = p.messages.Recv()
 	return pings, callPings, err
 }
 
 // adopt makes the peering and a connection end together.
-func (l *peering) adopt(conn *secure.Conn) {
-	context.AfterFunc(l.ctx, func() { _ = conn.Close() })
-	context.AfterFunc(conn.Context(), func() { l.fail(errClosed) })
+func (p *peering) adopt(conn *secure.Conn) {
+	context.AfterFunc(p.ctx, func() { _ = conn.Close() })
+	context.AfterFunc(conn.Context(), func() { p.fail(errClosed) })
 }
 
-func (l *peering) receive() error {
-	for l.ctx.Err() == nil {
-		bundle, err := l.messages.Recv()
+func (p *peering) receive() error {
+	for p.ctx.Err() == nil {
+		bundle, err := p.messages.Recv()
 		if err != nil {
 			return fmt.Errorf("the message stream broke: %w", err)
 		}
-		handlers := l.mesh.view.Load().handlers
+		handlers := p.mesh.view.Load().handlers
 		for _, envelope := range bundle.Envelopes {
-			l.received.Add(weigh(envelope))
+			p.received.Add(weigh(envelope))
 			if handler := handlers[peer.Topic(envelope.Topic)]; handler != nil {
-				handler(l.remote.node, messageOf(envelope))
+				handler(p.remote.node, messageOf(envelope))
 			} else {
-				l.mesh.warn("dropped a message on an unknown topic: run the same release on every node",
-					l.address, "topic", envelope.Topic)
+				p.mesh.warn("dropped a message on an unknown topic: run the same release on every node",
+					p.address, "topic", envelope.Topic)
 			}
 		}
 	}
-	return l.ctx.Err()
+	return p.ctx.Err()
 }
 
 // awaitUp holds a call or tunnel from a peer that had its up event a moment before ours.
-func (l *peering) awaitUp() error {
+func (p *peering) awaitUp() error {
 	select {
-	case <-l.ready:
-	case <-l.ctx.Done():
+	case <-p.ready:
+	case <-p.ctx.Done():
 	}
-	return l.ctx.Err()
+	return p.ctx.Err()
 }

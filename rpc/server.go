@@ -146,19 +146,19 @@ func peeringOf(ctx context.Context) (*peering, error) {
 	return l, l.awaitUp()
 }
 
-// serverCredentials is the server's transport credentials.
+// serverCredentials secures the connections that peers open.
 type serverCredentials struct{ mesh *Mesh }
 
-func (d serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	if d.mesh.secret == "" {
+func (c serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	if c.mesh.secret == "" {
 		if err := account.CheckCaller(raw); err != nil {
-			d.mesh.warn("refused a node", callerHost(raw), "error", err)
+			c.mesh.warn("refused a node", callerHost(raw), "error", err)
 			return nil, nil, err
 		}
 	}
-	conn, err := d.mesh.identity.Server(d.mesh.ctx, raw)
+	conn, err := c.mesh.identity.Server(c.mesh.ctx, raw)
 	if errors.Is(err, secure.ErrWrongSecret) {
-		d.mesh.warn(wrongSecretWarning, callerHost(raw))
+		c.mesh.warn(wrongSecretWarning, callerHost(raw))
 	}
 	if err != nil {
 		return nil, nil, err
@@ -174,6 +174,6 @@ func (serverCredentials) Info() credentials.ProtocolInfo {
 	return credentials.ProtocolInfo{SecurityProtocol: "tls"}
 }
 
-func (d serverCredentials) Clone() credentials.TransportCredentials { return d }
+func (c serverCredentials) Clone() credentials.TransportCredentials { return c }
 
 func (serverCredentials) OverrideServerName(string) error { return nil }

@@ -57,7 +57,7 @@ type Channel struct {
 type Consumer struct {
 	Tag              string
 	Queue            ids.Queue
-	ID               queue.ConsumerID // in its node's session with the queue
+	ID               queue.ConsumerID // within its node's sender to the queue
 	NoAck, Exclusive bool
 	Prefetch         int
 	Timeout          time.Duration // zero is off

@@ -17,7 +17,7 @@ type Ledger struct {
 	mu     sync.Mutex
 	counts Counts
 	lines  map[Kind]int // in counts
-	recent list.List    // of *sighting, the latest first
+	recent list.List    // of *recentKey, the latest first
 	byKey  map[address]*list.Element
 }
 

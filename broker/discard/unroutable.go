@@ -101,13 +101,13 @@ func (k *Key) address() address { return address{k.VHost, k.Exchange, k.RoutingK
 // Recent returns the unroutable keys, the latest first. Once ctx has ended it looks for no more
 // near misses, and leaves those keys for the next call.
 func (l *Ledger) Recent(ctx context.Context) (keys []Key) {
-	var sightings []*recentKey
+	var recent []*recentKey
 	l.mu.Lock()
 	for e := l.recent.Front(); e != nil; e = e.Next() {
-		sightings = append(sightings, e.Value.(*recentKey))
+		recent = append(recent, e.Value.(*recentKey))
 	}
 	l.mu.Unlock()
-	for _, s := range sightings {
+	for _, s := range recent {
 		keys = append(keys, l.explain(ctx, s))
 	}
 	return keys

@@ -14,7 +14,7 @@ type Discards struct {
 	Since  time.Time
 }
 
-// discards spends only a part of the asker's patience on near misses. The next round finds the rest.
+// discards spends only a part of the caller's timeout on near misses. The next round finds the rest.
 func (c *Collector) discards(ctx context.Context) Discards {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout/4)
 	defer cancel()

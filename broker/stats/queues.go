@@ -118,7 +118,7 @@ func (all Queues) Of(q *topology.Queue) Queue {
 	for _, replica := range q.Replicas {
 		// A founder that has yet to report is about to start, with nothing to catch up on.
 		starting := ids.Queue(replica.Epoch) == q.ID && all.answered[replica.Node] && !slices.Contains(r.filling, replica.Node)
-		// A node that is only slow to answer still serves its queues, and speaks for them.
+		// A node that is only slow to answer still serves its queues, so its last report holds.
 		slow := !all.answered[replica.Node] && slices.Contains(all.connected, replica.Node)
 		if starting || slow || slices.Contains(r.filled, replica.Node) {
 			state.Online, known = append(state.Online, replica.Node), known || !slow

@@ -2,7 +2,7 @@ package metrics
 
 import "github.com/trefoil-mq/trefoil/broker/discard"
 
-// discards reports the node's ledger and the queues that it speaks for. Only places that have
+// discards reports the node's ledger and the queues that it leads. Only places that have
 // dropped something have a series, but every reason has one from the start, for alerts to rest on.
 func (s *scrape) discards(queues []subject) {
 	counts := s.Discards.Counts()

@@ -111,7 +111,7 @@ func (s *scrape) membership(n *stats.Node) {
 	for _, member := range status.Members {
 		unreachable += oneIf(!member.Reachable)
 	}
-	s.gauge("rabbitmq_unreachable_cluster_peers_count", "Members that this node has no link to.", unreachable)
+	s.gauge("rabbitmq_unreachable_cluster_peers_count", "Members that this node has no connection to.", unreachable)
 	s.gauge("trefoil_cluster_members", "Members of the cluster, running or not.", uint64(len(status.Members)))
 	s.gauge("trefoil_catalog_leader", "1 on the node that leads the catalog.", oneIf(status.Leader == status.Self))
 	s.gauge("trefoil_catalog_version", "Changes in this node's routing table.", uint64(status.Version))

@@ -14,10 +14,11 @@ type Version uint64
 // Queue is the version at which a queue was declared, so it is never reused.
 type Queue uint64
 
-// Incarnation is the version at which one life of a node began. A later life has a higher number.
+// Incarnation is one unbroken period in which the cluster counts a node as running. It is the version at
+// which that period began, so a later one has a higher number.
 type Incarnation uint64
 
-// Sender is one life of one node, as a queue knows it.
+// Sender is one incarnation of one node, as a queue knows it.
 type Sender struct {
 	Node        Node
 	Incarnation Incarnation

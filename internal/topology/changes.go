@@ -89,13 +89,13 @@ type Unbind struct {
 	Connection Owner
 }
 
-// BeginIncarnation adds the node to the members if it is new, ends its last life and starts another.
+// BeginIncarnation adds the node to the members if it is new, ends its last incarnation and starts another.
 type BeginIncarnation struct {
 	Node ids.Node
 	Name string
 }
 
-// EndIncarnation ends one life of a node and deletes its exclusive queues.
+// EndIncarnation ends a node's incarnation and deletes its exclusive queues.
 type EndIncarnation struct{ Sender ids.Sender }
 
 // SetMemberState marks a member as draining or leaving.
@@ -104,7 +104,7 @@ type SetMemberState struct {
 	Draining, Leaving bool
 }
 
-// RemoveMember ends a node's life and forgets it. Queues replace their replicas on it by themselves.
+// RemoveMember ends a node's incarnation and forgets it. Queues replace their replicas on it by themselves.
 type RemoveMember struct{ Node ids.Node }
 
 // ColdStart ends every incarnation and deletes every object that is not durable.

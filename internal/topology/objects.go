@@ -29,7 +29,7 @@ type Queue struct {
 	Founders []ids.Node
 	// Replicas is the configuration that the group's leader works towards. The first should lead.
 	Replicas []Replica
-	// Epoch is the version of the latest RestartQueue, or zero. Replicas from before it never speak again.
+	// Epoch is the version of the latest RestartQueue, or zero. Replicas from before it never take part again.
 	Epoch  ids.Version
 	Origin Origin
 	// Losses are the latest MaxLosses decisions to go on without confirmed messages, oldest first.
@@ -122,7 +122,7 @@ type Binding struct {
 type Member struct {
 	ID   ids.Node
 	Name string
-	// Incarnation is its latest life, which has ended unless Live is set.
+	// Incarnation is its latest one, which has ended unless Live is set.
 	Incarnation ids.Incarnation
 	Live        bool
 	// Draining members are under maintenance: they should lead nothing.

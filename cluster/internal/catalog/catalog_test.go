@@ -85,7 +85,7 @@ func (r *replica) start(peers ...*replica) {
 		if peer != r && peer.Catalog != nil {
 			r.mesh.SetPeer(peer.dir.Node(), peer.mesh.Addr().String())
 			peer.mesh.SetPeer(r.dir.Node(), r.mesh.Addr().String())
-			eventually(r.t, "the link is up", func() bool { return r.mesh.Reachable(peer.dir.Node()) && peer.mesh.Reachable(r.dir.Node()) })
+			eventually(r.t, "the peering is up", func() bool { return r.mesh.Reachable(peer.dir.Node()) && peer.mesh.Reachable(r.dir.Node()) })
 		}
 	}
 }

@@ -31,46 +31,46 @@ type voterIndexes struct {
 }
 
 // note records that a server has stored a committed index, which it can never rightly lose.
-func (h *voterIndexes) note(id raft.ServerID, index uint64) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.raise(id, index)
+func (v *voterIndexes) note(id raft.ServerID, index uint64) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.raise(id, index)
 }
 
-func (h *voterIndexes) raise(id raft.ServerID, index uint64) {
-	if h.known == nil {
-		h.known = map[raft.ServerID]uint64{}
+func (v *voterIndexes) raise(id raft.ServerID, index uint64) {
+	if v.known == nil {
+		v.known = map[raft.ServerID]uint64{}
 	}
-	h.known[id] = max(h.known[id], index)
+	v.known[id] = max(v.known[id], index)
 }
 
 // all returns what this server has seen of the voters, and what the last leader before it had.
-func (h *voterIndexes) all() map[string]uint64 {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	first, last := h.store.bounds()
-	for index := last; index > h.read && index >= first; index-- {
+func (v *voterIndexes) all() map[string]uint64 {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	first, last := v.store.bounds()
+	for index := last; index > v.read && index >= first; index-- {
 		var log raft.Log
 		var entry clusterpb.Entry
-		if h.store.GetLog(index, &log) == nil && log.Type == raft.LogCommand && proto.Unmarshal(log.Data, &entry) == nil {
+		if v.store.GetLog(index, &log) == nil && log.Type == raft.LogCommand && proto.Unmarshal(log.Data, &entry) == nil {
 			for id, held := range entry.Held {
-				h.raise(raft.ServerID(id), held)
+				v.raise(raft.ServerID(id), held)
 			}
 			break
 		}
 	}
-	h.read = last
+	v.read = last
 	held := map[string]uint64{}
-	for _, id := range h.voters() {
-		held[string(id)] = h.known[id]
+	for _, id := range v.voters() {
+		held[string(id)] = v.known[id]
 	}
 	return held
 }
 
 // checkVoter fails for an older copy, unless so many voters are older copies that no majority can do
 // without them. The whole cluster has then been restored, and nothing better will come.
-func (h *voterIndexes) checkVoter(id raft.ServerID, lastIndex func(raft.ServerID) (uint64, error)) error {
-	held := h.all()
+func (v *voterIndexes) checkVoter(id raft.ServerID, lastIndex func(raft.ServerID) (uint64, error)) error {
+	held := v.all()
 	if last, err := lastIndex(id); err != nil || last >= held[string(id)] {
 		return err
 	}
@@ -83,8 +83,8 @@ func (h *voterIndexes) checkVoter(id raft.ServerID, lastIndex func(raft.ServerID
 	if 2*(len(held)-older) <= len(held) {
 		return nil
 	}
-	if !h.warned.Swap(true) {
-		h.logger.Warn("another node's catalog is an older copy, so its vote does not count until it is refilled: start the other nodes",
+	if !v.warned.Swap(true) {
+		v.logger.Warn("another node's catalog is an older copy, so its vote does not count until it is refilled: start the other nodes",
 			"peer", parseServer(raft.ServerAddress(id)).Node)
 	}
 	return errOlderCopy

@@ -123,7 +123,7 @@ func (s *state) applyOnce(proposal *clusterpb.Proposal, change topology.Change) 
 	return outcome
 }
 
-// process brings the proposer's session up to date. It returns nil for a proposal that was given up.
+// process brings the proposer's record up to date. It returns nil for a proposal that was given up.
 func (s *state) process(proposal *clusterpb.Proposal) *clusterpb.Process {
 	if slices.Contains(s.removed, proposal.Node) {
 		return nil

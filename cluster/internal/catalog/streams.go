@@ -33,11 +33,11 @@ type streams struct {
 	listener net.Listener
 	accepted chan net.Conn
 	// peers ends when the catalog is cut off from other nodes, and closes their streams.
-	peers   context.Context
-	isolate context.CancelFunc
-	closed  chan struct{}
-	once    sync.Once
-	pump    sync.WaitGroup
+	peers     context.Context
+	isolate   context.CancelFunc
+	closed    chan struct{}
+	once      sync.Once
+	accepting sync.WaitGroup
 }
 
 func newStreams(self Server, network Network) *streams {
@@ -46,7 +46,7 @@ func newStreams(self Server, network Network) *streams {
 		accepted: make(chan net.Conn), closed: make(chan struct{}),
 	}
 	s.peers, s.isolate = context.WithCancel(context.Background())
-	s.pump.Go(s.acceptPeers)
+	s.accepting.Go(s.acceptPeers)
 	return s
 }
 
@@ -108,7 +108,7 @@ func (s *streams) Close() error {
 		s.isolate()
 		close(s.closed)
 		s.listener.Close()
-		s.pump.Wait()
+		s.accepting.Wait()
 	})
 	return nil
 }

@@ -253,7 +253,7 @@ func (g *Gossip) Spread(packet []byte) {
 	g.latest, g.spreadsLeft = packet, spreadCount
 }
 
-// Close stops gossip. Peers notice through their peerings, so there is no farewell.
+// Close stops gossip. Peers notice through their peerings, so no leave message is sent.
 func (g *Gossip) Close() error {
 	g.stop()
 	g.joiner.Wait()

@@ -14,7 +14,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
 )
 
-var errStranger = errors.New("the node belongs to another cluster")
+var errForeign = errors.New("the node belongs to another cluster")
 
 // Peer is the latest known process of another node. Its description must not be changed.
 type Peer struct {
@@ -92,7 +92,7 @@ func (g *Gossip) admit(node *memberlist.Node) error {
 			"or empty the data directory of the node that should change clusters and start it with --join",
 			"peer", meta.Name, "address", meta.GossipAddress, "its_cluster", meta.Cluster, "our_cluster", self.Cluster)
 	}
-	return errStranger
+	return errForeign
 }
 
 // delegate takes memberlist's callbacks. Some run under its node lock, so none calls back into it.

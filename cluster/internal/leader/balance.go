@@ -21,12 +21,12 @@ const (
 )
 
 // keepBalance repairs and spreads the queues, and removes members that have finished leaving.
-func (r *Leader) keepBalance() {
+func (l *Leader) keepBalance() {
 	lastUp := map[ids.Node]time.Time{}
 	var quietVersion ids.Version
 	var quietMembers []placement.Member
-	for wake.Sleep(r.ctx, balanceEvery, nil) {
-		version, members := r.current(), r.members()
+	for wake.Sleep(l.ctx, balanceEvery, nil) {
+		version, members := l.current(), l.members()
 		var states []placement.Member
 		for _, member := range members {
 			if member.Up || lastUp[member.ID].IsZero() {
@@ -38,28 +38,28 @@ func (r *Leader) keepBalance() {
 		if version == quietVersion && slices.Equal(states, quietMembers) {
 			continue // An idle cluster does not read its queues.
 		}
-		if !r.rebalance(members) {
+		if !l.rebalance(members) {
 			quietVersion, quietMembers = version, states
 		}
 	}
 }
 
 // rebalance carries out one round and says whether there was anything to do.
-func (r *Leader) rebalance(members []*placement.Member) bool {
-	queues := slices.SortedFunc(r.table.Queues(), func(a, b *topology.Queue) int { return cmp.Compare(a.ID, b.ID) })
+func (l *Leader) rebalance(members []*placement.Member) bool {
+	queues := slices.SortedFunc(l.table.Queues(), func(a, b *topology.Queue) int { return cmp.Compare(a.ID, b.ID) })
 	plan := placement.Rebalance(members, queues)
 	var steps []topology.Change
 	for _, step := range plan.Steps {
 		steps = append(steps, step)
 	}
 	if len(steps) > 0 {
-		_, _ = r.decide(r.ctx, steps...) // The next round sees what came of them.
+		_, _ = l.decide(l.ctx, steps...) // The next round sees what came of them.
 	}
 	for _, node := range plan.Vacated {
-		member, _ := r.table.Member(node)
+		member, _ := l.table.Member(node)
 		removal := &job{proposals: []*clusterpb.Proposal{catalog.Propose(topology.RemoveMember{Node: node})}, committed: answer}
-		if reply, _ := r.remove(r.ctx, node, removal); reply.GetOutcome().GetChanged() {
-			r.Logger.Info("a node has handed over its replicas and is removed", "peer", member.Name)
+		if reply, _ := l.remove(l.ctx, node, removal); reply.GetOutcome().GetChanged() {
+			l.Logger.Info("a node has handed over its replicas and is removed", "peer", member.Name)
 		}
 	}
 	return len(steps)+len(plan.Vacated) > 0

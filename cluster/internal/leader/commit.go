@@ -41,10 +41,10 @@ type job struct {
 }
 
 // run has a job committed in an entry begun after this call.
-func (r *Leader) run(ctx context.Context, j *job) (*clusterpb.Reply, error) {
+func (l *Leader) run(ctx context.Context, j *job) (*clusterpb.Reply, error) {
 	j.reply = make(chan *clusterpb.Reply, 1)
 	select {
-	case r.jobs <- j:
+	case l.jobs <- j:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -65,77 +65,77 @@ func answer(outcome *clusterpb.Outcome) *clusterpb.Reply {
 }
 
 // decide commits changes that are the leader's own idea.
-func (r *Leader) decide(ctx context.Context, changes ...topology.Change) (*clusterpb.Reply, error) {
+func (l *Leader) decide(ctx context.Context, changes ...topology.Change) (*clusterpb.Reply, error) {
 	j := &job{committed: answer}
 	for _, change := range changes {
 		j.proposals = append(j.proposals, catalog.Propose(change))
 	}
-	return r.run(ctx, j)
+	return l.run(ctx, j)
 }
 
 // commitJobs needs no clock of its own: the leader's renewals bring it round several times a second.
-func (r *Leader) commitJobs() {
-	defer r.end()
+func (l *Leader) commitJobs() {
+	defer l.end()
 	previous := time.Now()
 	var rise formatRise
 	for {
-		jobs := r.gather()
+		jobs := l.gather()
 		if jobs == nil {
 			return
 		}
 		now := time.Now()
 		if now.Sub(previous) > stallTime {
-			for _, member := range r.table.Members() {
-				r.grants.Reprieve(member.ID, now.Add(lease.Grace))
+			for _, member := range l.table.Members() {
+				l.grants.Reprieve(member.ID, now.Add(lease.Grace))
 			}
 		}
 		previous = now
-		if r.commit(append(r.withoutOutdated(jobs), r.endOverdue(now)...)) != nil || r.raiseFormat(&rise) != nil {
+		if l.commit(append(l.withoutOutdated(jobs), l.endOverdue(now)...)) != nil || l.raiseFormat(&rise) != nil {
 			return
 		}
 	}
 }
 
-// gather takes all jobs that are waiting. It returns nil when the leader is over.
-func (r *Leader) gather() (jobs []*job) {
+// gather takes all jobs that are waiting. It returns nil once the term is over.
+func (l *Leader) gather() (jobs []*job) {
 	var patience <-chan time.Time
 	size, hurried := 0, false
-	for len(jobs) < queuedJobs && size < entryBytes && (!hurried || len(r.jobs) > 0) {
+	for len(jobs) < queuedJobs && size < entryBytes && (!hurried || len(l.jobs) > 0) {
 		select {
-		case j := <-r.jobs:
+		case j := <-l.jobs:
 			jobs = append(jobs, j)
 			for _, proposal := range j.proposals {
 				size += len(proposal.Change)
 			}
-			hurried = hurried || !j.patient || len(jobs) >= r.grants.Holders(time.Now())
+			hurried = hurried || !j.patient || len(jobs) >= l.grants.Holders(time.Now())
 			if !hurried && patience == nil {
 				patience = time.After(gatherTime)
 			}
 		case <-patience:
 			hurried = true
-		case <-r.ctx.Done():
+		case <-l.ctx.Done():
 			return nil
 		}
 	}
 	return jobs
 }
 
-func (r *Leader) commit(jobs []*job) error {
-	r.place(jobs)
+func (l *Leader) commit(jobs []*job) error {
+	l.place(jobs)
 	var proposals []*clusterpb.Proposal
 	for _, j := range jobs {
 		proposals = append(proposals, j.proposals...)
 	}
-	commit, err := r.Catalog.Commit(proposals)
+	commit, err := l.Catalog.Commit(proposals)
 	if err != nil {
 		return err
 	}
-	if commit.Term != r.term {
+	if commit.Term != l.term {
 		return errDeposed // Another leader may have granted leases in between.
 	}
-	r.version.Store(uint64(commit.First-1) + uint64(len(commit.Changes)))
+	l.version.Store(uint64(commit.First-1) + uint64(len(commit.Changes)))
 	if len(commit.Changes) > 0 {
-		r.Feed.Publish(commit.First, commit.Changes)
+		l.Feed.Publish(commit.First, commit.Changes)
 	}
 	taken := 0
 	for _, j := range jobs {
@@ -149,14 +149,14 @@ func (r *Leader) commit(jobs []*job) error {
 }
 
 // place chooses the nodes of the queues in one entry, each in view of those before it.
-func (r *Leader) place(jobs []*job) {
+func (l *Leader) place(jobs []*job) {
 	var members []*placement.Member
 	for _, j := range jobs {
 		if j.declare == nil {
 			continue
 		}
 		if members == nil {
-			members = r.members()
+			members = l.members()
 		}
 		if owner := j.declare.Owner.Sender.Node; owner != 0 {
 			j.declare.Nodes = []ids.Node{owner}
@@ -174,25 +174,25 @@ func (j *job) placed() topology.Change {
 	return topology.Mandated{Mandate: *j.mandate, Change: *j.declare}
 }
 
-func (r *Leader) members() (members []*placement.Member) {
-	for _, member := range r.table.Members() {
-		replicas, leads := r.table.Load(member.ID)
+func (l *Leader) members() (members []*placement.Member) {
+	for _, member := range l.table.Members() {
+		replicas, leads := l.table.Load(member.ID)
 		members = append(members, &placement.Member{
-			Member: member, Up: member.Live && r.Network.Reachable(member.ID), Replicas: replicas, Leads: leads,
+			Member: member, Up: member.Live && l.Network.Reachable(member.ID), Replicas: replicas, Leads: leads,
 		})
 	}
 	return members
 }
 
 // propose commits a node's change and waits until it is safe to tell a client.
-func (r *Leader) propose(ctx context.Context, origin *clusterpb.Origin, received *clusterpb.Proposal) (*clusterpb.Reply, error) {
+func (l *Leader) propose(ctx context.Context, origin *clusterpb.Origin, received *clusterpb.Proposal) (*clusterpb.Reply, error) {
 	proposal := proto.CloneOf(received) // Placement changes it, and a caller on this node still holds it.
 	change, err := topology.UnmarshalChange(proposal.Change)
 	if err != nil {
 		return refuse(err), nil
 	}
-	if needed := topology.FormatNeeded(change); needed > r.table.Format() {
-		return refuse(r.RefuseFormat(needed)), nil
+	if needed := topology.FormatNeeded(change); needed > l.table.Format() {
+		return refuse(l.RefuseFormat(needed)), nil
 	}
 	j := &job{proposals: []*clusterpb.Proposal{proposal}, committed: answer}
 	var reply *clusterpb.Reply
@@ -201,17 +201,17 @@ func (r *Leader) propose(ctx context.Context, origin *clusterpb.Origin, received
 	}
 	switch change := topology.Bare(change).(type) {
 	case topology.BeginIncarnation:
-		return r.admit(ctx, origin, change, proposal)
+		return l.admit(ctx, origin, change, proposal)
 	case topology.RemoveMember:
-		reply, err = r.remove(ctx, change.Node, j)
+		reply, err = l.remove(ctx, change.Node, j)
 	case topology.DeclareQueue:
 		j.declare = &change
-		reply, err = r.run(ctx, j)
+		reply, err = l.run(ctx, j)
 	default:
-		reply, err = r.run(ctx, j)
+		reply, err = l.run(ctx, j)
 	}
 	if err != nil || reply.Outcome == nil || reply.Outcome.Code != 0 {
 		return reply, err
 	}
-	return r.settle(ctx, reply.Outcome)
+	return l.settle(ctx, reply.Outcome)
 }

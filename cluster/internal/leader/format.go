@@ -24,15 +24,15 @@ type formatRise struct {
 
 // raiseFormat raises the cluster's level once that is due. It runs on the committing goroutine and has
 // an entry to itself, so no incarnation begins between the look at the members and the rise.
-func (r *Leader) raiseFormat(rise *formatRise) error {
+func (l *Leader) raiseFormat(rise *formatRise) error {
 	now := time.Now()
-	if level := r.commonFormat(now); level != rise.level {
+	if level := l.commonFormat(now); level != rise.level {
 		*rise = formatRise{level: level, since: now}
 	}
-	if rise.level <= r.table.Format() || now.Sub(rise.since) < riseAfter {
+	if rise.level <= l.table.Format() || now.Sub(rise.since) < riseAfter {
 		return nil
 	}
-	return r.commit([]*job{{
+	return l.commit([]*job{{
 		proposals: []*clusterpb.Proposal{catalog.Propose(topology.RaiseFormat{Level: rise.level})},
 		committed: answer, reply: make(chan *clusterpb.Reply, 1),
 	}})
@@ -40,12 +40,12 @@ func (r *Leader) raiseFormat(rise *formatRise) error {
 
 // commonFormat is the highest level that every member's running process is ready for. What a stopped
 // member once supported says nothing: it may return with the previous release.
-func (r *Leader) commonFormat(now time.Time) format.Level {
+func (l *Leader) commonFormat(now time.Time) format.Level {
 	level := format.Highest
-	for _, member := range r.table.Members() {
-		holder := r.grants.Holder(member.ID, now)
-		if !member.Live || holder == nil || holder.Boot != r.Catalog.BegunBy(member.ID) || holder.HoldsFormat {
-			return r.table.Format()
+	for _, member := range l.table.Members() {
+		holder := l.grants.Holder(member.ID, now)
+		if !member.Live || holder == nil || holder.Boot != l.Catalog.BegunBy(member.ID) || holder.HoldsFormat {
+			return l.table.Format()
 		}
 		level = min(level, format.Of(holder.HighestFormat))
 	}
@@ -53,8 +53,8 @@ func (r *Leader) commonFormat(now time.Time) format.Level {
 }
 
 // expelOutdated refuses a process that cannot read the cluster's level. It returns nil for any other.
-func (r *Leader) expelOutdated(origin *clusterpb.Origin) *clusterpb.Reply {
-	level, highest := r.table.Format(), format.Of(origin.GetHighestFormat())
+func (l *Leader) expelOutdated(origin *clusterpb.Origin) *clusterpb.Reply {
+	level, highest := l.table.Format(), format.Of(origin.GetHighestFormat())
 	if highest >= level {
 		return nil
 	}
@@ -63,12 +63,12 @@ func (r *Leader) expelOutdated(origin *clusterpb.Origin) *clusterpb.Reply {
 }
 
 // withoutOutdated refuses the processes that were waiting to be admitted when the level rose above them.
-func (r *Leader) withoutOutdated(jobs []*job) []*job {
+func (l *Leader) withoutOutdated(jobs []*job) []*job {
 	return slices.DeleteFunc(jobs, func(j *job) bool {
 		if j.admits == nil {
 			return false
 		}
-		refusal := r.expelOutdated(j.admits)
+		refusal := l.expelOutdated(j.admits)
 		if refusal != nil {
 			j.reply <- refusal
 		}

@@ -56,7 +56,7 @@ type Leader struct {
 	reconfiguring wake.Turn
 }
 
-// Begin starts a leader on a node that Raft has made leader. It ends with ctx, or with End.
+// Begin starts the work of a node that Raft has made leader. It ends with ctx, or with End.
 func Begin(ctx context.Context, config Config) (*Leader, error) {
 	// Once an entry of our own is applied, so is everything that earlier leaders committed.
 	commit, err := config.Catalog.Commit(nil)
@@ -82,81 +82,81 @@ func Begin(ctx context.Context, config Config) (*Leader, error) {
 }
 
 // Announce tells every node in reach who leads.
-func (r *Leader) Announce() {
-	for _, node := range append(r.Network.Peers(), r.Network.Self()) {
-		r.hint(lease.Laggard{Node: node})
+func (l *Leader) Announce() {
+	for _, node := range append(l.Network.Peers(), l.Network.Self()) {
+		l.hint(lease.Laggard{Node: node})
 	}
 }
 
-// Over is closed when the leader has ended, which it does by itself on a failed commit.
-func (r *Leader) Over() <-chan struct{} { return r.ctx.Done() }
+// Over is closed when the term has ended, which it does by itself on a failed commit.
+func (l *Leader) Over() <-chan struct{} { return l.ctx.Done() }
 
-// End ends the leader and waits for its goroutines.
-func (r *Leader) End() {
-	r.end()
-	r.workers.Wait()
+// End ends the term and waits for its goroutines.
+func (l *Leader) End() {
+	l.end()
+	l.workers.Wait()
 }
 
-func (r *Leader) current() ids.Version { return ids.Version(r.version.Load()) }
+func (l *Leader) current() ids.Version { return ids.Version(l.version.Load()) }
 
 // Report takes a node's word that it has a version.
-func (r *Leader) Report(via ids.Node, report *clusterpb.Report) {
-	r.grants.Heard(report.Origin, via, ids.Version(report.Version))
+func (l *Leader) Report(via ids.Node, report *clusterpb.Report) {
+	l.grants.Heard(report.Origin, via, ids.Version(report.Version))
 }
 
 // Handle answers a request that arrived from via.
-func (r *Leader) Handle(ctx context.Context, via ids.Node, request *clusterpb.Request) *clusterpb.Reply {
+func (l *Leader) Handle(ctx context.Context, via ids.Node, request *clusterpb.Request) *clusterpb.Reply {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(r.ctx, cancel)()
+	defer context.AfterFunc(l.ctx, cancel)()
 
 	origin := request.GetOrigin()
-	if r.Catalog.Removed(ids.Node(origin.GetNode())) {
+	if l.Catalog.Removed(ids.Node(origin.GetNode())) {
 		return expel("this node was removed from the cluster: to add it again, empty its data directory and start it with --join")
 	}
-	if refusal := r.expelOutdated(origin); refusal != nil {
+	if refusal := l.expelOutdated(origin); refusal != nil {
 		return refusal
 	}
-	if !r.grants.Heard(origin, via, ids.Version(request.GetRenew().GetVersion())) {
+	if !l.grants.Heard(origin, via, ids.Version(request.GetRenew().GetVersion())) {
 		return expel("the cluster knows a later start of this node, so its data directory is a copy: " +
 			"empty the directory and give the node a name of its own")
 	}
-	reply, err := r.dispatch(ctx, request)
+	reply, err := l.dispatch(ctx, request)
 	switch {
 	case err == nil:
 		return reply
-	case r.ctx.Err() != nil && !r.Catalog.Leading():
+	case l.ctx.Err() != nil && !l.Catalog.Leading():
 		return &clusterpb.Reply{Verdict: clusterpb.Verdict_VERDICT_NOT_LEADER}
 	}
 	return later()
 }
 
-func (r *Leader) dispatch(ctx context.Context, request *clusterpb.Request) (*clusterpb.Reply, error) {
+func (l *Leader) dispatch(ctx context.Context, request *clusterpb.Request) (*clusterpb.Reply, error) {
 	switch kind := request.Kind.(type) {
 	case *clusterpb.Request_Propose:
-		return r.propose(ctx, request.Origin, kind.Propose)
+		return l.propose(ctx, request.Origin, kind.Propose)
 	case *clusterpb.Request_Renew:
-		return r.renew(ctx, request.Origin, kind.Renew)
+		return l.renew(ctx, request.Origin, kind.Renew)
 	case *clusterpb.Request_Settle:
-		return r.settle(ctx, &clusterpb.Outcome{Version: kind.Settle})
+		return l.settle(ctx, &clusterpb.Outcome{Version: kind.Settle})
 	case *clusterpb.Request_Resign:
-		return r.resign(ctx, request.Origin, ids.Incarnation(kind.Resign))
+		return l.resign(ctx, request.Origin, ids.Incarnation(kind.Resign))
 	}
 	return refuse(errors.New("the catalog's leader does not know this request: upgrade it")), nil
 }
 
 // settle answers once every lease holder has the outcome's version.
-func (r *Leader) settle(ctx context.Context, outcome *clusterpb.Outcome) (*clusterpb.Reply, error) {
+func (l *Leader) settle(ctx context.Context, outcome *clusterpb.Outcome) (*clusterpb.Reply, error) {
 	version := ids.Version(outcome.Version)
-	if version > r.current() {
+	if version > l.current() {
 		return later(), nil // Either our commit is just returning, or a later leader made it.
 	}
 	pause := firstNudge
 	nudge := time.NewTimer(pause)
 	defer nudge.Stop()
 	for {
-		changed := r.grants.Changed()
-		if settled := r.grants.Settled(r.current(), time.Now()); settled >= version {
+		changed := l.grants.Changed()
+		if settled := l.grants.Settled(l.current(), time.Now()); settled >= version {
 			reply := done(outcome)
 			reply.Settled = uint64(settled)
 			return reply, nil
@@ -164,8 +164,8 @@ func (r *Leader) settle(ctx context.Context, outcome *clusterpb.Outcome) (*clust
 		select {
 		case <-changed:
 		case <-nudge.C:
-			for _, laggard := range r.grants.Nudge(version, time.Now(), firstNudge) {
-				r.hint(laggard)
+			for _, laggard := range l.grants.Nudge(version, time.Now(), firstNudge) {
+				l.hint(laggard)
 			}
 			pause = min(2*pause, lastNudge)
 			nudge.Reset(pause)
@@ -176,12 +176,12 @@ func (r *Leader) settle(ctx context.Context, outcome *clusterpb.Outcome) (*clust
 }
 
 // hint goes over the mesh, which loses nothing, and the way the node's messages came.
-func (r *Leader) hint(to lease.Laggard) {
+func (l *Leader) hint(to lease.Laggard) {
 	if to.Via == 0 {
 		to.Via = to.Node
 	}
-	r.Network.Tell(to.Via, &clusterpb.Notification{Kind: &clusterpb.Notification_Hint{Hint: &clusterpb.Hint{
-		To: uint64(to.Node), Leader: uint64(r.Network.Self()), Term: r.term, Version: uint64(r.current()),
+	l.Network.Tell(to.Via, &clusterpb.Notification{Kind: &clusterpb.Notification_Hint{Hint: &clusterpb.Hint{
+		To: uint64(to.Node), Leader: uint64(l.Network.Self()), Term: l.term, Version: uint64(l.current()),
 	}}})
 }
 

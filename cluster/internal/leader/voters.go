@@ -24,26 +24,26 @@ const (
 )
 
 // keepVoters works towards three voters, one step at a time.
-func (r *Leader) keepVoters() {
+func (l *Leader) keepVoters() {
 	lastLive := map[ids.Node]time.Time{}
 	for {
-		changed := r.membersChanged.Next()
+		changed := l.membersChanged.Next()
 		pause := idleCheck
-		if r.adjustServers(r.absentVoter(lastLive)) {
+		if l.adjustServers(l.absentVoter(lastLive)) {
 			pause = busyCheck
 		}
-		if !wake.Sleep(r.ctx, pause, changed) {
+		if !wake.Sleep(l.ctx, pause, changed) {
 			return
 		}
 	}
 }
 
 // absentVoter returns a voter that has been gone for long, or nil.
-func (r *Leader) absentVoter(lastLive map[ids.Node]time.Time) (absent *catalog.Server) {
-	for _, voter := range r.Catalog.Voters() {
-		if member, _ := r.table.Member(voter.Node); member.Live || lastLive[voter.Node].IsZero() {
+func (l *Leader) absentVoter(lastLive map[ids.Node]time.Time) (absent *catalog.Server) {
+	for _, voter := range l.Catalog.Voters() {
+		if member, _ := l.table.Member(voter.Node); member.Live || lastLive[voter.Node].IsZero() {
 			lastLive[voter.Node] = time.Now()
-		} else if time.Since(lastLive[voter.Node]) > replaceAfter && !r.Network.Reachable(voter.Node) {
+		} else if time.Since(lastLive[voter.Node]) > replaceAfter && !l.Network.Reachable(voter.Node) {
 			absent = &voter
 		}
 	}
@@ -51,134 +51,134 @@ func (r *Leader) absentVoter(lastLive map[ids.Node]time.Time) (absent *catalog.S
 }
 
 // adjustServers takes the next step and says whether there was one. A step that fails is found again.
-func (r *Leader) adjustServers(absent *catalog.Server) bool {
-	if !r.reconfiguring.Take(r.ctx) {
+func (l *Leader) adjustServers(absent *catalog.Server) bool {
+	if !l.reconfiguring.Take(l.ctx) {
 		return false
 	}
-	defer r.reconfiguring.Release()
-	servers := r.Catalog.Members()
+	defer l.reconfiguring.Release()
+	servers := l.Catalog.Members()
 	for _, server := range servers {
-		if r.isDefunct(server) {
-			_ = r.Catalog.RemoveServer(server.Server)
+		if l.isDefunct(server) {
+			_ = l.Catalog.RemoveServer(server.Server)
 			return true
 		}
 	}
 	for _, server := range servers {
 		if !server.Voter {
-			r.promote(server.Server, absent)
+			l.promote(server.Server, absent)
 			return true
 		}
 	}
 	vacancy := len(servers) < catalog.MaxVoters || absent != nil
-	for _, member := range r.members() {
-		generation, known := r.grants.Generation(member.ID)
+	for _, member := range l.members() {
+		generation, known := l.grants.Generation(member.ID)
 		configured := slices.ContainsFunc(servers, func(server catalog.RaftMember) bool { return server.Node == member.ID })
 		if vacancy && known && member.Up && !member.Leaving && !configured {
-			_ = r.Catalog.AddLearner(catalog.Server{Node: member.ID, Generation: generation})
+			_ = l.Catalog.AddLearner(catalog.Server{Node: member.ID, Generation: generation})
 			return true
 		}
 	}
-	if self, known := r.table.Member(r.Network.Self()); known && !r.shouldLead(self) {
-		r.handOver(false)
+	if self, known := l.table.Member(l.Network.Self()); known && !l.shouldLead(self) {
+		l.handOver(false)
 	}
 	return false
 }
 
 // isDefunct finds servers that will never vote again, and learners that have gone away.
-func (r *Leader) isDefunct(server catalog.RaftMember) bool {
-	member, isMember := r.table.Member(server.Node)
-	generation, known := r.grants.Generation(server.Node)
+func (l *Leader) isDefunct(server catalog.RaftMember) bool {
+	member, isMember := l.table.Member(server.Node)
+	generation, known := l.grants.Generation(server.Node)
 	return !isMember || known && generation != server.Generation || !server.Voter && !member.Live
 }
 
 // promote gives a learner its vote once it has caught up, so that commits never wait for its copy.
 // An absent voter goes first: four voters with one gone would bear the loss of no other.
-func (r *Leader) promote(learner catalog.Server, absent *catalog.Server) {
-	full := len(r.Catalog.Voters()) >= catalog.MaxVoters
+func (l *Leader) promote(learner catalog.Server, absent *catalog.Server) {
+	full := len(l.Catalog.Voters()) >= catalog.MaxVoters
 	if full && absent == nil {
-		_ = r.Catalog.RemoveServer(learner) // The voter that it was to replace is back.
+		_ = l.Catalog.RemoveServer(learner) // The voter that it was to replace is back.
 		return
 	}
-	_, last := r.Catalog.Last()
-	view := r.Network.Probe(r.ctx, learner.Node)
-	if view.GetLastTerm() != r.term || view.GetLastIndex()+caughtUpEntries < last {
+	_, last := l.Catalog.Last()
+	view := l.Network.Probe(l.ctx, learner.Node)
+	if view.GetLastTerm() != l.term || view.GetLastIndex()+caughtUpEntries < last {
 		return
 	}
-	if full && r.Catalog.RemoveServer(*absent) != nil {
+	if full && l.Catalog.RemoveServer(*absent) != nil {
 		return
 	}
-	if r.Catalog.Promote(learner) == nil {
-		member, _ := r.table.Member(learner.Node)
-		r.Logger.Info("a node has become a voter of the catalog", "peer", member.Name)
+	if l.Catalog.Promote(learner) == nil {
+		member, _ := l.table.Member(learner.Node)
+		l.Logger.Info("a node has become a voter of the catalog", "peer", member.Name)
 	}
 }
 
 // HandOver passes leadership to another voter that is running, if there is one.
-func (r *Leader) HandOver() { r.handOver(true) }
+func (l *Leader) HandOver() { l.handOver(true) }
 
 // handOver prefers a member that may lead, and takes another only if it must.
-func (r *Leader) handOver(must bool) {
+func (l *Leader) handOver(must bool) {
 	var successor catalog.Server
-	for _, voter := range r.Catalog.Voters() {
-		if voter.Node == r.Network.Self() || !r.isWorking(voter) {
+	for _, voter := range l.Catalog.Voters() {
+		if voter.Node == l.Network.Self() || !l.isWorking(voter) {
 			continue
 		}
-		member, _ := r.table.Member(voter.Node)
-		if member.Live && (r.shouldLead(member) || must && successor.Node == 0) {
+		member, _ := l.table.Member(voter.Node)
+		if member.Live && (l.shouldLead(member) || must && successor.Node == 0) {
 			successor = voter
 		}
 	}
 	if successor.Node != 0 {
-		_ = r.Catalog.HandOver(successor) // If it fails we go on leading.
+		_ = l.Catalog.HandOver(successor) // If it fails we go on leading.
 	}
 }
 
-func (r *Leader) shouldLead(member topology.Member) bool {
-	return !member.Draining && !member.Leaving && !r.Network.Disk(member.ID).Yields
+func (l *Leader) shouldLead(member topology.Member) bool {
+	return !member.Draining && !member.Leaving && !l.Network.Disk(member.ID).Yields
 }
 
-func (r *Leader) isWorking(voter catalog.Server) bool {
-	return r.Network.Reachable(voter.Node) && !r.isDefunct(catalog.RaftMember{Server: voter, Voter: true})
+func (l *Leader) isWorking(voter catalog.Server) bool {
+	return l.Network.Reachable(voter.Node) && !l.isDefunct(catalog.RaftMember{Server: voter, Voter: true})
 }
 
 // remove runs a job that removes a member, once the member holds neither a lease nor a vote.
-func (r *Leader) remove(ctx context.Context, node ids.Node, j *job) (*clusterpb.Reply, error) {
-	if err := r.checkRemoval(node); err != nil {
+func (l *Leader) remove(ctx context.Context, node ids.Node, j *job) (*clusterpb.Reply, error) {
+	if err := l.checkRemoval(node); err != nil {
 		return refuse(err), nil
 	}
-	if node == r.Network.Self() {
-		r.handOver(true)
+	if node == l.Network.Self() {
+		l.handOver(true)
 		return later(), nil
 	}
-	expires, restore := r.grants.Revoke(node)
+	expires, restore := l.grants.Revoke(node)
 	defer restore()
 	if !wake.Sleep(ctx, time.Until(expires), nil) {
 		return nil, ctx.Err()
 	}
-	if !r.reconfiguring.Take(ctx) {
+	if !l.reconfiguring.Take(ctx) {
 		return nil, ctx.Err()
 	}
-	defer r.reconfiguring.Release()
-	if err := r.checkRemoval(node); err != nil {
+	defer l.reconfiguring.Release()
+	if err := l.checkRemoval(node); err != nil {
 		return refuse(err), nil
 	}
-	for _, server := range r.Catalog.Members() {
+	for _, server := range l.Catalog.Members() {
 		if server.Node == node {
-			if err := r.Catalog.RemoveServer(server.Server); err != nil {
+			if err := l.Catalog.RemoveServer(server.Server); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return r.run(r.ctx, j) // The caller may leave, but the node gets no lease until this is done.
+	return l.run(l.ctx, j) // The caller may leave, but the node gets no lease until this is done.
 }
 
 // checkRemoval refuses to leave the catalog without a running majority.
-func (r *Leader) checkRemoval(node ids.Node) error {
+func (l *Leader) checkRemoval(node ids.Node) error {
 	remaining, working := 0, 0
-	for _, voter := range r.Catalog.Voters() {
+	for _, voter := range l.Catalog.Voters() {
 		if voter.Node != node {
 			remaining++
-			if r.isWorking(voter) {
+			if l.isWorking(voter) {
 				working++
 			}
 		}
@@ -186,7 +186,7 @@ func (r *Leader) checkRemoval(node ids.Node) error {
 	if working > remaining/2 {
 		return nil
 	}
-	member, _ := r.table.Member(node)
+	member, _ := l.table.Member(node)
 	return errs.New(errs.Invalid, "without node '%s' the catalog would have no running majority: "+
 		"first add a node, or start or remove the one that is down", member.Name)
 }

@@ -42,78 +42,78 @@ type account struct {
 // Laggard is a lease holder that has not reported a version.
 type Laggard struct{ Node, Via ids.Node }
 
-// NewGrants returns a ledger without accounts.
+// NewGrants begins with no lease granted.
 func NewGrants() *Grants { return &Grants{accounts: map[ids.Node]*account{}} }
 
-func (l *Grants) account(node ids.Node) *account {
-	if l.accounts[node] == nil {
-		l.accounts[node] = &account{}
+func (g *Grants) account(node ids.Node) *account {
+	if g.accounts[node] == nil {
+		g.accounts[node] = &account{}
 	}
-	return l.accounts[node]
+	return g.accounts[node]
 }
 
 // Assume credits a process with the full lease that an earlier leader may just have granted.
-func (l *Grants) Assume(node ids.Node, boot uint64, now time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.accounts[node] = &account{boot: boot, expires: now.Add(counted), overdue: now.Add(counted + Grace)}
+func (g *Grants) Assume(node ids.Node, boot uint64, now time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.accounts[node] = &account{boot: boot, expires: now.Add(counted), overdue: now.Add(counted + Grace)}
 }
 
 // Heard records a message from a process that has a version. It returns false if a later process of
 // the node is known.
-func (l *Grants) Heard(origin *clusterpb.Origin, via ids.Node, version ids.Version) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := l.account(ids.Node(origin.GetNode()))
+func (g *Grants) Heard(origin *clusterpb.Origin, via ids.Node, version ids.Version) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	a := g.account(ids.Node(origin.GetNode()))
 	if origin.GetBoot() < a.boot {
 		return false
 	}
 	if origin.GetBoot() > a.boot {
 		// The directory's lock proves that the earlier process is gone, and its lease with it.
 		*a = account{boot: origin.GetBoot(), overdue: a.overdue, revoked: a.revoked}
-		l.changed.Fire()
+		g.changed.Fire()
 	}
 	a.origin, a.via = origin, via
 	if version > a.reported {
 		a.reported = version
-		l.changed.Fire()
+		g.changed.Fire()
 	}
 	return true
 }
 
 // Generation returns the generation of a node's catalog, if the node has been heard from.
-func (l *Grants) Generation(node ids.Node) (generation uint64, known bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := l.account(node)
+func (g *Grants) Generation(node ids.Node) (generation uint64, known bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	a := g.account(node)
 	return a.origin.GetGeneration(), a.via != 0
 }
 
 // Holder returns the process that holds a node's lease, or nil if none does or it has not been heard from.
-func (l *Grants) Holder(node ids.Node, now time.Time) *clusterpb.Origin {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if a := l.account(node); a.expires.After(now) {
+func (g *Grants) Holder(node ids.Node, now time.Time) *clusterpb.Origin {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if a := g.account(node); a.expires.After(now) {
 		return a.origin
 	}
 	return nil
 }
 
 // HeardFrom says whether this process of a node is the latest to have sent a message, directly or not.
-func (l *Grants) HeardFrom(node ids.Node, boot uint64) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := l.account(node)
+func (g *Grants) HeardFrom(node ids.Node, boot uint64) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	a := g.account(node)
 	return a.via != 0 && a.boot == boot
 }
 
 // Grant gives a lease that counts once the node has the current version. The node need not have it yet,
 // or a steady stream of changes would starve it; but it must soon have what a lease required, or one
 // that is stuck would hold up every change for ever.
-func (l *Grants) Grant(origin *clusterpb.Origin, current ids.Version, now time.Time) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := l.account(ids.Node(origin.GetNode()))
+func (g *Grants) Grant(origin *clusterpb.Origin, current ids.Version, now time.Time) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	a := g.account(ids.Node(origin.GetNode()))
 	if a.boot != origin.GetBoot() || a.revoked > 0 || a.reported < a.offered && now.Sub(a.offeredAt) > catchUpTime {
 		return false
 	}
@@ -125,49 +125,49 @@ func (l *Grants) Grant(origin *clusterpb.Origin, current ids.Version, now time.T
 }
 
 // Reprieve keeps a node's incarnation from being overdue before a given time.
-func (l *Grants) Reprieve(node ids.Node, until time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if a := l.account(node); until.After(a.overdue) {
+func (g *Grants) Reprieve(node ids.Node, until time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if a := g.account(node); until.After(a.overdue) {
 		a.overdue = until
 	}
 }
 
 // Overdue says whether a node's lease ran out so long ago that its incarnation should end.
-func (l *Grants) Overdue(node ids.Node, now time.Time) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return now.After(l.account(node).overdue)
+func (g *Grants) Overdue(node ids.Node, now time.Time) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return now.After(g.account(node).overdue)
 }
 
 // Release records that a process has given up its lease for good.
-func (l *Grants) Release(origin *clusterpb.Origin) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if a := l.account(ids.Node(origin.GetNode())); a.boot == origin.GetBoot() {
+func (g *Grants) Release(origin *clusterpb.Origin) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if a := g.account(ids.Node(origin.GetNode())); a.boot == origin.GetBoot() {
 		a.expires, a.offered, a.offeredAt = time.Time{}, ^ids.Version(0), time.Time{}
-		l.changed.Fire()
+		g.changed.Fire()
 	}
 }
 
 // Revoke refuses a node's renewals until restore is called, and says when its lease runs out.
-func (l *Grants) Revoke(node ids.Node) (expires time.Time, restore func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := l.account(node)
+func (g *Grants) Revoke(node ids.Node) (expires time.Time, restore func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	a := g.account(node)
 	a.revoked++
 	return a.expires, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
+		g.mu.Lock()
+		defer g.mu.Unlock()
 		a.revoked--
 	}
 }
 
 // Holders counts the valid leases.
-func (l *Grants) Holders(now time.Time) (count int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, a := range l.accounts {
+func (g *Grants) Holders(now time.Time) (count int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, a := range g.accounts {
 		if a.expires.After(now) {
 			count++
 		}
@@ -176,10 +176,10 @@ func (l *Grants) Holders(now time.Time) (count int) {
 }
 
 // Settled is the highest version, up to current, that every lease holder has.
-func (l *Grants) Settled(current ids.Version, now time.Time) ids.Version {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, a := range l.accounts {
+func (g *Grants) Settled(current ids.Version, now time.Time) ids.Version {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, a := range g.accounts {
 		if a.expires.After(now) {
 			current = min(current, a.reported)
 		}
@@ -188,13 +188,13 @@ func (l *Grants) Settled(current ids.Version, now time.Time) ids.Version {
 }
 
 // Changed returns a channel that is closed when Settled may have risen, other than by an expiry.
-func (l *Grants) Changed() <-chan struct{} { return l.changed.Next() }
+func (g *Grants) Changed() <-chan struct{} { return g.changed.Next() }
 
 // Nudge returns the holders that lack a version, leaving out those returned within the last pause.
-func (l *Grants) Nudge(version ids.Version, now time.Time, pause time.Duration) (laggards []Laggard) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for node, a := range l.accounts {
+func (g *Grants) Nudge(version ids.Version, now time.Time, pause time.Duration) (laggards []Laggard) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for node, a := range g.accounts {
 		if a.expires.After(now) && a.reported < version && now.Sub(a.nudged) >= pause {
 			a.nudged = now
 			laggards = append(laggards, Laggard{Node: node, Via: a.via})

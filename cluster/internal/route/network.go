@@ -20,24 +20,24 @@ const probeTimeout = 500 * time.Millisecond
 type Network struct {
 	*rpc.Mesh
 	Origin *clusterpb.Origin
-	// Local and LocalNote take what this node sends to itself.
+	// Local and LocalNotify take what this node sends to itself.
 	Local       func(ctx context.Context, from ids.Node, request *clusterpb.Request) *clusterpb.Reply
 	LocalNotify func(from ids.Node, note *clusterpb.Notification)
 }
 
 // Self is this node.
-func (l *Network) Self() ids.Node { return ids.Node(l.Origin.Node) }
+func (n *Network) Self() ids.Node { return ids.Node(n.Origin.Node) }
 
 // Ask makes one call.
-func (l *Network) Ask(ctx context.Context, to ids.Node, request *clusterpb.Request) (*clusterpb.Reply, error) {
-	if to == l.Self() {
-		return l.Local(ctx, to, request), nil
+func (n *Network) Ask(ctx context.Context, to ids.Node, request *clusterpb.Request) (*clusterpb.Reply, error) {
+	if to == n.Self() {
+		return n.Local(ctx, to, request), nil
 	}
 	head, err := proto.Marshal(request)
 	if err != nil {
 		return nil, err
 	}
-	answer, err := l.Call(ctx, to, peer.Cluster, peer.Message{Head: head})
+	answer, err := n.Call(ctx, to, peer.Cluster, peer.Message{Head: head})
 	if err != nil {
 		return nil, err
 	}
@@ -45,29 +45,29 @@ func (l *Network) Ask(ctx context.Context, to ids.Node, request *clusterpb.Reque
 	return reply, proto.Unmarshal(answer.Head, reply)
 }
 
-// Tell sends a note, which may be lost.
-func (l *Network) Tell(to ids.Node, note *clusterpb.Notification) {
-	if to == l.Self() {
-		l.LocalNotify(to, note)
+// Tell sends a notification, which may be lost.
+func (n *Network) Tell(to ids.Node, note *clusterpb.Notification) {
+	if to == n.Self() {
+		n.LocalNotify(to, note)
 	} else if head, err := proto.Marshal(note); err == nil {
-		l.Send(to, peer.Cluster, peer.Message{Head: head})
+		n.Send(to, peer.Cluster, peer.Message{Head: head})
 	}
 }
 
 // Probe returns a node's view, or nil if it does not answer.
-func (l *Network) Probe(ctx context.Context, node ids.Node) *clusterpb.View {
+func (n *Network) Probe(ctx context.Context, node ids.Node) *clusterpb.View {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	reply, _ := l.Ask(ctx, node, &clusterpb.Request{Origin: l.Origin, Kind: &clusterpb.Request_Probe{Probe: &clusterpb.Probe{}}})
+	reply, _ := n.Ask(ctx, node, &clusterpb.Request{Origin: n.Origin, Kind: &clusterpb.Request_Probe{Probe: &clusterpb.Probe{}}})
 	return reply.GetView()
 }
 
 // ProbeAll returns the views of those nodes that answer.
-func (l *Network) ProbeAll(ctx context.Context, nodes []ids.Node) map[ids.Node]*clusterpb.View {
+func (n *Network) ProbeAll(ctx context.Context, nodes []ids.Node) map[ids.Node]*clusterpb.View {
 	answers := make([]*clusterpb.View, len(nodes))
 	var probes sync.WaitGroup
 	for i, node := range nodes {
-		probes.Go(func() { answers[i] = l.Probe(ctx, node) })
+		probes.Go(func() { answers[i] = n.Probe(ctx, node) })
 	}
 	probes.Wait()
 	views := map[ids.Node]*clusterpb.View{}

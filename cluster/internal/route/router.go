@@ -74,7 +74,7 @@ func (r *Router) Adopt(leader, via ids.Node, term uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.network.Reachable(via) {
-		return // LinkChanged may have come already.
+		return // PeerChanged may have come already.
 	}
 	if old := r.current; old != nil {
 		if term < old.Term || term == old.Term && (old.Via == old.Leader || via != leader) {

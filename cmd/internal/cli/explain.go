@@ -102,14 +102,14 @@ func (e *explanation) print() error {
 	return nil
 }
 
-func (l routeBinding) label() string {
+func (b routeBinding) label() string {
 	switch {
-	case l.Alternate:
+	case b.Alternate:
 		return "(alternate)"
-	case len(l.Arguments) > 0:
-		return "[" + cell(l.Key) + " " + cell(l.Arguments) + "]"
+	case len(b.Arguments) > 0:
+		return "[" + cell(b.Key) + " " + cell(b.Arguments) + "]"
 	}
-	return "[" + cell(l.Key) + "]"
+	return "[" + cell(b.Key) + "]"
 }
 
 func (m nearMiss) String() string {

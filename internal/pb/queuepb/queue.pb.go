@@ -1547,7 +1547,7 @@ type End struct {
 	QueueEpoch   uint64                 `protobuf:"varint,2,opt,name=queue_epoch,json=queueEpoch,proto3" json:"queue_epoch,omitempty"`
 	Index        uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
 	Term         uint64                 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
-	// The replica spoke from an older copy of its log, so its group may have forgotten committed entries.
+	// The replica took part with an older copy of its log, so its group may have forgotten committed entries.
 	Diverged      bool `protobuf:"varint,5,opt,name=diverged,proto3" json:"diverged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1814,7 +1814,7 @@ type Run struct {
 	Id     uint64                 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
 	// Where the log ended when the process opened it.
 	Start uint64 `protobuf:"varint,3,opt,name=start,proto3" json:"start,omitempty"`
-	// The process's first incarnation, once it speaks for queues.
+	// The process's first incarnation, once it serves queues.
 	ActiveFrom    uint64 `protobuf:"varint,4,opt,name=active_from,json=activeFrom,proto3" json:"active_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1983,7 +1983,7 @@ func (x *SeenRuns) GetRuns() []*SeenRun {
 	return nil
 }
 
-// RunReport is sent when a peering comes up, and again when the sender begins to speak for queues.
+// RunReport is sent when a peering comes up, and again when the sender begins to serve queues.
 type RunReport struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Mine          *SeenRun               `protobuf:"bytes,1,opt,name=mine,proto3" json:"mine,omitempty"`

@@ -4,5 +4,5 @@
 // with its peers', whose pings describe theirs, and steps back only for two that are clearly better:
 // from leading if the disk is slow, and from the cluster if it hangs. Otherwise it waits and reports.
 //
-// Read judge.go for the rules, then watchdog.go.
+// Read detector.go for the rules, then watchdog.go.
 package diskwatch

@@ -92,7 +92,7 @@ func (w *Watchdog) advance() (waiting uint32) {
 }
 
 func (w *Watchdog) run(ctx context.Context) {
-	var j judge
+	var j detector
 	for {
 		select {
 		case <-time.After(time.Until(time.Now().Add(tick).Round(tick))):

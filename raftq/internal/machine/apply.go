@@ -113,7 +113,7 @@ func (m *Machine) applyControl(s *sender, c control) {
 	switch {
 	case c.op == opSetLimit:
 		m.setLimit(s, c)
-	case m.life.closed:
+	case m.lifetime.closed:
 		s.refuse(c.request, queue.ErrGone)
 	case c.op == opConsume:
 		m.consume(s, c)

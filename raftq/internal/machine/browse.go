@@ -7,7 +7,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
-// found is a message and where it stood.
+// found is a message and its place in the queue.
 type found struct {
 	message
 	state queue.State
@@ -85,7 +85,7 @@ func (m *Machine) list(s *sender, f *found) {
 // applySelection removes or takes the ready, delayed and parked messages that a command names.
 func (m *Machine) applySelection(s *sender, command []byte) {
 	request, named := decodeSelection(command)
-	if m.life.closed {
+	if m.lifetime.closed {
 		s.refuse(request, queue.ErrGone)
 		return
 	}
@@ -107,7 +107,7 @@ func (m *Machine) take(s *sender, f *found) {
 	m.holders(&f.message).add(&f.message)
 	if f.parked { // It is about to be replayed, perhaps into this queue, which must then wait for a consumer.
 		m.markUsed()
-		m.life.hadConsumer = m.consumers.count() > 0
+		m.lifetime.hadConsumer = m.consumers.count() > 0
 	}
 	m.list(s, f)
 }

@@ -71,7 +71,7 @@ func (m *Machine) consume(s *sender, command control) {
 			sender: s, id: command.consumer, joined: cs.turns, served: cs.turns,
 			limit: command.limit, priority: command.priority, exclusive: exclusive,
 		})
-		m.life.hadConsumer = true
+		m.lifetime.hadConsumer = true
 		s.reply(command.request, 0)
 	}
 }

@@ -26,7 +26,7 @@ type Machine struct {
 	held      tally // over all senders
 	letters   deadLetters
 	parked    parked
-	life      life
+	lifetime  lifetime
 	totals    totals
 }
 

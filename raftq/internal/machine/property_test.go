@@ -137,7 +137,7 @@ func (q *model) compare(t *testing.T, m *Machine) string {
 	case closed != q.closed || byRequest != q.byRequest:
 		return differ("closed, by request", []bool{closed, byRequest}, []bool{q.closed, q.byRequest})
 	case m.NeedsForwarder() != needsCourier:
-		return differ("needs a courier", m.NeedsForwarder(), needsCourier)
+		return differ("needs a forwarder", m.NeedsForwarder(), needsCourier)
 	case m.Configured() != q.version || m.ColdStart() != q.coldStart:
 		return differ("versions", []ids.Version{m.Configured(), m.ColdStart()}, []ids.Version{q.version, q.coldStart})
 	}

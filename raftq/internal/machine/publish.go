@@ -3,7 +3,7 @@ package machine
 import "github.com/trefoil-mq/trefoil/internal/queue"
 
 func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
-	if m.life.closed {
+	if m.lifetime.closed {
 		return queue.Unroutable
 	}
 	var meta queue.Meta

@@ -59,7 +59,7 @@ func (r *restorer) scalars() {
 	var valid bool
 	m.settings, valid = decodeSettings(m.format, r.bytes())
 	r.require(valid)
-	m.life = life{lastUsed: instant(r.unsigned()), hadConsumer: r.bool(), closed: r.bool(), byRequest: r.bool()}
+	m.lifetime = lifetime{lastUsed: instant(r.unsigned()), hadConsumer: r.bool(), closed: r.bool(), byRequest: r.bool()}
 
 	t := &m.totals
 	t.published, t.delivered, t.redelivered = r.unsigned(), r.unsigned(), r.unsigned()

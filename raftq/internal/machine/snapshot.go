@@ -22,10 +22,10 @@ const snapshotOverhead = 48
 // bytes, whether or not they were restored on the way. Chunks are copied as they stand, so the cost
 // follows their bytes and not their messages.
 //
-//	snapshot: | format 1 | index | now | wall | cold start | configured | behind* | settings | life | totals |
+//	snapshot: | format 1 | index | now | wall | cold start | configured | behind* | settings | lifetime | totals |
 //	          | turns | senders | chunks of the backlog | chunks of the delays | deduplication window | dead letters |
 //	          | they are stalled* 1 | chunks of parked messages* |
-//	life:     | last used | had a consumer 1 | closed 1 | by request 1 |
+//	lifetime: | last used | had a consumer 1 | closed 1 | by request 1 |
 //
 // Numbers are varints unless a width is given. A list or a byte string begins with its length.
 // A star marks what the second level added.
@@ -44,8 +44,8 @@ func (m *Machine) Snapshot() []byte {
 		b = appendUnsigned(b, m.clock.behind)
 	}
 	b = appendBytes(b, encodeSettings(m.format, m.settings))
-	b = appendUnsigned(b, uint64(m.life.lastUsed))
-	b = append(b, flagIf(m.life.hadConsumer, 1), flagIf(m.life.closed, 1), flagIf(m.life.byRequest, 1))
+	b = appendUnsigned(b, uint64(m.lifetime.lastUsed))
+	b = append(b, flagIf(m.lifetime.hadConsumer, 1), flagIf(m.lifetime.closed, 1), flagIf(m.lifetime.byRequest, 1))
 	b = m.totals.append(b)
 	b = appendUnsigned(b, m.consumers.turns, uint64(len(m.senders)))
 	for _, s := range m.senders {

@@ -4,5 +4,5 @@
 // applied it. The queue applies only the next in number, so after a leader change the sender
 // simply sends all of them again. The queue's answers are numbered events, resent likewise.
 //
-// One goroutine, the pool's pump, sends for all senders. Read sender.go first.
+// One goroutine, Pool.Run, sends for all senders. Read sender.go first.
 package sender

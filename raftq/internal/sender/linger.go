@@ -21,21 +21,21 @@ type headroom struct {
 	tight   map[queue.ConsumerID]struct{}
 }
 
-func (c *headroom) ample() bool { return c.held <= fewHeld && len(c.tight) == 0 }
+func (h *headroom) ample() bool { return h.held <= fewHeld && len(h.tight) == 0 }
 
-func (c *headroom) setLimit(consumer queue.ConsumerID, limit uint32) {
+func (h *headroom) setLimit(consumer queue.ConsumerID, limit uint32) {
 	if limit >= 2*fewHeld {
-		delete(c.tight, consumer)
+		delete(h.tight, consumer)
 		return
 	}
-	if c.tight == nil {
-		c.tight = map[queue.ConsumerID]struct{}{}
+	if h.tight == nil {
+		h.tight = map[queue.ConsumerID]struct{}{}
 	}
-	c.tight[consumer] = struct{}{}
+	h.tight[consumer] = struct{}{}
 }
 
-func (c *headroom) sealed() {
-	c.held, c.settled = max(c.held-c.settled, 0), 0 // Gets are settled too, but were not counted.
+func (h *headroom) sealed() {
+	h.held, h.settled = max(h.held-h.settled, 0), 0 // Gets are settled too, but were not counted.
 }
 
 // linger is called with mu held.

@@ -17,7 +17,7 @@ type Host interface {
 	Format() format.Level
 	// Epoch is the queue's present one.
 	Epoch(q ids.Queue) ids.Version
-	// Ended says why a sender can no longer speak to its queue: queue.ErrGone,
+	// Ended says why a sender can no longer reach its queue: queue.ErrGone,
 	// queue.ErrIncarnationEnded, a queue.ErrInterrupted, or nil while it can.
 	Ended(id ID) error
 	// Send must not block. It reports whether the leader's node is in reach.
@@ -52,7 +52,7 @@ func NewPool(host Host) *Pool {
 	return &Pool{host: host, wake: make(chan struct{}, 1)}
 }
 
-// Sender returns the sender's one sender with the queue. If it cannot have one, every command fails.
+// Sender returns an incarnation's one sender to the queue. If it cannot have one, every command fails.
 func (p *Pool) Sender(q ids.Queue, sender ids.Sender) *Sender {
 	if s := p.Existing(q, sender.Incarnation); s != nil {
 		return s
@@ -97,7 +97,7 @@ func (p *Pool) Tick(now time.Time) {
 	}
 }
 
-// Run is the pump. It returns when ctx ends.
+// Run sends for all senders, until ctx ends.
 func (p *Pool) Run(ctx context.Context) {
 	var due []*Sender
 	for {
@@ -110,7 +110,7 @@ func (p *Pool) Run(ctx context.Context) {
 		due, p.due = p.due, due[:0]
 		p.mu.Unlock()
 		for _, s := range due {
-			s.pump()
+			s.sendDue()
 		}
 		clear(due)
 	}

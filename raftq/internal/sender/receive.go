@@ -65,7 +65,7 @@ func (s *Sender) advance(events Events) (seen uint64, applied []*sealedBatch, er
 	if s.failure != nil {
 		return events.Last, nil, nil
 	}
-	seen, s.spoke = s.eventsSeen, true
+	seen, s.contacted = s.eventsSeen, true
 	if events.Term > s.term {
 		if events.Applied < s.applied || events.Last < seen {
 			return seen, nil, ErrHistoryLost
@@ -105,73 +105,73 @@ var dispatchers = sync.Pool{New: func() any {
 	return &dispatcher{deliveries: map[queue.ConsumerID][]queue.Delivery{}}
 }}
 
-func (a *dispatcher) answer(s *Sender, applied []*sealedBatch) {
-	switch e := &a.event; e.Kind {
+func (d *dispatcher) answer(s *Sender, applied []*sealedBatch) {
+	switch e := &d.event; e.Kind {
 	case machine.Delivered:
-		list, ok := a.deliveries[e.Consumer]
-		if n := len(a.spare); !ok && n > 0 {
-			list, a.spare = a.spare[n-1], a.spare[:n-1]
+		list, ok := d.deliveries[e.Consumer]
+		if n := len(d.spare); !ok && n > 0 {
+			list, d.spare = d.spare[n-1], d.spare[:n-1]
 		}
-		a.deliveries[e.Consumer] = append(list, e.Delivery)
+		d.deliveries[e.Consumer] = append(list, e.Delivery)
 	case machine.DeadLettered:
-		a.deadLetters = append(a.deadLetters, queue.DeadLetter{Delivery: e.Delivery, Reason: e.Reason, DiedAt: e.DiedAt})
+		d.deadLetters = append(d.deadLetters, queue.DeadLetter{Delivery: e.Delivery, Reason: e.Reason, DiedAt: e.DiedAt})
 	case machine.Listed:
 		s.listings = append(s.listings, queue.Listing{Delivery: e.Delivery, State: e.State, Age: e.Age, DueIn: e.DueIn, Reason: e.Reason})
 	case machine.NotStored:
 		// The event is made in the same step that applies its batch, so they arrive together.
 		i := slices.IndexFunc(applied, func(b *sealedBatch) bool { return b.sequence == e.Sequence })
 		if i < 0 || int(e.Publish) >= len(applied[i].publishes) {
-			a.unasked = true
+			d.unasked = true
 			return
 		}
 		applied[i].publishes[e.Publish].outcome = e.Outcome
 	case machine.Cancelled:
-		a.flush(s)
+		d.flush(s)
 		if to := s.takeConsumer(e.Consumer); to != nil {
 			to.Cancelled(queue.ErrGone)
 		}
 	case machine.Replied:
-		a.flush(s)
+		d.flush(s)
 		s.mu.Lock()
 		answered := s.requests[e.Request]
 		delete(s.requests, e.Request)
 		s.mu.Unlock()
-		if a.unasked = a.unasked || answered == nil; answered != nil {
+		if d.unasked = d.unasked || answered == nil; answered != nil {
 			answered(e)
 		}
 	}
 }
 
 // flush hands over the deliveries gathered so far.
-func (a *dispatcher) flush(s *Sender) {
-	for consumer, deliveries := range a.deliveries {
+func (d *dispatcher) flush(s *Sender) {
+	for consumer, deliveries := range d.deliveries {
 		s.mu.Lock()
 		to := s.consumers[consumer]
 		s.headroom.held += len(deliveries)
 		s.mu.Unlock()
-		if a.unasked = a.unasked || to == nil; to != nil {
+		if d.unasked = d.unasked || to == nil; to != nil {
 			to.Deliver(deliveries)
 		}
-		a.spare = append(a.spare, deliveries[:0])
+		d.spare = append(d.spare, deliveries[:0])
 	}
-	clear(a.deliveries)
-	if len(a.deadLetters) > 0 {
+	clear(d.deliveries)
+	if len(d.deadLetters) > 0 {
 		s.mu.Lock()
-		s.headroom.held += len(a.deadLetters)
+		s.headroom.held += len(d.deadLetters)
 		s.mu.Unlock()
-		s.pool.host.DeadLetters(s, a.deadLetters)
-		a.deadLetters = a.deadLetters[:0]
+		s.pool.host.DeadLetters(s, d.deadLetters)
+		d.deadLetters = d.deadLetters[:0]
 	}
 }
 
-func (a *dispatcher) report(publishes []publish) {
+func (d *dispatcher) report(publishes []publish) {
 	for i, p := range publishes {
-		a.tokens = append(a.tokens, p.token)
+		d.tokens = append(d.tokens, p.token)
 		if next := i + 1; next == len(publishes) || publishes[next].to != p.to || publishes[next].outcome != p.outcome {
 			if p.to != nil {
-				p.to.Published(a.tokens, p.outcome)
+				p.to.Published(d.tokens, p.outcome)
 			}
-			a.tokens = a.tokens[:0]
+			d.tokens = d.tokens[:0]
 		}
 	}
 }

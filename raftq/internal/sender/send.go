@@ -19,7 +19,7 @@ const (
 	stallTimeout = 2 * time.Second
 )
 
-// sealedBatch is sealed, so it can be sent again byte for byte.
+// sealedBatch takes no more commands, so it can be sent again byte for byte.
 type sealedBatch struct {
 	sequence  uint64
 	bytes     []byte
@@ -69,8 +69,8 @@ func (s *Sender) seal() {
 	s.openPublishes = nil
 }
 
-// pump sends what is due. Only the pool's goroutine calls it, which keeps batches in order.
-func (s *Sender) pump() {
+// sendDue sends what is due. Only the pool's goroutine calls it, which keeps batches in order.
+func (s *Sender) sendDue() {
 	s.mu.Lock()
 	s.scheduled = false
 	if s.failure != nil {
@@ -84,7 +84,7 @@ func (s *Sender) pump() {
 	leader, waiting := s.leader, len(s.unapplied) > 0
 	var commands Commands
 	if leader != 0 {
-		commands, s.spoke = s.takeDue(), true
+		commands, s.contacted = s.takeDue(), true
 	}
 	s.mu.Unlock()
 

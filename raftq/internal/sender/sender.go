@@ -31,8 +31,8 @@ type Sender struct {
 	listings  []queue.Listing // for the next reply
 
 	mu        sync.Mutex
-	failure   error // once set, the pump fails whatever waits
-	scheduled bool  // the pump has it on its list
+	failure   error // once set, the pool fails whatever waits
+	scheduled bool  // the pool has it on its list
 
 	open          machine.Batch
 	openPublishes []publish
@@ -49,7 +49,7 @@ type Sender struct {
 	eventsReported uint64 // as of the last sealed batch
 	reportDue      bool
 
-	spoke      bool     // something has been sent or received
+	contacted  bool     // something has been sent or received
 	leader     ids.Node // zero while unknown
 	term       uint64
 	resume     bool      // the next send starts again from the oldest batch and event
@@ -70,11 +70,11 @@ type publish struct {
 // ID names the sender.
 func (s *Sender) ID() ID { return s.id }
 
-// Spoke reports whether the queue may know of the sender.
-func (s *Sender) Spoke() bool {
+// Contacted reports whether the queue may know of the sender.
+func (s *Sender) Contacted() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.spoke
+	return s.contacted
 }
 
 // Waits reports whether any command awaits a leader's answer.

@@ -22,7 +22,7 @@ type bench struct {
 	*testing.T
 	Host    // for the methods that no test here needs
 	pool    *Pool
-	session *Sender
+	sender  *Sender
 	machine *machine.Machine
 	index   uint64
 	term    uint64
@@ -39,7 +39,7 @@ type bench struct {
 func newBench(t *testing.T) *bench {
 	b := &bench{T: t, machine: machine.New(), term: 1}
 	b.pool = NewPool(b)
-	b.session = b.pool.Sender(7, me)
+	b.sender = b.pool.Sender(7, me)
 	return b
 }
 
@@ -54,7 +54,7 @@ func (b *bench) Send(_ ID, _ ids.Node, commands Commands) bool {
 	return true
 }
 
-func (b *bench) Locate(ids.Queue) { b.session.LeaderFound(2) }
+func (b *bench) Locate(ids.Queue) { b.sender.LeaderFound(2) }
 
 func (b *bench) Published(tokens []uint64, outcome queue.Outcome) {
 	for _, token := range tokens {
@@ -71,7 +71,7 @@ func (b *bench) Deliver(deliveries []queue.Delivery) {
 func (b *bench) Cancelled(error) {}
 
 func (b *bench) publish(token uint64) {
-	b.session.Publish(queue.Meta{BodySize: 1}, nil, []byte{1}, b, token)
+	b.sender.Publish(queue.Meta{BodySize: 1}, nil, []byte{1}, b, token)
 }
 
 // commit applies the oldest commands on the wire, and answers as a leader does.
@@ -97,13 +97,13 @@ func (b *bench) commit() {
 func (b *bench) answer(i int) error {
 	events := b.events[i]
 	b.events = slices.Delete(b.events, i, i+1)
-	return b.session.Receive(events)
+	return b.sender.Receive(events)
 }
 
 // settle works the wire, faultlessly, until nothing moves.
 func (b *bench) settle() {
-	for range 2 { // The first pump may only find the leader.
-		b.session.pump()
+	for range 2 { // The first round may only find the leader.
+		b.sender.sendDue()
 	}
 	for len(b.commands)+len(b.events) > 0 {
 		for len(b.commands) > 0 {
@@ -114,7 +114,7 @@ func (b *bench) settle() {
 				b.Fatal(err)
 			}
 		}
-		b.session.pump()
+		b.sender.sendDue()
 	}
 }
 
@@ -122,7 +122,7 @@ func TestEachPublishIsStoredConfirmedAndDeliveredOnceOnAFaultyWire(t *testing.T)
 	for seed := range uint64(50) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			b, random := newBench(t), rand.New(rand.NewPCG(seed, 0))
-			b.session.Consume(queue.ConsumerOptions{Limit: 1000}, b, nil)
+			b.sender.Consume(queue.ConsumerOptions{Limit: 1000}, b, nil)
 			var want []uint64
 			for range 500 {
 				switch step := random.IntN(12); {
@@ -130,7 +130,7 @@ func TestEachPublishIsStoredConfirmedAndDeliveredOnceOnAFaultyWire(t *testing.T)
 					want = append(want, uint64(len(want)))
 					b.publish(want[len(want)-1])
 				case step < 5:
-					b.session.pump()
+					b.sender.sendDue()
 				case step < 7 && len(b.commands) > 0:
 					b.commit()
 				case step < 9 && len(b.events) > 0:
@@ -143,10 +143,10 @@ func TestEachPublishIsStoredConfirmedAndDeliveredOnceOnAFaultyWire(t *testing.T)
 					b.events = b.events[1:]
 				case step == 11:
 					b.term++
-					b.session.LeaderLost(2)
+					b.sender.LeaderLost(2)
 				}
 			}
-			b.session.LeaderFound(2)
+			b.sender.LeaderFound(2)
 			b.settle()
 			if !slices.Equal(b.tokens, want) || slices.Max(b.outcomes) != queue.Stored {
 				t.Errorf("confirmed %v as %v, want %d stored in order", b.tokens, b.outcomes, len(want))
@@ -168,13 +168,13 @@ func TestAckWaitsForCompanyOnlyWhileCreditIsAmple(t *testing.T) {
 		wantsWait bool
 	}{{1, 1, false}, {2*fewHeld - 1, 1, false}, {2 * fewHeld, fewHeld, true}, {1000, fewHeld + 1, false}} {
 		b := newBench(t)
-		b.session.Consume(queue.ConsumerOptions{Limit: c.limit}, b, nil)
+		b.sender.Consume(queue.ConsumerOptions{Limit: c.limit}, b, nil)
 		for range c.held {
 			b.publish(0)
 		}
 		b.settle()
 		b.pool.timer = time.NewTimer(time.Hour) // The test ends the wait itself.
-		b.session.Settle(queue.Ack, b.delivered[:1])
+		b.sender.Settle(queue.Ack, b.delivered[:1])
 		b.settle()
 		if waited := b.machine.Counts().Acknowledged == 0; waited != c.wantsWait {
 			t.Errorf("limit %d with %d held: the ack waited = %t", c.limit, c.held, waited)
@@ -189,10 +189,10 @@ func TestAckWaitsForCompanyOnlyWhileCreditIsAmple(t *testing.T) {
 
 func TestALingeringAckIsSentByTheTimer(t *testing.T) {
 	b := newBench(t)
-	b.session.Consume(queue.ConsumerOptions{Limit: 1000}, b, nil)
+	b.sender.Consume(queue.ConsumerOptions{Limit: 1000}, b, nil)
 	b.publish(0)
 	b.settle()
-	b.session.Settle(queue.Ack, b.delivered)
+	b.sender.Settle(queue.Ack, b.delivered)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for b.machine.Counts().Acknowledged == 0 {
@@ -208,7 +208,7 @@ func TestAQueueThatForgotCommandsIsNoticed(t *testing.T) {
 	b := newBench(t)
 	b.publish(0)
 	b.settle()
-	if err := b.session.Receive(Events{Leader: 2, Term: 9}); !errors.Is(err, ErrHistoryLost) {
+	if err := b.sender.Receive(Events{Leader: 2, Term: 9}); !errors.Is(err, ErrHistoryLost) {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -218,11 +218,11 @@ func TestAnEndAnswersEverythingThatWaits(t *testing.T) {
 		b := newBench(t)
 		var answer error
 		b.publish(0)
-		b.session.Flush(func(err error) { answer = err })
+		b.sender.Flush(func(err error) { answer = err })
 		b.ended = cause
-		b.pool.Review(b.session)
+		b.pool.Review(b.sender)
 		b.publish(1)
-		b.session.pump()
+		b.sender.sendDue()
 		if !slices.Equal(b.outcomes, []queue.Outcome{want, want}) || !errors.Is(answer, cause) {
 			t.Errorf("after %q: outcomes %v, flush %v", cause, b.outcomes, answer)
 		}

@@ -51,7 +51,7 @@ func TestWritesAreReadableBeforeTheyAreSyncedAndShareASync(t *testing.T) {
 		}
 	}
 	l.mu.Lock()
-	batches := len(l.queue.batches)
+	batches := len(l.queue.groups)
 	l.mu.Unlock()
 	if batches > 2 || uint64(last) <= l.synced.Load() {
 		t.Fatalf("%d batches wait; ticket %#x, synced %#x", batches, last, l.synced.Load())

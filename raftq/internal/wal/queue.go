@@ -7,15 +7,15 @@ import (
 
 // queue holds the records that have a position but are not durable yet. Log.mu guards it.
 type queue struct {
-	batches   []*flushGroup // oldest first; the flusher is at work on the first
+	groups    []*flushGroup // oldest first; the flusher is at work on the first
 	open      *flushGroup   // the last, while it still takes records
-	unwritten int64         // bytes in batches
+	unwritten int64         // bytes in groups
 	promised  int64         // bytes of room that admitted writers are about to take
 	head      *segment      // takes the next record, if that fits
 	rows      int           // journal records in head
 	end       position      // of the last record
 	released  position      // once this is durable the compactor has work; 0 if it knows
-	recycled  []queued      // an emptied list of records, for the next batch
+	recycled  []queued      // an emptied list of records, for the next group
 }
 
 // flushGroup is what one write and one sync make durable. It lies within one segment.
@@ -48,7 +48,7 @@ func (l *Log) place(r *record, data []byte, writer *holds) Ticket {
 	r.at = positionOf(q.head.number, offset)
 	if q.open == nil {
 		q.open = &flushGroup{segment: q.head, start: r.at - headerBytes, records: q.recycled, done: make(chan struct{})}
-		q.batches, q.recycled = append(q.batches, q.open), nil
+		q.groups, q.recycled = append(q.groups, q.open), nil
 		q.unwritten += headerBytes
 		wake(l.work)
 	}
@@ -99,10 +99,10 @@ func checkSize(data []byte) error {
 
 // take returns the oldest batch, closed to further records, or nil.
 func (q *queue) take() *flushGroup {
-	if len(q.batches) == 0 {
+	if len(q.groups) == 0 {
 		return nil
 	}
-	b := q.batches[0]
+	b := q.groups[0]
 	if b == q.open {
 		q.open = nil
 	}
@@ -111,8 +111,8 @@ func (q *queue) take() *flushGroup {
 
 // finish removes the oldest batch, which is durable.
 func (q *queue) finish() {
-	b := q.batches[0]
-	q.batches = slices.Delete(q.batches, 0, 1)
+	b := q.groups[0]
+	q.groups = slices.Delete(q.groups, 0, 1)
 	q.unwritten -= int64(b.end - b.start)
 	clear(b.records)
 	q.recycled = b.records[:0]
@@ -120,7 +120,7 @@ func (q *queue) finish() {
 
 // doneOf returns the channel of the batch that reaches p, or nil.
 func (q *queue) doneOf(p position) <-chan struct{} {
-	for _, b := range q.batches {
+	for _, b := range q.groups {
 		if b.end >= p {
 			return b.done
 		}
@@ -129,8 +129,8 @@ func (q *queue) doneOf(p position) <-chan struct{} {
 }
 
 func (q *queue) abandon() {
-	for _, b := range q.batches {
+	for _, b := range q.groups {
 		close(b.done)
 	}
-	q.batches, q.open = nil, nil
+	q.groups, q.open = nil, nil
 }

@@ -102,7 +102,7 @@ func (l *Log) keepPace() error {
 		l.mu.Lock()
 		refusal := l.refusal
 		if l.queue.unwritten > l.opts.SegmentBytes && refusal == nil {
-			oldest = l.queue.batches[0].done
+			oldest = l.queue.groups[0].done
 		}
 		l.mu.Unlock()
 		if oldest == nil {

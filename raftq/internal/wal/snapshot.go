@@ -78,7 +78,7 @@ func (s *Snapshot) check() error {
 	return nil
 }
 
-// SnapshotInfo describes the latest snapshot, with zeros if there is none. The note is read-only.
+// SnapshotInfo describes the latest snapshot, with zeros if there is none. The metadata is read-only.
 func (g *Group) SnapshotInfo() (index, term uint64, meta []byte) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -31,8 +31,8 @@ const (
 	deputies = 2
 )
 
-// judge turns what each tick finds into the state of the disk. It has no clock and does no I/O.
-type judge struct {
+// detector turns what each tick finds into the state of the disk. It has no clock and does no I/O.
+type detector struct {
 	stalls  uint16 // a bit for each of the last ticks
 	wellFor int    // ticks
 	disk    peer.Disk
@@ -40,7 +40,7 @@ type judge struct {
 
 // tick takes the age of the oldest unfinished operation, the disks of the other members that are in
 // reach, and how many other members there are.
-func (j *judge) tick(waiting uint32, peers []peer.Disk, others int) peer.Disk {
+func (j *detector) tick(waiting uint32, peers []peer.Disk, others int) peer.Disk {
 	if j.stalls <<= 1; waiting >= stallTicks {
 		j.stalls |= 1
 	}

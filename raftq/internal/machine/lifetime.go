@@ -2,8 +2,8 @@ package machine
 
 import "github.com/trefoil-mq/trefoil/internal/queue"
 
-// life is what decides when a queue ends.
-type life struct {
+// lifetime is what decides when a queue ends.
+type lifetime struct {
 	lastUsed          instant
 	hadConsumer       bool
 	closed, byRequest bool
@@ -11,9 +11,9 @@ type life struct {
 
 // Closed reports whether the queue has ended, and if so whether a Close command ended it rather
 // than expiry or auto-delete.
-func (m *Machine) Closed() (closed, byRequest bool) { return m.life.closed, m.life.byRequest }
+func (m *Machine) Closed() (closed, byRequest bool) { return m.lifetime.closed, m.lifetime.byRequest }
 
-func (m *Machine) markUsed() { m.life.lastUsed = m.clock.now }
+func (m *Machine) markUsed() { m.lifetime.lastUsed = m.clock.now }
 
 func (m *Machine) inspect(s *sender, command control) {
 	m.markUsed()
@@ -22,18 +22,18 @@ func (m *Machine) inspect(s *sender, command control) {
 
 // idle reports whether the queue may end by itself. Dead letters and parked messages keep it open.
 func (m *Machine) idle() bool {
-	return !m.life.closed && m.consumers.count() == 0 && m.letters.messages == 0 && m.parked.count() == 0
+	return !m.lifetime.closed && m.consumers.count() == 0 && m.letters.messages == 0 && m.parked.count() == 0
 }
 
 func (m *Machine) expiresAt() instant {
 	if !m.settings.Expires.Set || !m.idle() {
 		return never
 	}
-	return m.life.lastUsed.after(m.settings.Expires.Value)
+	return m.lifetime.lastUsed.after(m.settings.Expires.Value)
 }
 
 func (m *Machine) closeIfAbandoned() {
-	if m.settings.AutoDelete && m.life.hadConsumer && m.idle() || m.expiresAt() <= m.clock.now {
+	if m.settings.AutoDelete && m.lifetime.hadConsumer && m.idle() || m.expiresAt() <= m.clock.now {
 		m.close()
 	}
 }
@@ -46,14 +46,14 @@ func (m *Machine) closeByRequest(s *sender, command control) {
 		s.refuse(command.request, queue.ErrInUse)
 	default:
 		m.close()
-		m.life.byRequest = true
+		m.lifetime.byRequest = true
 		s.reply(command.request, waiting)
 	}
 }
 
 // close drops every message. Senders stay, so that their later batches still get answers.
 func (m *Machine) close() {
-	m.life.closed = true
+	m.lifetime.closed = true
 	for _, s := range m.senders {
 		for _, c := range s.sortedConsumers() {
 			m.removeConsumer(c)
