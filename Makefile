@@ -54,7 +54,7 @@ install:
 
 tarball: build
 	rm -rf dist/trefoil && mkdir -p dist/trefoil
-	cp -R bin/trefoil README.md CHANGELOG.md docs deploy/debian/trefoil.service deploy/debian/trefoil.env dist/trefoil/
+	cp -R bin/trefoil README.md CHANGELOG.md CONTRIBUTING.md docs deploy/debian/trefoil.service deploy/debian/trefoil.env dist/trefoil/
 	tar -C dist -czf dist/trefoil_$(VERSION)_$(GOOS)_$(GOARCH).tar.gz trefoil
 	rm -r dist/trefoil
 
