@@ -32,8 +32,8 @@ func TestOnlyASilentClientIsEndedAndItsDeliveriesReturn(t *testing.T) {
 		c.expectReady("q", 0)
 		c.socket.mute.Store(true)
 		began := time.Now()
-		if <-closing; time.Since(began) < time.Minute || time.Since(began) > 121*time.Second {
-			t.Errorf("it was ended after %v of silence", time.Since(began))
+		if err := <-closing; time.Since(began) < time.Minute || time.Since(began) > 121*time.Second {
+			t.Errorf("it was ended after %v of silence: %v", time.Since(began), err)
 		}
 		c.expectReady("q", 1)
 	})

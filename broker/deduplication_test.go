@@ -16,7 +16,7 @@ func withID(body, id string) amqp.Publishing {
 }
 
 func TestDuplicatesAreConfirmedAndDropped(t *testing.T) {
-	simulate(t, func(t *testing.T, c client) {
+	simulate(t, func(_ *testing.T, c client) {
 		once, plain := c.queue("once", amqp.Table{"x-message-deduplication": true}), c.queue("plain", nil)
 		x := c.exchange("x", "fanout", nil)
 		c.bind(x, "", once)
@@ -31,7 +31,7 @@ func TestDuplicatesAreConfirmedAndDropped(t *testing.T) {
 }
 
 func TestATopicPermissionLeavesKeysAndDelaysInForce(t *testing.T) {
-	simulate(t, func(t *testing.T, c client) {
+	simulate(t, func(_ *testing.T, c client) {
 		q, x := c.queue("q", amqp.Table{"x-message-deduplication": true}), c.exchange("x", "topic", nil)
 		c.bind(x, "#", q)
 		ask[struct{}](c, http.MethodPut, "/api/topic-permissions/%2F/guest", fmt.Sprintf(`{"exchange": %q, "write": "^eu", "read": ".*"}`, x))
@@ -56,7 +56,7 @@ func TestAKeyIsForgottenAfterItsTTL(t *testing.T) {
 }
 
 func TestAReplayedMessageThatDiesAgainIsNoDuplicate(t *testing.T) {
-	simulate(t, func(t *testing.T, c client) {
+	simulate(t, func(_ *testing.T, c client) {
 		dead := c.queue("dead", amqp.Table{"x-message-deduplication": true})
 		work := c.queue("work", deadLettersTo(dead))
 		c.publish("", work, withID("m", "1"))

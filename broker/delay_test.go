@@ -112,7 +112,7 @@ func TestRetriesBackOffUntilTheDeliveryLimit(t *testing.T) {
 }
 
 func TestTheRetryTypeTellsRejectFromNack(t *testing.T) {
-	simulate(t, func(t *testing.T, c client) {
+	simulate(t, func(_ *testing.T, c client) {
 		for kind, prompt := range map[string]string{"failed": "nacked", "returned": "rejected"} {
 			q := c.queue(kind, amqp.Table{"x-delayed-retry-type": kind, "x-delayed-retry-min": anHour})
 			c.publish("", q, persistent("rejected", nil), persistent("nacked", nil))

@@ -56,7 +56,7 @@ func (c client) scraped(name, reason string) int {
 }
 
 func TestAQueuesDiscardsAreCountedOnceAndOutliveIt(t *testing.T) {
-	simulate(t, func(t *testing.T, c client) {
+	simulate(t, func(_ *testing.T, c client) {
 		q := c.queue("q", amqp.Table{"x-max-length": 2, "x-delivery-limit": 0, "x-message-deduplication": true})
 		expiring := persistent("expired", nil)
 		expiring.Expiration = "0"
@@ -79,7 +79,7 @@ func TestAQueuesDiscardsAreCountedOnceAndOutliveIt(t *testing.T) {
 }
 
 func TestPublishesBehindAnErrorAreCounted(t *testing.T) {
-	simulate(t, func(t *testing.T, c client) {
+	simulate(t, func(_ *testing.T, c client) {
 		x := c.exchange("x", "fanout", nil)
 		for name, fault := range map[string]func(*amqp.Channel) error{
 			"channel":    func(ch *amqp.Channel) error { return ch.Publish("missing", "", false, false, persistent("m", nil)) },

@@ -84,7 +84,7 @@ func TestTheDefaultDeliveryLimitParks(t *testing.T) {
 }
 
 func TestTheDefaultLimitParksWhatHasNoBindingOrWouldCircle(t *testing.T) {
-	simulate(t, func(t *testing.T, c client) {
+	simulate(t, func(_ *testing.T, c client) {
 		for _, exchange := range []string{c.exchange("x", "direct", nil), ""} {
 			q := c.doomed("via"+exchange[:min(len(exchange), 1)], amqp.Table{"x-queue-type": "quorum", "x-dead-letter-exchange": exchange})
 			c.publish("", q, persistent("poison", nil))
@@ -95,7 +95,7 @@ func TestTheDefaultLimitParksWhatHasNoBindingOrWouldCircle(t *testing.T) {
 }
 
 func TestALimitThatAUserChoseDrops(t *testing.T) {
-	simulate(t, func(t *testing.T, c client) {
+	simulate(t, func(_ *testing.T, c client) {
 		q := c.queue("q", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20})
 		c.publish("", q, persistent("poison", nil))
 		c.exhaust(q)
@@ -142,7 +142,7 @@ func TestDeadLettersOfAMissingExchangeAreParked(t *testing.T) {
 }
 
 func TestADeadLetterThatNoBindingTakesShowsItsKey(t *testing.T) {
-	simulate(t, func(t *testing.T, c client) {
+	simulate(t, func(_ *testing.T, c client) {
 		x := c.exchange("x", "topic", nil)
 		c.bind(x, "order.* ", c.queue("dead", nil))
 		c.publish("", c.queue("q", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": x, "x-dead-letter-routing-key": "order.created"}), persistent("m", nil))

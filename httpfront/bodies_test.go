@@ -11,7 +11,7 @@ import (
 )
 
 func TestABodyOfCountlessValuesIsRefused(t *testing.T) {
-	simulate(t, func(t *testing.T, o operator.Operator) {
+	simulate(t, func(_ *testing.T, o operator.Operator) {
 		values := func(n int) string { return `{"x":[{}` + strings.Repeat(",{}", n) + "]}" }
 		o.Refused(400, "more than 32768 values", publishToDefault, values(1<<20))
 		o.Refused(400, "more than 32768 values", "PUT queues/{v}/q", values(1<<18))

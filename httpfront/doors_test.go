@@ -81,7 +81,7 @@ func TestEveryRouteButHealthAndOwnStateNeedsAMajority(t *testing.T) {
 }
 
 func TestDiscardedKeysNeedTheRightToRead(t *testing.T) {
-	simulate(t, func(t *testing.T, admin operator.Operator) {
+	simulate(t, func(_ *testing.T, admin operator.Operator) {
 		admin.Must(201, "PUT exchanges/{v}/theirs", "")
 		admin.Has("POST exchanges/{v}/theirs/publish", `{"routing_key":"card-4711","payload":"","properties":{"headers":{"pin":1234}}}`, `{"routed":false}`)
 		admin.Has("GET discarded/{v}", "", `{"total":1,"unroutable":[{"routing_key":"card-4711","headers":{"pin":1234}}]}`)
@@ -90,7 +90,7 @@ func TestDiscardedKeysNeedTheRightToRead(t *testing.T) {
 }
 
 func TestAForwardedRequestIsNotFromLoopback(t *testing.T) {
-	simulate(t, func(t *testing.T, o operator.Operator) {
+	simulate(t, func(_ *testing.T, o operator.Operator) {
 		user := o.As("management", ".*")
 		for _, name := range []string{"X-Forwarded-For", "Forwarded", "X-Real-Ip", "X-Forwarded-Proto"} {
 			guest := o

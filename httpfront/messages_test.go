@@ -11,7 +11,7 @@ import (
 const publishToDefault = "POST exchanges/{v}/amq.default/publish"
 
 func TestMessagesArePublishedAndTaken(t *testing.T) {
-	simulate(t, func(t *testing.T, o operator.Operator) {
+	simulate(t, func(_ *testing.T, o operator.Operator) {
 		o.Must(201, "PUT queues/{v}/dead", "")
 		o.Must(201, "PUT queues/{v}/q", `{"arguments":{"x-dead-letter-exchange":"","x-dead-letter-routing-key":"dead"}}`)
 		const properties = `{"delivery_mode":2,"priority":0,"timestamp":7,"content_type":"text/plain","expiration":"600000","headers":{"n":[1,1.5,{"a":"b"}]}}`
@@ -36,7 +36,7 @@ func TestMessagesArePublishedAndTaken(t *testing.T) {
 }
 
 func TestAPublishThatIsNotStoredSaysSo(t *testing.T) {
-	simulate(t, func(t *testing.T, o operator.Operator) {
+	simulate(t, func(_ *testing.T, o operator.Operator) {
 		o.Must(201, "PUT queues/{v}/q", `{"arguments":{"x-max-length":0,"x-overflow":"reject-publish"}}`)
 		o.Refused(400, "Check queue limits", publishToDefault, `{"routing_key":"q","payload":""}`)
 		o.Refused(400, "max size 1000", publishToDefault, `{"routing_key":"q","payload":"`+strings.Repeat("x", 1001)+`"}`)

@@ -112,7 +112,7 @@ func TestDefinitionsImportTwiceAndNameWhatIsLeftOut(t *testing.T) {
 }
 
 func TestBadInputIsRefusedWithItsCause(t *testing.T) {
-	simulate(t, func(t *testing.T, o operator.Operator) {
+	simulate(t, func(_ *testing.T, o operator.Operator) {
 		o.Must(201, "PUT queues/{v}/q", "")
 		long := strings.Repeat("n", 256)
 		const publish, take = "POST exchanges/{v}/amq.default/publish", "POST queues/{v}/q/get"

@@ -109,7 +109,7 @@ func TestEveryRouteRefusesAVHostWithoutPermission(t *testing.T) {
 }
 
 func TestPermissionsHoldOverHTTP(t *testing.T) {
-	simulate(t, func(t *testing.T, admin operator.Operator) {
+	simulate(t, func(_ *testing.T, admin operator.Operator) {
 		user := admin.As("management", "^mine")
 		for _, name := range []string{"mine", "theirs"} {
 			admin.Must(201, "PUT queues/{v}/"+name, "")
@@ -138,7 +138,7 @@ func TestPermissionsHoldOverHTTP(t *testing.T) {
 }
 
 func TestAPolicymakerCannotLiftLimitsThroughParameters(t *testing.T) {
-	simulate(t, func(t *testing.T, admin operator.Operator) {
+	simulate(t, func(_ *testing.T, admin operator.Operator) {
 		user := admin.As("policymaker", ".*")
 		const policy = `{"value":{"pattern":"","definition":{"max-length":1}}}`
 		admin.Must(201, "PUT parameters/operator_policy/{v}/cap", policy)
@@ -153,7 +153,7 @@ func TestAPolicymakerCannotLiftLimitsThroughParameters(t *testing.T) {
 }
 
 func TestAnotherSiteCannotUseABrowsersLogin(t *testing.T) {
-	simulate(t, func(t *testing.T, o operator.Operator) {
+	simulate(t, func(_ *testing.T, o operator.Operator) {
 		o.Header = http.Header{"Sec-Fetch-Site": {"cross-site"}}
 		o.Refused(403, "cross-origin", "POST definitions/{v}", `{"queues":[{"name":"q"}]}`)
 		o.Has("GET queues/{v}", "", `[]`)

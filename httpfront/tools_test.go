@@ -36,7 +36,7 @@ func TestWhatAgentsAskAtTheirStart(t *testing.T) {
 }
 
 func TestLookaroundsWorkWhereverAnExpressionDoes(t *testing.T) {
-	simulate(t, func(t *testing.T, admin operator.Operator) {
+	simulate(t, func(_ *testing.T, admin operator.Operator) {
 		const pattern = `.*(?<!_error)$`
 		admin.Must(204, "POST definitions/{v}", fmt.Sprintf(`{"queues":[{"name":"q"},{"name":"q_error"}],
 		"policies":[{"name":"p","pattern":%q,"definition":{"max-length":1}}]}`, pattern))
@@ -50,7 +50,7 @@ func TestLookaroundsWorkWhereverAnExpressionDoes(t *testing.T) {
 }
 
 func TestANameThatLooksLikeAnEscapeIsItself(t *testing.T) {
-	simulate(t, func(t *testing.T, o operator.Operator) {
+	simulate(t, func(_ *testing.T, o operator.Operator) {
 		_, channel := o.Connect()
 		_, err := channel.QueueDeclare(`app\xfer`, true, false, false, false, nil)
 		o.Check(err)
@@ -62,7 +62,7 @@ func TestANameThatLooksLikeAnEscapeIsItself(t *testing.T) {
 }
 
 func TestAProtectedVHostIsNotDeleted(t *testing.T) {
-	simulate(t, func(t *testing.T, o operator.Operator) {
+	simulate(t, func(_ *testing.T, o operator.Operator) {
 		o.Must(204, "POST definitions", fmt.Sprintf(`{"vhosts":[{"name":%q,"metadata":{"protected_from_deletion":true}}]}`, o.VHost))
 		o.Must(204, "PUT vhosts/{v}", `{"description":"still protected"}`)
 		o.Has("GET vhosts/{v}", "", `{"protected_from_deletion":true,"metadata":{"protected_from_deletion":true}}`)
@@ -84,7 +84,7 @@ func TestAnImportGoesOnPastAQueueThatDiffers(t *testing.T) {
 }
 
 func TestRabbitMQ3sExportOfOneVHostNeedsAName(t *testing.T) {
-	simulate(t, func(t *testing.T, o operator.Operator) {
+	simulate(t, func(_ *testing.T, o operator.Operator) {
 		const export = `{"rabbit_version":"3.12.1","parameters":[],"policies":[],"queues":[{"name":"of-one-vhost"}],"exchanges":[],"bindings":[]}`
 		o.Refused(400, "export of one vhost", "POST definitions", export)
 		o.Must(204, "POST definitions/{v}", export)
@@ -92,7 +92,7 @@ func TestRabbitMQ3sExportOfOneVHostNeedsAName(t *testing.T) {
 }
 
 func TestAUserWithAColonLogsIn(t *testing.T) {
-	simulate(t, func(t *testing.T, o operator.Operator) {
+	simulate(t, func(_ *testing.T, o operator.Operator) {
 		o.Must(201, "PUT users/svc:orders", `{"password":"a:b","tags":"management"}`)
 		defer o.Must(204, "DELETE users/svc:orders", "")
 		user := o
@@ -102,7 +102,7 @@ func TestAUserWithAColonLogsIn(t *testing.T) {
 }
 
 func TestOnlyOurOwnPagesPassAProxy(t *testing.T) {
-	simulate(t, func(t *testing.T, o operator.Operator) {
+	simulate(t, func(_ *testing.T, o operator.Operator) {
 		for i, c := range []struct {
 			status int
 			header http.Header

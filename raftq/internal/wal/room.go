@@ -45,13 +45,14 @@ func (l *Log) admit(bytes int64, giveUp <-chan struct{}) (placed func(), err err
 	share := min(bytes, l.opts.SegmentBytes)
 	for {
 		var err error
-		if !l.promise(share) {
+		switch {
+		case !l.promise(share):
 			if err = l.dir.extend(); err == nil {
 				continue
 			}
-		} else if bytes == share {
+		case bytes == share:
 			return func() { l.promise(-share) }, nil
-		} else {
+		default:
 			release := func() { l.promise(-share); l.oversize.Add(-bytes) }
 			if err = l.dir.tryRoom(l.oversize.Add(bytes)); err == nil {
 				return func() { _ = l.keepPace(); release() }, nil // Its file exists once it is written.
