@@ -145,12 +145,11 @@ func TestFailedStartHoldsNothing(t *testing.T) {
 	defer taken.Close()
 	good := onAnyPorts(t)
 	for want, spoil := range map[string]func(*Config){
-		"--http":       func(c *Config) { c.Listen.HTTP = taken.Addr().String() },
-		"--metrics":    func(c *Config) { c.Listen.Metrics = "" },
-		"--amqp":       func(c *Config) { c.Listen.AMQP = "5672" },
-		"--rpc":        func(c *Config) { c.Listen.RPC = taken.Addr().String() },
-		"--gossip":     func(c *Config) { c.Listen.Gossip = taken.Addr().String() },
-		"message size": func(c *Config) { c.MaxMessageSize = -1 },
+		"--http":    func(c *Config) { c.Listen.HTTP = taken.Addr().String() },
+		"--metrics": func(c *Config) { c.Listen.Metrics = taken.Addr().String() },
+		"--amqp":    func(c *Config) { c.Listen.AMQP = "5672" },
+		"--rpc":     func(c *Config) { c.Listen.RPC = taken.Addr().String() },
+		"--gossip":  func(c *Config) { c.Listen.Gossip = taken.Addr().String() },
 	} {
 		config := good
 		spoil(&config)

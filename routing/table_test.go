@@ -44,7 +44,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		{declareExclusive("q", owner), locked + "'q'"},
 		{topology.DeclareQueue{VHost: "/", Name: "mine", Connection: owner}, locked + "'mine'"},
 		{declareExclusive("mine", topology.Owner{Sender: owner.Sender, Connection: 2}), locked + "'mine'"},
-		{declareExclusive("new", topology.Owner{Sender: ids.Sender{Node: 9, Incarnation: 1}}), "CONNECTION_FORCED"},
+		{declareExclusive("new", topology.Owner{Sender: ids.Sender{Node: 9, Incarnation: 1}}), "disconnected"},
 		{declareQueue(strings.Repeat("q", 256)), "invalid: queue name has 256 bytes, expected at most 255"},
 		{queueWith(amqp.Table{"x-dead-letter-exchange": int8(1)}),
 			"invalid: invalid type 'byte' for arg 'x-dead-letter-exchange' in queue 'new' in vhost '/'"},
@@ -85,7 +85,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 			"invalid: Invalid x-match field type bool (value true); expected longstr"},
 		{topology.SetMemberState{Node: 9, Draining: true}, "not found"},
 	} {
-		kinds := map[errs.Kind]string{errs.Forbidden: "forbidden", errs.Locked: "locked", errs.NotFound: "not found", errs.Invalid: "invalid"}
+		kinds := map[errs.Kind]string{errs.Forbidden: "forbidden", errs.Locked: "locked", errs.NotFound: "not found", errs.Invalid: "invalid", errs.Disconnected: "disconnected"}
 		_, err := f.Apply(c.change)
 		if got := fmt.Sprint(kinds[errs.KindOf(err)], ": ", err); !strings.HasPrefix(got, c.want) {
 			t.Errorf("got  %s\nwant %s", got, c.want)
