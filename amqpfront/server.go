@@ -123,7 +123,7 @@ func (s *Server) admit(socket net.Conn) {
 
 // supervise is every connection's clock. It counts ticks, so a pause of the whole process never counts against a client.
 func (s *Server) supervise() {
-	for wake.Sleep(s.ctx, tick, nil) {
+	for wake.Sleep(s.ctx, wake.UntilTick(tick), nil) {
 		for _, c := range s.all() {
 			c.liveness.tick(c)
 		}

@@ -67,7 +67,7 @@ func (r *registry) all() (present []*Conn, departed activity.Counters) {
 }
 
 func (r *registry) supervise(ctx context.Context, cluster Cluster) {
-	ticker := time.NewTicker(tick)
+	ticker := time.NewTimer(wake.UntilTick(tick))
 	defer ticker.Stop()
 	for changed := r.changed.Next(); ; {
 		var elapsed time.Duration
@@ -78,6 +78,7 @@ func (r *registry) supervise(ctx context.Context, cluster Cluster) {
 			changed = r.changed.Next()
 		case <-ticker.C:
 			elapsed = tick
+			ticker.Reset(wake.UntilTick(tick))
 		}
 		r.now.Add(int64(elapsed))
 		if cluster.Leased() {

@@ -81,7 +81,7 @@ func (q *wakeQueue) start() {
 	number := q.started
 	q.current, q.stuckTicks = number, 0
 	q.goroutines++
-	q.tasks.Go(func() { q.serve(number) })
+	q.tasks.GoOften(func() { q.serve(number) })
 }
 
 func (q *wakeQueue) serve(number uint64) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // forgetEvery is how often peers are compared with the members, to forget the removed ones.
@@ -29,7 +30,7 @@ func (c *Cluster) trackPeers(ctx context.Context) {
 		select {
 		case <-changed:
 		case <-c.votersChanged:
-		case <-time.After(forgetEvery):
+		case <-time.After(wake.UntilTick(forgetEvery)):
 		case <-ctx.Done():
 			return
 		}

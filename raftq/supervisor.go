@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 )
 
@@ -41,7 +42,7 @@ func (s *supervisor) run() {
 	s.reportUnknownGroups()
 	s.tasks.Go(s.replicas.scrub)
 
-	often, seldom := time.NewTicker(reviewEvery), time.NewTicker(fullReviewEvery)
+	often, seldom := time.NewTimer(wake.UntilTick(reviewEvery)), time.NewTicker(fullReviewEvery)
 	defer often.Stop()
 	defer seldom.Stop()
 	for {
@@ -50,6 +51,7 @@ func (s *supervisor) run() {
 			s.doWork()
 		case now := <-often.C:
 			s.tick(now)
+			often.Reset(wake.UntilTick(reviewEvery))
 		case <-seldom.C:
 			s.reviewAll()
 		case <-s.ctx.Done():

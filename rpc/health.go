@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/pb/rpcpb"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // Silence is counted in ticks that this node lived through, not on the clock, so a node that was
@@ -89,11 +90,8 @@ func (p *peering) monitor(pings, callPings pingStream) error {
 		return pings.Send(&rpcpb.Ping{Sent: p.outbox.sent.Load(), Disk: encodeDisk(disk)})
 	}
 	for tick := 1; ; tick++ {
-		// All peerings tick together, on every node whose clock is right, so an idle process wakes once
-		// for all that it sends and receives. A clock that jumps makes one tick half as long or half again.
-		next := time.Now().Add(tickInterval).Round(tickInterval)
 		ending := withdrawn
-		if err := p.awaitTick(time.After(time.Until(next)), ping); err != nil {
+		if err := p.awaitTick(time.After(wake.UntilTick(tickInterval)), ping); err != nil {
 			return err
 		}
 		if ending {

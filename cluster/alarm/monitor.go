@@ -10,6 +10,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/vfs"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/rpc"
 )
 
@@ -127,7 +128,7 @@ func (m *Monitor) run(ctx context.Context, pause time.Duration) {
 	defer close(m.done)
 	for {
 		select {
-		case <-time.After(pause):
+		case <-time.After(wake.UntilTick(pause)):
 		case <-m.wake:
 		case <-ctx.Done():
 			return

@@ -12,6 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clockpb"
 	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 const (
@@ -96,7 +97,7 @@ func (c *Clock) Start(role func() Role) {
 		for {
 			c.compare(ctx)
 			select {
-			case <-time.After(compareEvery):
+			case <-time.After(wake.UntilTick(compareEvery)):
 			case <-c.hurry:
 			case <-ctx.Done():
 				return

@@ -82,3 +82,10 @@ func On(ctx context.Context, event <-chan struct{}) bool {
 	}
 	return ctx.Err() == nil
 }
+
+// UntilTick returns the time to the next multiple of period on the wall clock. Periodic work goes by it, so
+// that an idle process wakes once for all of it. A clock that jumps makes one tick half as long or half again.
+func UntilTick(period time.Duration) time.Duration {
+	now := time.Now()
+	return now.Add(period).Round(period).Sub(now)
+}

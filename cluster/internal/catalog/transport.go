@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -25,7 +26,8 @@ type transport struct {
 	peersChanged wake.Signal
 	voterIndexes *voterIndexes
 	// wanted says whether this node still leads in a term and still replicates to a server.
-	wanted func(term uint64, to raft.ServerID) bool
+	wanted   func(term uint64, to raft.ServerID) bool
+	appended sync.Map // raft.ServerID to the contact of its latest append
 }
 
 // SetHeartbeatHandler declines the fast path, which changes Raft's state beside its main loop.
@@ -41,16 +43,38 @@ func (t *transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (ra
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress,
 	request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse,
 ) error {
+	if isHeartbeat(request) && t.appendedLately(id, request.Term) {
+		*response = raft.AppendEntriesResponse{Term: request.Term, Success: true}
+		return nil
+	}
 	for {
 		changed := t.peersChanged.Next()
 		err := t.attempt(target, func() error { return t.NetworkTransport.AppendEntries(id, target, request, response) })
-		if err == nil && response.Success {
+		if err == nil && response.Success && !isHeartbeat(request) {
+			t.appended.Store(id, contact{request.Term, time.Now()})
 			t.voterIndexes.note(id, min(request.LeaderCommitIndex, request.PrevLogEntry+uint64(len(request.Entries))))
 		}
 		if err == nil || !t.wanted(request.Term, id) || !wake.Sleep(t.streams.peers, parkedPause, changed) {
 			return err
 		}
 	}
+}
+
+func isHeartbeat(r *raft.AppendEntriesRequest) bool {
+	return r.PrevLogEntry == 0 && len(r.Entries) == 0
+}
+
+// appendedLately spares an idle cluster Raft's heartbeats, since the renewals of leases do their job.
+// No lease rests on a heartbeat: each is granted after a commit.
+func (t *transport) appendedLately(id raft.ServerID, term uint64) bool {
+	last, _ := t.appended.Load(id)
+	c, ok := last.(contact)
+	return ok && c.term == term && time.Since(c.at) < raftTimeout/4
+}
+
+type contact struct {
+	term uint64
+	at   time.Time
 }
 
 // RequestVote leaves out the candidate's id, so that Raft grants votes by the logs alone. A voter that

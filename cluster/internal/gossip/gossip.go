@@ -24,6 +24,8 @@ const (
 	PacketBytes = 1200
 	// streamTimeout bounds one TCP exchange, and so how long a frozen peer can hold a goroutine.
 	streamTimeout = 3 * time.Second
+	// gossipInterval is long because news goes straight to every peer first. Gossip makes up for lost packets.
+	gossipInterval = 500 * time.Millisecond
 	// spreadCount is how often each node passes its latest news on.
 	spreadCount = 4
 	// bindAttempts covers a port 0 that turns out free for TCP but taken for UDP.
@@ -130,6 +132,7 @@ func (g *Gossip) listen(config Config) error {
 		settings.ProbeInterval = 0
 	}
 	settings.SecretKey = config.Key
+	settings.GossipInterval = gossipInterval
 	settings.TCPTimeout = streamTimeout
 	settings.EnableCompression = false // It costs more than sending the few bytes it saves.
 	settings.Delegate, settings.Events, settings.Alive = delegate{g}, delegate{g}, delegate{g}

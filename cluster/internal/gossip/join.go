@@ -17,11 +17,11 @@ const (
 	// Missing peers are tried after firstJoinPause, then ever less often down to lastJoinPause.
 	// That is how a node that returns empty, and so knows nobody, finds its cluster.
 	firstJoinPause = 50 * time.Millisecond
-	lastJoinPause  = 150 * time.Millisecond
+	lastJoinPause  = 125 * time.Millisecond
 	// seedPause spaces the calls to --join addresses that have answered, while some peer is missing.
 	seedPause = time.Second
 	// ListenTime is long enough for each running member to call several times.
-	ListenTime = 4 * lastJoinPause
+	ListenTime = 5 * lastJoinPause
 	// RemoteListenTime also outlasts a call that hangs, as one to a machine that was switched off does.
 	RemoteListenTime = streamTimeout + ListenTime
 )
@@ -58,7 +58,7 @@ func (g *Gossip) keepJoining(ctx context.Context) {
 			// Memberlist cannot cancel an exchange, so Close does not wait: streamTimeout ends it.
 			go g.join(address, target)
 		}
-		if !wake.Sleep(ctx, pause, announced) {
+		if !wake.Sleep(ctx, wake.UntilTick(pause), announced) {
 			return
 		}
 	}

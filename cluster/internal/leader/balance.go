@@ -25,7 +25,7 @@ func (l *Leader) keepBalance() {
 	lastUp := map[ids.Node]time.Time{}
 	var quietVersion ids.Version
 	var quietMembers []placement.Member
-	for wake.Sleep(l.ctx, balanceEvery, nil) {
+	for wake.Sleep(l.ctx, wake.UntilTick(balanceEvery), nil) {
 		version, members := l.current(), l.members()
 		var states []placement.Member
 		for _, member := range members {

@@ -32,7 +32,7 @@ func (l *Leader) keepVoters() {
 		if l.adjustServers(l.absentVoter(lastLive)) {
 			pause = busyCheck
 		}
-		if !wake.Sleep(l.ctx, pause, changed) {
+		if !wake.Sleep(l.ctx, wake.UntilTick(pause), changed) {
 			return
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 const (
@@ -53,7 +55,7 @@ func Run(ctx context.Context) {
 			if t.shouldFree(allocated, live) {
 				debug.FreeOSMemory()
 			}
-			look = time.After(t.pause)
+			look = time.After(wake.UntilTick(t.pause))
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // probeFile exists in the data directory for the length of one write and sync.
@@ -95,7 +96,7 @@ func (w *Watchdog) run(ctx context.Context) {
 	var j detector
 	for {
 		select {
-		case <-time.After(time.Until(time.Now().Add(tick).Round(tick))):
+		case <-time.After(wake.UntilTick(tick)):
 		case <-ctx.Done():
 			return
 		}
