@@ -19,6 +19,9 @@ var (
 	errForceNewGroup = errors.New("only a person may let a queue go on without confirmed messages")
 )
 
+// nobody heads the requests that a replica makes of its own Raft.
+var nobody = raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
+
 // ballot counts the votes that a campaign did not get. Raft counts only the others.
 type ballot struct {
 	term     uint64
@@ -101,6 +104,9 @@ func (r *replica) serveCampaign(c *queuepb.Campaign) (*queuepb.Reply, error) {
 		return nil, errForceNewGroup
 	}
 	term := c.Term
+	if r.dormancy.term.Load() == term {
+		r.resume(func() {})
+	}
 	return r.whileAwake(func(g *group) (*queuepb.Reply, error) {
 		if lead := g.leads(); lead != nil && lead.term >= term {
 			return &queuepb.Reply{Ok: true}, nil
@@ -115,7 +121,6 @@ func (r *replica) serveCampaign(c *queuepb.Campaign) (*queuepb.Reply, error) {
 
 // campaign holds an election in a term after the given one.
 func (g *group) campaign(after uint64) (won bool, err error) {
-	nobody := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
 	// Raft stands only as a follower. An empty append of a later term makes it one, in that term.
 	if g.raft.State() != raft.Follower {
 		after++

@@ -227,6 +227,29 @@ func TestRaftCommitsOnlyOnAnAnswer(t *testing.T) {
 	})
 }
 
+func TestRaftCountsEntriesThatTheTransportAdds(t *testing.T) {
+	withRaft(t, func(b *bare) {
+		first := b.lead()[0]
+		proposed := b.ApplyLog(raft.Log{Data: []byte("proposed")}, 0)
+		synctest.Wait()
+		request := first.request.(*raft.AppendEntriesRequest)
+		b.assume(len(request.Entries) == 1 && request.Entries[0].Type == raft.LogNoop, "a term begins with an empty entry")
+		request.Entries = append(request.Entries, &raft.Log{Index: b.Raft.LastIndex(), Term: request.Term})
+		b.answer(first, raft.AppendEntriesResponse{Success: true})
+		b.assume(len(b.applied) == 1 && proposed.Error() == nil, "an entry that the transport added to the request counts as stored")
+	})
+}
+
+// A leader that resumes is started one term early, and must not answer anyone in that term.
+func TestRaftTakesNoRequestBetweenTimeoutNowAndItsNextTerm(t *testing.T) {
+	withRaft(t, func(b *bare) {
+		b.showTerm(4)
+		b.rpcs <- raft.RPC{Command: &raft.TimeoutNowRequest{RPCHeader: anonymous}, RespChan: make(chan raft.RPCResponse, 1)}
+		answer := b.showTerm(4)
+		b.assume(!answer.Success && answer.Term == 5, "a candidate raises its term before it takes the next request")
+	})
+}
+
 func TestRaftOffersASnapshotToAnEmptyFollowerAtOnce(t *testing.T) {
 	withRaft(t, func(b *bare) {
 		b.answer(b.lead()[0], raft.AppendEntriesResponse{NoRetryBackoff: true})

@@ -37,24 +37,30 @@ type group struct {
 	ctx    context.Context // ends when the group begins to stop
 	cancel context.CancelFunc
 
-	leader atomic.Pointer[leader]
-	ballot atomic.Pointer[ballot]
+	// resumed is the term that a dormant leader goes on with, or 0.
+	resumed uint64
+	leader  atomic.Pointer[leader]
+	ballot  atomic.Pointer[ballot]
 	// followed is the last term in which a leader's append was taken.
 	followed atomic.Uint64
 	// heard is when a leader or a candidate was last heard from.
 	heard moment
+	// appliedAt is when a follower last let Raft apply.
+	appliedAt moment
 	// changed fires when Raft's role has changed or a vote has come in.
 	changed wake.Signal
 }
 
 // startGroup is called with the replica's lifecycle turn.
-func startGroup(r *replica) (*group, error) {
-	g := &group{replica: r, rpcs: make(chan raft.RPC)}
+func startGroup(r *replica, resumed uint64) (*group, error) {
+	g := &group{replica: r, resumed: resumed, rpcs: make(chan raft.RPC)}
+	r.dormancy.term.Store(0)
 	g.ctx, g.cancel = context.WithCancel(r.ctx)
 	g.heard.begin()
+	g.appliedAt.begin()
 	r.woke.Store(true)
 	g.store = raftstore.New(raftstore.Options{
-		Log: r.host.log, Group: r.log(), Volatile: r.volatile, Stopped: g.ctx.Done(),
+		Log: r.host.log, Group: r.log(), Volatile: r.volatile, Stopped: g.ctx.Done(), Resumes: resumed != 0,
 		Alone: g.alone, Snapshot: r.raftSnapshotMeta, Appended: r.progress.Fire, Earlier: wal.Ticket(r.written.Load()),
 	})
 	if err := g.checkConfigurations(); err != nil {
@@ -67,6 +73,9 @@ func startGroup(r *replica) (*group, error) {
 		return nil, fmt.Errorf("starting the queue's group: %w", err)
 	}
 	g.raft.RegisterObserver(raft.NewObserver(nil, false, g.observe))
+	if resumed != 0 {
+		g.replayElection()
+	}
 	r.awake.Store(g)
 	r.host.work.setAwake(r, true)
 	return g, nil
@@ -145,7 +154,7 @@ func (r *replica) storedConfiguration() (raft.Configuration, error) {
 	return configuration, nil
 }
 
-// serverID is a replica's name and address in Raft: its node and its since, in hexadecimal.
+// serverID is a replica's name and address in Raft: its node and its epoch, in hexadecimal.
 func serverID(r topology.Replica) raft.ServerID {
 	return raft.ServerID(strconv.FormatUint(uint64(r.Node), 16) + "." + strconv.FormatUint(uint64(r.Epoch), 16))
 }

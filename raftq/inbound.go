@@ -2,6 +2,7 @@ package raftq
 
 import (
 	"errors"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -13,6 +14,12 @@ import (
 var (
 	errStopped         = errors.New("the group has stopped")
 	errMalformedAppend = errors.New("an append's terms, kinds and entries differ in number")
+)
+
+// Nobody waits for a follower to apply. So in a busy queue it is told of commits only every so many entries.
+const (
+	applyEvery  = 8
+	applyWithin = 50 * time.Millisecond
 )
 
 // header is what Raft expects at the head of a request from this replica. It leaves out the id, so
@@ -66,6 +73,11 @@ func (g *group) append(from ids.Node, a *queuepb.Append, blobs [][]byte) (*queue
 		Term:      a.Term, PrevLogEntry: a.PreviousIndex, PrevLogTerm: a.PreviousTerm,
 		// Beyond this append, our log may hold entries of another history.
 		LeaderCommitIndex: min(a.CommitIndex, a.PreviousIndex+uint64(len(blobs))),
+	}
+	if len(blobs) > 0 && request.LeaderCommitIndex < g.applied.Load()+applyEvery && g.appliedAt.age() < applyWithin {
+		request.LeaderCommitIndex = 0
+	} else {
+		g.appliedAt.mark()
 	}
 	// What the snapshot covers is committed, and so the same as the leader's.
 	snapshot, snapshotTerm, _ := g.log().SnapshotInfo()

@@ -20,9 +20,9 @@ import (
 const (
 	// maxEntriesInFlight is how many entries may await their commit. What arrives meanwhile forms the
 	// next one, so entries grow with the load and nothing waits for a timer.
-	maxEntriesInFlight = 2
-	// overlapBytes is the least that is worth a second entry in flight. Raft's work for an entry is the
-	// same however little it carries, and on a node with many busy queues that work is most of the load.
+	maxEntriesInFlight = 6
+	// overlapBytes is the least that is worth a second entry in flight, and each further one takes twice as much.
+	// Raft's work for an entry is the same however little it carries, and with many busy queues it is most of the load.
 	overlapBytes = 64 << 10
 	// maxEntryBytes is the size beyond which no batch begins in an entry. With sender.MaxBatchBytes
 	// it keeps the start of every message below queue.MaxOffset.
@@ -55,6 +55,8 @@ type leader struct {
 	spread     bool // see replicated
 	tickDue    bool // an entry is wanted even with no items
 	inFlight   int
+	gathering  gathering
+	gathered   *time.Timer // ends a wait for senders
 	configured ids.Version
 	format     format.Level // the highest that a sender has written at: its table may be ahead of ours
 	runs       map[ids.Node]run
@@ -77,9 +79,19 @@ func newLeader(g *group, term uint64) *leader {
 	l.used.begin()
 	l.born.begin()
 	g.leaderID.Store(uint64(g.host.self))
-	g.host.totals.elections.Add(1)
-	g.host.tasks.Go(l.tick)
+	if term != g.resumed {
+		g.host.totals.elections.Add(1)
+		g.host.tasks.Go(l.begin)
+	}
 	return l
+}
+
+// begin makes sure of a first entry, by which the leader learns what is committed.
+func (l *leader) begin() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tickDue = l.tickDue || l.inFlight == 0 && !l.reporter.established.Load()
+	l.propose()
 }
 
 // accept takes a sender's batches, and reports false if the term is over.
@@ -107,6 +119,7 @@ func (l *leader) accept(sender ids.Sender, level format.Level, batches [][]byte)
 		}
 		if machine.HasCommands(batch) {
 			l.used.mark()
+			l.gathering.arrived(sender.Node, time.Now())
 		}
 	}
 	l.runs[sender.Node] = taken
@@ -139,17 +152,38 @@ func (l *leader) committed(entries int) {
 	defer l.mu.Unlock()
 	l.stopwatch.committed(entries)
 	l.inFlight = max(l.inFlight-entries, 0) // Raft may have carried one over from an earlier leader.
+	if l.inFlight == 0 {
+		l.gathering.committed(time.Now())
+	}
 	l.propose()
 }
 
 // propose is called with mu held, which keeps entries in order. Raft's queue has room for them.
 // Nobody waits for Raft's answer: the applier sees each commit, and any failure ends the term.
 func (l *leader) propose() {
-	for (l.tickDue || len(l.items) > 0 && l.replicated()) && l.hasRoom() && !l.ended && !l.paused {
+	for (l.tickDue || len(l.items) > 0 && l.replicated()) && l.hasRoom() && !l.ended && !l.paused && !l.gathers() {
 		l.inFlight++
+		l.gathering.proposed(time.Now())
 		l.stopwatch.proposed(l.inFlight)
 		l.group.raft.ApplyLog(raft.Log{Data: l.nextEntry()}, 0)
 	}
+}
+
+// gathers reports whether a small entry should wait for senders that are about to come back.
+func (l *leader) gathers() bool {
+	wait := l.gathering.wait(time.Now())
+	switch {
+	case wait <= 0 || l.tickDue || l.itemBytes >= overlapBytes:
+		if l.gathered != nil {
+			l.gathered.Stop()
+		}
+		return false
+	case l.gathered == nil:
+		l.gathered = time.AfterFunc(wait, l.retry)
+	default:
+		l.gathered.Reset(wait)
+	}
+	return true
 }
 
 // replicated is false while a rebuilt queue has votes on too few of its replicas, so that a commit
@@ -162,7 +196,7 @@ func (l *leader) replicated() bool {
 	return l.spread
 }
 
-// retry proposes what was held back until the replicated method said yes.
+// retry proposes what replicated or gathers held back.
 func (l *leader) retry() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -170,7 +204,7 @@ func (l *leader) retry() {
 }
 
 func (l *leader) hasRoom() bool {
-	return l.inFlight == 0 || l.inFlight < maxEntriesInFlight && l.itemBytes >= overlapBytes
+	return l.inFlight == 0 || l.inFlight < maxEntriesInFlight && l.itemBytes >= min(overlapBytes<<(l.inFlight-1), maxEntryBytes)
 }
 
 func (l *leader) nextEntry() []byte {

@@ -43,9 +43,11 @@ func (e *env) givenUp(id ids.Queue, r topology.Replica) bool {
 	return q != nil && r.Epoch <= version && !slices.Contains(q.Replicas, r)
 }
 
-func (g *group) remains(r topology.Replica) bool { return !g.host.givenUp(g.id, r) }
+func (r *replica) remains(other topology.Replica) bool { return !r.host.givenUp(r.id, other) }
 
-func (g *group) canAnswer(r topology.Replica) bool { return g.host.reaches(r) && g.remains(r) }
+func (r *replica) canAnswer(other topology.Replica) bool {
+	return r.host.reaches(other) && r.remains(other)
+}
 
 // reconcile changes the group's members, one at a time, towards the table's.
 func (l *leader) reconcile() {

@@ -69,7 +69,7 @@ func (h *Host) dispatch(from ids.Node, e *queuepb.Envelope, blobs [][]byte) {
 		h.takeRunReport(from, body.RunReport)
 	default:
 		if body != nil || e.Call != 0 { // An empty envelope only shows how far the sender has synced.
-			h.tasks.Go(func() { h.replicas.answer(from, e, blobs) })
+			h.tasks.GoOften(func() { h.replicas.answer(from, e, blobs) })
 		}
 	}
 }

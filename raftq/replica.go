@@ -73,6 +73,7 @@ type replica struct {
 
 	// lifecycle is taken to wake the replica, to stop it and to replace its copy.
 	lifecycle wake.Turn
+	dormancy  dormancy
 	// electing is taken for a campaign, so that a probe reports its outcome.
 	electing wake.Turn
 	written  atomic.Uint64 // the log's ticket for all that stopped groups wrote
@@ -149,7 +150,7 @@ func (r *replica) wake() (*group, error) {
 	if err := r.prepare(); err != nil {
 		return nil, err
 	}
-	return startGroup(r)
+	return startGroup(r, 0)
 }
 
 // prepare loads the state, and stores a founder's first snapshot.

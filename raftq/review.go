@@ -11,7 +11,7 @@ const (
 	// leaderlessWait is how long a replica leaves an election to whoever began it.
 	leaderlessWait = 2 * time.Second
 	// silentLeaderWait is how long a follower hears nothing before it asks whether its leader still leads.
-	silentLeaderWait = 3 * idleAfter
+	silentLeaderWait = 4 * idleAfter
 	// closerWait is how long a leader leaves a closed queue's removal to the client that closed it.
 	closerWait = time.Second
 )

@@ -94,6 +94,13 @@ func (ss *senders) live(q ids.Queue) *sender.Sender {
 }
 
 func (ss *senders) takeCommands(from ids.Node, q ids.Queue, commands *queuepb.Commands, batches [][]byte) {
+	r := ss.replicas.existing(q)
+	if r == nil || !r.dormancy.dormant() || !r.hold(func() { ss.passToLeader(from, q, commands, batches) }) {
+		ss.passToLeader(from, q, commands, batches)
+	}
+}
+
+func (ss *senders) passToLeader(from ids.Node, q ids.Queue, commands *queuepb.Commands, batches [][]byte) {
 	identity := ids.Sender{Node: from, Incarnation: ids.Incarnation(commands.Incarnation)}
 	lead := ss.replicas.leaderOf(q)
 	// A table older than the sender may lack a cold start, which has to come before its commands.

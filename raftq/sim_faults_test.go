@@ -47,13 +47,39 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// Here the queues keep falling asleep and waking, before, during and after the faults.
+func TestSimulationOfQuietQueues(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+*seeds/4; seed++ {
+		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+			t.Parallel()
+			simulate(t, seed, 3+int(seed%4/3), format.Highest, func(w *world) {
+				publishing, stop := context.WithCancel(w.ctx)
+				defer stop()
+				for i, name := range []string{"busy", "backlog", "sleepy"} { // The faults know these names.
+					q := w.declare(name, i, (i+1)%3, (i+2)%3)
+					w.keepPublishing(publishing, q, 8*idleAfter)
+					w.keepConsuming(q)
+				}
+				for range 6 {
+					time.Sleep(w.upTo(4 * idleAfter))
+					w.overlapFaults()
+				}
+				w.awaitReplicated()
+				graveFaults[seed%uint64(len(graveFaults))](w, w.shuffled())
+				stop()
+				w.checkEnd()
+			})
+		})
+	}
+}
+
 func (w *world) runFaults(seed uint64) {
 	busy, backlog, sleepy := w.declare("busy", 0, 1, 2), w.declare("backlog", 1, 2, 0), w.declare("sleepy", 2, 0, 1)
 	publishing, stop := context.WithCancel(w.ctx)
 	defer stop()
 	w.keepPublishing(publishing, busy, 800*time.Millisecond)
 	w.keepPublishing(publishing, backlog, 1500*time.Millisecond)
-	w.keepPublishing(publishing, sleepy, 40*time.Second)
+	w.keepPublishing(publishing, sleepy, 20*time.Second)
 	w.keepConsuming(busy)
 	w.keepConsuming(sleepy)
 

@@ -1,17 +1,19 @@
 package raftq
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 )
 
-// idleAfter is how long a group stays awake without commands, and how near a deadline keeps it awake.
-const idleAfter = 5 * time.Second
+// idleAfter is how long a group stays awake without commands at least, and how near a deadline keeps it awake.
+const idleAfter = 4 * time.Second
 
 // canSleep reports whether the queue's state lets it sleep.
 func (l *leader) canSleep(m *machine.Machine) bool {
@@ -21,10 +23,11 @@ func (l *leader) canSleep(m *machine.Machine) bool {
 		!slices.ContainsFunc(m.Senders(), func(p machine.Progress) bool { return p.EventsSeen < p.LastEvent })
 }
 
-// sleepInTurn keeps queues that were woken together from costing the node as much again, all at once.
-// Those that clients wait for go first.
+// sleepInTurn spreads the work for the queues that one review found idle, so that clients do not wait behind it.
 func (l *leader) sleepInTurn() {
-	l.host.elections.searches.inTurn(l.host.ctx, newSearch(inBackground), l.sleep)
+	if wake.Sleep(l.ctx, rand.N(reviewEvery), nil) {
+		l.host.elections.searches.inTurn(l.host.ctx, newSearch(inBackground), l.sleep)
+	}
 }
 
 // sleep stops the group on every reachable replica, unless a command has just come.
@@ -38,6 +41,7 @@ func (l *leader) sleep() {
 	if l.ctx.Err() != nil || g.applied.Load() != last || l.slowest() != last || !l.endIfIdle(last) {
 		return
 	}
+	g.dormancy.term.Store(l.term)
 	for _, server := range g.latest().Servers {
 		if follower := replicaOf(server.ID); follower != g.self() {
 			l.host.peers.send(follower.Node, &queuepb.Envelope{Queue: uint64(g.id), ReplicaEpoch: uint64(follower.Epoch), Body: &queuepb.Envelope_Sleep{
@@ -55,6 +59,7 @@ func (l *leader) endIfIdle(last uint64) bool {
 		return false
 	}
 	l.ended = true
+	clear(l.runs) // The senders keep this leader, which their next command wakes.
 	l.stop()
 	return true
 }
@@ -70,7 +75,7 @@ func (r *replica) serveSleep(from ids.Node, s *queuepb.Sleep) error {
 		}, nil)
 		if reply.GetOk() && r.progress.AwaitFor(g.ctx, idleAfter, func() bool { return r.applied.Load() >= s.LastIndex }) && r.lifecycle.Take(g.ctx) {
 			defer r.lifecycle.Release()
-			if g.ctx.Err() == nil && g.raft.CurrentTerm() == s.Term {
+			if last, _ := r.last(); g.ctx.Err() == nil && g.raft.CurrentTerm() == s.Term && last == s.LastIndex {
 				r.stop(true)
 			}
 		}
@@ -81,7 +86,7 @@ func (r *replica) serveSleep(from ids.Node, s *queuepb.Sleep) error {
 
 // rest is what the supervisor remembers of a replica that is not awake.
 type rest struct {
-	// The configuration in this note is known to suit this version of the queue.
+	// The configuration in this metadata is known to suit this version of the queue.
 	meta  *queuepb.SnapshotMeta
 	queue *topology.Queue
 	alarm *time.Timer

@@ -3,6 +3,7 @@ package raftq
 import (
 	"errors"
 	"io"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -11,8 +12,12 @@ import (
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 )
 
-// maxAppendBytes is where an append is cut short, so that a follower catching up shares its peering.
-const maxAppendBytes = 4 << 20
+const (
+	// maxAppendBytes is where an append is cut short, so that a follower catching up shares its peering.
+	maxAppendBytes = 4 << 20
+	// firstEntryWait bounds the wait for a new leader's first entry, which a full disk may hold up.
+	firstEntryWait = 5 * time.Millisecond
+)
 
 var errNotReplicating = errors.New("this replica no longer replicates to that one")
 
@@ -68,6 +73,10 @@ func (t transport) persist(term uint64, id raft.ServerID, attempt func(*leader, 
 
 func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	return t.persist(req.Term, id, func(lead *leader, to topology.Replica) error {
+		if t.extend(lead, req); len(req.Entries) == 0 && req.PrevLogEntry <= lead.match(to) {
+			*resp = raft.AppendEntriesResponse{Term: req.Term, Success: true} // An earlier append was extended.
+			return nil
+		}
 		written := t.store.Written()
 		request, blobs, err := t.encodeAppend(req)
 		if errors.Is(err, wal.ErrNotFound) {
@@ -93,6 +102,22 @@ func (t transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 		}
 		return nil
 	})
+}
+
+// extend adds the entries that were stored since Raft made the request, which spares them a round trip.
+// A term begins with an empty entry of Raft's, and the leader's own first one follows at once, so it waits for that.
+func (t transport) extend(lead *leader, req *raft.AppendEntriesRequest) {
+	next := req.PrevLogEntry + uint64(len(req.Entries)) + 1
+	if n := len(req.Entries); n > 0 && req.Entries[n-1].Type == raft.LogNoop && req.Entries[n-1].Term == req.Term {
+		t.progress.AwaitFor(lead.ctx, firstEntryWait, func() bool { return t.store.Stored() >= next })
+	}
+	for ; next <= t.store.Stored() && len(req.Entries) < maxAppendEntries; next++ {
+		term, kind, _, ok := t.log().Describe(next)
+		if !ok || term != req.Term {
+			return
+		}
+		req.Entries = append(req.Entries, &raft.Log{Index: next, Term: term, Type: raft.LogType(kind)})
+	}
 }
 
 // encodeAppend reads the entries' data. It may shorten the request, and Raft sends the rest next.
@@ -141,6 +166,10 @@ func (t transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *
 }
 
 func (t transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	if req.Term == t.resumed { // That election was won before the group slept.
+		*resp = raft.RequestVoteResponse{Term: req.Term, Granted: true}
+		return nil
+	}
 	reply, err := t.host.peers.request(t.ctx, t.id, replicaOf(id), &queuepb.Envelope{Body: &queuepb.Envelope_Vote{Vote: &queuepb.Vote{
 		Term: req.Term, CandidateEpoch: uint64(t.epoch), LastIndex: req.LastLogIndex, LastTerm: req.LastLogTerm,
 	}}})

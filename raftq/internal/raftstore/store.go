@@ -1,11 +1,12 @@
 // Package raftstore shows hashicorp/raft one group of the shared log as its three stores.
 //
-// It bends their interfaces in three ways, which the group's transport and state machine make good:
+// It bends their interfaces in four ways, which the group's transport and state machine make good:
 //
 //   - Writes return before they are synced. The transport calls Sync before it lets any
 //     answer count, so that a leader's sync overlaps its followers'.
 //   - GetLog leaves out a command's data, which Raft never looks at. Whoever needs it reads the log.
 //   - Raft neither takes nor installs snapshots, and never trims the log. The group does.
+//   - A leader that resumes is started one term early, so that it can win its own term again.
 package raftstore
 
 import (
@@ -40,6 +41,8 @@ type Options struct {
 	Snapshot func() *raft.SnapshotMeta
 	// Appended is called when new entries can be read.
 	Appended func()
+	// Resumes has Raft read a term one below the stored one.
+	Resumes bool
 	// Earlier is a ticket for what the group wrote before this store was made.
 	Earlier wal.Ticket
 	// Stopped is closed when the group stops, which must not wait for room on a full disk.
@@ -50,6 +53,7 @@ type Options struct {
 type Store struct {
 	Options
 	written atomic.Uint64 // the ticket of the latest write
+	stored  atomic.Uint64 // the last entry that this store appended
 	// votedTerm waits for the candidate's name, which Raft sets next, so that a vote is one write.
 	votedTerm uint64
 }
@@ -63,6 +67,9 @@ func New(options Options) *Store {
 
 // Written returns a ticket for everything that the group has written so far.
 func (s *Store) Written() wal.Ticket { return wal.Ticket(s.written.Load()) }
+
+// Stored returns the last entry that Raft has appended through this store. A later call of Written covers it.
+func (s *Store) Stored() uint64 { return s.stored.Load() }
 
 // Sync waits until the writes up to the ticket are on disk.
 func (s *Store) Sync(ticket wal.Ticket) error {
@@ -125,6 +132,7 @@ func (s *Store) StoreLogs(logs []*raft.Log) error {
 	if err := s.wrote(s.Group.AppendUnless(s.Stopped, entries)); err != nil {
 		return err
 	}
+	s.stored.Store(logs[len(logs)-1].Index)
 	s.Appended()
 	if mustWait {
 		return s.Sync(s.Written())
@@ -139,6 +147,9 @@ func (s *Store) DeleteRange(first, _ uint64) error { return s.wrote(s.Group.Trun
 func (s *Store) GetUint64(key []byte) (uint64, error) {
 	switch string(key) {
 	case keyTerm:
+		if s.Resumes {
+			return s.Group.Vote().Term - 1, nil
+		}
 		return s.Group.Vote().Term, nil
 	case keyVotedTerm:
 		return s.Group.Vote().VotedTerm, nil
@@ -150,7 +161,7 @@ func (s *Store) GetUint64(key []byte) (uint64, error) {
 func (s *Store) SetUint64(key []byte, value uint64) error {
 	switch string(key) {
 	case keyTerm:
-		if vote := s.Group.Vote(); vote.Term != value {
+		if vote := s.Group.Vote(); vote.Term < value {
 			vote.Term = value
 			// Raft would panic on an error. A failed log stops the node, and takes no vote or entry.
 			_ = s.wrote(s.Group.SetVote(vote))
@@ -180,9 +191,11 @@ func (s *Store) Set(key, value []byte) error {
 		return unknownKey(key)
 	}
 	vote := s.Group.Vote()
-	vote.VotedTerm, vote.VotedFor = s.votedTerm, string(value)
-	if err := s.wrote(s.Group.SetVote(vote)); err != nil {
-		return err
+	if vote.VotedTerm != s.votedTerm || vote.VotedFor != string(value) {
+		vote.VotedTerm, vote.VotedFor = s.votedTerm, string(value)
+		if err := s.wrote(s.Group.SetVote(vote)); err != nil {
+			return err
+		}
 	}
 	return s.Sync(s.Written())
 }
