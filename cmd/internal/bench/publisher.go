@@ -66,7 +66,11 @@ func (p publisher) publish(ctx context.Context, first int, more func(number int)
 		methods = append(methods, method(basicPublish).u16(0).short(p.exchange).short(key).u8(0))
 	}
 	body, began := bytes.Clone(p.filler), time.Since(p.epoch)
-	for sent, number := 0, first; more(number); sent, number = sent+1, number+len(p.targets) {
+	sent := 0
+	if p.Rate > 0 { // Paced publishers would otherwise reach each queue together.
+		sent = first * len(methods) / len(p.targets)
+	}
+	for number := first; more(number); sent, number = sent+1, number+len(p.targets) {
 		stamp := uint64(p.awaitTurn(ctx, began, number))
 		if !p.takeSlot(ctx) {
 			return

@@ -37,6 +37,8 @@ type Workload struct {
 	// Otherwise both go on together for WarmUp and Duration.
 	Backlog          int
 	WarmUp, Duration time.Duration
+	// Rest is a time without traffic before the warm-up, in which queues may go to sleep.
+	Rest time.Duration
 }
 
 // Result has the figures of a run. For a backlog the two rates are those of filling and draining.
@@ -135,6 +137,8 @@ func (r *run) measureFlow(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	r.phase.Store("resting")
+	sleep(ctx, r.Rest)
 	r.phase.Store("warming up")
 	var stop atomic.Bool
 	awaitPublishers := r.startPublishers(ctx, func(int) bool { return !stop.Load() })

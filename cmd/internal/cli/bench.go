@@ -22,6 +22,8 @@ var scenarios = map[string]bench.Workload{
 	"fanout":      {Queues: 10, Size: 1024, InFlight: 200, Prefetch: 1000, Fanout: true},
 	"lockstep":    {Queues: 1, Size: 1024, InFlight: 1, Prefetch: 1000},
 	"latency":     {Queues: 1, Size: 1024, InFlight: 1000, Prefetch: 1000, Rate: 1500},
+	"worker":      {Queues: 1, Size: 1024, InFlight: 1000, Prefetch: 1, Backlog: 3000},
+	"trickle":     {Queues: 1000, Size: 1024, InFlight: 1000, Prefetch: 10, Rate: 100, Rest: 10 * time.Second},
 	"backlog":     {Queues: 1, Size: 1024, InFlight: 1000, Prefetch: 1000, Backlog: 300_000},
 }
 
@@ -52,6 +54,8 @@ func (benchCommand) Help() string {
 	fanout       each message to 10 queues
 	lockstep     one message in flight
 	latency      1,500 messages a second
+	worker       drain 3,000 messages with a prefetch of 1
+	trickle      100 messages a second over 1,000 queues that have rested
 	backlog      fill a queue with 300,000 messages, then drain it
 
 Examples:
