@@ -16,7 +16,7 @@ const (
 	// outweigh the state by snapshotGrowth, which keeps its cost in proportion to the traffic.
 	snapshotAfterBytes   = 16 << 20
 	snapshotAfterEntries = 8192
-	snapshotGrowth       = 4
+	snapshotGrowth       = 16
 	// bytesPerEntry is what an entry weighs beyond its data, to bring the two bounds to one.
 	bytesPerEntry = snapshotAfterBytes / snapshotAfterEntries
 	// maxTrailingBytes bounds the entries that a leader keeps for a slow follower, which beyond

@@ -1,15 +1,21 @@
 package wal
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
 	// maxGapBytes is how many unwanted bytes a read takes in to save a system call. It spans a batch's padding.
-	maxGapBytes = 2 * blockBytes
+	maxGapBytes = 8 * blockBytes
 	// maxReadBytes bounds a read that neighbours share, since any of them keeps the whole buffer alive.
 	maxReadBytes = 1 << 20
+	// maxReadsAtOnce lets the disk work on several places together. Keys, tenants and priorities scatter a delivery's bodies.
+	maxReadsAtOnce = 8
 )
 
 // piece is a run of bytes on its way from the cache or the disk.
@@ -21,6 +27,8 @@ type piece struct {
 	data   []byte
 	err    error
 }
+
+func (p *piece) end() position { return p.at + position(p.length) }
 
 // ReadEntry returns a whole entry, whose Data is read-only. With ErrDamaged it still returns the bytes, if
 // they could be read.
@@ -132,35 +140,53 @@ func (l *Log) locate(pieces []piece, useCache bool) {
 	}
 }
 
-// fetch reads the pieces that locate left to the disk. Neighbours share a read.
+// fetch reads the pieces that locate left to the disk, in whatever order they come. Neighbours share a read.
 func (l *Log) fetch(pieces []piece) {
-	for len(pieces) > 0 {
-		first := &pieces[0]
-		if first.source == nil {
-			pieces = pieces[1:]
-			continue
+	var wanted []*piece
+	for i := range pieces {
+		if pieces[i].source != nil {
+			wanted = append(wanted, &pieces[i])
 		}
-		n, end := 1, first.at+position(first.length)
-		for ; n < len(pieces); n++ {
-			p := &pieces[n]
-			if p.source != first.source || p.at < end || p.at > end+maxGapBytes || p.at+position(p.length) > first.at+maxReadBytes {
-				break
-			}
-			end = p.at + position(p.length)
+	}
+	if len(wanted) == 0 {
+		return
+	}
+	slices.SortFunc(wanted, func(a, b *piece) int { return cmp.Compare(a.at, b.at) })
+	var reads errgroup.Group
+	reads.SetLimit(maxReadsAtOnce - 1)
+	for len(wanted) > 0 {
+		neighbours := wanted[:countNeighbours(wanted)]
+		read := func() error { readTogether(neighbours); return nil }
+		if wanted = wanted[len(neighbours):]; len(wanted) == 0 || !reads.TryGo(read) {
+			readTogether(neighbours)
 		}
-		buffer := make([]byte, end-first.at)
-		got, err := first.source.file.ReadAt(buffer, first.at.offset())
-		first.source.readers.Add(int32(-n))
-		for i := range pieces[:n] {
-			p := &pieces[i]
-			from := int(p.at - first.at)
-			if to := from + int(p.length); to <= got {
-				p.data = buffer[from:to:to]
-			} else {
-				p.err = err
-			}
+	}
+	_ = reads.Wait() // Each piece has its own error.
+}
+
+func countNeighbours(sorted []*piece) int {
+	first := sorted[0]
+	for n := 1; n < len(sorted); n++ {
+		p, end := sorted[n], sorted[n-1].end()
+		if p.source != first.source || p.at < end || p.at > end+maxGapBytes || p.end() > first.at+maxReadBytes {
+			return n
 		}
-		pieces = pieces[n:]
+	}
+	return len(sorted)
+}
+
+func readTogether(neighbours []*piece) {
+	first := neighbours[0]
+	buffer := make([]byte, neighbours[len(neighbours)-1].end()-first.at)
+	got, err := first.source.file.ReadAt(buffer, first.at.offset())
+	first.source.readers.Add(int32(-len(neighbours)))
+	for _, p := range neighbours {
+		from := int(p.at - first.at)
+		if to := from + int(p.length); to <= got {
+			p.data = buffer[from:to:to]
+		} else {
+			p.err = err
+		}
 	}
 }
 
