@@ -20,9 +20,10 @@ type Cursor struct {
 // Browsed is a message as a browse shows it.
 type Browsed struct {
 	queue.Listing
-	ID              MessageID
-	message.Message // with its body cut short
-	BodySize        int
+	ID               MessageID
+	message.Message  // with its body cut short
+	BodySize         int
+	OrderKey, Tenant string
 }
 
 // Browsing is one step of a search.
@@ -61,7 +62,10 @@ func (c *Conn) Browse(ctx context.Context, name string, f Filter, from Cursor, l
 		err := s.step(ctx, pageSize, func(l queue.Listing, m message.Message) bool {
 			shown := m
 			shown.Body = m.Body[:min(len(m.Body), bodyBytes)]
-			found = append(found, Browsed{Listing: l, ID: s.ids.public(l.ID), Message: shown.Clone(), BodySize: len(m.Body)})
+			found = append(found, Browsed{
+				Listing: l, ID: s.ids.public(l.ID), Message: shown.Clone(), BodySize: len(m.Body),
+				OrderKey: string(q.Behaviour.Settings.OrderBy.Text(&m)), Tenant: string(q.Behaviour.Settings.ShareBy.Text(&m)),
+			})
 			size += len(shown.Properties) + len(shown.Body)
 			return len(found) < limit && size < maxBrowsedBytes
 		})
@@ -103,6 +107,9 @@ func (s *search) next() Cursor {
 
 // step lists up to n messages, and shows those that pass the filter to visit until it returns false.
 func (s *search) step(ctx context.Context, n int, visit func(queue.Listing, message.Message) bool) error {
+	if err := s.filter.suits(s.queue); err != nil {
+		return err
+	}
 	page, err := await(ctx, func(done func(queue.Page, error)) {
 		s.conn.sender(s.queue.ID).Browse(s.after, s.filter.States, min(n, maxScanned-s.scanned), done)
 	}, nil)
@@ -128,7 +135,7 @@ func (s *search) step(ctx context.Context, n int, visit func(queue.Listing, mess
 		}
 		for i := 0; i < len(portion) && wanted; i++ {
 			s.after, s.scanned, left = portion[i].ID, s.scanned+1, left-1
-			if m := messages[i]; m != nil && s.filter.passes(&m.Message) {
+			if m := messages[i]; m != nil && s.filter.passes(&m.Message, &s.queue.Behaviour.Settings) {
 				wanted = visit(portion[i], m.Message)
 			}
 		}

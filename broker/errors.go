@@ -42,6 +42,8 @@ func queueError(q *topology.Queue, err error) error {
 		return errs.New(errs.Invalid, "%s in use", describe(q))
 	case errors.Is(err, queue.ErrNotEmpty):
 		return errs.New(errs.Invalid, "%s not empty", describe(q))
+	case errors.Is(err, queue.ErrLabelling):
+		return errs.New(errs.Failed, "%s is still reading the keys of its messages, after a change of policy: try again", describe(q))
 	case errors.Is(err, context.DeadlineExceeded):
 		return errs.New(errs.Failed, "%s did not answer in time: check that a majority of its replicas is running", describe(q))
 	default:

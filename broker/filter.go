@@ -5,8 +5,10 @@ import (
 	"strconv"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 // Filter picks messages by all of its conditions. With only States it picks every one in them.
@@ -16,15 +18,29 @@ type Filter struct {
 	// RoutingKey is a message's key or, of a dead letter, one that it had when it died.
 	RoutingKey               *string
 	MessageID, CorrelationID *string
+	// OrderKey and Tenant are the text that the queue orders or shares a message by.
+	OrderKey, Tenant *string
 	// Headers gives each header's value as text, or nil to ask only that it be present.
 	Headers map[string]*string
 }
 
 func (f *Filter) readsPayload() bool {
-	return len(f.Contains) > 0 || f.RoutingKey != nil || f.MessageID != nil || f.CorrelationID != nil || len(f.Headers) > 0
+	return len(f.Contains) > 0 || f.RoutingKey != nil || f.MessageID != nil || f.CorrelationID != nil || len(f.Headers) > 0 ||
+		f.OrderKey != nil || f.Tenant != nil
 }
 
-func (f *Filter) passes(m *message.Message) bool {
+// suits refuses a condition that no message of the queue could meet.
+func (f *Filter) suits(q *topology.Queue) error {
+	switch s := &q.Behaviour.Settings; {
+	case f.OrderKey != nil && s.OrderBy == "":
+		return errs.New(errs.Invalid, "%s has no x-order-by, so its messages have no order key", describe(q))
+	case f.Tenant != nil && s.ShareBy == "":
+		return errs.New(errs.Invalid, "%s has no x-share-by, so its messages have no tenant", describe(q))
+	}
+	return nil
+}
+
+func (f *Filter) passes(m *message.Message, s *queue.Settings) bool {
 	if !bytes.Contains(m.Body, f.Contains) {
 		return false
 	}
@@ -32,6 +48,9 @@ func (f *Filter) passes(m *message.Message) bool {
 	is := func(want *string, value []byte) bool { return want == nil || *want == string(value) }
 	if !is(f.MessageID, properties.MessageID) || !is(f.CorrelationID, properties.CorrelationID) ||
 		!is(f.RoutingKey, m.Key) && !parseDeaths(properties.Headers).hadKey(*f.RoutingKey) {
+		return false
+	}
+	if !is(f.OrderKey, s.OrderBy.Text(m)) || !is(f.Tenant, s.ShareBy.Text(m)) {
 		return false
 	}
 	for name, want := range f.Headers {

@@ -81,6 +81,10 @@ func (r *replay) skip(id queue.MessageID, reason string) {
 
 func (r *replay) run(ctx context.Context, messages []queue.MessageID) error {
 	sender := r.conn.sender(r.source.ID)
+	messages, err := r.unpark(ctx, messages)
+	if err != nil || len(messages) == 0 {
+		return queueError(r.source, err)
+	}
 	taken, err := await(ctx, func(done func([]queue.Listing, error)) { sender.Take(messages, done) }, nil)
 	if err != nil {
 		return queueError(r.source, err)
@@ -111,6 +115,24 @@ func (r *replay) run(ctx context.Context, messages []queue.MessageID) error {
 		return err
 	}
 	return queueError(r.source, flush(ctx, sender))
+}
+
+// keepsPlaces reports whether parked messages go back to where they were. A copy at the end of an
+// ordered queue would let the later messages of its key go first.
+func (r *replay) keepsPlaces() bool {
+	return r.source.Behaviour.Settings.OrderBy != "" && (r.to == "" || r.to == r.source.Name)
+}
+
+// unpark replays the messages that keep their places, and returns the others.
+func (r *replay) unpark(ctx context.Context, messages []queue.MessageID) ([]queue.MessageID, error) {
+	if mayWrite := r.conn.access.check(onQueue(topology.Write, r.source.Name)) == nil; !r.keepsPlaces() || !mayWrite {
+		return messages, nil
+	}
+	resumed, err := await(ctx, func(done func([]queue.Listing, error)) { r.conn.sender(r.source.ID).Unpark(messages, done) }, nil)
+	r.Replayed += uint64(len(resumed))
+	return slices.DeleteFunc(slices.Clone(messages), func(id queue.MessageID) bool {
+		return slices.ContainsFunc(resumed, func(l queue.Listing) bool { return l.ID == id })
+	}), err
 }
 
 // move returns the messages that a destination now has, also with an error.
@@ -162,6 +184,10 @@ func (r *replay) send(l queue.Listing, m *message.Stored, token uint64) (*topolo
 	}
 	if err := r.conn.access.check(onQueue(topology.Write, name)); err != nil {
 		return nil, err
+	}
+	if l.State == queue.Parked && r.keepsPlaces() { // Or it would have been unparked.
+		r.skip(l.ID, describe(r.source)+" is full")
+		return nil, nil
 	}
 	to := r.conn.broker.table.Queue(r.conn.vhost, name)
 	if to == nil {

@@ -97,6 +97,9 @@ func (r *router) route(m *message.Message, replies *mailbox) (*Publication, erro
 	case x.Internal:
 		return nil, errs.New(errs.Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.Name, c.vhost)
 	}
+	if err := checkLabels(&r.view, p.queues); err != nil {
+		return nil, err
+	}
 	if p.readKey(&r.view, p.queues); !mayAskForDelay(r.view.Headers) {
 		return p, nil
 	}

@@ -143,11 +143,7 @@ func (ch *Channel) Get(ctx context.Context, name string, noAck bool) (_ *Subscri
 			old.Cancel()
 		}
 	}
-	got, err := await(ctx, s.sender.Get, func(late queue.Got) {
-		if late.Found {
-			s.sender.Settle(queue.Release, []queue.MessageID{late.Delivery.ID})
-		}
-	})
+	got, err := get(ctx, s.sender)
 	if err == nil && !got.Found {
 		ch.meter.Count(activity.GotNothing, 1)
 	}

@@ -49,7 +49,7 @@ func (c *Cluster) submit(ctx context.Context, change topology.Change) (topology.
 	if !wake.On(ctx, c.joined) {
 		return topology.Result{}, ctx.Err()
 	}
-	if err := c.RequireFormat(ctx, topology.FormatNeeded(topology.Bare(change)), "this change"); err != nil {
+	if err := c.RequireFormat(ctx, topology.FormatWanted(topology.Bare(change)), "this change"); err != nil {
 		return topology.Result{}, err
 	}
 	// Until the catalog knows mandates, this is the last moment at which one can be checked.

@@ -22,8 +22,12 @@ const (
 )
 
 var (
-	stateNames       = map[queue.State]string{queue.Ready: "ready", queue.Delayed: "delayed", queue.Unacknowledged: "unacknowledged", queue.Parked: "parked"}
-	browseParameters = []string{"after", "contains", "correlation_id", "header", "id", "limit", "message_id", "routing_key", "state", "truncate"}
+	stateNames = map[queue.State]string{
+		queue.Ready: "ready", queue.Waiting: "waiting", queue.Delayed: "delayed", queue.Unacknowledged: "unacknowledged", queue.Parked: "parked",
+	}
+	browseParameters = []string{
+		"after", "contains", "correlation_id", "header", "id", "limit", "message_id", "order_key", "routing_key", "state", "tenant", "truncate",
+	}
 )
 
 type messagePage struct {
@@ -42,6 +46,8 @@ type browsedMessage struct {
 	Redelivered  bool             `json:"redelivered"`
 	Exchange     text.Name        `json:"exchange"`
 	Key          text.Name        `json:"routing_key"`
+	OrderKey     text.Name        `json:"order_key,omitempty"`
+	Tenant       text.Name        `json:"tenant,omitempty"`
 	Properties   table            `json:"properties"`
 	Payload      string           `json:"payload"`
 	Encoding     string           `json:"payload_encoding"`
@@ -135,7 +141,9 @@ func filterOf(values url.Values) (f broker.Filter, err error) {
 }
 
 func exactConditions(f *broker.Filter) map[string]**string {
-	return map[string]**string{"routing_key": &f.RoutingKey, "message_id": &f.MessageID, "correlation_id": &f.CorrelationID}
+	return map[string]**string{
+		"routing_key": &f.RoutingKey, "message_id": &f.MessageID, "correlation_id": &f.CorrelationID, "order_key": &f.OrderKey, "tenant": &f.Tenant,
+	}
 }
 
 // A filter beyond these bounds is refused, since it is tried on thousands of messages.
@@ -170,7 +178,7 @@ func parseStates(list string) (states queue.State, err error) {
 			}
 		}
 		if states |= named; named == 0 {
-			return 0, badRequest("state is %q, expected ready, delayed, unacknowledged or parked", name)
+			return 0, badRequest("state is %q, expected ready, waiting, delayed, unacknowledged or parked", name)
 		}
 	}
 	return states, nil
@@ -180,7 +188,7 @@ func describeBrowsed(m *broker.Browsed) browsedMessage {
 	described := browsedMessage{
 		ID: m.ID, State: stateNames[m.State], Age: m.Age, DueIn: m.DueIn, Returns: m.Returns, Redelivered: m.Redelivered,
 		Exchange: text.Name(m.Exchange), Key: text.Name(m.Key), Properties: describeProperties(m.Properties),
-		PayloadBytes: m.BodySize, Truncated: len(m.Body) < m.BodySize,
+		OrderKey: text.Name(m.OrderKey), Tenant: text.Name(m.Tenant), PayloadBytes: m.BodySize, Truncated: len(m.Body) < m.BodySize,
 	}
 	if m.State == queue.Parked {
 		described.ParkedFor = m.Reason.String()

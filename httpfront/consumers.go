@@ -23,6 +23,8 @@ type consumerInfo struct {
 	Arguments   table          `json:"arguments"`
 	Active      bool           `json:"active"`
 	Status      string         `json:"activity_status"`
+
+	id queue.Consumer
 }
 
 // waiting is the status of a single active consumer whose turn has not come.
@@ -67,7 +69,8 @@ func (h clientHandlers) consumers(clients stats.Clients, wanted func(*topology.Q
 		for _, ch := range c.Channels {
 			for _, consumer := range ch.Consumers {
 				if q := h.table.QueueByID(consumer.Queue); q != nil && wanted(q) {
-					all = append(all, describeConsumer(consumer, q, status(q, queue.Consumer{Sender: c.Owner.Sender, ID: consumer.ID}), channelDetails{
+					id := queue.Consumer{Sender: c.Owner.Sender, ID: consumer.ID}
+					all = append(all, describeConsumer(consumer, id, q, status(q, id), channelDetails{
 						Name: channelName(c, ch.Number), Number: ch.Number, Connection: c.Name(), Node: nodes.of(c.Owner.Sender.Node),
 						User: text.Name(c.User), PeerHost: c.Peer.Addr().String(), PeerPort: c.Peer.Port(),
 					}))
@@ -78,10 +81,10 @@ func (h clientHandlers) consumers(clients stats.Clients, wanted func(*topology.Q
 	return all
 }
 
-func describeConsumer(c activity.Consumer, q *topology.Queue, status string, channel channelDetails) consumerInfo {
+func describeConsumer(c activity.Consumer, id queue.Consumer, q *topology.Queue, status string, channel channelDetails) consumerInfo {
 	return consumerInfo{
 		Tag: text.Name(c.Tag), Queue: queueName{text.Name(q.Name), text.Name(q.VHost)}, Channel: channel,
 		AckRequired: !c.NoAck, Exclusive: c.Exclusive, Prefetch: c.Prefetch, Timeout: c.Timeout.Milliseconds(),
-		Arguments: jsondoc.FromTable(decodeFields(c.Arguments)), Active: status != waiting, Status: status,
+		Arguments: jsondoc.FromTable(decodeFields(c.Arguments)), Active: status != waiting, Status: status, id: id,
 	}
 }

@@ -36,6 +36,8 @@ type queueInfo struct {
 	OperatorPolicy  *text.Name `json:"operator_policy"`
 	EffectivePolicy table      `json:"effective_policy_definition"`
 	DeliveryLimit   *uint64    `json:"delivery_limit,omitempty"`
+	OrderBy         text.Name  `json:"order_by,omitempty"`
+	ShareBy         text.Name  `json:"share_by,omitempty"`
 
 	Node    string   `json:"node"`
 	Leader  string   `json:"leader"`
@@ -52,6 +54,8 @@ type queueCounts struct {
 	Persistent          uint64    `json:"messages_persistent"`
 	InMemory            uint64    `json:"messages_ram"` // always zero: bodies are in the log
 	Delayed             uint64    `json:"messages_delayed"`
+	Waiting             uint64    `json:"messages_waiting"`
+	Labelling           bool      `json:"reading_keys,omitempty"`
 	DeadLetters         uint64    `json:"messages_dlx"`
 	Parked              uint64    `json:"messages_parked"`
 	ParkedBytes         uint64    `json:"message_bytes_parked"`
@@ -87,6 +91,7 @@ func (v *queueView) describe(q *topology.Queue) queueInfo {
 		Name: text.Name(q.Name), VHost: text.Name(q.VHost), Type: "classic", State: state.State,
 		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive(),
 		Policy: nameOrNull(q.Policy.Name), OperatorPolicy: nameOrNull(q.Policy.Operator), EffectivePolicy: jsondoc.FromTable(q.Policy.Definition),
+		OrderBy: text.Name(q.Behaviour.Settings.OrderBy), ShareBy: text.Name(q.Behaviour.Settings.ShareBy),
 		Members: []string{}, Online: []string{},
 	}
 	if q.Behaviour.Quorum {
@@ -117,7 +122,7 @@ func (v *queueView) count(q *topology.Queue, state *stats.Queue) *queueCounts {
 	now, before := &state.Counts, v.before(q, state)
 	c := &queueCounts{
 		depth: v.meter.depth(now, before), Stats: v.meter.flow(now, before),
-		Consumers: now.Consumers, Persistent: now.Persistent, DeadLetters: now.DeadLetters,
+		Consumers: now.Consumers, Persistent: now.Persistent, DeadLetters: now.DeadLetters, Waiting: now.Waiting, Labelling: now.Labelling,
 		Bytes: now.Bytes(), ReadyBytes: now.ReadyBytes, UnacknowledgedBytes: now.UnacknowledgedBytes,
 		Delayed: now.Delayed, Parked: now.Parked, ParkedBytes: now.ParkedBytes, OldestReadyAt: now.OldestReadyAt, Asleep: state.Asleep,
 	}
@@ -192,12 +197,16 @@ func (h queueHandlers) getQueue(r *request) (answer, error) {
 	found := queueDetails{queueInfo: view.describe(q), ConsumerDetails: []consumerInfo{}}
 	if q.Exclusive() || found.queueCounts != nil && found.Consumers > 0 {
 		clients := h.stats.Clients.Now()
-		found.ConsumerDetails = clientHandlers{table: h.table, stats: h.stats}.consumers(clients, func(other *topology.Queue) bool { return other.ID == q.ID })
+		found.ConsumerDetails = h.consumersOf(q, clients)
 		if owner := clients[q.Owner]; owner != nil {
 			found.Owner = new(detailsOf(owner))
 		}
 	}
 	return one(r, found)
+}
+
+func (h queueHandlers) consumersOf(q *topology.Queue, clients stats.Clients) []consumerInfo {
+	return clientHandlers{table: h.table, stats: h.stats}.consumers(clients, func(other *topology.Queue) bool { return other.ID == q.ID })
 }
 
 func readQueue(o *jsondoc.Object) broker.QueueDeclaration {

@@ -82,6 +82,7 @@ func routes(c Config) []route {
 		{"DELETE /api/queues/{vhost}/{queue}/contents", management, queues.purgeQueue},
 		{"POST /api/queues/{vhost}/{queue}/get", management, messages.takeMessages},
 		{"GET /api/queues/{vhost}/{queue}/messages", management, messages.browseMessages},
+		{"GET /api/queues/{vhost}/{queue}/keys", management, queues.getLines},
 		{"POST /api/queues/{vhost}/{queue}/count", management, messages.countMessages},
 		{"POST /api/queues/{vhost}/{queue}/remove", management, messages.removeMessages},
 		{"POST /api/queues/{vhost}/{queue}/replay", management, messages.replayMessages},

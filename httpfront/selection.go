@@ -175,11 +175,11 @@ func readFilter(o *jsondoc.Object) *broker.Filter {
 		}
 	}
 	var err error
-	state := cmp.Or(strings.Join(o.Tags("state", nil), ","), "ready,delayed,parked")
+	state := cmp.Or(strings.Join(o.Tags("state", nil), ","), "ready,waiting,delayed,parked")
 	if f.States, err = parseStates(state); err != nil || f.States&queue.Unacknowledged != 0 {
-		o.Fail("state", "is %.40q, expected ready, delayed or parked: unacknowledged messages belong to their consumers", state)
+		o.Fail("state", "is %.40q, expected ready, waiting, delayed or parked: unacknowledged messages belong to their consumers", state)
 	}
-	refuseUnread(o, "contains, routing_key, message_id, correlation_id, headers or state")
+	refuseUnread(o, "contains, routing_key, message_id, correlation_id, order_key, tenant, headers or state")
 	return f
 }
 

@@ -57,6 +57,7 @@ func (r *reporter) applied(m *machine.Machine) (reports []report) {
 	if closed, byRequest := m.Closed(); closed && !byRequest {
 		r.leader.deleteQueue()
 	}
+	r.leader.labelIfDue(m)
 	r.setAlarm(m)
 	return reports
 }

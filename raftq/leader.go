@@ -43,6 +43,7 @@ type leader struct {
 	born       moment
 	reconciles atomic.Bool
 	deletes    atomic.Bool
+	labels     atomic.Bool
 	closedAt   time.Time // when the supervisor first saw the queue closed
 
 	reporter reporter

@@ -41,10 +41,10 @@ func (s *server) publish(q ids.Queue, count int) (confirmed bool) {
 	for range count {
 		publisher.publish(512)
 		s.await("an answer", func() bool {
-			return s.record.count(func(m *message) bool { return m.publisher == publisher && !m.answered }) == 0
+			return s.record.count(func(m *sentMessage) bool { return m.publisher == publisher && !m.answered }) == 0
 		})
 	}
-	return s.record.count(func(m *message) bool { return m.publisher == publisher && m.confirmed }) == count
+	return s.record.count(func(m *sentMessage) bool { return m.publisher == publisher && m.confirmed }) == count
 }
 
 func (w *world) expect(holds bool, otherwise string) {
@@ -125,7 +125,7 @@ func TestAfterAnAcceptedLossRepeatsAreMarkedAndEveryNodeConfirms(t *testing.T) {
 		s[2].stop()
 		w.keepConsuming(q)
 		w.expect(s[3].publish(q, 5), "a publish failed")
-		w.await("the messages to be consumed", func() bool { return w.record.count(func(m *message) bool { return m.gone }) == 10 })
+		w.await("the messages to be consumed", func() bool { return w.record.count(func(m *sentMessage) bool { return m.gone }) == 10 })
 		w.emptyLogs(s[0], s[1])
 		s[2].start()
 
@@ -188,7 +188,7 @@ func TestReplicaStopsAtAnEntryThatItCannotApply(t *testing.T) {
 			report, _ := p.host.Report(q)
 			w.expect(report.Applied <= before.Applied && report.SnapshotIndex <= before.Applied, "a replica went past the entry")
 		}
-		w.expect(w.record.count(func(m *message) bool { return m.confirmed }) == 1, "a later publish was confirmed")
+		w.expect(w.record.count(func(m *sentMessage) bool { return m.confirmed }) == 1, "a later publish was confirmed")
 		w.expect(w.catalog.QueueByID(q).Epoch == 0, "the queue was restarted")
 	})
 }
@@ -214,7 +214,7 @@ func TestRefillOntoASmallerDiskIsDroppedOnceTheQueueIsPurged(t *testing.T) {
 		for range backlog / (32 << 10) {
 			publisher.publish(32 << 10)
 		}
-		w.await("the confirms", func() bool { return w.record.count(func(m *message) bool { return !m.confirmed }) == 0 })
+		w.await("the confirms", func() bool { return w.record.count(func(m *sentMessage) bool { return !m.confirmed }) == 0 })
 		small.disk = crashfs.New()
 		small.disk.SetCapacity(room)
 		small.start()

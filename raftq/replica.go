@@ -87,6 +87,7 @@ type replica struct {
 	snapshotBytes      int
 	scrubbed           uint64 // applied, as of the last scrub
 	snapshotHolds      int    // no snapshot is taken while someone relies on the latest one
+	ranked             *ranked
 }
 
 // storedMeta returns nil if the group has no snapshot.

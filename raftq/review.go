@@ -66,6 +66,7 @@ func (l *leader) review(q *topology.Queue) {
 		behind = len(endings) > 0 || m.Configured() < q.Configured || m.ColdStart() < h.table.ColdStart() || m.NeedsForwarder() || timed && deadline < h.now()
 		closed, _ = m.Closed()
 		canSleep = l.canSleep(m)
+		l.labelIfDue(m)
 	})
 
 	if g.leads() == nil {

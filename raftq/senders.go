@@ -34,6 +34,11 @@ func (ss *senders) Epoch(id ids.Queue) ids.Version {
 	return 0
 }
 
+func (ss *senders) AwaitsAcks(id ids.Queue) bool {
+	q := ss.table.QueueByID(id)
+	return q != nil && (q.Behaviour.Settings.OrderBy != "" || q.Behaviour.Settings.ShareLimit.Set)
+}
+
 func (ss *senders) Ended(id sender.ID) error {
 	switch q := ss.table.QueueByID(id.Queue); {
 	case id.Sender.Incarnation == 0 || id.Sender != ss.cluster.Sender():

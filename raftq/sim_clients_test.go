@@ -12,7 +12,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/wake"
@@ -26,23 +28,30 @@ type record struct {
 	confirms     wake.Signal
 
 	mu       sync.Mutex
-	messages []*message // by number
+	messages []*sentMessage // by number
 	leaders  map[[2]uint64]ids.Node
+	// ordered are the queues whose deliveries are held to their keys, and their tenants' limit.
+	ordered map[ids.Queue]bool
 }
 
-type message struct {
+type sentMessage struct {
 	queue     ids.Queue
 	publisher *publisher
 	size      int
+	key       string // its first letter is the tenant
 
 	answered, confirmed bool
 	// excused: a person has accepted a loss that it may be part of.
 	excused   bool
 	delivered bool
-	gone      bool // its acknowledgement is committed
+	gone      bool      // its acknowledgement is committed
+	acked     bool      // its acknowledgement has been sent
+	holder    *consumer // that has it, and has not settled it
 }
 
-func (r *record) open(w *world) { r.w, r.leaders = w, map[[2]uint64]ids.Node{} }
+func (r *record) open(w *world) {
+	r.w, r.leaders, r.ordered = w, map[[2]uint64]ids.Node{}, map[ids.Queue]bool{}
+}
 
 // sent sees every envelope, and checks that no term has two leaders.
 func (r *record) sent(from ids.Node, head []byte) {
@@ -59,7 +68,7 @@ func (r *record) sent(from ids.Node, head []byte) {
 	r.leaders[term] = from
 }
 
-func (r *record) count(wanted func(*message) bool) (n int) {
+func (r *record) count(wanted func(*sentMessage) bool) (n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, m := range r.messages {
@@ -71,7 +80,7 @@ func (r *record) count(wanted func(*message) bool) (n int) {
 }
 
 func (r *record) excuse(q ids.Queue) {
-	r.count(func(m *message) bool {
+	r.count(func(m *sentMessage) bool {
 		m.excused = m.excused || m.queue == q
 		return false
 	})
@@ -79,6 +88,14 @@ func (r *record) excuse(q ids.Queue) {
 
 func bodyOf(number, size int) []byte {
 	return bytes.Repeat(binary.BigEndian.AppendUint64(nil, uint64(number)), size/8)
+}
+
+func headOf(key string) []byte {
+	var view message.View
+	view.SetHeaders(amqp.Table{"tenant": key[:1]})
+	m := message.Stored{Message: message.Message{Key: []byte(key)}}
+	m.SetView(&view)
+	return m.AppendHead(nil)
 }
 
 // publisher is one sender's stream of messages.
@@ -96,12 +113,16 @@ func (p *process) publisher(q ids.Queue) *publisher {
 }
 
 func (p *publisher) publish(size int) {
+	p.publishKey([]string{"x1", "x1", "x1", "x2", "x3", "x4", "y1", "z1"}[p.record.w.intN(8)], size)
+}
+
+func (p *publisher) publishKey(key string, size int) {
 	r := p.record
 	r.mu.Lock()
 	number := len(r.messages)
-	r.messages = append(r.messages, &message{queue: p.queue, publisher: p, size: size})
+	r.messages = append(r.messages, &sentMessage{queue: p.queue, publisher: p, size: size, key: key})
 	r.mu.Unlock()
-	p.own.Publish(queue.Meta{Persistent: true, BodySize: uint32(size)}, nil, bodyOf(number, size), p, uint64(number))
+	p.own.Publish(queue.Meta{Persistent: true, BodySize: uint32(size)}, headOf(key), bodyOf(number, size), p, uint64(number))
 }
 
 func (p *publisher) alive() bool { return p.process.ctx.Err() == nil && p.process.Sender() == p.as }
@@ -169,9 +190,18 @@ func (p *process) consume(ctx context.Context, q ids.Queue) {
 
 func (c *consumer) handle(deliveries []queue.Delivery, bodies [][]byte) {
 	r := c.record
-	var acked []*message
+	var acked []*sentMessage
+	messages := make([]*sentMessage, len(deliveries))
 	for i, d := range deliveries {
-		if m := c.check(d, bodies[i]); m != nil && r.w.intN(10) > 0 {
+		var m message.Stored
+		_ = m.Decode(bodies[i]) // A bad one has no body.
+		messages[i] = c.check(d, m.Body)
+	}
+	if c.isOrdered() {
+		time.Sleep(r.w.upTo(20 * time.Millisecond)) // Long enough for another consumer to get one of these keys.
+	}
+	for i, d := range deliveries {
+		if m := messages[i]; m != nil && c.letGo(m, r.w.intN(10) > 0) {
 			c.own.Settle(queue.Ack, []queue.MessageID{d.ID})
 			acked = append(acked, m)
 		} else {
@@ -187,7 +217,16 @@ func (c *consumer) handle(deliveries []queue.Delivery, bodies [][]byte) {
 	})
 }
 
-func (c *consumer) check(d queue.Delivery, body []byte) *message {
+func (c *consumer) letGo(m *sentMessage, acked bool) bool {
+	c.record.mu.Lock()
+	defer c.record.mu.Unlock()
+	if m.acked = m.acked || acked; m.holder == c {
+		m.holder = nil
+	}
+	return acked
+}
+
+func (c *consumer) check(d queue.Delivery, body []byte) *sentMessage {
 	r, t := c.record, c.record.w.t
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -204,12 +243,14 @@ func (c *consumer) check(d queue.Delivery, body []byte) *message {
 		t.Errorf("message %d came again after its acknowledgement", number)
 	case m.delivered && !d.Redelivered:
 		t.Errorf("message %d came again without the mark", number)
+	case r.ordered[c.queue]:
+		c.checkKey(number)
 	case !d.Redelivered && seen && number < last:
 		t.Errorf("message %d came after message %d", number, last)
 	case !d.Redelivered:
 		c.latest[m.publisher] = number
 	}
-	m.delivered = true
+	m.delivered, m.holder = true, c
 	return m
 }
 
@@ -250,14 +291,14 @@ func (w *world) keepConsuming(q ids.Queue) {
 func (w *world) checkEnd() {
 	r := &w.record
 	w.await("an answer to every publish", func() bool {
-		return r.count(func(m *message) bool { return !m.answered && m.publisher.alive() }) == 0
+		return r.count(func(m *sentMessage) bool { return !m.answered && m.publisher.alive() }) == 0
 	})
 	w.awaitReplicated()
 	w.await("the queues to be empty, and their replicas to agree", w.restsInAgreement)
-	if lost := r.count(func(m *message) bool { return m.confirmed && !m.delivered && !m.excused }); lost > 0 {
+	if lost := r.count(func(m *sentMessage) bool { return m.confirmed && !m.delivered && !m.excused }); lost > 0 {
 		w.t.Errorf("%d confirmed messages were never delivered", lost)
 	}
-	if r.count(func(m *message) bool { return m.confirmed }) == 0 {
+	if r.count(func(m *sentMessage) bool { return m.confirmed }) == 0 {
 		w.t.Error("nothing was confirmed")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -60,5 +61,36 @@ func TestQueuesAndSnapshotsFollowTheLevel(t *testing.T) {
 		if slices.Min(levels) != level || slices.Max(levels) != level {
 			t.Errorf("at level %d the snapshot, its table and three queues have the levels %v", level, levels)
 		}
+	}
+}
+
+// The first release stored these arguments unseen, so its log may hold any value for them.
+func TestOrderAndSharesBeginAtTheSecondLevel(t *testing.T) {
+	f := newFixture(t)
+	declare := func(name string, arguments amqp.Table) topology.DeclareQueue {
+		d := declareQueue(name)
+		d.Arguments = arguments
+		return d
+	}
+	good, junk := declare("good", amqp.Table{"x-order-by": "routing-key"}), declare("junk", amqp.Table{"x-order-by": int32(7), "x-share-limit": "many"})
+	f.apply(good, junk, declareQueue("good"))
+	if got := f.Queue("/", "good").Behaviour.Settings.OrderBy; got != "" || topology.FormatWanted(good) != format.Second {
+		t.Errorf("at the first level the queue is ordered by %q, and its declaration wants level %d", got, topology.FormatWanted(good))
+	}
+	policy := topology.PutPolicy{Policy: topology.Policy{VHost: "/", Name: "p", ApplyTo: "all", Definition: amqp.Table{"share-by": "routing-key"}}}
+	if _, err := f.Apply(policy); err == nil || !strings.Contains(err.Error(), "needs format level 2") {
+		t.Errorf("the policy at the first level: %v", err)
+	}
+
+	raised := f.apply(topology.RaiseFormat{Level: format.Second})
+	if q := f.Queue("/", "good"); q.Behaviour.Settings.OrderBy != "routing-key" || q.Configured != raised.Version {
+		t.Errorf("at the second level the queue is %+v", q)
+	}
+	f.apply(junk, policy)
+	if s := f.Queue("/", "junk").Behaviour.Settings; s.OrderBy != "" || s.ShareLimit.Set || s.ShareBy != "routing-key" {
+		t.Errorf("bad values gave %+v", s)
+	}
+	if err := newFixture(t).Import(bytes.NewReader(f.export())); err != nil {
+		t.Error(err)
 	}
 }

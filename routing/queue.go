@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"sync/atomic"
@@ -107,7 +108,7 @@ func newQueue(c topology.DeclareQueue, version ids.Version, level format.Level) 
 		q.Replicas = append(q.Replicas, topology.Replica{Node: node, Epoch: version})
 	}
 	q.Behaviour, err = q.DeriveBehaviour()
-	return q, err
+	return q, cmp.Or(err, q.CheckOrdering())
 }
 
 func (s *state) addQueue(v *vhost, declared *topology.Queue) {

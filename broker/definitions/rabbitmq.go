@@ -49,7 +49,8 @@ func label(kind string, vhost, name text.Name) string {
 
 // isOurs takes a policy's key, or an argument without its x-.
 func isOurs(key string) bool {
-	return strings.HasPrefix(key, "delayed-retry-") || key == "message-deduplication" || key == "cache-ttl" || key == "cache-size"
+	return strings.HasPrefix(key, "delayed-retry-") || key == "message-deduplication" || key == "cache-ttl" || key == "cache-size" ||
+		topology.IsOrderingKey(key)
 }
 
 func (p *porting) strip(owner string, settings map[string]any, unwanted func(key string) bool) {

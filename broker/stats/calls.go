@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -17,7 +18,7 @@ import (
 // and gob skips the fields that another release added or dropped.
 type question struct {
 	Subject subject
-	// Queue narrows aboutQueues to one.
+	// Queue narrows aboutQueues to one, and names that of aboutLines.
 	Queue ids.Queue
 	// For closeConnections.
 	Selection activity.Selection
@@ -34,6 +35,7 @@ const (
 	closeConnections
 	aboutDiscards
 	aboutExchanges
+	aboutLines
 )
 
 // askTimeout bounds the wait for a node that is connected but slow. The mesh gives up on a frozen one sooner.
@@ -55,6 +57,11 @@ func (c *Collector) answer(ctx context.Context, _ ids.Node, request peer.Message
 		return encode(c.discards(ctx))
 	case aboutExchanges:
 		return encode(c.config.Table.Traffic())
+	case aboutLines:
+		if lines, ok := c.config.Replicas.Lines(q.Queue, rankedLines); ok {
+			return encode(lines)
+		}
+		return peer.Message{}, errors.New("this node has no copy of the queue")
 	case closeConnections:
 		c.config.Registry.CloseConnections(q.Selection, q.Reason)
 		return encode(true)

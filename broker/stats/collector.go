@@ -65,6 +65,7 @@ type Registry interface {
 type Replicas interface {
 	Reports() []queue.Report
 	Report(ids.Queue) (queue.Report, bool)
+	Lines(id ids.Queue, n int) (queue.Lines, bool)
 	Totals() queue.Totals
 }
 

@@ -56,6 +56,19 @@ func (c *Collector) Queue(id ids.Queue) Trend[Queues] {
 	return c.Queues.narrowTrend(func() Queues { return c.gatherQueues(id) })
 }
 
+// rankedLines is how many keys or tenants are shown by each measure, and how many holders of each.
+const rankedLines = 10
+
+// Lines asks the replica that speaks for a queue about its keys and tenants.
+func (c *Collector) Lines(q *topology.Queue) (_ queue.Lines, _ queue.Counts, ok bool) {
+	state := c.gatherQueues(q.ID).Of(q)
+	if !state.Counted {
+		return queue.Lines{}, queue.Counts{}, false
+	}
+	lines, err := ask[queue.Lines](c, state.Speaker, question{Subject: aboutLines, Queue: q.ID})
+	return lines, state.Counts, err == nil || state.Applied == 0 // A queue that is too new to have a copy is empty.
+}
+
 // gatherQueues asks about one queue, or about all if only is zero.
 func (c *Collector) gatherQueues(only ids.Queue) Queues {
 	answers := askAll[[]queue.Report](c, question{Subject: aboutQueues, Queue: only})

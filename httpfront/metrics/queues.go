@@ -38,6 +38,12 @@ var (
 		count(gauge, "queue_messages_ready_bytes", "Bytes in the bodies of ready messages.", func(c *queue.Counts) uint64 { return c.ReadyBytes }),
 		count(gauge, "queue_messages_unacked_bytes", "Bytes in the bodies of unacknowledged messages.", func(c *queue.Counts) uint64 { return c.UnacknowledgedBytes }),
 	}
+	// Keys and tenants come and go without bound, so they are counted and never named.
+	lineSeries = []series{
+		count(gauge, "queue_messages_waiting", "Ready messages that are behind an earlier one of their key.", func(c *queue.Counts) uint64 { return c.Waiting }),
+		count(gauge, "queue_keys", "Order keys that have messages.", func(c *queue.Counts) uint64 { return c.Keys }),
+		count(gauge, "queue_tenants", "Tenants that have messages.", func(c *queue.Counts) uint64 { return c.Tenants }),
+	}
 	// A sum of these over a node's queues would fall whenever one moved, so they are never aggregated.
 	flowSeries = []series{
 		count(counter, "queue_messages_published_total", "Messages that entered the queue.", func(c *queue.Counts) uint64 { return c.Published }),
@@ -121,12 +127,17 @@ func (s *scrape) summary() (queues, replicas []subject) {
 
 func (s *scrape) aggregated() {
 	queues, _ := s.summary()
-	for _, m := range slices.Concat(depthSeries, consumerSeries, contentSeries) {
+	s.sum(queues, "rabbitmq_", slices.Concat(depthSeries, consumerSeries, contentSeries))
+	s.sum(queues, "trefoil_", lineSeries)
+}
+
+func (s *scrape) sum(queues []subject, prefix string, all []series) {
+	for _, m := range all {
 		var sum float64
 		for i := range queues {
 			sum += m.value(&queues[i].report)
 		}
-		s.emit(m.kind, "rabbitmq_"+m.name, m.help, sum)
+		s.emit(m.kind, prefix+m.name, m.help, sum)
 	}
 }
 
@@ -137,6 +148,9 @@ func (s *scrape) perObject() {
 	for _, q := range queues {
 		s.gauge("trefoil_replica_lag_entries", "Entries that the queue's slowest follower lacks.", q.report.Lag, "vhost", q.VHost, "queue", q.Name)
 	}
+	s.each(slices.DeleteFunc(queues, func(q subject) bool {
+		return q.Behaviour.Settings.OrderBy == "" && q.Behaviour.Settings.ShareBy == ""
+	}), "trefoil_", lineSeries)
 }
 
 // detailed takes known families. No vhosts means all.

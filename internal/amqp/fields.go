@@ -8,6 +8,17 @@ import (
 // FindField decodes the first field with this name and no other. It allocates nothing if there is
 // none. Malformed fields count as absent.
 func FindField(fields []byte, name string) (any, bool) {
+	value, found := findRaw(fields, name)
+	return value.decode(), found
+}
+
+// FindBytes is FindField for a string or a byte array, which it returns as a view.
+func FindBytes(fields []byte, name string) ([]byte, bool) {
+	value, _ := findRaw(fields, name)
+	return value.data, value.tag == 'S' || value.tag == 'x'
+}
+
+func findRaw(fields []byte, name string) (rawValue, bool) {
 	for len(fields) > 0 {
 		found, value, rest, err := cutField(fields)
 		if err != nil {
@@ -17,11 +28,11 @@ func FindField(fields []byte, name string) (any, bool) {
 			if value.validate(2) != nil {
 				break
 			}
-			return value.decode(), true
+			return value, true
 		}
 		fields = rest
 	}
-	return nil, false
+	return rawValue{}, false
 }
 
 // SetFields returns new fields: those that neither set nor remove names, byte for byte and in their

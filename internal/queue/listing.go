@@ -15,8 +15,12 @@ const (
 	Unacknowledged
 	// Parked has nowhere to go, and waits for a person.
 	Parked
-	// AnyState is the set of all states.
-	AnyState State = 1<<iota - 1
+	// Waiting is behind an earlier message of its key.
+	Waiting
+	// Forwarding is a dead letter on its way out. Browsing does not show those.
+	Forwarding
+	// AnyState is the set of all states that browsing shows.
+	AnyState = Forwarding - 1
 )
 
 // Listing describes a message at the moment of a browse or a take.

@@ -145,6 +145,10 @@ type Counts struct {
 	// in Unix milliseconds. It is zero if none is ready.
 	OldestReadyAt int64
 	Consumers     uint64
+	// Waiting is those of the Ready that are behind an earlier message of their key.
+	Waiting, Keys, Tenants uint64
+	// Labelling means that deliveries pause while the keys and tenants of earlier messages are read.
+	Labelling bool
 	// Totals since the queue was declared.
 	Published, Delivered, Redelivered, Acknowledged uint64
 	Discarded                                       [Reasons]uint64

@@ -26,7 +26,7 @@ type Sender interface {
 	Cancel(consumer ConsumerID, done func(error))
 	// Settle ignores messages that this node does not hold.
 	Settle(how Settlement, messages []MessageID)
-	// Get takes the next ready message, if there is one.
+	// Get takes the next ready message, if there is one. It fails with ErrLabelling.
 	Get(done func(Got, error))
 	// Purge reports how many ready, delayed and parked messages it removed.
 	Purge(done func(removed uint64, err error))
@@ -40,13 +40,16 @@ type Sender interface {
 	// Wake gets the queue a leader ahead of need. Repeating it costs nothing while the queue has yet to answer.
 	Wake()
 	// Browse lists up to limit messages in these states whose ids are above after. It changes
-	// nothing and is no use of the queue. The limit is at most MaxListed, as are the next two lists.
+	// nothing and is no use of the queue. The limit is at most MaxListed, as are the next three lists.
 	Browse(after MessageID, states State, limit int, done func(Page, error))
-	// Remove discards those of the messages that are ready, delayed or parked.
+	// Remove discards those of the messages that nobody holds.
 	Remove(messages []MessageID, done func(removed uint64, err error))
-	// Take makes this node hold those of the messages that are ready, delayed or parked. The caller settles
+	// Take makes this node hold those of the messages that nobody holds. The caller settles
 	// them with Ack or Release. If the incarnation ends first, they return unchanged.
 	Take(messages []MessageID, done func([]Listing, error))
+	// Unpark returns those of the messages that are parked to their old places, and lists them. It leaves
+	// any for which a length limit would drop a message. It needs the second format level.
+	Unpark(messages []MessageID, done func([]Listing, error))
 	// Load returns the verified, read-only payloads of held messages, from this node's log or a
 	// peer's. It waits while no replica is in reach, or the node has no lease. A payload is nil when
 	// no good copy is left; that message has been reported and settled.
@@ -112,6 +115,7 @@ var (
 	ErrExclusiveUse     = errors.New("the queue is in exclusive use")
 	ErrInUse            = errors.New("the queue has consumers")
 	ErrNotEmpty         = errors.New("the queue has messages")
+	ErrLabelling        = errors.New("the queue is reading the keys of its messages")
 )
 
 // The kinds of ErrInterrupted.

@@ -1,5 +1,7 @@
 package queue
 
+import "github.com/trefoil-mq/trefoil/internal/message"
+
 // Settings is what a queue's state machine needs to know of its arguments and type.
 // The zero value is a plain queue without limits.
 type Settings struct {
@@ -26,6 +28,10 @@ type Settings struct {
 
 	DeduplicationSize uint32 // keys remembered; 0 turns deduplication off
 	DeduplicationTTL  Limit  // milliseconds for which a key is remembered
+
+	// OrderBy gives each message its key, and ShareBy its tenant. These three need the second format level.
+	OrderBy, ShareBy message.Selector
+	ShareLimit       Limit // unacknowledged messages of one tenant
 }
 
 // Limit is a bound that may be absent. Zero is a real bound.

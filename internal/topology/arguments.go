@@ -48,7 +48,7 @@ func decodeArguments(fields []byte) (amqp.Table, error) {
 type check func(value any) (problem string)
 
 // queueArguments are the arguments that mean something, in the order in which RabbitMQ checks them.
-// Any other is stored and ignored.
+// Those in ordering.go apart, any other is stored and ignored.
 var queueArguments = []struct {
 	name     string
 	check    check // nil accepts anything

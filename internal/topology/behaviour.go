@@ -47,7 +47,9 @@ func (q *Queue) DeriveBehaviour() (Behaviour, error) {
 
 	arguments := q.argumentsUnderPolicy()
 	b.Settings = settings(arguments, b.Quorum)
-	b.Settings.AutoDelete = q.AutoDelete
+	if b.Settings.AutoDelete = q.AutoDelete; q.Format >= format.Second {
+		setOrdering(&b.Settings, arguments)
+	}
 	_, choseLimit := arguments["x-delivery-limit"]
 	b.Settings.ParkOverLimit = b.Quorum && !choseLimit && q.Format >= format.Second
 	b.DeadLetterExchange, b.Settings.DeadLetters = arguments["x-dead-letter-exchange"].(string)

@@ -26,7 +26,9 @@ func FormatNeeded(change Change) format.Level {
 			level = format.Second
 		}
 	case PutPolicy:
-		level = formatOfPatterns(c.Policy.Pattern)
+		if level = formatOfPatterns(c.Policy.Pattern); namesOrdering(c.Policy.Definition, "") {
+			level = format.Second
+		}
 	case SetPermission:
 		level = formatOfPatterns(c.Permission.Configure, c.Permission.Write, c.Permission.Read)
 	case SetTopicPermission:
@@ -34,6 +36,23 @@ func FormatNeeded(change Change) format.Level {
 	case ChangeSet:
 		for _, part := range c.Changes {
 			level = max(level, FormatNeeded(part))
+		}
+	}
+	return level
+}
+
+// FormatWanted is the level at which a change does what its author means. It is above FormatNeeded for
+// arguments that a lower level would store and ignore.
+func FormatWanted(change Change) format.Level {
+	level := FormatNeeded(change)
+	switch c := change.(type) {
+	case DeclareQueue:
+		if namesOrdering(c.Arguments, "x-") {
+			level = max(level, format.Second)
+		}
+	case ChangeSet:
+		for _, part := range c.Changes {
+			level = max(level, FormatWanted(part))
 		}
 	}
 	return level

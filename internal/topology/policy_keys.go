@@ -37,6 +37,10 @@ var policyKeys = map[string]policyKey{
 	"cache-ttl":                {between(1, maxMilliseconds), true, false},
 	"cache-size":               {between(1, maxDeduplicationSize), true, true},
 
+	orderBy:    {selector, true, false},
+	shareBy:    {selector, true, false},
+	shareLimit: {shareLimits, true, true},
+
 	// These choose among ways to store and replicate a queue, of which there is one here.
 	"dead-letter-strategy":   {check: word("at-most-once", "at-least-once")},
 	"queue-mode":             {check: word("default", "lazy")},
@@ -70,6 +74,9 @@ func UnsupportedFeature(policyKey string) string {
 // TakesNumber reports whether a policy key or a queue argument can only be a number.
 func TakesNumber(name string) bool {
 	accepts := policyKeys[name].check
+	if name == "x-"+shareLimit {
+		return true
+	}
 	for _, argument := range queueArguments {
 		if argument.name == name {
 			accepts = argument.check

@@ -24,14 +24,16 @@ func (m *Machine) Apply(index uint64, entry []byte) error {
 		case itemBatch:
 			m.applyBatch(item, at)
 		case itemConfigure, itemSettings:
-			m.configure(item)
+			m.configure(item, at)
+		case itemLabels:
+			m.applyLabels(item)
 		case itemEndSender:
 			m.endSender(decodeSender(item[1:]))
 		}
 		at += len(item)
 	}
 	m.handOutLetters(header.Leader)
-	m.ready.findOldest()
+	m.ready.tidy()
 	return nil
 }
 
@@ -64,7 +66,7 @@ func (m *Machine) rebalance() {
 }
 
 // configure changes the settings. Messages keep the deadline and priority that they arrived with.
-func (m *Machine) configure(item []byte) {
+func (m *Machine) configure(item []byte, offset int) {
 	version := ids.Version(le.Uint64(item[1:]))
 	if version <= m.configured {
 		return
@@ -73,7 +75,13 @@ func (m *Machine) configure(item []byte) {
 	if settings.Expires != m.settings.Expires {
 		m.markUsed()
 	}
+	before := m.settings
 	m.configured, m.settings = version, settings
+	if settings.OrderBy != before.OrderBy || settings.ShareBy != before.ShareBy {
+		m.relabel(hasLabels(&before), queue.MessageAt(m.index, uint32(min(offset, queue.MaxOffset))))
+	} else if m.ready.tenants != nil {
+		m.ready.tenants.setLimit(settings.ShareLimit)
+	}
 	m.forgetKeys()
 	m.rebalance()
 }
@@ -99,7 +107,7 @@ func (m *Machine) applyBatch(item []byte, offset int) {
 		case opSettle:
 			m.settle(s, queue.Settlement(command[1]), command[settleHeaderSize:])
 			m.rebalance()
-		case opRemove, opTake:
+		case opRemove, opTake, opUnpark:
 			m.applySelection(s, command)
 		default:
 			m.applyControl(s, decodeControl(command))

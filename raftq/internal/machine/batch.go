@@ -41,7 +41,8 @@ const (
 	opBrowse
 	opRemove
 	opTake
-	opPublishOptions
+	opPublishOptions // This and the rest need the second level.
+	opUnpark
 )
 
 // The flags of a control command. The values are stored.
@@ -133,11 +134,14 @@ func (b *Batch) Browse(r Request, after queue.MessageID, states queue.State, lim
 	b.add(control{op: opBrowse, request: r, consumer: queue.ConsumerID(after), limit: limit, priority: int32(states)})
 }
 
-// Remove discards those of the messages that are ready, delayed or parked.
+// Remove discards those of the messages that nobody holds.
 func (b *Batch) Remove(r Request, messages []queue.MessageID) { b.addSelection(opRemove, r, messages) }
 
-// Take makes the sender hold those of the messages that are ready, delayed or parked, and lists them.
+// Take makes the sender hold those of the messages that nobody holds, and lists them.
 func (b *Batch) Take(r Request, messages []queue.MessageID) { b.addSelection(opTake, r, messages) }
+
+// Unpark returns those of the messages that are parked to their places, and lists them.
+func (b *Batch) Unpark(r Request, messages []queue.MessageID) { b.addSelection(opUnpark, r, messages) }
 
 // addSelection encodes a request that names messages.
 //
@@ -227,7 +231,7 @@ func commandSize(b []byte) int {
 		return recordSize(b)
 	case op == opSettle && len(b) >= settleHeaderSize && queue.Settlement(b[1]) < queue.Settlements:
 		return sizeWithin(settleHeaderSize+8*uint64(le.Uint32(b[2:])), settleHeaderSize, b)
-	case (op == opRemove || op == opTake) && len(b) >= selectionHeaderSize:
+	case (op == opRemove || op == opTake || op == opUnpark) && len(b) >= selectionHeaderSize:
 		return sizeWithin(selectionHeaderSize+8*uint64(le.Uint32(b[9:])), selectionHeaderSize, b)
 	case op >= opSetLimit && op <= opBrowse && len(b) >= controlSize && b[1]&^controlFlags == 0:
 		return controlSize
@@ -240,7 +244,7 @@ func checkCommands(entry []byte, at int) error {
 	for at < len(entry) {
 		size := commandSize(entry[at:])
 		op := entry[at]
-		if size == 0 || op == opPublishOptions && (format.Level(entry[0]) < format.Second || !decodeMeta(entry[at:], new(queue.Meta))) {
+		if size == 0 || op >= opPublishOptions && format.Level(entry[0]) < format.Second || op == opPublishOptions && !decodeMeta(entry[at:], new(queue.Meta)) {
 			return fmt.Errorf("%w: bad command at offset %d", ErrMalformed, at)
 		}
 		if (op == opPublish || op == opPublishOptions) && at > queue.MaxOffset {

@@ -17,14 +17,30 @@ type feeder struct {
 	batch Batch
 	entry []byte
 	wall  int64
+
+	events []byte
+	held   []queue.MessageID
 }
 
 var feederID = ids.Sender{Node: 1, Incarnation: 1}
 
 func newFeeder(t testing.TB, settings queue.Settings) *feeder {
 	f := &feeder{t: t, m: New(), wall: 1_800_000_000_000}
-	mustApply(t, f.m, 1, AppendConfigure(AppendHeader(nil, Header{Now: f.wall}), format.First, 1, settings))
+	mustApply(t, f.m, 1, AppendConfigure(AppendHeader(nil, Header{Format: format.Highest, Now: f.wall}), format.Highest, 1, settings))
 	return f
+}
+
+// ackAll acknowledges the deliveries of the last entry, and returns their number.
+func (f *feeder) ackAll() int {
+	var event Event
+	f.events, f.held = f.m.AppendEvents(f.events[:0], feederID.Node, 0), f.held[:0]
+	for rest := f.events; len(rest) > 0; {
+		if rest, _ = NextEvent(rest, &event); event.Kind == Delivered {
+			f.held = append(f.held, event.Delivery.ID)
+		}
+	}
+	f.batch.Settle(queue.Ack, f.held)
+	return len(f.held)
 }
 
 func (f *feeder) commit() {
@@ -61,20 +77,11 @@ func BenchmarkPublishDeliverAck(b *testing.B) {
 			f.fill(shape.backlog, perEntry, alike)
 			f.batch.Consume(1, 1, queue.ConsumerOptions{Limit: perEntry})
 			f.commit()
-			var events []byte
-			var held []queue.MessageID
-			var event Event
 			body := make([]byte, alike().BodySize)
 			b.ReportAllocs()
 			b.ResetTimer()
 			for done := 0; done < b.N; done += perEntry {
-				events, held = f.m.AppendEvents(events[:0], feederID.Node, 0), held[:0]
-				for rest := events; len(rest) > 0; {
-					if rest, _ = NextEvent(rest, &event); event.Kind == Delivered {
-						held = append(held, event.Delivery.ID)
-					}
-				}
-				f.batch.Settle(queue.Ack, held)
+				f.ackAll()
 				for range perEntry {
 					f.batch.Publish(alike(), nil, body)
 				}

@@ -18,7 +18,7 @@ func byID(a, b found) int { return cmp.Compare(a.id, b.id) }
 // browse lists messages by rising id. It changes nothing, and is not a use of the queue.
 func (m *Machine) browse(s *sender, command control) {
 	limit := int(min(command.limit, queue.MaxListed))
-	first := m.firstAfter(queue.MessageID(command.consumer), queue.State(command.priority), limit+1)
+	first := m.firstAfter(queue.MessageID(command.consumer), queue.State(command.priority)&queue.AnyState, limit+1)
 	for i := range min(len(first), limit) {
 		m.list(s, &first[i])
 	}
@@ -35,39 +35,36 @@ func (m *Machine) firstAfter(after queue.MessageID, states queue.State, n int) [
 	best := heap[found]{less: func(a, b found) bool { return a.id > b.id }}
 	wanted := func(id queue.MessageID) bool { return best.len() < n || id < best.items[0].id }
 	offer := func(msg *message, state queue.State) {
-		if msg.id > after && wanted(msg.id) {
+		if msg.id <= after || !wanted(msg.id) {
+			return
+		}
+		if state == queue.Ready && m.ready.keys.waits(msg) {
+			state = queue.Waiting
+		}
+		if state&states != 0 {
 			if best.push(found{*msg, state}); best.len() > n {
 				best.remove(0)
 			}
 		}
 	}
-	search := func(chunks []*chunk, state queue.State) {
-		candidates := heap[*chunk]{less: func(a, b *chunk) bool { return a.lowest < b.lowest }}
-		for _, c := range chunks {
-			if c.highest > after {
-				candidates.push(c)
-			}
-		}
-		for ; candidates.len() > 0 && wanted(candidates.top().lowest); candidates.remove(0) {
-			for msg := range candidates.top().all() {
-				offer(&msg, state)
-			}
+	type candidate struct {
+		*chunk
+		state queue.State
+	}
+	candidates := heap[candidate]{less: func(a, b candidate) bool { return a.lowest < b.lowest }}
+	for c, state := range m.chunks(states) {
+		if c.highest > after {
+			candidates.push(candidate{c, state})
 		}
 	}
-	if states&queue.Ready != 0 {
-		search(m.ready.order.items, queue.Ready)
+	for ; candidates.len() > 0 && wanted(candidates.top().lowest); candidates.remove(0) {
+		for msg := range candidates.top().all() {
+			offer(&msg, candidates.top().state)
+		}
 	}
-	if states&queue.Delayed != 0 {
-		search(m.delayed.chunks.items, queue.Delayed)
-	}
-	if states&queue.Parked != 0 {
-		search(m.parked.chunks, queue.Parked)
-	}
-	if states&queue.Unacknowledged != 0 {
-		for _, s := range m.senders {
-			for i := range s.held.slots {
-				offer(&s.held.slots[i].message, queue.Unacknowledged) // A free slot has id 0.
-			}
+	if states&(queue.Unacknowledged|queue.Forwarding) != 0 {
+		for msg, holder := range m.loose() {
+			offer(msg, holder.State)
 		}
 	}
 	slices.SortFunc(best.items, byID)
@@ -82,41 +79,47 @@ func (m *Machine) list(s *sender, f *found) {
 	}
 }
 
-// applySelection removes or takes the ready, delayed and parked messages that a command names.
+// applySelection acts on the messages that a command names, unless a sender holds them.
 func (m *Machine) applySelection(s *sender, command []byte) {
 	request, named := decodeSelection(command)
 	if m.lifetime.closed {
 		s.refuse(request, queue.ErrGone)
 		return
 	}
+	if slices.Sort(named); command[0] == opUnpark {
+		s.reply(request, m.unpark(s, named))
+		m.rebalance()
+		return
+	}
 	extracted := m.extract(named)
-	if command[0] == opRemove {
-		m.totals.discarded[queue.Removed] += uint64(len(extracted))
-	} else {
-		for i := range extracted {
+	for i := range extracted {
+		if command[0] == opRemove {
+			m.discard(&extracted[i].message, queue.Removed)
+		} else {
 			m.take(s, &extracted[i])
 		}
 	}
 	s.reply(request, uint64(len(extracted)))
+	m.followOn()
 	m.closeIfAbandoned() // Parked messages may have kept it open.
 }
 
 // take is not a delivery: it is not counted, and neither is the message's return if s ends.
+// The message holds its key, since it may come back.
 func (m *Machine) take(s *sender, f *found) {
+	m.ready.keys.hold(&f.message)
 	s.held.put(&f.message, s.taker())
-	m.holders(&f.message).add(&f.message)
-	if f.parked { // It is about to be replayed, perhaps into this queue, which must then wait for a consumer.
-		m.markUsed()
-		m.lifetime.hadConsumer = m.consumers.count() > 0
+	if m.holders(&f.message).add(&f.message); f.parked {
+		m.awaitConsumer()
 	}
 	m.list(s, f)
 }
 
-// extract takes the named messages from wherever they wait, and returns them by rising id.
+// extract takes the messages with these sorted ids from wherever they wait, and returns them by rising id.
+// Those of the backlog count as Ready.
 func (m *Machine) extract(named []queue.MessageID) (extracted []found) {
-	slices.Sort(named)
 	from := func(chunks []*chunk, state queue.State, removeFrom func(*chunk, func(message) bool)) {
-		for _, c := range slices.Clone(chunks) {
+		for _, c := range chunks {
 			if !c.hasAny(named) {
 				continue
 			}
@@ -129,9 +132,9 @@ func (m *Machine) extract(named []queue.MessageID) (extracted []found) {
 			})
 		}
 	}
-	from(m.ready.order.items, queue.Ready, m.ready.removeFrom)
-	from(m.delayed.chunks.items, queue.Delayed, m.delayed.removeFrom)
-	from(m.parked.chunks, queue.Parked, m.parked.removeFrom)
+	from(m.ready.chunks(), queue.Ready, m.ready.removeFrom)
+	from(slices.Clone(m.delayed.chunks.items), queue.Delayed, m.delayed.removeFrom)
+	from(slices.Clone(m.parked.chunks), queue.Parked, m.parked.removeFrom)
 	slices.SortFunc(extracted, byID)
 	return extracted
 }

@@ -18,12 +18,13 @@ type chunk struct {
 
 	// The rest belongs to the backlog or the delays.
 	earliest                   instant // no message here expires before it; taking the head does not raise it
-	since                      instant // when the head fell due, or some earlier head
+	since                      place   // of the head, or of some earlier head
 	orderAt, deadlineAt, ageAt int32
 	lane                       lane
+	inLine                     bool
 }
 
-// chunkMessages weighs a chunk's 192 bytes of overhead against the cost of rewriting it, which is
+// chunkMessages weighs a chunk's 256 bytes of overhead against the cost of rewriting it, which is
 // how a message leaves from the middle.
 const chunkMessages = 256
 
@@ -117,4 +118,15 @@ func (c *chunk) remove(remove func(message) bool, from *tally, timeOf func(*mess
 	}
 	c.packed, c.read = append(slices.Grow(c.packed[:0], len(packed)), packed...), 0
 	return kept
+}
+
+func (c *chunk) rewrite(change func(*message)) {
+	messages := slices.AppendSeq(make([]message, 0, chunkMessages-c.room), c.all())
+	for i := range messages {
+		change(&messages[i])
+	}
+	c.head, c.last, c.packed, c.read = messages[0], messages[len(messages)-1], nil, 0
+	for i := 1; i < len(messages); i++ {
+		c.packed = messages[i].appendAfter(c.packed, &messages[i-1])
+	}
 }

@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"slices"
+
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -12,7 +14,7 @@ func (m *Machine) startCold(version ids.Version) {
 	m.coldStart = version
 	m.markUsed() // No client could use the queue while the cluster was down.
 	if !m.settings.KeepTransient {
-		m.totals.discarded[queue.TransientAtColdStart] += m.ready.dropTransient() + m.delayed.dropTransient()
+		m.dropTransient()
 		for _, s := range m.senders {
 			m.dropHeldTransient(s)
 		}
@@ -24,10 +26,29 @@ func (m *Machine) startCold(version ids.Version) {
 	}
 }
 
+func (m *Machine) dropTransient() {
+	drop := func(msg message) bool {
+		if !msg.persistent {
+			m.discard(&msg, queue.TransientAtColdStart)
+		}
+		return !msg.persistent
+	}
+	if m.ready.persistent < m.ready.messages {
+		for _, c := range m.ready.chunks() {
+			m.totals.discarded[queue.TransientAtColdStart] += m.ready.discardFrom(c, func(msg message) bool { return !msg.persistent })
+		}
+	}
+	if m.delayed.persistent < m.delayed.messages {
+		for _, c := range slices.Clone(m.delayed.chunks.items) {
+			m.delayed.removeFrom(c, drop)
+		}
+	}
+}
+
 func (m *Machine) dropHeldTransient(s *sender) {
 	for _, h := range s.held.sorted() {
 		if !h.persistent && !h.parked && m.removeUnacked(s, h.id, &h) {
-			m.totals.discarded[queue.TransientAtColdStart]++
+			m.discard(&h.message, queue.TransientAtColdStart)
 		}
 	}
 }

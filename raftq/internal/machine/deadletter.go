@@ -43,8 +43,11 @@ func (m *Machine) NeedsForwarder() bool {
 // deadLetter makes a dead letter of a message that is nowhere else, or discards it if the queue has none.
 func (m *Machine) deadLetter(msg *message, reason queue.Reason) {
 	if !m.settings.DeadLetters {
-		m.totals.discarded[reason]++
+		m.discard(msg, reason)
 		return
+	}
+	if !failed(reason) {
+		m.ready.keys.release(msg)
 	}
 	msg.reason, msg.timing, msg.lifetime = reason, m.clock.wall, 0
 	// A dead letter is new to its next queue, unless it came here marked as a possible second copy.
@@ -52,6 +55,11 @@ func (m *Machine) deadLetter(msg *message, reason queue.Reason) {
 	d := &m.letters
 	d.add(msg)
 	d.waiting = appendToChunks(d.waiting, msg)
+}
+
+// failed reports whether a message died of what consumers did with it.
+func failed(reason queue.Reason) bool {
+	return reason == queue.Rejected || reason == queue.OverDeliveryLimit
 }
 
 // handOutLetters ends each entry. The leader becomes the forwarder only when nobody carries a letter.
@@ -107,6 +115,7 @@ func (m *Machine) settleLetter(s *sender, how queue.Settlement, id queue.Message
 	}
 	switch how {
 	case queue.Ack:
+		m.ready.keys.release(&d.window[at].message)
 		m.totals.forwarded++
 		d.drop(at)
 	case queue.Park:
@@ -117,7 +126,7 @@ func (m *Machine) settleLetter(s *sender, how queue.Settlement, id queue.Message
 		l.carried, l.redelivered = false, l.redelivered || how != queue.Release
 		d.retryAt = m.clock.now.after(retryPause)
 	default:
-		m.totals.discarded[discardReasons[how]]++
+		m.discard(&d.window[at].message, discardReasons[how])
 		d.drop(at)
 	}
 }

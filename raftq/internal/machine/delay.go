@@ -2,7 +2,6 @@ package machine
 
 import (
 	"math/bits"
-	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -57,17 +56,6 @@ func (d *delays) removeFrom(c *chunk, remove func(message) bool) {
 	}
 }
 
-// dropTransient returns how many messages it dropped.
-func (d *delays) dropTransient() uint64 {
-	dropped := d.messages - d.persistent
-	if dropped > 0 {
-		for _, c := range slices.Clone(d.chunks.items) {
-			d.removeFrom(c, isTransient)
-		}
-	}
-	return dropped
-}
-
 func (d *delays) earliest() instant {
 	if d.chunks.len() == 0 {
 		return never
@@ -107,14 +95,16 @@ func (m *Machine) release(msg *message) {
 		msg.setDelay(0) // Like any returned message, it goes ahead of those published after it.
 	}
 	switch c, expired := m.nextConsumer(), msg.deadline() <= m.clock.now; {
-	case c != nil && (!expired || lastChance):
+	case c != nil && (!expired || lastChance) && m.ready.passes(msg):
 		m.deliver(c, msg)
 	case expired:
 		m.deadLetter(msg, queue.Expired)
 	default:
 		m.ready.push(msg, retried)
+		m.followOn()
 		m.dropHeads()
 	}
+	m.followOn()
 }
 
 // delayOf returns for how many milliseconds a message that is published now must wait.

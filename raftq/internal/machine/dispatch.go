@@ -1,22 +1,36 @@
 package machine
 
+import "github.com/trefoil-mq/trefoil/internal/queue"
+
 // dispatch delivers ready messages for as long as a consumer can take them.
 func (m *Machine) dispatch() {
+	m.ready.promote()
 	var msg message
 	for m.ready.messages > 0 {
 		c := m.nextConsumer()
 		if c == nil {
 			return
 		}
-		m.ready.pop(&msg)
+		from := m.ready.next()
+		if from == nil {
+			return
+		}
+		m.ready.pop(from, &msg)
 		m.deliver(c, &msg)
+	}
+}
+
+// followOn follows a change that may have freed a key.
+func (m *Machine) followOn() {
+	if m.ready.keys != nil {
+		m.dispatch()
 	}
 }
 
 // nextConsumer returns the consumer whose turn it is, or nil if none may take a message now.
 func (m *Machine) nextConsumer() *consumer {
 	cs := &m.consumers
-	if cs.willing.len() == 0 {
+	if cs.willing.len() == 0 || m.Labelling() {
 		return nil
 	}
 	if !m.settings.SingleActiveConsumer {
@@ -46,19 +60,29 @@ func (m *Machine) deliver(c *consumer, msg *message) {
 
 func (m *Machine) get(s *sender, command control) {
 	m.markUsed()
-	if m.ready.messages == 0 {
+	if m.Labelling() {
+		s.refuse(command.request, queue.ErrLabelling)
+		return
+	}
+	from := m.ready.next()
+	if from == nil {
 		s.reply(command.request, 0)
 		return
 	}
 	var msg message
-	m.ready.pop(&msg)
+	m.ready.pop(from, &msg)
 	m.hold(s, nil, &msg)
 	s.reply(command.request, m.ready.messages).setMessage(&msg)
 }
 
 func (m *Machine) hold(s *sender, c *consumer, msg *message) {
+	if m.ready.keys != nil {
+		m.ready.keys.hold(msg)
+	}
 	s.held.put(msg, c)
-	m.held.add(msg)
+	if m.held.add(msg); m.ready.tenants != nil {
+		m.ready.tenants.delivered(msg)
+	}
 	m.totals.delivered++
 	if msg.redelivered {
 		m.totals.redelivered++

@@ -36,6 +36,7 @@ const (
 	itemConfigure
 	itemEndSender
 	itemSettings
+	itemLabels
 )
 
 const (
@@ -97,7 +98,7 @@ func checkEntry(entry []byte) error {
 	}
 	for at := HeaderSize; at < len(entry); {
 		size := itemSize(entry[at:])
-		if size == 0 {
+		if size == 0 || entry[at] >= itemSettings && format.Level(entry[0]) < format.Second {
 			return fmt.Errorf("%w: bad item at offset %d", ErrMalformed, at)
 		}
 		if entry[at] == itemBatch {
@@ -117,6 +118,8 @@ func itemSize(b []byte) int {
 		return sizeWithin(uint64(le.Uint32(b[1:])), batchHeaderSize, b)
 	case b[0] == itemEndSender && len(b) >= endSenderSize:
 		return endSenderSize
+	case b[0] == itemLabels && len(b) >= labelsHeaderSize:
+		return sizeWithin(labelsHeaderSize+labelSize*uint64(le.Uint32(b[labelsHeaderSize-4:])), labelsHeaderSize, b)
 	case b[0] == itemConfigure, b[0] == itemSettings:
 		_, size := decodeConfigure(b)
 		return size

@@ -49,7 +49,7 @@ const (
 )
 
 // replyErrors gives the stored code of each error that a reply can carry.
-var replyErrors = [...]error{nil, queue.ErrGone, queue.ErrExclusiveUse, queue.ErrInUse, queue.ErrNotEmpty}
+var replyErrors = [...]error{nil, queue.ErrGone, queue.ErrExclusiveUse, queue.ErrInUse, queue.ErrNotEmpty, queue.ErrLabelling}
 
 // eventSize is the same for all kinds, so that an outbox finds an event by its number.
 //
@@ -129,7 +129,7 @@ func NextEvent(encoded []byte, into *Event) (rest []byte, err error) {
 		} else {
 			into.Consumers = le.Uint64(e[eventIDAt:])
 		}
-	case into.Kind == Listed && queue.State(code) <= queue.Parked && e.reason() < queue.Reasons:
+	case into.Kind == Listed && queue.State(code) <= queue.Waiting && e.reason() < queue.Reasons:
 		into.Delivery, into.State, into.Age, into.DueIn = e.delivery(), queue.State(code), subject, number
 		into.Reason = e.reason()
 	default:

@@ -2,23 +2,25 @@ package machine
 
 import "github.com/trefoil-mq/trefoil/internal/queue"
 
-// expireMessages removes the ready messages whose TTL has run out, wherever they stand.
+// expireMessages removes the messages of the backlog whose TTL has run out, wherever they stand.
 func (m *Machine) expireMessages() {
 	if m.ready.earliest() > m.clock.now {
+		return
+	}
+	if !m.settings.DeadLetters {
+		for m.ready.earliest() <= m.clock.now {
+			m.totals.discarded[queue.Expired] += m.ready.discardFrom(m.ready.deadlines.top(), func(msg message) bool { return msg.deadline() <= m.clock.now })
+		}
 		return
 	}
 	// Dead letters leave in the order of their deadlines. A due message waits here only until no
 	// unread chunk can hold an earlier one, so even a whole backlog passes through in little memory.
 	due := heap[message]{less: diesBefore}
 	isDue := func(msg message) bool {
-		switch {
-		case msg.deadline() > m.clock.now:
+		if msg.deadline() > m.clock.now {
 			return false
-		case m.settings.DeadLetters:
-			due.push(msg)
-		default:
-			m.totals.discarded[queue.Expired]++
 		}
+		due.push(msg)
 		return true
 	}
 	for m.ready.earliest() <= m.clock.now {

@@ -10,7 +10,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
-func everySetting() queue.Settings {
+func everySetting(level format.Level) queue.Settings {
 	s := queue.Settings{Overflow: queue.RejectPublishDLX, MaxPriority: 9, DefaultPriority: 4, DeduplicationSize: 1 << 20}
 	for i, limit := range limitsOf(&s) {
 		*limit = queue.LimitOf(1 << (7 * i))
@@ -18,12 +18,15 @@ func everySetting() queue.Settings {
 	for i, on := range switchesOf(&s) {
 		*on = i%2 == 0
 	}
+	if s.ShareLimit = (queue.Limit{}); level >= format.Second {
+		s.OrderBy, s.ShareBy, s.ShareLimit = "routing-key", "header:tenant", queue.LimitOf(3)
+	}
 	return s
 }
 
 func TestSettingsSurviveAtEveryLevel(t *testing.T) {
 	for level := format.First; level <= format.Highest; level++ {
-		for _, want := range []queue.Settings{{}, everySetting()} {
+		for _, want := range []queue.Settings{{}, everySetting(level)} {
 			item := AppendConfigure(nil, level, 7, want)
 			if got, size := decodeConfigure(append(item, "next"...)); got != want || size != len(item) {
 				t.Errorf("level %d: got %+v in %d bytes of %d", level, got, size, len(item))
@@ -38,11 +41,11 @@ func TestSettingsSurviveAtEveryLevel(t *testing.T) {
 }
 
 func TestSettingsCanGrow(t *testing.T) {
-	fewer := []byte{1, 1, 60, 0, 0, 0, 0, 0}
+	fewer := []byte{1, 1, 60, 0, 0, 0, 0, 0, 0}
 	if s, ok := decodeSettings(format.Second, fewer); !ok || s != (queue.Settings{MessageTTL: queue.LimitOf(60)}) {
 		t.Errorf("a shorter list of limits gave %+v, %v", s, ok)
 	}
-	more := slices.Concat([]byte{10}, make([]byte, 2*10), make([]byte, 5))
+	more := slices.Concat([]byte{11}, make([]byte, 2*11), make([]byte, 6))
 	if _, ok := decodeSettings(format.Second, more); ok {
 		t.Error("a limit that this release does not know was ignored")
 	}

@@ -53,6 +53,10 @@ func observe(t *testing.T, m *Machine) {
 	}
 	m.Deadline()
 	m.Engaged()
+	m.Lines(2, m.clock.wall)
+	if m.Labelling() {
+		m.Unlabelled(2, 100)
+	}
 	liveRuns(m)
 	m.Trim()
 }

@@ -4,7 +4,9 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -18,6 +20,7 @@ type generator struct {
 	coldStart    ids.Version
 	incarnations [3]ids.Incarnation
 	requests     Request
+	level        format.Level
 	delays       bool
 	bursts       bool // long enough to fill chunks and the forwarder's window
 }
@@ -25,7 +28,7 @@ type generator struct {
 func newGenerator(seed uint64, q *model) *generator {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), model: q, wall: 1_800_000_000_000, version: 3}
 	g.incarnations, g.bursts = [...]ids.Incarnation{1, 2, 3}, g.oneIn(8)
-	g.delays = !g.oneIn(3)
+	g.delays, g.level = !g.oneIn(3), pick(g, format.First, format.Second, format.Second)
 	return g
 }
 
@@ -64,7 +67,9 @@ func (g *generator) sender() ids.Sender {
 func (g *generator) entry() testEntry {
 	g.wall += pick[int64](g, 0, 0, 0, 1, 1, 3, 10, 40)
 	if g.oneIn(25) {
-		g.wall += pick[int64](g, 1000, 1000, 1000, -500, -1<<37, 1<<37)
+		if step := pick[int64](g, 1000, 1000, 1000, -500, -1<<37, 1<<37); step > -maxSkew || g.level == format.First { // The model's clock is that level's.
+			g.wall += step
+		}
 	}
 	if g.oneIn(120) {
 		g.version++
@@ -73,7 +78,7 @@ func (g *generator) entry() testEntry {
 			g.reincarnate(node)
 		}
 	}
-	e := testEntry{header: Header{Now: g.wall}}
+	e := testEntry{header: Header{Format: g.level, Now: g.wall}}
 	if !g.oneIn(5) {
 		e.header.Leader = g.sender()
 	}
@@ -86,6 +91,8 @@ func (g *generator) entry() testEntry {
 		case g.oneIn(40), g.model.version == 0 && g.oneIn(2):
 			g.version++
 			e.items = append(e.items, testItem{kind: itemConfigure, version: pick(g, g.version, g.version, 4), settings: g.settings()})
+		case g.model.labelling() && g.oneIn(2): // A second one in this entry is a repeat.
+			e.items = append(e.items, g.model.labelsItem(pick(g, 2, 20, 1000)))
 		case g.oneIn(50):
 			e.items = append(e.items, testItem{kind: itemEndSender, batch: BatchHeader{Sender: g.sender()}})
 		default:
@@ -96,7 +103,7 @@ func (g *generator) entry() testEntry {
 }
 
 func (g *generator) settings() queue.Settings {
-	return queue.Settings{
+	s := queue.Settings{
 		MessageTTL:           g.ttl(),
 		Expires:              g.limit(6, 30, 500, 5000, math.MaxUint64),
 		MaxLength:            g.limit(3, 0, 1, 5, 20, 300),
@@ -117,6 +124,18 @@ func (g *generator) settings() queue.Settings {
 		DeduplicationSize:    pick[uint32](g, 0, 1, 4, 1000),
 		DeduplicationTTL:     g.limit(2, 0, 10, 2000),
 	}
+	if g.level >= format.Second {
+		s.OrderBy = pick(g, g.model.settings.OrderBy, "routing-key", "routing-key", "header:h", "")
+		s.ShareBy = pick(g, g.model.settings.ShareBy, "header:h", "header:h", "")
+		s.ShareLimit, s.ParkOverLimit = g.limit(2, 1, 2, 5), g.oneIn(2)
+	}
+	return s
+}
+
+// publish gives a key mostly to one tenant.
+func (g *generator) publish(meta queue.Meta) testCommand {
+	key := pick(g, "", "a", "a", "a", "a", "b", "c", "d", strconv.Itoa(g.IntN(50)))
+	return testCommand{op: opPublish, meta: meta, routingKey: key, header: pick(g, key[:min(len(key), 1)], key[:min(len(key), 1)], "a", "b", "")}
 }
 
 // batch is given how many batches each sender already has in this entry.
@@ -138,12 +157,12 @@ func (g *generator) batch(earlier map[ids.Sender]uint64) testItem {
 		item.commands = append(item.commands, g.command(h.Sender))
 	}
 	if g.bursts && g.oneIn(30) {
-		alike, meta := g.oneIn(2), g.meta()
+		alike, c := g.oneIn(2), g.publish(g.meta())
 		for range g.IntN(3 * chunkMessages) {
 			if !alike {
-				meta = g.meta()
+				c = g.publish(g.meta())
 			}
-			item.commands = append(item.commands, testCommand{op: opPublish, meta: meta})
+			item.commands = append(item.commands, c)
 		}
 	}
 	return item
@@ -178,14 +197,19 @@ func (g *generator) command(s ids.Sender) testCommand {
 	}
 	switch n := g.IntN(1000); {
 	case n < 450:
-		c.op, c.meta = opPublish, g.meta()
+		c = g.publish(g.meta())
 	case n < 720:
 		c.op, c.messages = opSettle, g.messages(s)
 		c.how = pick(g, queue.Ack, queue.Ack, queue.Requeue, queue.Return, queue.Reject, queue.Release, queue.Settlement(g.IntN(8)))
+		if g.level >= format.Second && g.oneIn(6) {
+			c.how = pick(g, queue.Park, queue.Park, queue.ReturnUncounted)
+		}
+	case n < 735 && g.level >= format.Second:
+		c.op, c.messages = opUnpark, g.messages(s)
 	case n < 750:
 		c.op, c.messages = pick[byte](g, opRemove, opTake), g.messages(s)
 	case n < 770:
-		c.op, c.states = opBrowse, pick(g, queue.AnyState, queue.State(g.IntN(8)))
+		c.op, c.states = opBrowse, pick(g, queue.AnyState, queue.State(g.IntN(64)))
 		c.after = pick(g, append(g.messages(s), 0)...)
 	case n < 992:
 		c.op = pick[byte](g, opConsume, opCancel, opCancel, opSetLimit, opSetLimit, opGet, opGet, opInspect, opFlush)
@@ -200,8 +224,8 @@ func (g *generator) command(s ids.Sender) testCommand {
 // messages are mostly the sender's own, with some strangers and repeats.
 func (g *generator) messages(s ids.Sender) (chosen []queue.MessageID) {
 	share, strangers := pick(g, 1, 2, 5), pick(g, 50, 50, 4)
-	for _, m := range slices.Concat(g.model.ready, g.model.delayed, g.model.held, pick(g, g.model.letters, nil)) {
-		if m.holder != nil && m.holder.id == s && g.oneIn(share) || g.oneIn(strangers) {
+	for _, m := range slices.Concat(g.model.ready, g.model.delayed, g.model.held, g.model.parked, pick(g, g.model.letters, nil)) {
+		if m.holder != nil && m.holder.id == s && g.oneIn(share) || g.oneIn(strangers) || m.parked && g.oneIn(3) {
 			chosen = append(chosen, m.ID)
 		}
 	}

@@ -1,7 +1,9 @@
 package machine
 
 import (
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	stored "github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -18,31 +20,51 @@ type testItem struct {
 	commands []testCommand
 	version  ids.Version
 	settings queue.Settings
+	labels   LabelRequest
+	labelled []*modelMessage
+
+	at queue.MessageID // where encode put it
 }
 
 type testCommand struct {
-	op                byte
-	meta              queue.Meta
-	how               queue.Settlement
-	messages          []queue.MessageID
-	request           Request
-	consumer          queue.ConsumerID
-	options           queue.ConsumerOptions
-	ifUnused, ifEmpty bool
-	after             queue.MessageID
-	states            queue.State
+	op                 byte
+	meta               queue.Meta
+	routingKey, header string
+	how                queue.Settlement
+	messages           []queue.MessageID
+	request            Request
+	consumer           queue.ConsumerID
+	options            queue.ConsumerOptions
+	ifUnused, ifEmpty  bool
+	after              queue.MessageID
+	states             queue.State
 
 	// Where encode put a publish.
 	id   queue.MessageID
 	size uint32
 }
 
-var testHead = []byte("head")
+// headOf gives a message a routing key and, unless that is empty, the header h.
+func headOf(routingKey, header string) []byte {
+	m := stored.Stored{Message: stored.Message{Key: []byte(routingKey)}}
+	if header != "" {
+		var view stored.View
+		view.SetHeaders(amqp.Table{"h": header})
+		m.SetView(&view)
+	}
+	return m.AppendHead(nil)
+}
 
 func (e testEntry) encode(index uint64) []byte {
 	entry := AppendHeader(nil, e.header)
-	for _, item := range e.items {
-		switch item.kind {
+	for i, item := range e.items {
+		switch e.items[i].at = queue.MessageAt(index, uint32(len(entry))); item.kind {
+		case itemLabels:
+			var payloads [][]byte
+			for _, m := range item.labelled {
+				payloads = append(payloads, headOf(m.routingKey, m.header))
+			}
+			entry = item.labels.AppendAnswer(entry, payloads)
 		case itemConfigure:
 			entry = AppendConfigure(entry, e.header.Format, item.version, item.settings)
 		case itemEndSender:
@@ -63,7 +85,7 @@ func (e testEntry) encode(index uint64) []byte {
 func (c *testCommand) addTo(b *Batch) {
 	switch c.op {
 	case opPublish:
-		b.Publish(c.meta, testHead, make([]byte, c.meta.BodySize))
+		b.Publish(c.meta, headOf(c.routingKey, c.header), make([]byte, c.meta.BodySize))
 	case opSettle:
 		b.Settle(c.how, c.messages)
 	case opSetLimit:
@@ -88,6 +110,8 @@ func (c *testCommand) addTo(b *Batch) {
 		b.Remove(c.request, c.messages)
 	case opTake:
 		b.Take(c.request, c.messages)
+	case opUnpark:
+		b.Unpark(c.request, c.messages)
 	}
 }
 

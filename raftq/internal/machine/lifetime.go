@@ -61,7 +61,7 @@ func (m *Machine) close() {
 		}
 		s.held = unackedTable{}
 	}
+	m.totals.discarded[queue.Deleted] += m.held.messages + m.letters.messages + m.parked.taken.messages
+	m.held, m.letters, m.parked.taken, m.window, m.unlabelled = tally{}, deadLetters{}, tally{}, window{}, unlabelled{}
 	m.discardWaiting(queue.Deleted)
-	m.totals.discarded[queue.Deleted] += m.held.messages + m.letters.messages + m.parked.count()
-	m.held, m.letters, m.parked, m.window = tally{}, deadLetters{}, parked{}, window{}
 }

@@ -24,7 +24,7 @@ func (r *run) join(next run) bool {
 }
 
 // Live yields the start and byte length of every run of publish records that the queue still needs,
-// in ascending order: ready, delayed, parked and held messages, and dead letters. Apply must not run meanwhile.
+// in ascending order: ready, waiting, delayed, parked and held messages, and dead letters. Apply must not run meanwhile.
 func (m *Machine) Live() iter.Seq2[queue.MessageID, uint32] {
 	return func(yield func(queue.MessageID, uint32) bool) {
 		var current run
@@ -58,8 +58,8 @@ func (m *Machine) Live() iter.Seq2[queue.MessageID, uint32] {
 	}
 }
 
-// unorderedRuns sorts the messages that are not kept by rising id: all but the ready ones that were
-// never delayed.
+// unorderedRuns sorts the messages that are not kept by rising id: all but those in the lanes that
+// were never delayed.
 func (m *Machine) unorderedRuns() []run {
 	var runs []run
 	add := func(msg message) {
@@ -75,20 +75,19 @@ func (m *Machine) unorderedRuns() []run {
 	for _, l := range m.letters.window {
 		add(l.message)
 	}
-	chunks := slices.Concat(m.letters.waiting, m.delayed.chunks.items, m.parked.chunks)
-	for _, c := range m.ready.order.items {
-		if c.head.wasDelayed() {
-			chunks = append(chunks, c)
-		}
-	}
-	for _, c := range chunks {
-		for msg := range c.all() {
-			add(msg)
+	for c, state := range m.chunks(everywhere) {
+		if state != queue.Ready || !c.rises() {
+			for msg := range c.all() {
+				add(msg)
+			}
 		}
 	}
 	slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.start, b.start) })
 	return runs
 }
+
+// rises reports whether the ids in a chunk of the backlog are sure to.
+func (c *chunk) rises() bool { return !c.inLine && !c.head.wasDelayed() }
 
 // cursor reads a chunk without changing it.
 type cursor struct {
@@ -100,8 +99,8 @@ type cursor struct {
 func (b *backlog) runs() iter.Seq[run] {
 	return func(yield func(run) bool) {
 		cursors := heap[*cursor]{less: func(a, b *cursor) bool { return a.at.id < b.at.id }}
-		for _, c := range b.order.items {
-			if !c.head.wasDelayed() {
+		for _, c := range b.chunks() {
+			if c.rises() {
 				cursors.push(&cursor{at: c.head, rest: reader{rest: c.tail()}})
 			}
 		}

@@ -9,7 +9,8 @@ import (
 // Machine is the state of one queue.
 //
 // Between commands, no ready message has expired and no delayed one is due, none waits while a
-// consumer could take it, and a drop-head queue is within its limits.
+// consumer could take it, no ready one is in a line, and a drop-head queue is within its
+// limits. While it is Labelling, only the first holds.
 type Machine struct {
 	index      uint64       // of the latest entry
 	format     format.Level // the highest of any entry so far
@@ -17,6 +18,7 @@ type Machine struct {
 	coldStart  ids.Version
 	configured ids.Version
 	settings   queue.Settings
+	unlabelled unlabelled
 
 	senders   []*sender // by node
 	consumers consumers
@@ -48,6 +50,9 @@ func (m *Machine) Format() format.Level { return m.format }
 // Configured returns the version of the settings in force, or 0 if none have been applied.
 func (m *Machine) Configured() ids.Version { return m.configured }
 
+// Settings returns those in force.
+func (m *Machine) Settings() queue.Settings { return m.settings }
+
 // ColdStart returns the latest cold start that the queue has acted on.
 func (m *Machine) ColdStart() ids.Version { return m.coldStart }
 
@@ -66,6 +71,10 @@ func (m *Machine) Counts() queue.Counts {
 		DelayedBytes:        m.delayed.bytes,
 		OldestReadyAt:       m.oldestReadyAt(),
 		Consumers:           uint64(m.consumers.count()),
+		Waiting:             m.ready.keys.waiting(),
+		Keys:                uint64(m.ready.keys.count()),
+		Tenants:             uint64(len(m.ready.tenants.all())),
+		Labelling:           m.Labelling(),
 		Published:           m.totals.published,
 		Delivered:           m.totals.delivered,
 		Redelivered:         m.totals.redelivered,
@@ -75,10 +84,17 @@ func (m *Machine) Counts() queue.Counts {
 }
 
 func (m *Machine) oldestReadyAt() int64 {
-	if m.ready.messages == 0 {
+	due := m.ready.oldestDue()
+	if due == never {
 		return 0
 	}
-	return m.clock.wall - int64(m.clock.now-m.ready.ages.top().since)
+	return m.clock.wall - int64(m.clock.now-due)
+}
+
+// discard counts a message that is nowhere else out of the queue.
+func (m *Machine) discard(msg *message, reason queue.Reason) {
+	m.ready.keys.release(msg)
+	m.totals.discarded[reason]++
 }
 
 // Forwarded returns how many dead letters have left the queue for their destinations.

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -12,6 +13,7 @@ type message struct {
 	arrived  instant
 	lifetime uint64 // milliseconds from its arrival to its expiry, plus one; 0 if it has no TTL
 	timing   int64  // its delay or, once it is a dead letter, its time of death
+	labels
 	size     uint32 // of its publish record
 	bodySize uint32
 	returns  uint32
@@ -43,12 +45,23 @@ func (msg *message) wasDelayed() bool { return msg.timing != 0 }
 // diedAt is in Unix milliseconds.
 func (msg *message) diedAt() int64 { return msg.timing }
 
-// precedes is the order of delivery within a priority. Without delays it is the order of ids.
-func (msg *message) precedes(other *message) bool {
-	return msg.due() < other.due() || msg.due() == other.due() && msg.id < other.id
+// place is the order of delivery within a priority. Without delays it is the order of ids.
+type place struct {
+	due instant
+	id  queue.MessageID
 }
 
-func isTransient(msg message) bool { return !msg.persistent }
+func (p place) precedes(other place) bool {
+	return p.due < other.due || p.due == other.due && p.id < other.id
+}
+
+func (p place) compare(other place) int {
+	return cmp.Or(cmp.Compare(p.due, other.due), cmp.Compare(p.id, other.id))
+}
+
+func (msg *message) place() place { return place{msg.due(), msg.id} }
+
+func (msg *message) precedes(other *message) bool { return msg.place().precedes(other.place()) }
 
 // Which fields differ from those of the previous message. The values are stored.
 const (
@@ -71,16 +84,20 @@ const (
 	traitReasonMask    = 0xf
 	traitPriorityShift = 6
 	traitParkedShift   = 14
-	traitUnusedShift   = 15
+	traitTurnFollows   = 1 << 15
+	traitKeyFollows    = 1 << 16
+	traitTenantFollows = 1 << 17
+	traitUnusedShift   = 18
 )
 
 // appendAfter encodes msg as its difference from the previous message. Neighbours mostly share an
 // entry, a size and a TTL, so a message takes one byte at best and seldom more than twelve.
 //
-//	| which differ 1 | id | size | size - body size | arrived | lifetime | returns | timing | traits |
+//	| which differ 1 | id | size | size - body size | arrived | lifetime | returns | timing | traits | turn | key 8 | tenant 8 |
 //
 // Each field is a varint, present only if its bit is set. The id is counted from the end of the
 // previous record and arrived and timing from the previous message's; those three are signed.
+// The traits say whether the last three differ, and the turn is counted like arrived.
 func (msg *message) appendAfter(dst []byte, previous *message) []byte {
 	at := len(dst)
 	dst = append(dst, 0)
@@ -112,9 +129,24 @@ func (msg *message) appendAfter(dst []byte, previous *message) []byte {
 		dst[at] |= differsTiming
 		dst = binary.AppendVarint(dst, msg.timing-previous.timing)
 	}
-	if msg.traits != previous.traits {
+	if msg.traits != previous.traits || msg.labels != previous.labels {
 		dst[at] |= differsTraits
-		dst = binary.AppendUvarint(dst, msg.pack())
+		dst = msg.appendTraits(dst, previous)
+	}
+	return dst
+}
+
+func (msg *message) appendTraits(dst []byte, previous *message) []byte {
+	newTurn, newKey, newTenant := msg.turn != previous.turn, msg.key != previous.key, msg.tenant != previous.tenant
+	follow := uint64(flagIf(newTurn, 1))*traitTurnFollows | uint64(flagIf(newKey, 1))*traitKeyFollows | uint64(flagIf(newTenant, 1))*traitTenantFollows
+	if dst = binary.AppendUvarint(dst, msg.pack()|follow); newTurn {
+		dst = binary.AppendVarint(dst, int64(msg.turn-previous.turn))
+	}
+	if newKey {
+		dst = le.AppendUint64(dst, uint64(msg.key))
+	}
+	if newTenant {
+		dst = le.AppendUint64(dst, uint64(msg.tenant))
 	}
 	return dst
 }
@@ -150,9 +182,22 @@ func (msg *message) advance(r *reader) {
 		msg.timing += r.signed()
 	}
 	if differs&differsTraits != 0 {
-		packed := r.unsigned()
-		r.require(packed>>traitUnusedShift == 0)
-		msg.traits = unpackTraits(packed)
+		msg.readTraits(r)
+	}
+}
+
+func (msg *message) readTraits(r *reader) {
+	packed := r.unsigned()
+	r.require(packed>>traitUnusedShift == 0)
+	msg.traits = unpackTraits(packed)
+	if packed&traitTurnFollows != 0 {
+		msg.turn += uint64(r.signed())
+	}
+	if packed&traitKeyFollows != 0 {
+		msg.key = digest(r.fixed())
+	}
+	if packed&traitTenantFollows != 0 {
+		msg.tenant = digest(r.fixed())
 	}
 }
 

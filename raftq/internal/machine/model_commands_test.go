@@ -31,7 +31,7 @@ func (q *model) choose() (best *modelConsumer) {
 }
 
 func (q *model) dispatch() {
-	for c := q.choose(); c != nil && len(q.ready) > 0; c = q.choose() {
+	for c := q.choose(); c != nil && q.next() != nil; c = q.choose() {
 		extract(&q.rotation, func(other *modelConsumer) bool { return other == c })
 		q.rotation, q.latest = append(q.rotation, c), c
 		m := q.take(c.sender)
@@ -45,12 +45,14 @@ func byArrival(a, b *modelMessage) int { return cmp.Compare(a.ID, b.ID) }
 
 func (q *model) hold(s *modelSender, m *modelMessage, taken bool) {
 	m.holder, m.taken = s, taken
+	q.join(m)
 	at, _ := slices.BinarySearchFunc(q.held, m, byArrival)
 	q.held = slices.Insert(q.held, at, m)
 }
 
 func (q *model) take(s *modelSender) *modelMessage {
-	m := q.next()
+	m := drop(&q.ready, q.next())
+	q.toTheBack(m.tenant)
 	q.hold(s, m, false)
 	q.totals.Delivered++
 	if m.Redelivered {
@@ -83,7 +85,7 @@ func (q *model) command(s *modelSender, c testCommand) {
 }
 
 func (q *model) answer(s *modelSender, c testCommand, named func(*modelConsumer) bool) Event {
-	ready, waiting := uint64(len(q.ready)), uint64(len(q.ready)+len(q.delayed))
+	ready, waiting := uint64(len(q.ready)), uint64(len(q.ready)+len(q.delayed)+len(q.allParked()))
 	if q.closed {
 		return Event{Err: queue.ErrGone}
 	}
@@ -93,17 +95,24 @@ func (q *model) answer(s *modelSender, c testCommand, named func(*modelConsumer)
 	case opCancel:
 		q.dropConsumers(named)
 	case opGet:
-		if q.usedAt = q.now; ready > 0 {
+		if q.usedAt = q.now; q.labelling() {
+			return Event{Err: queue.ErrLabelling}
+		}
+		if q.next() != nil {
 			return Event{Found: true, Delivery: q.take(s).Delivery, Count: ready - 1}
 		}
 	case opPurge:
-		q.ready, q.delayed = nil, nil
+		waiting = uint64(len(q.ready) + len(q.delayed) + len(q.parked))
+		q.ready, q.delayed, q.parked = nil, nil, nil
+		q.arrange()
 		q.totals.Discarded[queue.Purged] += waiting
 		return Event{Count: waiting}
 	case opBrowse:
 		return q.browse(s, c)
 	case opRemove, opTake:
 		return q.removeOrTake(s, c)
+	case opUnpark:
+		return q.unpark(s, c)
 	case opInspect:
 		q.usedAt = q.now
 		return Event{Count: ready, Consumers: uint64(len(q.consumers))}
@@ -135,6 +144,11 @@ func (q *model) consume(s *modelSender, c testCommand, named func(*modelConsumer
 }
 
 func (q *model) settle(m *modelMessage, how queue.Settlement) {
+	if m.parked && how != queue.Ack && how != queue.DiscardDamaged {
+		q.parked = append(q.parked, m)
+		return
+	}
+	m.Redelivered = m.Redelivered || how == queue.ReturnUncounted
 	returned := how == queue.Requeue || how == queue.Return
 	if returned {
 		m.Redelivered = true
@@ -152,6 +166,8 @@ func (q *model) settle(m *modelMessage, how queue.Settlement) {
 		q.totals.Discarded[queue.DeadLetterCycle]++
 	case how == queue.DiscardDamaged:
 		q.totals.Discarded[queue.Damaged]++
+	case returned && limit.Set && uint64(m.Returns) > limit.Value && q.settings.ParkOverLimit && !q.settings.DeadLetters:
+		q.park(m, queue.OverDeliveryLimit)
 	case returned && limit.Set && uint64(m.Returns) > limit.Value:
 		q.die(m, queue.OverDeliveryLimit)
 	case m.deadline <= q.now:
@@ -164,11 +180,13 @@ func (q *model) settle(m *modelMessage, how queue.Settlement) {
 func (q *model) settleLetter(at int, how queue.Settlement) {
 	m := q.letters[at]
 	switch how {
-	case queue.Requeue, queue.Return, queue.Reject, queue.Release:
+	case queue.Requeue, queue.Return, queue.Reject, queue.Release, queue.ReturnUncounted:
 		m.holder, m.Redelivered, q.retryAt = nil, m.Redelivered || how != queue.Release, q.now+1000
 		return
 	case queue.Ack:
 		q.forwarded++
+	case queue.Park:
+		q.park(m, m.reason)
 	default:
 		q.settle(m, how)
 	}

@@ -28,20 +28,23 @@ func (q *model) dueAt(meta queue.Meta) int64 {
 }
 
 func (q *model) releaseDue() {
-	due := extract(&q.delayed, func(m *modelMessage) bool { return m.due <= q.now })
-	slices.SortFunc(due, byDue)
-	for _, m := range due {
-		lastChance := m.Returns == 0 && m.deadline == m.due && q.choose() != nil
+	for _, m := range slices.SortedFunc(slices.Values(q.delayed), byDue) {
+		if m.due > q.now {
+			return
+		}
+		drop(&q.delayed, m)
+		lastChance := m.Returns == 0 && m.deadline == m.due && q.choose() != nil && !q.labelling() && q.keyIsFree(m) && q.hasRoom(m.tenant)
 		if m.deadline <= q.now && !lastChance {
 			q.die(m, queue.Expired)
-			continue
+		} else {
+			if m.Returns > 0 {
+				m.due = m.arrived
+			}
+			q.enqueue(m)
+			q.dispatch()
+			q.shorten()
 		}
-		if m.Returns > 0 {
-			m.due = m.arrived
-		}
-		q.enqueue(m)
 		q.dispatch()
-		q.shorten()
 	}
 }
 
@@ -66,23 +69,30 @@ func (q *model) forgetKeys() {
 }
 
 func (q *model) list(s *modelSender, m *modelMessage) {
-	state := q.state(m)
-	s.tell(Event{Kind: Listed, Delivery: m.Delivery, State: state, Age: uint64(q.now - m.arrived), DueIn: uint64(max(m.due-q.now, 0))})
+	e := Event{Kind: Listed, Delivery: m.Delivery, State: q.state(m, q.waiting()), Age: uint64(q.now - m.arrived), DueIn: uint64(max(m.due-q.now, 0))}
+	if e.State == queue.Parked {
+		e.Reason = m.reason
+	}
+	s.tell(e)
 }
 
-func (q *model) state(m *modelMessage) queue.State {
+func (q *model) state(m *modelMessage, waiting map[*modelMessage]bool) queue.State {
 	switch {
 	case m.holder != nil:
 		return queue.Unacknowledged
 	case m.due > q.now:
 		return queue.Delayed
+	case m.parked:
+		return queue.Parked
+	case waiting[m]:
+		return queue.Waiting
 	}
 	return queue.Ready
 }
 
 func (q *model) browse(s *modelSender, c testCommand) Event {
-	all := slices.Concat(q.ready, q.delayed, q.held)
-	extract(&all, func(m *modelMessage) bool { return m.ID <= c.after || q.state(m)&c.states == 0 })
+	all, waiting := slices.Concat(q.ready, q.delayed, q.held, q.parked), q.waiting()
+	extract(&all, func(m *modelMessage) bool { return m.ID <= c.after || q.state(m, waiting)&c.states == 0 })
 	slices.SortFunc(all, byArrival)
 	for i, m := range all {
 		if i == int(c.options.Limit) {
@@ -95,14 +105,16 @@ func (q *model) browse(s *modelSender, c testCommand) Event {
 
 func (q *model) removeOrTake(s *modelSender, c testCommand) Event {
 	named := func(m *modelMessage) bool { return slices.Contains(c.messages, m.ID) }
-	all := slices.Concat(extract(&q.ready, named), extract(&q.delayed, named))
+	all := slices.Concat(extract(&q.ready, named), extract(&q.delayed, named), extract(&q.parked, named))
 	slices.SortFunc(all, byArrival)
 	for _, m := range all {
 		if c.op == opRemove {
 			q.totals.Discarded[queue.Removed]++
 		} else {
 			q.list(s, m)
-			q.hold(s, m, true)
+			if q.hold(s, m, true); m.parked {
+				q.usedAt, q.hadConsumer = q.now, len(q.consumers) > 0
+			}
 		}
 	}
 	return Event{Count: uint64(len(all))}

@@ -22,9 +22,13 @@ type model struct {
 	endedUpTo       map[ids.Node]ids.Incarnation
 	ready           []*modelMessage // in order of delivery
 	delayed         []*modelMessage
-	keys            []modelKey       // oldest first
-	held            []*modelMessage  // in order of arrival
-	letters         []*modelMessage  // in order of death
+	keys            []modelKey      // oldest first
+	held            []*modelMessage // in order of arrival
+	letters         []*modelMessage // in order of death
+	parked          []*modelMessage // in order of parking
+	unlabelled      unlabelled
+	joined          int
+	turns           []string         // tenants, longest unserved first
 	consumers       []*modelConsumer // oldest first
 	rotation        []*modelConsumer // longest unserved first
 	latest          *modelConsumer
@@ -54,7 +58,10 @@ type modelMessage struct {
 	meta                   queue.Meta
 	priority               uint8
 	arrived, due, deadline int64
-	taken                  bool
+	taken, parked          bool
+	turn                   int // orders the messages of a key; zero until it joins them
+	routingKey, header     string
+	key, tenant            string
 	reason                 queue.Reason
 	diedAt                 int64
 	holder                 *modelSender
@@ -107,7 +114,7 @@ func (q *model) apply(e testEntry) {
 
 func (q *model) startCold(version ids.Version) {
 	q.coldStart, q.usedAt = version, q.now
-	transient := func(m *modelMessage) bool { return !m.meta.Persistent && !q.settings.KeepTransient }
+	transient := func(m *modelMessage) bool { return !m.meta.Persistent && !m.parked && !q.settings.KeepTransient }
 	q.totals.Discarded[queue.TransientAtColdStart] += uint64(len(extract(&q.ready, transient)) + len(extract(&q.delayed, transient)) + len(q.unhold(transient)))
 	for _, s := range q.liveSenders() {
 		if uint64(s.id.Incarnation) < uint64(version) {
@@ -122,8 +129,15 @@ func (q *model) applyItem(item testItem) {
 			if item.settings.Expires != q.settings.Expires {
 				q.usedAt = q.now
 			}
-			q.version, q.settings = item.version, item.settings
+			before := q.settings
+			if q.version, q.settings = item.version, item.settings; before.OrderBy != q.settings.OrderBy || before.ShareBy != q.settings.ShareBy {
+				q.relabel(item)
+			}
 		}
+		return
+	}
+	if item.kind == itemLabels {
+		q.takeLabels(item)
 		return
 	}
 	s := q.sender(item.batch.Sender)
@@ -171,8 +185,11 @@ func (q *model) end(s *modelSender) {
 	delete(q.senders, s.id.Node)
 	q.endedUpTo[s.id.Node] = s.id.Incarnation
 	q.dropConsumers(func(c *modelConsumer) bool { return c.sender == s })
-	for _, m := range q.unhold(func(m *modelMessage) bool { return m.holder == s }) {
-		if m.taken {
+	for _, m := range slices.Clone(q.held) {
+		if m.holder != s {
+			continue
+		}
+		if q.unhold(func(other *modelMessage) bool { return other == m }); m.taken {
 			q.settle(m, queue.Release)
 		} else {
 			q.settle(m, queue.Requeue)
@@ -233,6 +250,11 @@ func (q *model) publish(c testCommand) queue.Outcome {
 		due:      due,
 		deadline: min(q.later(due, c.meta.TTL), q.later(due, q.settings.MessageTTL)),
 	}
+	m.routingKey, m.header = c.routingKey, c.header
+	if q.label(m); len(q.parked) > 0 && q.settings.Overflow != queue.DropHead && !c.meta.OnlyIfRoom && q.overLimit(append(slices.Clone(q.parked), m)) {
+		q.totals.Discarded[queue.Overflowed]++
+		return queue.Congested
+	}
 	if c.meta.HasPriority {
 		m.priority = min(c.meta.Priority, q.settings.MaxPriority)
 	}
@@ -256,9 +278,13 @@ func (q *model) publish(c testCommand) queue.Outcome {
 
 func (q *model) enqueue(m *modelMessage) {
 	if m.due > q.now {
-		q.delayed = append(q.delayed, m)
+		if q.delayed = append(q.delayed, m); m.Returns == 0 {
+			m.turn = 0
+		}
 		return
 	}
+	q.meet(m)
+	q.join(m)
 	at, _ := slices.BinarySearchFunc(q.ready, m, func(a, b *modelMessage) int {
 		return cmp.Or(cmp.Compare(b.priority, a.priority), byDue(a, b))
 	})
@@ -277,15 +303,13 @@ func (q *model) overLimit(messages []*modelMessage) bool {
 	return length.Set && uint64(len(messages)) > length.Value || bytes.Set && bodyBytes(messages) > bytes.Value
 }
 
-func (q *model) next() *modelMessage {
-	m := q.ready[0]
-	q.ready = q.ready[1:]
-	return m
-}
-
 func (q *model) shorten() {
-	for q.settings.Overflow == queue.DropHead && q.overLimit(q.ready) {
-		q.die(q.next(), queue.Overflowed)
+	for q.settings.Overflow == queue.DropHead && q.overLimit(q.ready) && !q.labelling() {
+		q.die(drop(&q.ready, q.victim()), queue.Overflowed)
+	}
+	for q.settings.Overflow == queue.DropHead && q.overLimit(q.parked) {
+		q.parked = q.parked[1:]
+		q.totals.Discarded[queue.Overflowed]++
 	}
 }
 
@@ -305,7 +329,9 @@ func (q *model) die(m *modelMessage, reason queue.Reason) {
 		return
 	}
 	m.reason, m.diedAt, m.Redelivered = reason, q.wall, m.Redelivered && m.Returns == 0
-	q.letters = append(q.letters, m)
+	if q.letters = append(q.letters, m); reason != queue.Rejected && reason != queue.OverDeliveryLimit {
+		m.turn = 0
+	}
 }
 
 func (q *model) catchUp() {
@@ -317,7 +343,9 @@ func (q *model) catchUp() {
 	}
 }
 
-func (q *model) unattended() bool { return !q.closed && len(q.consumers) == 0 && len(q.letters) == 0 }
+func (q *model) unattended() bool {
+	return !q.closed && len(q.consumers) == 0 && len(q.letters) == 0 && len(q.allParked()) == 0
+}
 
 func (q *model) expiry() int64 {
 	if !q.unattended() {
@@ -333,6 +361,6 @@ func (q *model) close() {
 	for _, c := range cancelled {
 		c.sender.tell(Event{Kind: Cancelled, Consumer: c.id})
 	}
-	q.totals.Discarded[queue.Deleted] += uint64(len(q.ready) + len(q.delayed) + len(q.held) + len(q.letters))
-	q.ready, q.delayed, q.held, q.letters, q.retryAt = nil, nil, nil, nil, 0
+	q.totals.Discarded[queue.Deleted] += uint64(len(q.all()))
+	q.ready, q.delayed, q.held, q.letters, q.parked, q.retryAt, q.unlabelled = nil, nil, nil, nil, nil, 0, unlabelled{}
 }

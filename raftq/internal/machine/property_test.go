@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 
@@ -12,7 +13,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
-var seeds = flag.Uint64("seeds", 200, "random histories to compare with the model")
+var seeds = flag.Uint64("seeds", 300, "random histories to compare with the model")
 
 const entriesPerHistory = 250
 
@@ -29,6 +30,7 @@ func TestHistoriesReachEveryOutcome(t *testing.T) {
 	missing := map[string]bool{
 		"forwarded": true, "closed by itself": true, "full window": true, "full chunk": true,
 		"full chunk of delays": true, "retry": true, "taken": true,
+		"long line": true, "parked with a line": true, "labelled in parts": true, "tenant at its limit": true,
 	}
 	for reason := range queue.Reasons {
 		missing[reasonNames[reason]] = true
@@ -48,6 +50,10 @@ func TestHistoriesReachEveryOutcome(t *testing.T) {
 			reached("full chunk of delays", len(q.delayed) > chunkMessages)
 			reached("retry", slices.ContainsFunc(q.delayed, func(m *modelMessage) bool { return m.Returns > 1 }))
 			reached("taken", slices.ContainsFunc(q.held, func(m *modelMessage) bool { return m.taken }))
+			reached("long line", q.counts().Waiting > chunkMessages)
+			reached("parked with a line", slices.ContainsFunc(q.parked, func(m *modelMessage) bool { return m.turn > 0 && q.counts().Waiting > 0 }))
+			reached("labelled in parts", q.unlabelled.after > 0)
+			reached("tenant at its limit", len(q.ready) > 0 && !q.hasRoom(q.ready[0].tenant))
 			reached("full window", len(q.letters) > maxCarried)
 			reached("full chunk", len(q.ready) > chunkMessages && q.settings.MaxPriority == 0)
 		}
@@ -141,6 +147,11 @@ func (q *model) compare(t *testing.T, m *Machine) string {
 	case m.Configured() != q.version || m.ColdStart() != q.coldStart:
 		return differ("versions", []ids.Version{m.Configured(), m.ColdStart()}, []ids.Version{q.version, q.coldStart})
 	}
+	if want := q.labelsItem(3).labels; q.labelling() {
+		if got := m.Unlabelled(3, math.MaxInt); got.covered != want.covered || !slices.Equal(got.Messages, want.Messages) {
+			return differ("requests for labels", *got, want)
+		}
+	}
 	return q.compareDeadline(m)
 }
 
@@ -168,14 +179,16 @@ func (q *model) compareDeadline(m *Machine) string {
 }
 
 func (q *model) counts() queue.Counts {
-	c := q.totals
-	c.Ready, c.Unacknowledged, c.DeadLetters = uint64(len(q.ready)), uint64(len(q.held)), uint64(len(q.letters))
-	c.ReadyBytes, c.UnacknowledgedBytes, c.Consumers = bodyBytes(q.ready), bodyBytes(q.held), uint64(len(q.consumers))
+	c, held := q.totals, slices.DeleteFunc(slices.Clone(q.held), func(m *modelMessage) bool { return m.parked })
+	c.Parked, c.ParkedBytes = uint64(len(q.allParked())), bodyBytes(q.allParked())
+	q.countLabels(&c)
+	c.Ready, c.Unacknowledged, c.DeadLetters = uint64(len(q.ready)), uint64(len(held)), uint64(len(q.letters))
+	c.ReadyBytes, c.UnacknowledgedBytes, c.Consumers = bodyBytes(q.ready), bodyBytes(held), uint64(len(q.consumers))
 	c.Delayed, c.DelayedBytes = uint64(len(q.delayed)), bodyBytes(q.delayed)
 	if len(q.ready) > 0 {
 		c.OldestReadyAt = q.wall - (q.now - slices.MinFunc(q.ready, byDue).due)
 	}
-	for _, m := range slices.Concat(q.ready, q.delayed, q.held) {
+	for _, m := range slices.Concat(q.ready, q.delayed, held) {
 		if m.meta.Persistent {
 			c.Persistent++
 		}
@@ -184,7 +197,7 @@ func (q *model) counts() queue.Counts {
 }
 
 func (q *model) live() (runs []run) {
-	all := slices.Concat(q.ready, q.delayed, q.held, q.letters)
+	all := q.all()
 	slices.SortFunc(all, func(a, b *modelMessage) int { return cmp.Compare(a.ID, b.ID) })
 	for _, m := range all {
 		if end := len(runs) - 1; end >= 0 && runs[end].start+queue.MessageID(runs[end].length) == m.ID {

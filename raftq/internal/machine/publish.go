@@ -10,7 +10,9 @@ func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
 	decodeMeta(record, &meta)
 	var msg message
 	msg.id, msg.size = id, uint32(len(record))
-	m.describe(&meta, &msg)
+	if m.describe(&meta, &msg); hasLabels(&m.settings) {
+		msg.labels = labelsOf(&m.settings, record[payloadAt(record):])
+	}
 	if meta.OnlyIfRoom && !m.fits(&msg) {
 		return queue.Refused
 	}
@@ -39,14 +41,15 @@ func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
 		m.delayed.push(&msg)
 		return queue.Stored
 	}
-	// If a consumer has room then nothing is ready, so this message passes no other.
-	if c := m.nextConsumer(); c != nil {
+	// If a consumer has room then nothing can be delivered, so this message passes no other.
+	if c := m.nextConsumer(); c != nil && m.ready.passes(&msg) {
 		m.deliver(c, &msg)
 		return queue.Stored
 	}
 	m.ready.push(&msg, false)
 	m.dropHeads()
 	m.expireMessages() // Its TTL may be zero.
+	m.followOn()
 	return queue.Stored
 }
 
@@ -95,20 +98,20 @@ func (m *Machine) exceedsLimits(messages, bytes uint64) bool {
 
 func exceeds(value uint64, limit queue.Limit) bool { return limit.Set && value > limit.Value }
 
-// dropHeads brings a drop-head queue within its limits. As in RabbitMQ, the head is the message
-// that would be delivered next, so the highest priority goes first.
+// dropHeads brings a drop-head queue within its limits. It waits for labels, which say who pays.
 func (m *Machine) dropHeads() {
-	for m.settings.Overflow == queue.DropHead && m.exceedsLimits(m.ready.messages, m.ready.bytes) {
+	for m.settings.Overflow == queue.DropHead && m.exceedsLimits(m.ready.messages, m.ready.bytes) && !m.Labelling() {
 		var msg message
-		m.ready.pop(&msg)
+		m.ready.shed(!exceeds(m.ready.messages, m.settings.MaxLength), &msg)
 		m.deadLetter(&msg, queue.Overflowed)
 	}
 }
 
-// discardWaiting drops the ready, delayed and parked messages without reading them, and returns their number.
+// discardWaiting drops the backlog and the delayed and parked messages without reading them, and returns their number.
 func (m *Machine) discardWaiting(reason queue.Reason) uint64 {
 	count := m.ready.messages + m.delayed.messages + m.parked.messages
 	m.totals.discarded[reason] += count
-	m.ready, m.delayed, m.parked = newBacklog(), newDelays(), parked{taken: m.parked.taken}
+	m.delayed, m.parked = newDelays(), parked{taken: m.parked.taken}
+	m.rearrange(backlog{})
 	return count
 }

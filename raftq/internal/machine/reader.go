@@ -39,6 +39,15 @@ func (r *reader) signed() int64 {
 	return value
 }
 
+func (r *reader) fixed() uint64 {
+	if r.require(len(r.rest) >= 8); r.failed {
+		return 0
+	}
+	value := le.Uint64(r.rest)
+	r.rest = r.rest[8:]
+	return value
+}
+
 func (r *reader) skip(n int) {
 	if r.require(n > 0); !r.failed {
 		r.rest = r.rest[n:]

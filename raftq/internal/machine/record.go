@@ -102,6 +102,14 @@ func OpenRecord(run []byte) (payload, rest []byte, err error) {
 	return run[payloadAt(run):size:size], run[size:], nil
 }
 
+// SkipRecordHeader returns as much of a record's payload as its beginning holds, unverified.
+func SkipRecordHeader(beginning []byte) []byte {
+	if len(beginning) <= recordHeaderSize {
+		return nil
+	}
+	return beginning[min(payloadAt(beginning), len(beginning)):]
+}
+
 // recordSize returns the length of the record that begins b, or 0 if that is not a whole record.
 func recordSize(b []byte) int {
 	if len(b) < recordHeaderSize || b[0] != opPublish && (b[0] != opPublishOptions || len(b) == recordHeaderSize) {

@@ -1,6 +1,11 @@
 package machine
 
-import "slices"
+import (
+	"math"
+	"slices"
+
+	"github.com/trefoil-mq/trefoil/internal/queue"
+)
 
 // Restart begins a new epoch at an index, in place of an entry. Every sender gives back what it held
 // and is forgotten, so that its node can begin a new sender. If the state may lack later entries,
@@ -18,25 +23,10 @@ func (m *Machine) Restart(index uint64, header Header, incomplete bool) {
 		return live
 	})
 	if incomplete {
-		for _, c := range slices.Concat(m.ready.order.items, m.delayed.chunks.items, m.letters.waiting) {
-			c.markRedelivered()
-		}
-		for i := range m.letters.window {
-			m.letters.window[i].redelivered = true
-		}
+		m.rewrite(0, math.MaxUint64, everywhere&^queue.Parked, func(msg *message) { msg.redelivered = true })
 	}
 	m.expireMessages()
 	m.releaseDue()
-	m.ready.findOldest()
-}
-
-func (c *chunk) markRedelivered() {
-	messages := slices.Collect(c.all())
-	for i := range messages {
-		messages[i].redelivered = true
-	}
-	c.head, c.last, c.packed, c.read = messages[0], messages[len(messages)-1], nil, 0
-	for i := 1; i < len(messages); i++ {
-		c.packed = messages[i].appendAfter(c.packed, &messages[i-1])
-	}
+	m.ready.promote()
+	m.ready.tidy()
 }

@@ -18,7 +18,9 @@ func Restore(snapshot []byte) (*Machine, error) {
 	}
 	r := restorer{reader: reader{rest: snapshot}, m: New()}
 	r.m.format = format.Level(r.byte())
-	r.scalars()
+	if r.scalars(); r.m.format >= format.Second {
+		r.labelling()
+	}
 	r.each(r.sender)
 	r.each(r.readyChunk)
 	r.each(r.delayedChunk)
@@ -28,6 +30,11 @@ func Restore(snapshot []byte) (*Machine, error) {
 		r.m.letters.stalled = r.bool()
 		r.each(r.parkedChunk)
 	}
+	if r.m.ready.keys != nil {
+		r.each(r.key)
+		r.m.ready.keys.stirred = nil
+	}
+	r.require(!slices.ContainsFunc(r.m.ready.tenants.all(), func(t *tenant) bool { return t.messages == 0 && t.held == 0 }))
 	if r.failed || len(r.rest) > 0 {
 		return nil, fmt.Errorf("%w: a snapshot of %d bytes", ErrMalformed, len(snapshot))
 	}
@@ -72,6 +79,22 @@ func (r *restorer) scalars() {
 	m.consumers.turns = r.unsigned()
 }
 
+func (r *restorer) labelling() {
+	m := r.m
+	m.unlabelled = unlabelled{ids.Version(r.unsigned()), queue.MessageID(r.unsigned()), queue.MessageID(r.unsigned())}
+	r.require(m.unlabelled == unlabelled{} || m.unlabelled.after < m.unlabelled.upTo && hasLabels(&m.settings))
+	if m.emptyBacklog(); m.ready.tenants == nil {
+		return
+	}
+	ts := m.ready.tenants
+	ts.turns = r.unsigned()
+	r.each(func() {
+		d, served, since := digest(r.unsigned()), r.unsigned(), instant(r.unsigned())
+		r.require(ts.byDigest[d] == nil && since <= m.clock.now)
+		ts.add(d, served, since)
+	})
+}
+
 func (r *restorer) sender() {
 	m := r.m
 	s := &sender{Sender: ids.Sender{Node: ids.Node(r.unsigned()), Incarnation: ids.Incarnation(r.unsigned())}}
@@ -113,7 +136,7 @@ func (r *restorer) consumer(s *sender) {
 func (r *restorer) unacked(s *sender, msg *message) {
 	previous := msg.id
 	msg.advance(&r.reader)
-	r.require(r.plausible(msg) && plausibleDelay(msg) && msg.id > previous)
+	r.require(r.accept(msg) && plausibleDelay(msg) && msg.id > previous)
 	var c *consumer
 	switch r.byte() {
 	case heldByTaker:
@@ -126,10 +149,26 @@ func (r *restorer) unacked(s *sender, msg *message) {
 		}
 	}
 	s.held.put(msg, c)
-	r.m.holders(msg).add(msg)
+	if r.m.holders(msg).add(msg); r.m.ready.tenants != nil && !s.took(&unacked{consumer: c}) {
+		r.m.ready.tenants.hold(msg)
+	}
 }
 
-func (r *restorer) plausible(msg *message) bool {
+// accept sees each message once. It counts one with a turn as a holder of its key, and reports whether it is plausible.
+func (r *restorer) accept(msg *message) bool {
+	if ks := r.m.ready.keys; msg.turn != 0 {
+		if ks == nil || msg.key == 0 || msg.turn > horizon {
+			return false
+		}
+		k := ks.byDigest[msg.key]
+		if k == nil {
+			k = ks.add(msg.key, msg.turn)
+		}
+		if k.first = min(k.first, msg.turn); msg.turn >= k.next {
+			k.next, k.sample, k.sampleSize = msg.turn+1, msg.id, msg.size
+		}
+		ks.addHolder(k)
+	}
 	return msg.id != 0 && msg.id.Index() <= r.m.index && msg.size >= recordHeaderSize &&
 		msg.arrived <= r.m.clock.now && msg.reason <= queue.OverDeliveryLimit
 }
@@ -147,7 +186,7 @@ func (r *restorer) chunk(visit func(c *chunk, msg *message)) *chunk {
 	r.require(room < chunkMessages)
 	c.room = int32(room)
 	for count := room + 1; !r.failed; count++ {
-		r.require(!tail.failed && r.plausible(msg) && count <= chunkMessages)
+		r.require(!tail.failed && r.accept(msg) && count <= chunkMessages)
 		visit(c, msg)
 		c.cover(msg.id)
 		if c.last = *msg; len(tail.rest) == 0 {
@@ -158,17 +197,48 @@ func (r *restorer) chunk(visit func(c *chunk, msg *message)) *chunk {
 	return c
 }
 
-func (r *restorer) readyChunk() {
-	earliest := never
-	c := r.chunk(func(c *chunk, msg *message) {
+// queuedChunk reads a chunk of the backlog whose messages are alike. It also returns their first deadline.
+func (r *restorer) queuedChunk(alike func(a, b *message) bool) (c *chunk, earliest instant) {
+	b, earliest := &r.m.ready, never
+	c = r.chunk(func(c *chunk, msg *message) {
 		r.require(!msg.parked && plausibleDelay(msg) && msg.due() <= r.m.clock.now && c.last.precedes(msg))
-		r.require(msg.priority == c.head.priority && msg.wasDelayed() == c.head.wasDelayed())
-		earliest = min(earliest, msg.deadline())
-		r.m.ready.add(msg)
+		r.require(alike(msg, &c.head) && (b.tenants == nil || msg.tenant == c.head.tenant))
+		r.require(b.keys == nil || msg.key == 0 || msg.turn != 0)
+		if earliest = min(earliest, msg.deadline()); !r.failed {
+			b.count(msg)
+		}
 	})
+	return c, earliest
+}
+
+func (r *restorer) readyChunk() {
+	c, earliest := r.queuedChunk(func(a, b *message) bool { return a.priority == b.priority && a.wasDelayed() == b.wasDelayed() })
 	c.lane, c.earliest = laneOf(&c.head, r.bool()), instant(r.unsigned())
 	r.require(c.earliest <= earliest)
-	r.m.ready.insert(c)
+	b := &r.m.ready
+	b.lanesOf(&c.head).insert(c)
+	b.watch(b.lanesOf(&c.head), c)
+	b.reconsider(&c.head)
+}
+
+func (r *restorer) key() {
+	b, d, heldSince := &r.m.ready, digest(r.unsigned()), instant(r.unsigned())
+	var rest key
+	r.each(func() { rest.addGap(r.unsigned(), r.unsigned()) })
+	r.each(func() {
+		c, earliest := r.queuedChunk(func(msg, _ *message) bool { return msg.key == d })
+		c.earliest = instant(r.unsigned())
+		if r.require(c.earliest <= earliest); rest.line == nil {
+			rest.line = newLine()
+		}
+		rest.line.insert(c)
+		b.watch(b.lanesOf(&c.head), c)
+		b.reconsider(&c.head)
+	})
+	k := b.keys.byDigest[d]
+	if r.require(k != nil && k.line == nil && heldSince <= r.m.clock.now+1); !r.failed {
+		k.heldSince, k.gaps, k.line = heldSince, rest.gaps, rest.line
+	}
 }
 
 func (r *restorer) delayedChunk() {
@@ -205,7 +275,7 @@ func (r *restorer) deadLetters() {
 		}
 		d.window = append(d.window, l)
 		d.add(&l.message)
-		r.require(r.plausible(&l.message) && len(d.window) <= maxCarried)
+		r.require(r.accept(&l.message) && len(d.window) <= maxCarried)
 	})
 	r.require((d.carried > 0) == (d.forwarder != nil))
 	r.each(func() { d.waiting = append(d.waiting, r.chunk(func(_ *chunk, msg *message) { d.add(msg) })) })

@@ -12,6 +12,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	stored "github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -56,7 +57,7 @@ var (
 		"ack", "requeue", "reject", "release", "discard-unroutable", "discard-cycle", "discard-damaged", "return",
 		"return-uncounted", "park", "stall",
 	}
-	stateNames    = map[queue.State]string{queue.Ready: "ready", queue.Delayed: "delayed", queue.Unacknowledged: "unacknowledged", queue.Parked: "parked"}
+	stateNames    = map[queue.State]string{queue.Ready: "ready", queue.Delayed: "delayed", queue.Unacknowledged: "unacknowledged", queue.Parked: "parked", queue.Waiting: "waiting"}
 	overflowNames = []string{"drop-head", "reject-publish", "reject-publish-dlx"}
 	outcomeNames  = []string{"stored", "refused", "unroutable", queue.Congested: "refused: the queue is congested"}
 	requestOps    = map[string]byte{"get": opGet, "purge": opPurge, "inspect": opInspect, "close": opClose, "flush": opFlush}
@@ -75,6 +76,7 @@ type player struct {
 	leader       ids.Node
 	incarnations map[ids.Node]ids.Incarnation
 	messages     map[queue.MessageID]string
+	heads        map[queue.MessageID][]byte
 	consumers    []string
 	nodes        map[string]ids.Node // of consumers and held messages
 
@@ -85,9 +87,13 @@ type player struct {
 }
 
 func play(t *testing.T, script string, restoring bool) string {
+	return playing(t, script, restoring).out.String()
+}
+
+func playing(t *testing.T, script string, restoring bool) *player {
 	p := &player{
 		t: t, m: New(), version: 1, leader: 1, incarnations: map[ids.Node]ids.Incarnation{1: 1, 2: 1, 3: 1},
-		messages: map[queue.MessageID]string{}, nodes: map[string]ids.Node{},
+		messages: map[queue.MessageID]string{}, nodes: map[string]ids.Node{}, heads: map[queue.MessageID][]byte{},
 	}
 	for line := range strings.Lines(script) {
 		if !strings.ContainsAny(line[:1], ">#\n") {
@@ -106,7 +112,7 @@ func play(t *testing.T, script string, restoring bool) string {
 			}
 		}
 	}
-	return p.out.String()
+	return p
 }
 
 func (p *player) parse(line string) {
@@ -195,6 +201,8 @@ func (p *player) act() {
 			p.reincarnate(node + 1)
 		}
 		p.apply()
+	case "label":
+		p.label()
 	case "configure":
 		p.version++
 		p.apply(testItem{kind: itemConfigure, version: ids.Version(p.number("version", int64(p.version))), settings: p.settings()})
@@ -203,9 +211,21 @@ func (p *player) act() {
 	}
 }
 
+// label does the leader's part for some of the messages that lack labels.
+func (p *player) label() {
+	request := p.m.Unlabelled(int(p.number("limit", 100)), 1<<20)
+	var payloads [][]byte
+	for _, d := range request.Messages {
+		payloads = append(payloads, p.heads[d.ID])
+	}
+	p.commit(request.AppendAnswer(p.encode(), payloads))
+}
+
 func (p *player) settings() queue.Settings {
 	overflow, _ := p.option("overflow")
+	selectors := map[bool][2]stored.Selector{true: {"routing-key", "header:h"}}
 	return queue.Settings{
+		OrderBy: selectors[p.has("order")][0], ShareBy: selectors[p.has("share")][1], ShareLimit: p.limit("share-limit"),
 		MessageTTL: p.limit("ttl"), Expires: p.limit("expires"), DeliveryLimit: p.limit("delivery-limit"),
 		MaxLength: p.limit("max-length"), MaxLengthBytes: p.limit("max-bytes"),
 		Overflow:    queue.Overflow(max(slices.Index(overflowNames, overflow), 0)),
@@ -245,7 +265,8 @@ func (p *player) commands(node ids.Node) []testCommand {
 		meta.Delay, meta.DelayIsTime = uint64(p.number("delay", int64(until.Value))), until.Set
 		key, _ := p.option("key")
 		copy(meta.Key[:], key)
-		return slices.Repeat([]testCommand{{op: opPublish, meta: meta}}, len(p.names))
+		tenant, _ := p.option("tenant")
+		return slices.Repeat([]testCommand{{op: opPublish, meta: meta, routingKey: key, header: tenant}}, len(p.names))
 	case p.verb == "consume":
 		p.nodes[p.names[0]], p.consumers = node, append(p.consumers, p.names[0])
 		return []testCommand{{op: opConsume, consumer: p.consumer(), options: queue.ConsumerOptions{
@@ -267,6 +288,8 @@ func (p *player) commands(node ids.Node) []testCommand {
 		return []testCommand{{op: opRemove, messages: p.ids(p.names...)}}
 	case p.verb == "take":
 		return []testCommand{{op: opTake, messages: p.ids(p.names...)}}
+	case p.verb == "unpark":
+		return []testCommand{{op: opUnpark, messages: p.ids(p.names...)}}
 	case how >= 0:
 		return []testCommand{{op: opSettle, how: queue.Settlement(how), messages: p.ids(p.names...)}}
 	}
@@ -289,14 +312,20 @@ func (p *player) consumer() queue.ConsumerID {
 	return queue.ConsumerID(slices.Index(p.consumers, p.names[0]))
 }
 
-func (p *player) apply(items ...testItem) {
+func (p *player) apply(items ...testItem) { p.commit(p.encode(items...)) }
+
+func (p *player) encode(items ...testItem) []byte {
 	p.index++
 	entry := testEntry{Header{Format: p.level, Now: p.wall, Leader: p.sender(p.leader), ColdStart: p.coldStart}, items}.encode(p.index)
 	if p.verb == "publish" {
 		for i, c := range items[0].commands {
-			p.messages[c.id] = p.names[i]
+			p.messages[c.id], p.heads[c.id] = p.names[i], headOf(c.routingKey, c.header)
 		}
 	}
+	return entry
+}
+
+func (p *player) commit(entry []byte) {
 	told := map[ids.Sender]uint64{}
 	for _, progress := range p.m.Senders() {
 		told[progress.Sender] = progress.LastEvent
@@ -362,6 +391,9 @@ func (p *player) sayCounts() {
 		if n > 0 {
 			line += fmt.Sprintf(" %s=%d", names[i], n)
 		}
+	}
+	if c.Waiting > 0 {
+		line += fmt.Sprintf(" waiting=%d", c.Waiting)
 	}
 	p.say("%s", line)
 }

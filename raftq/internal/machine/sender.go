@@ -159,7 +159,7 @@ func (m *Machine) end(s *sender) {
 		m.removeConsumer(c)
 	}
 	for _, h := range s.held.sorted() {
-		m.holders(&h.message).remove(&h.message)
+		m.unhold(s, &h)
 		if s.took(&h) {
 			m.putBack(&h.message)
 		} else {

@@ -3,6 +3,7 @@ package machine
 import (
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	stored "github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -12,11 +13,11 @@ const (
 	fixedSettingsSize          = fixedLimits*(1+8) + 4 + 4
 )
 
-// limitsOf and switchesOf give the stored order of the settings. New ones go last.
+// limitsOf, switchesOf and selectorsOf give the stored order of the settings. New ones go last.
 func limitsOf(s *queue.Settings) []*queue.Limit {
 	return []*queue.Limit{
 		&s.MessageTTL, &s.Expires, &s.MaxLength, &s.MaxLengthBytes, &s.DeliveryLimit,
-		&s.RetryMin, &s.RetryMax, &s.RetryMultiplier, &s.DeduplicationTTL,
+		&s.RetryMin, &s.RetryMax, &s.RetryMultiplier, &s.DeduplicationTTL, &s.ShareLimit,
 	}
 }
 
@@ -25,6 +26,10 @@ func switchesOf(s *queue.Settings) []*bool {
 		&s.DeadLetters, &s.SingleActiveConsumer, &s.AutoDelete, &s.KeepTransient, &s.RetryFailed, &s.RetryReturned,
 		&s.ParkOverLimit,
 	}
+}
+
+func selectorsOf(s *queue.Settings) []*stored.Selector {
+	return []*stored.Selector{&s.OrderBy, &s.ShareBy}
 }
 
 // AppendConfigure adds an item that replaces the settings, if its version is newer than theirs.
@@ -56,7 +61,7 @@ func decodeConfigure(item []byte) (queue.Settings, int) {
 // encodeSettings writes lists from the second level on, so that there can be more of each kind.
 //
 //	first level:  | 9 × (set 1, value 8) | numbers | switches 1, a bit each | deduplication size 4 |
-//	later:        | count | count × (set 1, value) | numbers | switches, a bit each | deduplication size |
+//	later:        | count | count × (set 1, value) | numbers | switches, a bit each | deduplication size | selectors |
 //	numbers:      | overflow 1 | max priority 1 | default priority 1 |
 func encodeSettings(level format.Level, s queue.Settings) (b []byte) {
 	limits, numbers := limitsOf(&s), []byte{byte(s.Overflow), s.MaxPriority, s.DefaultPriority}
@@ -74,7 +79,11 @@ func encodeSettings(level format.Level, s queue.Settings) (b []byte) {
 	for _, limit := range limits {
 		b = appendUnsigned(append(b, flagIf(limit.Set, 1)), limit.Value)
 	}
-	return appendUnsigned(append(b, numbers...), switches, uint64(s.DeduplicationSize))
+	b = appendUnsigned(append(b, numbers...), switches, uint64(s.DeduplicationSize), uint64(len(selectorsOf(&s))))
+	for _, selector := range selectorsOf(&s) {
+		b = appendBytes(b, []byte(*selector))
+	}
+	return b
 }
 
 // decodeSettings leaves unset what the writer did not know, and fails on what this release does not.
@@ -101,6 +110,12 @@ func decodeSettings(level format.Level, b []byte) (s queue.Settings, ok bool) {
 	for _, on := range switchesOf(&s) {
 		*on, switches = switches&1 != 0, switches>>1
 	}
-	s.DeduplicationSize = uint32(number(4))
-	return s, !r.failed && len(r.rest) == 0 && count <= len(limits) && switches == 0 && s.Overflow <= queue.RejectPublishDLX
+	if s.DeduplicationSize = uint32(number(4)); !fixed {
+		selectors, count := selectorsOf(&s), r.count()
+		for _, selector := range selectors[:min(count, len(selectors))] {
+			*selector = stored.Selector(r.bytes())
+		}
+		r.require(count <= len(selectors))
+	}
+	return s, s.ShareLimit != queue.LimitOf(0) && !r.failed && len(r.rest) == 0 && count <= len(limits) && switches == 0 && s.Overflow <= queue.RejectPublishDLX
 }

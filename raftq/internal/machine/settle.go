@@ -23,6 +23,7 @@ func (m *Machine) settle(s *sender, how queue.Settlement, list []byte) {
 		}
 		switch how {
 		case queue.Ack:
+			m.ready.keys.release(&h.message)
 			m.totals.acknowledged++
 		case queue.Requeue, queue.Return:
 			m.requeue(&h.message, how)
@@ -34,7 +35,7 @@ func (m *Machine) settle(s *sender, how queue.Settlement, list []byte) {
 		case queue.Reject:
 			m.deadLetter(&h.message, queue.Rejected)
 		default:
-			m.totals.discarded[discardReasons[how]]++
+			m.discard(&h.message, discardReasons[how])
 		}
 	}
 }
@@ -50,12 +51,19 @@ func (m *Machine) removeUnacked(s *sender, id queue.MessageID, into *unacked) bo
 	if !s.held.take(id, into) {
 		return false
 	}
-	m.holders(&into.message).remove(&into.message)
+	m.unhold(s, into)
 	if c := into.consumer; c != nil && c.sender != nil {
 		c.held--
 		m.consumers.reconsider(c)
 	}
 	return true
+}
+
+// unhold takes a message that was a sender's out of the counts.
+func (m *Machine) unhold(s *sender, h *unacked) {
+	if m.holders(&h.message).remove(&h.message); m.ready.tenants != nil && !s.took(h) {
+		m.ready.tenants.settled(&h.message)
+	}
 }
 
 // requeue returns a message that a client may have seen.
@@ -83,6 +91,9 @@ func (m *Machine) putBack(msg *message) {
 	case msg.deadline() <= m.clock.now:
 		m.deadLetter(msg, queue.Expired)
 	case msg.due() > m.clock.now:
+		if msg.returns == 0 { // It was taken before it had fallen due, and joins its key only then.
+			m.ready.keys.release(msg)
+		}
 		m.delayed.push(msg)
 	default:
 		m.ready.push(msg, true)

@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"encoding/binary"
+	"maps"
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/format"
@@ -16,26 +17,28 @@ const (
 )
 
 // snapshotOverhead is a guess at the bytes of a chunk's header. It only sizes a buffer.
-const snapshotOverhead = 48
+const snapshotOverhead = 64
 
 // Snapshot returns the whole state. Replicas that have applied the same entries return the same
 // bytes, whether or not they were restored on the way. Chunks are copied as they stand, so the cost
 // follows their bytes and not their messages.
 //
 //	snapshot: | format 1 | index | now | wall | cold start | configured | behind* | settings | lifetime | totals |
-//	          | turns | senders | chunks of the backlog | chunks of the delays | deduplication window | dead letters |
-//	          | they are stalled* 1 | chunks of parked messages* |
+//	          | turns | unlabelled* | tenants* | senders | chunks in the lanes | chunks of the delays | deduplication window | dead letters |
+//	          | they are stalled* 1 | chunks of parked messages* | keys* |
 //	lifetime: | last used | had a consumer 1 | closed 1 | by request 1 |
+//	unlabelled: | version | after | up to |
 //
 // Numbers are varints unless a width is given. A list or a byte string begins with its length.
 // A star marks what the second level added.
 func (m *Machine) Snapshot() []byte {
-	ready := slices.SortedFunc(slices.Values(m.ready.order.items), deliveryOrder)
+	ready := slices.DeleteFunc(m.ready.chunks(), func(c *chunk) bool { return c.inLine })
+	slices.SortFunc(ready, deliveryOrder)
 	delayed := slices.SortedFunc(slices.Values(m.delayed.chunks.items), func(a, b *chunk) int {
 		return cmp.Compare(a.head.id, b.head.id)
 	})
-	size := len(m.window.accepted) * (keySize + 2)
-	for _, c := range slices.Concat(ready, delayed, m.letters.waiting, m.parked.chunks) {
+	size := len(m.window.accepted)*(keySize+2) + int(m.held.messages)*snapshotOverhead
+	for c := range m.chunks(everywhere) {
 		size += snapshotOverhead + len(c.tail())
 	}
 	b := append(make([]byte, 0, size), byte(m.format))
@@ -47,7 +50,10 @@ func (m *Machine) Snapshot() []byte {
 	b = appendUnsigned(b, uint64(m.lifetime.lastUsed))
 	b = append(b, flagIf(m.lifetime.hadConsumer, 1), flagIf(m.lifetime.closed, 1), flagIf(m.lifetime.byRequest, 1))
 	b = m.totals.append(b)
-	b = appendUnsigned(b, m.consumers.turns, uint64(len(m.senders)))
+	if b = appendUnsigned(b, m.consumers.turns); m.format >= format.Second {
+		b = m.ready.tenants.append(appendUnsigned(b, uint64(m.unlabelled.version), uint64(m.unlabelled.after), uint64(m.unlabelled.upTo)))
+	}
+	b = appendUnsigned(b, uint64(len(m.senders)))
 	for _, s := range m.senders {
 		b = m.appendSenderState(b, s)
 	}
@@ -58,6 +64,59 @@ func (m *Machine) Snapshot() []byte {
 	b = m.letters.append(m.window.append(appendChunks(b, delayed)))
 	if m.format >= format.Second {
 		b = appendChunks(append(b, flagIf(m.letters.stalled, 1)), m.parked.chunks)
+		b = m.ready.keys.append(b)
+	}
+	return b
+}
+
+// append encodes the tenants of a queue that has them. What they hold follows from the messages.
+//
+//	| turns | tenants, each: digest, served, since |
+func (ts *tenants) append(b []byte) []byte {
+	if ts == nil {
+		return b
+	}
+	b = appendUnsigned(b, ts.turns, uint64(len(ts.all())))
+	for _, d := range slices.Sorted(maps.Keys(ts.byDigest)) {
+		b = appendUnsigned(b, uint64(d), ts.byDigest[d].served, uint64(ts.byDigest[d].since))
+	}
+	return b
+}
+
+// append encodes what does not follow from the messages, for the keys that have any of it.
+//
+//	| digest | held since | gaps, each: from, to | chunks of its line, each followed by its earliest |
+func (ks *keys) append(b []byte) []byte {
+	if ks == nil {
+		return b
+	}
+	var listed []digest
+	for d, k := range ks.byDigest {
+		if k.heldSince != 0 || k.gaps != nil || k.line != nil {
+			listed = append(listed, d)
+		}
+	}
+	slices.Sort(listed)
+	b = appendUnsigned(b, uint64(len(listed)))
+	for _, d := range listed {
+		b = ks.byDigest[d].append(appendUnsigned(b, uint64(d)))
+	}
+	return b
+}
+
+func (k *key) append(b []byte) []byte {
+	starts := slices.DeleteFunc(slices.Sorted(maps.Keys(k.gaps)), func(end uint64) bool { return k.gaps[end] < end })
+	b = appendUnsigned(b, uint64(k.heldSince), uint64(len(starts)))
+	for _, from := range starts {
+		b = appendUnsigned(b, from, k.gaps[from])
+	}
+	var chunks []*chunk
+	if k.line != nil {
+		chunks = slices.SortedFunc(slices.Values(k.line.order.items), func(a, b *chunk) int { return cmp.Compare(a.head.turn, b.head.turn) })
+	}
+	b = appendUnsigned(b, uint64(len(chunks)))
+	for _, c := range chunks {
+		b = appendUnsigned(appendChunk(b, c), uint64(c.earliest))
 	}
 	return b
 }

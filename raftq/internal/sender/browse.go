@@ -28,11 +28,20 @@ func (s *Sender) Remove(messages []queue.MessageID, done func(uint64, error)) {
 
 // Take implements queue.Sender.
 func (s *Sender) Take(messages []queue.MessageID, done func([]queue.Listing, error)) {
-	s.request(func(r machine.Request) { s.open.Take(r, messages) }, func(reply *machine.Event) {
+	s.request(func(r machine.Request) { s.open.Take(r, messages) }, s.listed(done))
+}
+
+// Unpark implements queue.Sender.
+func (s *Sender) Unpark(messages []queue.MessageID, done func([]queue.Listing, error)) {
+	s.request(func(r machine.Request) { s.open.Unpark(r, messages) }, s.listed(done))
+}
+
+func (s *Sender) listed(done func([]queue.Listing, error)) func(*machine.Event) {
+	return func(reply *machine.Event) {
 		if listings := s.takeListings(); done != nil {
 			done(listings, reply.Err)
 		}
-	})
+	}
 }
 
 // takeListings returns the listings that came before the reply that is being answered.

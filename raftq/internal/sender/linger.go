@@ -6,8 +6,8 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
-// Nobody waits for an ack unless a consumer needs its slot back. So while every consumer has credit
-// to spare, acks wait a moment for a publish to travel with, which halves the commits of a quiet queue.
+// Nobody waits for an ack unless a consumer, a key or a tenant needs its slot back. So while all have
+// room to spare, acks wait a moment for a publish to travel with, which halves the commits of a quiet queue.
 const (
 	ackLinger = 5 * time.Millisecond
 	// Credit is ample while the node holds at most fewHeld messages, and no limit is below twice that.

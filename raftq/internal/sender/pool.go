@@ -17,6 +17,8 @@ type Host interface {
 	Format() format.Level
 	// Epoch is the queue's present one.
 	Epoch(q ids.Queue) ids.Version
+	// AwaitsAcks reports whether the queue's messages can wait for others to be acknowledged.
+	AwaitsAcks(q ids.Queue) bool
 	// Ended says why a sender can no longer reach its queue: queue.ErrGone,
 	// queue.ErrIncarnationEnded, a queue.ErrInterrupted, or nil while it can.
 	Ended(id ID) error

@@ -104,7 +104,7 @@ func (s *Sender) Settle(how queue.Settlement, messages []queue.MessageID) {
 	for chunk := range slices.Chunk(messages, maxSettled) {
 		s.open.Settle(how, chunk)
 		s.headroom.settled += len(chunk)
-		if how == queue.Ack && s.headroom.ample() && s.open.Len() < MaxBatchBytes {
+		if how == queue.Ack && s.headroom.ample() && s.open.Len() < MaxBatchBytes && !s.pool.host.AwaitsAcks(s.id.Queue) {
 			s.linger()
 		} else {
 			s.commandAdded()

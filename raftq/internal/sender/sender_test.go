@@ -47,6 +47,8 @@ func (b *bench) Ended(ID) error { return b.ended }
 
 func (*bench) Format() format.Level { return format.Highest }
 
+func (*bench) AwaitsAcks(ids.Queue) bool { return false }
+
 func (b *bench) Epoch(ids.Queue) ids.Version { return 0 }
 
 func (b *bench) Send(_ ID, _ ids.Node, commands Commands) bool {
