@@ -166,3 +166,21 @@ func TestAPolicyThatCannotWorkIsWarnedOfAndItsParkedMessagesAreShown(t *testing.
 	o.run("publish", "q", "m")
 	o.shows("/|q|classic|0|0|0|running|node1|typo|0|1", "queues")
 }
+
+func TestShowAQueuesKeysAndTenants(t *testing.T) {
+	o := start(t, 3)
+	o.run("queues", "declare", "q", "--arguments", `{"x-order-by": "header:account", "x-share-by": "header:tenant"}`)
+	for _, body := range []string{"a1", "a2", "a3", "b1"} {
+		o.run("publish", "q", body, "--header", "account="+body[:1]+"\x1b", "--header", "tenant=acme")
+	}
+	channel := o.channel()
+	must(t, channel.Qos(1, 0, false))
+	deliveries, err := channel.Consume("q", "worker-1", false, false, false, false, nil)
+	must(t, err)
+	<-deliveries
+	o.shows("Of those, waiting for their key|2", "queues", "show", "q")
+	o.says([]string{"LONGEST-BLOCKED KEY", `"a\x1b"`, "worker-1 of guest", "LARGEST TENANT", "acme"}, "queues", "show", "q")
+	o.says([]string{`"longest_blocked"`, `"messages_waiting"`}, "queues", "show", "q", "--json")
+	o.finds("a2 a3", "q", "--order-key", "a\x1b", "--tenant", "acme", "--state", "waiting")
+	o.fails(`queue "absent"`, "queues", "show", "absent")
+}

@@ -114,3 +114,22 @@ func TestUsersTextStaysText(t *testing.T) {
 	p.awaitReady(".", 0)
 	p.awaitReady("contents", 1)
 }
+
+func TestFindTheKeyThatIsBlocked(t *testing.T) {
+	p := open(t, 1)
+	const key = "<b>a</b> "
+	p.queue("orders", amqp.Table{"x-order-by": "header:account", "x-share-by": "header:tenant"})
+	for i, account := range []string{key, key, "b", key} {
+		p.publish("", "orders", amqp.Publishing{Body: fmt.Append(nil, "m", i), Headers: amqp.Table{"account": account}})
+	}
+	p.take("orders")
+	p.logIn()
+	p.visit("queue?name=orders")
+	p.sees(".card p", "2 of the ready messages wait")
+	p.sees("h2", "Largest of 2 keys, by header:account")
+	p.sees("td", "a client of node1")
+	p.sees("td", "(none)")
+	p.click("td button", "<b>a</b>")
+	p.seesOnly(".messages .preview", "m0", "m1", "m3")
+	p.seesOnly(".messages .badge", "unacknowledged", "waiting for its key", "waiting for its key")
+}

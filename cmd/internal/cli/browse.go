@@ -24,8 +24,10 @@ type messageFilter struct {
 	Key           *string  `group:"Filter" placeholder:"KEY" help:"Only those with this routing key, now or when they died."`
 	MessageID     *string  `group:"Filter" placeholder:"TEXT" help:"Only those with this message_id property."`
 	CorrelationID *string  `group:"Filter" placeholder:"TEXT" help:"Only those with this correlation_id property."`
+	OrderKey      *string  `group:"Filter" placeholder:"KEY" help:"Only those with this key, in a queue with x-order-by."`
+	Tenant        *string  `group:"Filter" placeholder:"NAME" help:"Only those of this tenant, in a queue with x-share-by."`
 	Header        []string `group:"Filter" sep:"none" placeholder:"NAME[=TEXT]" help:"Only those with this header. Repeat it for more."`
-	State         []string `group:"Filter" enum:"ready,delayed,unacknowledged,parked" placeholder:"STATE" help:"Only those in these states: ${enum}."`
+	State         []string `group:"Filter" enum:"ready,waiting,delayed,unacknowledged,parked" placeholder:"STATE" help:"Only those in these states: ${enum}."`
 }
 
 // check refuses a header written in the API's way, which would mean one thing to browse and another to replay.
@@ -45,7 +47,9 @@ func (f *messageFilter) given() bool {
 // exact returns the conditions on whole values, by the API's names.
 func (f *messageFilter) exact() map[string]string {
 	given := map[string]string{}
-	for name, value := range map[string]*string{"routing_key": f.Key, "message_id": f.MessageID, "correlation_id": f.CorrelationID} {
+	for name, value := range map[string]*string{
+		"routing_key": f.Key, "message_id": f.MessageID, "correlation_id": f.CorrelationID, "order_key": f.OrderKey, "tenant": f.Tenant,
+	} {
 		if value != nil {
 			given[name] = text.Escape(text.Unescape(*value))
 		}
@@ -81,7 +85,8 @@ Examples:
 
 	trefoil browse orders.dead
 	trefoil browse orders --contains 4711 --header region=eu --json
-	trefoil browse reminders --state delayed`
+	trefoil browse reminders --state delayed
+	trefoil browse payments --order-key account-7`
 }
 
 type browsedMessage struct {

@@ -8,6 +8,7 @@ import (
 
 type queueCommands struct {
 	List    queuesList    `cmd:"" default:"withargs" help:"List queues."`
+	Show    queuesShow    `cmd:"" help:"Show one queue, with its largest and longest-blocked keys and tenants."`
 	Declare queuesDeclare `cmd:"" help:"Declare a durable queue."`
 	Delete  queuesDelete  `cmd:"" help:"Delete a queue and its messages."`
 }
@@ -17,6 +18,7 @@ func (queueCommands) Help() string {
 
 	trefoil queues
 	trefoil queues --vhost shop --json
+	trefoil queues show orders
 	trefoil queues declare orders --arguments '{"x-max-length": 100000}'
 	trefoil queues delete orders --if-empty`
 }

@@ -16,7 +16,7 @@ import (
 type messageSelection struct {
 	Queue string   `arg:"" help:"Name of the queue."`
 	IDs   []string `arg:"" optional:"" name:"id" help:"Ids from trefoil browse."`
-	All   bool     `group:"Filter" help:"Every ready, delayed or parked message."`
+	All   bool     `group:"Filter" help:"Every message that no consumer holds."`
 	messageFilter
 	inVhost
 }

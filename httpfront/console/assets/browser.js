@@ -6,7 +6,7 @@ import { fill, h } from './dom.js';
 import { count, duration, plural, sentence } from './format.js';
 import { messageRow } from './message.js';
 import { afterTyping, button, input, muted, select, ticking } from './parts.js';
-import { filterOf, queryOf } from './search.js';
+import { filterOf, queryOf, typedAs } from './search.js';
 
 const pageSize = 25;
 // The node bounds each step of a search. After this many without a full page, we ask whether to go on.
@@ -15,7 +15,7 @@ const maxSteps = 20;
 const firstBytes = 4096;
 const mostBytes = 256 * 1024;
 
-const states = [['', 'Any state'], ['ready', 'Ready'], ['delayed', 'Delayed'], ['unacknowledged', 'Unacknowledged'], ['parked', 'Parked']];
+const states = [['', 'Any state'], ['ready', 'Ready'], ['waiting', 'Waiting'], ['delayed', 'Delayed'], ['unacknowledged', 'Unacknowledged'], ['parked', 'Parked']];
 
 export function browser(page, vhost, queue) {
   const path = ['queues', vhost, queue];
@@ -25,7 +25,7 @@ export function browser(page, vhost, queue) {
   const searchSoon = afterTyping(() => form.isConnected && !current() && reload());
   const form = h('form', { class: 'bar search', oninput: () => { showTools(); searchSoon(); }, onsubmit: (event) => { event.preventDefault(); reload(); } },
     text('body', 'Body contains', 'search'), text('routing_key', 'Routing key'), text('header', 'Header: value'),
-    text('message_id', 'Message id'), text('correlation_id', 'Correlation id'),
+    text('message_id', 'Message id'), text('correlation_id', 'Correlation id'), text('order_key', 'Order key'), text('tenant', 'Tenant'),
     select({ name: 'state', 'aria-label': 'State', onchange: reload }, states, page.query.state), h('button', {}, 'Search'));
   const list = h('ul', { class: 'messages', onchange: showTools });
   const all = h('input', { type: 'checkbox', onchange: selectAll });
@@ -136,6 +136,18 @@ export function browser(page, vhost, queue) {
     page.refresh();
   }
 
+  // offer shows the fields that only some queues can be searched by.
+  function offer(fields) {
+    for (const [field, has] of Object.entries(fields)) form.elements[field].hidden = !has && !form.elements[field].value;
+  }
+
+  function searchFor(field, wanted) {
+    for (const control of form.elements) if (control.name) control.value = control.name === field ? typedAs(wanted) : '';
+    reload();
+    form.scrollIntoView({ block: 'center' });
+  }
+
+  offer({ order_key: false, tenant: false });
   reload();
-  return { reload, element: h('section', { class: 'card' }, h('h2', {}, 'Messages'), form, skipped, tools, list, h('footer', { class: 'bar' }, progress, more)) };
+  return { reload, offer, searchFor, element: h('section', { class: 'card' }, h('h2', {}, 'Messages'), form, skipped, tools, list, h('footer', { class: 'bar' }, progress, more)) };
 }

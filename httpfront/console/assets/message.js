@@ -95,6 +95,8 @@ function contents(vhost, message, deaths, loadMore) {
         ['id', h('code', {}, message.id)],
         ['exchange', exchangeLink(vhost, message.exchange, message.routing_key)],
         ['routing key', key(message.routing_key)],
+        message.order_key !== undefined && ['order key', key(message.order_key)],
+        message.tenant !== undefined && ['tenant', key(message.tenant)],
         message.returns > 0 && ['returned', plural(message.returns, 'time')],
         ...Object.entries(properties).map(([property, content]) => [words(property), value(content)]),
       ]),
@@ -106,6 +108,7 @@ function contents(vhost, message, deaths, loadMore) {
 function stateOf(message, elapsed) {
   const due = () => (message.due_in > elapsed() ? `due in ${duration(message.due_in - elapsed())}` : `fell due ${duration(elapsed() - message.due_in)} ago`);
   if (message.state === 'delayed') return badge(ticking(due), 'notice');
+  if (message.state === 'waiting') return badge('waiting for its key', 'notice');
   if (message.state === 'parked') return badge(`parked: ${words(message.parked_reason)}`, 'warning');
   return message.state !== 'ready' && badge(message.state, 'warning');
 }

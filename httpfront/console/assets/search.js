@@ -6,6 +6,9 @@ import { key } from './text.js';
 const quoted = /^["'“‘„](.*)["'”’“]$/s;
 const term = (typed) => (typed.trim() === '' ? undefined : typed.trim().replace(quoted, '$1'));
 
+// typedAs is what a person would type for a term.
+export const typedAs = (text) => (term(text) === text ? text : `"${text}"`);
+
 function header(typed) {
   const [, name, value = ''] = typed.match(/^([^:=]*)(?:[:=](.*))?$/s);
   return typed.trim() === '' ? undefined : { [term(name) ?? '']: term(value) ?? null };
@@ -18,6 +21,8 @@ export function filterOf(fields) {
     routing_key: term(fields.routing_key),
     message_id: term(fields.message_id),
     correlation_id: term(fields.correlation_id),
+    order_key: term(fields.order_key),
+    tenant: term(fields.tenant),
     headers: header(fields.header),
     state: fields.state || undefined,
   };
@@ -29,7 +34,10 @@ export function queryOf({ headers = {}, ...rest }) {
   return new URLSearchParams([...Object.entries(rest), ...Object.entries(headers).map(([name, value]) => ['header', value === null ? name : `${name}:${value}`])]);
 }
 
-const phrases = { contains: 'body contains', routing_key: 'routing key is', message_id: 'message id is', correlation_id: 'correlation id is', state: 'state is' };
+const phrases = {
+  contains: 'body contains', routing_key: 'routing key is', message_id: 'message id is', correlation_id: 'correlation id is',
+  order_key: 'order key is', tenant: 'tenant is', state: 'state is',
+};
 
 export function describe({ headers = {}, ...rest }) {
   const conditions = [

@@ -25,6 +25,9 @@ const keys = {
   'message-deduplication': 'true drops repeats of a key',
   'cache-size': 'Keys remembered for that',
   'cache-ttl': 'Milliseconds for which they are',
+  'order-by': '"routing-key" or "header:NAME": one message of each at a time',
+  'share-by': 'The same: what tenants are, which take turns',
+  'share-limit': 'Unacknowledged messages of a tenant at most',
   'alternate-exchange': 'Where an exchange sends what matches nothing',
 };
 

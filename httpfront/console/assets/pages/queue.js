@@ -6,6 +6,7 @@ import { trafficCharts } from '../chart.js';
 import { ask, toast } from '../dialog.js';
 import { h, update } from '../dom.js';
 import { bytes, count, none, plural, sentence, since } from '../format.js';
+import { rankings } from '../lines.js';
 import { badge, button, card, exchangeLink, facts, heading, muted, tiles } from '../parts.js';
 import { table } from '../table.js';
 import { fields, key, name } from '../text.js';
@@ -47,6 +48,7 @@ function advice(queue) {
     return note('This queue has lost most of its copies, may lack confirmed messages, and nacks publishes. Bring a copy back, or run ',
       h('code', {}, 'trefoil accept-loss'), ' to go on from what is left.');
   }
+  if (queue.reading_keys) return note('Deliveries pause while this queue reads the keys of the messages that it had before its policy changed.');
   return queue.messages_parked > 0 &&
     note(`${plural(queue.messages_parked, 'message')} had nowhere to go, and will not be delivered. Choose the state Parked below to replay or remove them.`);
 }
@@ -78,6 +80,9 @@ export default function queuePage(page) {
     const [queue, bound] = await Promise.all([get(path), get([...path, 'bindings'], { page: 1, page_size: listed })]).catch((error) => {
       throw error.status === 404 ? Object.assign(error, { message: 'This queue does not exist. It may have been deleted.' }) : error;
     });
+    // A user without the right to read sees the rest of the page all the same.
+    const lines = queue.order_by || queue.share_by ? await get([...path, 'keys']).catch((error) => ({ error })) : {};
+    messages.offer({ order_key: queue.order_by, tenant: queue.share_by });
     update(state, condition(queue));
     update(figures, advice(queue), tiles({
       Ready: count(queue.messages_ready),
@@ -87,7 +92,10 @@ export default function queuePage(page) {
       Consumers: count(queue.consumers),
       Oldest: since(queue.oldest_ready_at),
       Size: bytes(queue.message_bytes),
-    }), queue.message_stats && trafficCharts(JSON.stringify(path), queue.message_stats, queue));
+    }), queue.message_stats && trafficCharts(JSON.stringify(path), queue.message_stats, queue),
+    lines.error && card('Keys and tenants', h('p', { class: 'error' }, sentence(lines.error.message))),
+    rankings('key', lines.keys, (wanted) => messages.searchFor('order_key', wanted), `${count(queue.messages_waiting)} of the ready messages wait for their key.`),
+    rankings('tenant', lines.tenants, (wanted) => messages.searchFor('tenant', wanted)));
     update(details, consumers(queue), h('div', { class: 'columns' }, bindings(bound), settings(queue)));
   });
 

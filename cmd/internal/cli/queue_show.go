@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+type queuesShow struct {
+	Name string `arg:"" help:"Name of the queue."`
+	JSON bool   `help:"Print the API's JSON, with every field, in place of tables."`
+	inVhost
+}
+
+// ranking is a queue's keys or its tenants.
+type ranking struct {
+	By      string
+	Count   int
+	Largest []rankedLine
+	Blocked []rankedLine `json:"longest_blocked"`
+}
+
+type rankedLine struct {
+	Name       *string
+	Messages   int
+	BlockedFor *int64 `json:"blocked_for"`
+	Holders    []lineHolder
+}
+
+type lineHolder struct {
+	State, ID, Node string
+	Messages        int
+	Consumer        *struct {
+		Tag     string `json:"consumer_tag"`
+		Channel struct {
+			User       string
+			Connection string `json:"connection_name"`
+		} `json:"channel_details"`
+	}
+}
+
+var shownFields = []column{
+	{"State", "state"}, {"Type", "type"}, {"Leader", "node"}, {"Replicas", "members"}, {"Arguments", "arguments"},
+	{"Policy", "policy"}, {"Set by policy", "effective_policy_definition"}, {"Consumers", "consumers"},
+	{"Ready", "messages_ready"}, {"Of those, waiting for their key", "messages_waiting"},
+	{"Unacked", "messages_unacknowledged"}, {"Delayed", "messages_delayed"}, {"Parked", "messages_parked"},
+}
+
+func (c *queuesShow) Run(ctx context.Context) error {
+	return about(c.named("queue", c.Name), c.show(ctx))
+}
+
+func (c *queuesShow) show(ctx context.Context) error {
+	body, err := c.call(ctx, http.MethodGet, apiPath("queues", c.Vhost, c.Name), nil)
+	if err != nil {
+		return err
+	}
+	queue, err := decode[object](body)
+	if err != nil {
+		return err
+	}
+	if !c.JSON {
+		if err := printQueue(queue); err != nil {
+			return err
+		}
+	}
+	lines := json.RawMessage(`{"keys": null, "tenants": null}`)
+	if queue["order_by"] != nil || queue["share_by"] != nil { // Only these need the right to read.
+		if lines, err = c.call(ctx, http.MethodGet, apiPath("queues", c.Vhost, c.Name, "keys"), nil); err != nil {
+			return err
+		}
+	}
+	if c.JSON {
+		both, _ := json.Marshal(map[string]json.RawMessage{"queue": body, "keys": lines}) // What is not JSON is refused below.
+		return printJSON(both)
+	}
+	ranked, err := decode[struct{ Keys, Tenants *ranking }](lines)
+	if err != nil {
+		return err
+	}
+	if err := ranked.Keys.print("key"); err != nil {
+		return err
+	}
+	return ranked.Tenants.print("tenant")
+}
+
+func printQueue(queue object) error {
+	var rows [][]string
+	for _, f := range shownFields {
+		if f.field != "messages_waiting" || queue["order_by"] != nil {
+			rows = append(rows, []string{f.heading, cell(queue[f.field])})
+		}
+	}
+	if queue["reading_keys"] == true {
+		rows = append(rows, []string{"Paused", "while it reads the keys of its messages"})
+	}
+	return printTable([]string{"Queue", cell(queue["name"])}, rows)
+}
+
+func (r *ranking) print(noun string) error {
+	if r == nil {
+		return nil
+	}
+	fmt.Printf("\nNumber of %ss, by %s: %d\n", noun, cell(r.By), r.Count)
+	for _, list := range []struct {
+		title string
+		lines []rankedLine
+	}{{"LARGEST", r.Largest}, {"LONGEST-BLOCKED", r.Blocked}} {
+		var rows [][]string
+		for _, line := range list.lines {
+			rows = append(rows, line.row())
+		}
+		if len(rows) == 0 {
+			continue
+		}
+		fmt.Println()
+		if err := printTable([]string{list.title + " " + strings.ToUpper(noun), "MESSAGES", "BLOCKED", "HELD BY"}, rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *rankedLine) row() []string {
+	name, blocked, holders := cell(nil), cell(nil), []string{}
+	if l.Name != nil {
+		name = cell(*l.Name)
+	}
+	if l.BlockedFor != nil {
+		blocked = seconds(*l.BlockedFor)
+	}
+	for _, h := range l.Holders {
+		holders = append(holders, h.String())
+	}
+	if len(holders) == 0 {
+		holders = append(holders, cell(nil))
+	}
+	return []string{name, strconv.Itoa(l.Messages), blocked, strings.Join(holders, "; ")}
+}
+
+func (h lineHolder) String() (who string) {
+	switch c := h.Consumer; {
+	case c != nil:
+		who = fmt.Sprintf("%s of %s (%s)", cell(c.Tag), cell(c.Channel.User), cell(c.Channel.Connection))
+	case h.State == "unacknowledged":
+		who = "a client of " + cell(h.Node)
+	case h.State == "delayed":
+		who = "the retry of message " + cell(h.ID)
+	case h.State == "dead_letter":
+		who = "a dead letter on its way"
+	default:
+		who = cell(h.State) + " message " + cell(h.ID)
+	}
+	if h.Messages > 1 {
+		who += fmt.Sprintf(" ×%d", h.Messages)
+	}
+	return who
+}
