@@ -29,7 +29,7 @@ func (c *cluster) load(seed uint64, lab *netlab.Lab) *run {
 	for _, node := range c.Nodes() {
 		nodes = append(nodes, node)
 	}
-	load, err := workload.Start(seed, nodes...)
+	load, err := workload.Start(seed, c.Node(0).Binary != "", nodes...)
 	must(c.t, err)
 	r := &run{c, faults.Stage{Cluster: c.Cluster, Lab: lab, Load: load, Random: rand.New(rand.NewPCG(seed, 0))}}
 	c.t.Cleanup(r.keepHistory)

@@ -41,6 +41,8 @@ const (
 	Early          Kind = "message before its time"
 	LetThrough     Kind = "duplicate let through"
 	Reordered      Kind = "reordering"
+	KeyShared      Kind = "key with two consumers"
+	Starved        Kind = "starved tenant"
 	Unanswered     Kind = "unanswered publish"
 	Misrouted      Kind = "routable publish returned"
 	Stalled        Kind = "stall"
@@ -56,6 +58,8 @@ func Check(h history.History) []Anomaly {
 	r.checkDeliveries()
 	r.checkRepeats()
 	r.checkOrder()
+	r.checkAccounts()
+	r.checkTenants()
 	r.checkTimes()
 	r.checkKeys()
 	r.checkReplays()

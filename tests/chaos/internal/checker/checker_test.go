@@ -128,6 +128,23 @@ func (s *story) replaying() *story {
 	return s.send(1, "other").confirm(1)
 }
 
+// of stores messages of one account, whose first letter is its tenant, in a queue that is ordered.
+func (s *story) of(account string, numbers ...int) *story {
+	s.Queues[0].Ordered = true
+	for _, n := range numbers {
+		s.send(n, "q").with(func(e *history.Event) { e.Account, e.Tenant = account, account[:1] }).confirm(n)
+	}
+	return s
+}
+
+// flood serves one tenant many times.
+func (s *story) flood() *story {
+	for n := 100; n <= 100+turnsMissed; n++ {
+		s.of("x", n).take(alice, n)
+	}
+	return s
+}
+
 const tooLong = Patience + time.Second
 
 func TestEachAnomalyIsFound(t *testing.T) {
@@ -157,6 +174,10 @@ func TestEachAnomalyIsFound(t *testing.T) {
 		"an old ack is forgotten":                     {Duplicate, s().store(1).take(alice, 1).wait(tooLong).crash(alice).consume(bob).retake(bob, 1)},
 		"overtaken":                                   {Reordered, s().store(1).store(2).take(alice, 2).take(alice, 1)},
 		"overtaken long after another consumer's end": {Reordered, s().consume(bob).crash(bob).wait(tooLong).store(1).store(2).take(alice, 2).take(alice, 1)},
+		"a key with two consumers":                    {KeyShared, s().consume(bob).of("a", 1, 2).get(alice, 1).take(bob, 2).ack(alice, 1)},
+		"overtaken within a key":                      {Reordered, s().consume(bob).of("a", 1, 2).take(bob, 2).take(alice, 1)},
+		"passed while requeued":                       {Reordered, s().of("a", 1, 2).requeue(alice, 1).take(alice, 2).retake(alice, 1)},
+		"behind a flood":                              {Starved, s().of("a", 1).flood().take(alice, 1)},
 		"before its delay":                            {Early, s().delay(1, time.Second).take(alice, 1)},
 		"before its TTL":                              {Early, s().send(1, "timed").confirm(1).take(coroner, 1)},
 		"retried at once":                             {Early, s().retrying().store(1).wait(time.Second).requeue(alice, 1).retake(alice, 1)},
@@ -197,6 +218,9 @@ func TestEachAnomalyIsFound(t *testing.T) {
 func TestLegalHistoriesPass(t *testing.T) {
 	s := newStory
 	for name, story := range map[string]*story{
+		"accounts pass each other":        s().of("a", 1).of("b", 2).take(alice, 2).take(alice, 1),
+		"a key moves on after a crash":    s().of("a", 1, 2).get(alice, 1).expose(alice).consume(bob).retake(bob, 1).take(bob, 2).interrupt(alice, 0).restore(alice),
+		"a tenant waits for its own key":  s().consume(bob).of("a", 1, 2).get(bob, 1).flood().ack(bob, 1).take(bob, 2),
 		"plain traffic":                   s().trickle(alice, 2*starvation),
 		"delivered before its confirm":    s().send(1, "q").take(alice, 1).confirm(1),
 		"unconfirmed and absent":          s().send(1, "q").crash(publisher),

@@ -13,6 +13,9 @@
 //   - Of the publishes that share a key exactly one is delivered, if any was confirmed.
 //   - The first deliveries of one publisher's messages reach a consumer in order, except for
 //     those that another consumer's end gave back before its client saw them.
+//   - In an ordered queue that holds for each account instead, over all consumers and for repeats too:
+//     a message comes only once its publisher's previous one is acknowledged, and while no other is
+//     with a consumer that lives. No tenant waits with a free account while another is served on and on.
 //   - The clients of an exposed node may wait, be nacked, and lose their connections to a broken
 //     socket or to code 320. They may not be misrouted or get another code. The clients of every
 //     other node may only pause, for less than Patience.

@@ -111,6 +111,9 @@ func (r *run) checkOrder() {
 		if len(r.sources[c.queue]) > 0 {
 			continue // Dead letters come in the order of their deaths and retries.
 		}
+		if r.queues[c.queue].Ordered {
+			continue // Its accounts pass each other.
+		}
 		latest := map[history.Connection]int{}
 		for _, d := range c.deliveries {
 			m := d.Message

@@ -21,6 +21,8 @@ type Queue struct {
 	DeadLetter string        `json:",omitzero"` // The queue that gets its dead letters.
 	Replayed   bool          `json:",omitzero"` // A client replays all its messages into DeadLetter.
 	Retry      time.Duration `json:",omitzero"` // How long a requeued message pauses.
+	// Ordered means that it goes by each message's Account, and that its Tenants take turns.
+	Ordered bool `json:",omitzero"`
 }
 
 // Connection numbers the clients' connections from 1. A client that reconnects gets a new one.
@@ -44,6 +46,8 @@ type Event struct {
 	Checksum    uint32        `json:",omitzero"`
 	Delay       time.Duration `json:",omitzero"`
 	Key         string        `json:",omitzero"`
+	Account     string        `json:",omitzero"`
+	Tenant      string        `json:",omitzero"`
 	Redelivered bool          `json:",omitzero"`
 	Exists      bool          `json:",omitzero"`
 	Since       time.Duration `json:",omitzero"`
@@ -62,7 +66,7 @@ const (
 	Interrupted Kind = "interrupted"
 
 	// Published is a Message, with its body's Checksum, that should reach the queues in Routes after
-	// its Delay. Of all that share a Key, only one should.
+	// its Delay. Of all that share a Key, only one should. Account and Tenant are for an Ordered queue.
 	Published Kind = "published"
 	Confirmed Kind = "confirmed" // Message.
 	Nacked    Kind = "nacked"    // Message.

@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"math/rand/v2"
 	"sync/atomic"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -20,7 +21,10 @@ const (
 	// burstWindow is smaller, or a burst's messages would wait behind each other for as long as a stall.
 	burstWindow = 16
 	prefetch    = 50
-	idFormat    = "%d/%d"
+	shareLimit  = 8
+	// workTime is what a message of the ordered queue takes, so that a flood backs up.
+	workTime = 2 * time.Millisecond
+	idFormat = "%d/%d"
 )
 
 // noise is where bodies are cut from.
@@ -87,8 +91,12 @@ func (c *client) send(o order, m history.Message) (unconfirmed, error) {
 	if o.uniqueKey != "" {
 		headers["x-deduplication-header"] = o.uniqueKey
 	}
+	if o.account != "" {
+		headers["account"], headers["tenant"] = o.account, o.tenant
+	}
 	c.record(history.Event{
 		Kind: history.Published, Message: m, Routes: o.routes, Checksum: crc32.ChecksumIEEE(body), Delay: o.delay, Key: o.uniqueKey,
+		Account: o.account, Tenant: o.tenant,
 	})
 	confirmation, err := c.channel.PublishWithDeferredConfirm(c.name(o.exchange), key, true, false, amqp.Publishing{
 		MessageId: fmt.Sprintf(idFormat, m.Publisher, m.Sequence), DeliveryMode: amqp.Persistent, Headers: headers, Body: body,
@@ -133,6 +141,9 @@ func (c *client) consume(queue string) error {
 		c.record(history.Event{
 			Kind: history.Delivered, Queue: queue, Message: m, Redelivered: d.Redelivered, Checksum: crc32.ChecksumIEEE(d.Body),
 		})
+		if queue == ordered {
+			time.Sleep(workTime)
+		}
 		if err := c.settle(queue, m, d); err != nil {
 			return err
 		}
@@ -148,6 +159,8 @@ func (c *client) settle(queue string, m history.Message, d amqp.Delivery) error 
 	event := history.Event{Kind: history.Acked, Queue: queue, Message: m}
 	switch {
 	case (queue == retried || queue == pausing) && m.Sequence%3 == 0 && !d.Redelivered:
+		event.Kind = history.Requeued
+	case queue == ordered && m.Sequence%7 == 0 && !d.Redelivered:
 		event.Kind = history.Requeued
 	case queue == retried && m.Sequence%2 == 0:
 		event.Kind = history.Rejected

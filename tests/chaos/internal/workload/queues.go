@@ -27,6 +27,7 @@ const (
 	unique   = "unique"   // Deduplicates, and is sent most keys several times, through any nodes.
 	parked   = "parked"   // Has no consumer, and is replayed through every node.
 	replayed = "replayed" // Takes those replays.
+	ordered  = "ordered"  // Is ordered by account and shared by tenant. It has a consumer on every node, which requeues some.
 )
 
 // The exchanges.
@@ -42,6 +43,7 @@ var queues = []history.Queue{
 	{Name: delayed}, {Name: unique}, {Name: replayed},
 	{Name: pausing, Retry: 400 * time.Millisecond},
 	{Name: parked, DeadLetter: replayed, Replayed: true},
+	{Name: ordered, Ordered: true},
 }
 
 const (
@@ -49,15 +51,19 @@ const (
 	longestDelay = 3 * time.Second
 	// A deduplication key is the number of a tick among the last keyTicks, which span most faults.
 	keyTicks = 400
+	// One tenant of the ordered queue floods it with this many messages now and then, over floodAccounts.
+	floodSize, floodAccounts = 200, 50
+	floodPause               = 4 * time.Second
 )
 
 // An order is a publish that a publisher is asked to make.
 type order struct {
-	exchange, key string
-	routes        []string // The queues that it must reach.
-	size          int
-	delay         time.Duration
-	uniqueKey     string
+	exchange, key   string
+	routes          []string // The queues that it must reach.
+	size            int
+	delay           time.Duration
+	uniqueKey       string
+	account, tenant string
 }
 
 func toQueue(queue string, size int) order {
@@ -70,7 +76,7 @@ func randomOrder(random *rand.Rand, now time.Duration) order {
 	if random.IntN(100) == 0 {
 		size = random.IntN(maxBody)
 	}
-	choices := []string{shared, shared, shared, fanout, fanout, retried, retried, expiring, backlog, delayed, pausing, unique, unique, parked}
+	choices := []string{shared, shared, shared, fanout, fanout, retried, retried, expiring, backlog, delayed, pausing, unique, unique, parked, ordered, ordered}
 	target := choices[random.IntN(len(choices))]
 	o := toQueue(target, size)
 	switch target {
@@ -80,7 +86,15 @@ func randomOrder(random *rand.Rand, now time.Duration) order {
 		o.delay = time.Duration(1+random.Int64N(longestDelay.Milliseconds())) * time.Millisecond
 	case unique:
 		o.uniqueKey = strconv.Itoa(max(0, int(now/tick)-random.IntN(keyTicks)))
+	case ordered:
+		o = toAccount("quiet"+strconv.Itoa(random.IntN(2)), random.IntN(3), size)
 	}
+	return o
+}
+
+func toAccount(tenant string, account, size int) order {
+	o := toQueue(ordered, size)
+	o.tenant, o.account = tenant, tenant+"-"+strconv.Itoa(account)
 	return o
 }
 
@@ -90,7 +104,7 @@ func (w *Workload) declare(ch *amqp.Channel) error {
 			return err
 		}
 	}
-	for _, q := range queues {
+	for _, q := range w.History().Queues {
 		arguments := amqp.Table{}
 		if q.Name == right {
 			arguments["x-queue-type"] = "quorum"
@@ -100,6 +114,9 @@ func (w *Workload) declare(ch *amqp.Channel) error {
 		}
 		if q.Name == unique {
 			arguments["x-message-deduplication"] = true
+		}
+		if q.Ordered {
+			arguments["x-order-by"], arguments["x-share-by"], arguments["x-share-limit"] = "header:account", "header:tenant", shareLimit
 		}
 		if q.Retry > 0 {
 			arguments["x-delayed-retry-min"], arguments["x-delayed-retry-max"] = q.Retry.Milliseconds(), q.Retry.Milliseconds()

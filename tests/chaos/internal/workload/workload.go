@@ -56,9 +56,13 @@ type site struct {
 	lookups                 chan string
 }
 
-// Start declares the queues and starts clients on the nodes.
-func Start(seed uint64, nodes ...Node) (*Workload, error) {
-	w := &Workload{Recorder: history.NewRecorder(queues), seed: seed, prefix: fmt.Sprintf("chaos-%08x.", rand.Uint32())}
+// Start declares the queues and starts clients on the nodes. For the first release no queue is ordered.
+func Start(seed uint64, firstRelease bool, nodes ...Node) (*Workload, error) {
+	declared := slices.Clone(queues)
+	for i := range declared {
+		declared[i].Ordered = declared[i].Ordered && !firstRelease
+	}
+	w := &Workload{Recorder: history.NewRecorder(declared), seed: seed, prefix: fmt.Sprintf("chaos-%08x.", rand.Uint32())}
 	w.running, w.stop = context.WithCancel(context.Background())
 	w.producing, w.stopProducing = context.WithCancel(w.running)
 	if err := w.once(nodes[0], func(c *client) error { return w.declare(c.channel) }); err != nil {
@@ -88,6 +92,7 @@ func (w *Workload) Attach(node Node) {
 	}
 	w.consume(node, shared)
 	w.consume(node, retried)
+	w.consume(node, ordered)
 	w.keep(w.producing, &w.producers, node, (*client).bind)
 	w.keep(w.producing, &w.producers, node, (*client).churn)
 	w.keep(w.producing, &w.producers, node, func(c *client) error { return c.observe(s.lookups) })
@@ -107,6 +112,9 @@ func (w *Workload) pace(s *site) {
 		}
 		if s.Index() == 0 && ticks%(sleepyPause/tick) == 0 {
 			offer(s.traffic.orders, toQueue(sleepy, 100))
+		}
+		for i := 0; s.Index() == 0 && ticks%(floodPause/tick) == 0 && i < floodSize; i++ {
+			offer(s.traffic.orders, toAccount("flood", i%floodAccounts, 16))
 		}
 	}
 }
