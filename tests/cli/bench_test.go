@@ -36,6 +36,9 @@ func TestBenchCountsWhatItCarries(t *testing.T) {
 	if got := parse[figures](t, o.run("bench", "worker", "--backlog", "60", "--json")); got.Delivered != 60 {
 		t.Errorf("60 messages for workers gave %+v", got)
 	}
+	if got := parse[figures](t, o.run("bench", "keyed", "--backlog", "60", "--keys", "5", "--json")); got.Delivered != 60 {
+		t.Errorf("60 messages of 5 keys gave %+v", got)
+	}
 	got := parse[figures](t, o.run("bench", "latency", "--warm-up", "0s", "--duration", "1s", "--json"))
 	if got.Confirmed == 0 || got.Latency == nil || got.Latency.P50 <= 0 || got.Latency.Max < got.Latency.P50 {
 		t.Errorf("a paced run gave %+v", got)

@@ -3,7 +3,9 @@ package bench
 import (
 	"bytes"
 	"context"
+	"encoding/hex"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -59,8 +61,7 @@ func (p publisher) work(ctx context.Context, first int, more func(number int) bo
 }
 
 func (p publisher) publish(ctx context.Context, first int, more func(number int) bool) {
-	const basicClass, hasDeliveryMode, persistent = 60, 0x1000, 2
-	header := fields{}.u16(basicClass).u16(0).u64(uint64(p.Size)).u16(hasDeliveryMode).u8(persistent)
+	header, keyDigits := p.contentHeader()
 	var methods []fields
 	for _, key := range p.queues {
 		methods = append(methods, method(basicPublish).u16(0).short(p.exchange).short(key).u8(0))
@@ -78,11 +79,27 @@ func (p publisher) publish(ctx context.Context, first int, more func(number int)
 		be.PutUint64(body, stamp)
 		p.checksum.Add(stamp * uint64(p.copies()))
 		p.send(frameMethod, 1, methods[sent%len(methods)])
+		if p.Keys > 0 {
+			var key [4]byte
+			be.PutUint32(key[:], rand.Uint32N(uint32(p.Keys)))
+			hex.Encode(keyDigits, key[:])
+		}
 		p.send(frameHeader, 1, header)
 		for part := range slices.Chunk(body, p.frameMax-frameOverhead) {
 			p.send(frameBody, 1, part)
 		}
 	}
+}
+
+// contentHeader also returns the place in it for a message's key, if the run has keys.
+func (p publisher) contentHeader() (header fields, keyDigits []byte) {
+	const basicClass, hasHeaders, hasDeliveryMode, persistent, digits = 60, 0x2000, 0x1000, 2, "00000000"
+	header = fields{}.u16(basicClass).u16(0).u64(uint64(p.Size))
+	if p.Keys == 0 {
+		return header.u16(hasDeliveryMode).u8(persistent), nil
+	}
+	header = header.u16(hasHeaders | hasDeliveryMode).table(fields{}.short(keyHeader).u8('S').long(digits)).u8(persistent)
+	return header, header[len(header)-1-len(digits):][:len(digits)]
 }
 
 // awaitTurn gives the time from which a message's latency counts. For a message that is behind its

@@ -33,6 +33,8 @@ type Workload struct {
 	InFlight  int  // unconfirmed publishes of each publisher
 	Prefetch  int  // of each consumer
 	Rate      int  // publishes a second over all publishers; 0 is as fast as they are confirmed
+	// Keys, if it is not 0, orders the queues by a header that is drawn from so many values.
+	Keys int
 	// Backlog, if it is not 0, is how many messages are published before any is consumed.
 	// Otherwise both go on together for WarmUp and Duration.
 	Backlog          int
@@ -99,6 +101,7 @@ func prepare(w Workload) (*run, error) {
 	}{
 		{"--queues", w.Queues, 1, maxQueues}, {"--size", w.Size, stampBytes, maxBody}, {"--in-flight", w.InFlight, 1, maxInFlight},
 		{"--prefetch", w.Prefetch, 0, math.MaxUint16}, {"--rate", w.Rate, 0, int(time.Second)}, {"--backlog", w.Backlog, 0, math.MaxInt32},
+		{"--keys", w.Keys, 0, math.MaxInt32},
 	} {
 		if bound.value < bound.low || bound.value > bound.high {
 			return nil, fmt.Errorf("%s is %d: choose between %d and %d", bound.flag, bound.value, bound.low, bound.high)

@@ -8,6 +8,8 @@ import (
 // durable is that flag of a queue's or an exchange's declaration.
 const durable = 2
 
+const keyHeader = "key"
+
 // declare spreads the declarations over the nodes, since RabbitMQ puts a leader where its queue is declared.
 func (r *run) declare(ctx context.Context) error {
 	var nodes []*client
@@ -27,6 +29,9 @@ func (r *run) declare(ctx context.Context) error {
 		return fmt.Errorf("cannot declare exchange %s: %w", r.exchange, err)
 	}
 	arguments := fields{}.short("x-queue-type").u8('S').long(r.QueueType)
+	if r.Keys > 0 {
+		arguments = arguments.short("x-order-by").u8('S').long("header:" + keyHeader)
+	}
 	for i := range r.Queues {
 		name := fmt.Sprintf("%s.%d", r.exchange, i)
 		r.queues = append(r.queues, name)

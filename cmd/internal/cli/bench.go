@@ -24,6 +24,7 @@ var scenarios = map[string]bench.Workload{
 	"latency":     {Queues: 1, Size: 1024, InFlight: 1000, Prefetch: 1000, Rate: 1500},
 	"worker":      {Queues: 1, Size: 1024, InFlight: 1000, Prefetch: 1, Backlog: 3000},
 	"trickle":     {Queues: 1000, Size: 1024, InFlight: 1000, Prefetch: 10, Rate: 100, Rest: 10 * time.Second},
+	"keyed":       {Queues: 1, Size: 1024, InFlight: 1000, Prefetch: 1000, Keys: 10_000},
 	"backlog":     {Queues: 1, Size: 1024, InFlight: 1000, Prefetch: 1000, Backlog: 300_000},
 }
 
@@ -41,6 +42,7 @@ type benchCommand struct {
 	InFlight *int  `group:"Changes to the scenario" placeholder:"N" help:"Unconfirmed publishes of each publisher."`
 	Prefetch *int  `group:"Changes to the scenario" placeholder:"N" help:"Prefetch of each consumer."`
 	Rate     *int  `group:"Changes to the scenario" placeholder:"N" help:"Publishes a second in all; 0 is flat out."`
+	Keys     *int  `group:"Changes to the scenario" placeholder:"N" help:"Order the queues by a header with this many values."`
 	Backlog  *int  `group:"Changes to the scenario" placeholder:"N" help:"Publish this many messages first, and then consume them."`
 }
 
@@ -56,6 +58,7 @@ func (benchCommand) Help() string {
 	latency      1,500 messages a second
 	worker       drain 3,000 messages with a prefetch of 1
 	trickle      100 messages a second over 1,000 queues that have rested
+	keyed        one-queue, ordered by 10,000 keys (Trefoil only)
 	backlog      fill a queue with 300,000 messages, then drain it
 
 Examples:
@@ -98,7 +101,9 @@ type benchLine struct {
 func (c *benchCommand) workload(scenario string) bench.Workload {
 	w := scenarios[scenario]
 	w.URLs, w.Duration, w.WarmUp, w.QueueType = c.URL, c.Duration, c.WarmUp, c.QueueType
-	for field, flag := range map[*int]*int{&w.Queues: c.Queues, &w.InFlight: c.InFlight, &w.Prefetch: c.Prefetch, &w.Rate: c.Rate, &w.Backlog: c.Backlog} {
+	for field, flag := range map[*int]*int{
+		&w.Queues: c.Queues, &w.InFlight: c.InFlight, &w.Prefetch: c.Prefetch, &w.Rate: c.Rate, &w.Keys: c.Keys, &w.Backlog: c.Backlog,
+	} {
 		if flag != nil {
 			*field = *flag
 		}
