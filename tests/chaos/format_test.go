@@ -47,6 +47,7 @@ func TestDataOfEveryFormatOpens(t *testing.T) {
 			if filepath.Base(fixture) != "format-1.zip" {
 				ask(t, node, "replay parking --state parked --to replayed")
 				connect(t, node).expect("replayed", span(0, 2))
+				expectOrdered(t, node)
 			}
 			expectRecorded(t, node)
 			if report := damageReport.FindString(node.Log()); report != "" {
@@ -67,6 +68,7 @@ func recordFixture(t *testing.T, path string) {
 	must(t, writer.ExchangeDeclare("events", "topic", true, false, false, false, nil))
 	writer.declare("plain", "later", "dead", "replayed")
 	writer.declareWith("parking", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "missing"})
+	writer.declareWith("ordered", amqp.Table{"x-order-by": "header:key", "x-share-by": "routing-key"})
 	writer.declareWith("ranked", amqp.Table{"x-max-priority": 5})
 	writer.declareWith("unique", amqp.Table{"x-message-deduplication": true})
 	writer.declareWith("timed", amqp.Table{
@@ -82,6 +84,7 @@ func recordFixture(t *testing.T, path string) {
 		writer.publish("", "unique", []int{n})
 		writer.publish("", "timed", []int{n})
 		writer.publishAs("ranked", n, amqp.Publishing{Priority: uint8(n + 1)})
+		writer.publishAs("ordered", n, withKey("a"))
 		writer.publishAs("later", n, amqp.Publishing{Headers: amqp.Table{"x-opt-delivery-delay": recordedDelay.Milliseconds()}})
 		writer.publish("", "parking", []int{n})
 		eventually(t, "the message is parked", func() bool {
@@ -104,6 +107,21 @@ func recordFixture(t *testing.T, path string) {
 	must(t, err)
 	archive := zip.NewWriter(file)
 	must(t, errors.Join(archive.AddFS(os.DirFS(node.DataDir())), archive.Close(), file.Close()))
+}
+
+func withKey(key string) amqp.Publishing { return amqp.Publishing{Headers: amqp.Table{"key": key}} }
+
+// expectOrdered checks that stored keys are still those of new messages.
+func expectOrdered(t *testing.T, node *testbed.Node) {
+	reader := connect(t, node)
+	reader.publishAs("ordered", 2, withKey("a"))
+	reader.publishAs("ordered", 3, withKey("b"))
+	for _, want := range []string{"0", "3", ""} {
+		d, _, err := reader.Get("ordered", false)
+		if must(t, err); d.MessageId != want {
+			t.Errorf("the ordered queue gave message %q, want %q", d.MessageId, want)
+		}
+	}
 }
 
 func expectRecorded(t *testing.T, node *testbed.Node) {
