@@ -57,10 +57,12 @@ func (d *dormancy) next() (held []func()) {
 }
 
 // resume wakes a dormant leader if it can still lead. first runs in any case, and what it proposes is the first entry.
+// It waits for that entry's commit, so that the caller's turn covers the work of the followers too.
 func (r *replica) resume(first func()) {
 	lead := r.restartAsLeader()
 	if first(); lead != nil {
 		lead.begin()
+		r.progress.AwaitFor(lead.ctx, campaignTimeout, lead.reporter.established.Load)
 	}
 }
 

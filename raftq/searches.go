@@ -83,12 +83,22 @@ func (s *searches) inTurn(ctx context.Context, one *search, attempt func()) {
 		attempt()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.running--; how == inBackground {
-			s.unhurried--
-		}
-		s.giveTurns()
+		s.endTurn(how)
 	case <-ctx.Done():
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !one.waiting {
+			s.endTurn(<-one.turn)
+		}
+		one.waiting = false
 	}
+}
+
+func (s *searches) endTurn(how urgency) {
+	if s.running--; how == inBackground {
+		s.unhurried--
+	}
+	s.giveTurns()
 }
 
 func (s *searches) line(one *search) {
