@@ -176,14 +176,26 @@ func (n *Node) remove(r *http.Request, member topology.Member) (pending string, 
 		return fmt.Sprintf("replicas that it still holds: %d", replicas), nil
 	}
 	if !r.URL.Query().Has("force") {
-		if stranded := n.queuesThatNeed(member.ID); len(stranded) > 0 {
+		needy := n.queuesThatNeed(member.ID)
+		moving := func(q *topology.Queue) bool { return n.movesWithout(q, member.ID) }
+		if stranded := slices.DeleteFunc(slices.Clone(needy), moving); len(stranded) > 0 {
 			return "", errs.New(errs.Invalid, "queues that have no majority of filled copies without node %q, "+
 				"so that confirmed messages may be lost with it: %s: start the nodes that are down and wait for "+
 				"`trefoil ready --replicas`, or use --force", member.Name, nameQueues(stranded))
 		}
+		if len(needy) > 0 {
+			return "queues that are still moving a replica: " + nameQueues(needy), nil
+		}
 	}
 	_, err = n.cluster.Submit(r.Context(), topology.RemoveMember{Node: member.ID})
 	return "", err
+}
+
+// movesWithout reports whether a queue is moving a replica, and all its nodes but this one run.
+// Rebalancing may begin a move at any moment, and ends it by itself.
+func (n *Node) movesWithout(q *topology.Queue, node ids.Node) bool {
+	return len(q.Replicas) > topology.Replicas &&
+		!slices.ContainsFunc(q.Replicas, func(r topology.Replica) bool { return r.Node != node && !n.mesh.Reachable(r.Node) })
 }
 
 func (n *Node) hasSuccessor(member topology.Member) bool {

@@ -92,7 +92,7 @@ func (r *replica) report() queue.Report {
 	if report.Filled = r.filled() && r.loadMachine() == nil; report.Filled {
 		report.Applied, report.Counts, report.Active = r.applied.Load(), r.machine.Counts(), r.machine.Active()
 		report.Counts.OldestReadyAt = r.host.dateOf(report.Counts.OldestReadyAt)
-		report.Learner = !slices.Contains(votersOf(r.configuration), r.self())
+		report.Learner = !slices.Contains(votersOf(r.latestConfiguration()), r.self())
 	}
 	return report
 }
@@ -151,13 +151,17 @@ func (h *Host) upToDate(q *topology.Queue) bool {
 	if last, _ := r.last(); last < r.catchUpTo.Load() {
 		return false
 	}
-	var configuration raft.Configuration
+	return h.settled(r.latestConfiguration(), q)
+}
+
+// latestConfiguration is the one that Raft goes by, which a follower may apply only much later.
+// An unreadable one is empty, so the replica counts as no voter.
+func (r *replica) latestConfiguration() raft.Configuration {
 	if g := r.awake.Load(); g != nil {
-		configuration = g.latest()
-	} else {
-		configuration, _ = r.storedConfiguration() // An unreadable one is empty, and so not settled.
+		return g.latest()
 	}
-	return h.settled(configuration, q)
+	configuration, _ := r.storedConfiguration()
+	return configuration
 }
 
 // HasRoom reports whether this node's log would take so many bytes of messages without waiting for disk space.
