@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/frame"
 )
 
 // backlog is the commands of a channel that have not finished: an operation that waits for the cluster,

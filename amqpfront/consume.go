@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/internal/errs"
+	"github.com/trefoil-mq/trefoil/internal/frame"
 )
 
 func (ch *channel) consume(arguments []byte) error {

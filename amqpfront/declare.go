@@ -3,8 +3,8 @@ package amqpfront
 import (
 	"context"
 
-	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/internal/frame"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 

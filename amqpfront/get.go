@@ -3,8 +3,8 @@ package amqpfront
 import (
 	"context"
 
-	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/internal/frame"
 )
 
 // maxLoadingGets bounds the bodies that a connection's channels load at once for basic.get.

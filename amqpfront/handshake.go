@@ -6,11 +6,11 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/frame"
 )
 
 // handshake takes a connection from its first byte to connection.open-ok. It belongs to the reader.

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/frame"
 )
 
 // liveness sends a connection's heartbeats, and ends it if its client is silent or stalls. Apart from

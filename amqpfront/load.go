@@ -3,8 +3,8 @@ package amqpfront
 import (
 	"sync/atomic"
 
-	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/broker/budget"
+	"github.com/trefoil-mq/trefoil/internal/frame"
 )
 
 // load is what a connection holds for its client, in the node's budget. A command that cannot run yet is

@@ -9,11 +9,11 @@ import (
 	"net/netip"
 	"strings"
 
-	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
 	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/certs"
+	"github.com/trefoil-mq/trefoil/internal/frame"
 )
 
 // login is a client's credentials, ready to be checked.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/trefoil-mq/trefoil/amqpfront/internal/frame"
+	"github.com/trefoil-mq/trefoil/internal/frame"
 )
 
 // reader is the goroutine that reads a connection. The connection ends when it does. Nothing else touches it.

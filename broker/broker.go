@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -66,6 +67,7 @@ const (
 // Cluster orders changes to the table and vouches for this node's copy of it.
 type Cluster interface {
 	Submit(context.Context, topology.Change) (topology.Result, error)
+	ID() string
 	Sender() ids.Sender
 	Leased() bool
 	AwaitLease(context.Context) error
@@ -138,8 +140,15 @@ func (b *Broker) Close() {
 // Gate checks the node's logins.
 func (b *Broker) Gate() *auth.Gate { return b.gate }
 
-// ClusterName is the name that clients are told.
-func (b *Broker) ClusterName() string { return b.table.ClusterName() }
+// ClusterName is the name that clients and other brokers are told. Federation tells clusters apart by it,
+// so one that nobody has named adds its id to the default.
+func (b *Broker) ClusterName() string {
+	const idDigits = 12
+	if b.table.GlobalParameter(topology.ClusterNameParameter) == nil {
+		return fmt.Sprintf("%s@%.*s", b.table.ClusterName(), idDigits, b.cluster.ID())
+	}
+	return b.table.ClusterName()
+}
 
 // AwaitLease returns nil once the table holds every change that was answered before the call.
 func (b *Broker) AwaitLease(ctx context.Context) error {

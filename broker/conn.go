@@ -48,6 +48,8 @@ type ConnInfo struct {
 	Bytes *activity.Bytes
 	// Transient marks a connection for one request, which is not listed and counts against no limit.
 	Transient bool
+	// Vouched lets it publish under the id of any user, which somebody has checked before.
+	Vouched bool
 }
 
 // SettleTimeout bounds the wait for queues to commit what a close or a cancel did. The client is then
@@ -67,7 +69,7 @@ func (b *Broker) Connect(ctx context.Context, principal *auth.Principal, vhost s
 	if err := c.access.open(b.table, principal, vhost); err != nil {
 		return nil, err
 	}
-	c.info.Listing.ConnectedAt = time.Now()
+	c.info.Listing.Owner, c.info.Listing.ConnectedAt = c.owner, time.Now()
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	c.window.budget, c.window.account = &b.budget, b.budget.Open()
 	c.signals.tasks, c.deliveries.tasks = &b.tasks, &b.tasks
@@ -78,7 +80,7 @@ func (b *Broker) Connect(ctx context.Context, principal *auth.Principal, vhost s
 	}
 	b.registry.add(c)
 	if !info.Transient {
-		c.emit(ConnectionOpened, info.Listing.Name(), 0)
+		c.emit(ConnectionOpened, c.info.Listing.Name(), 0)
 	}
 	return c, nil
 }

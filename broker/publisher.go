@@ -30,6 +30,8 @@ type SendOptions struct {
 	Token uint64
 	// Mandatory has an unroutable message returned and not dropped. Confirm counts only in statistics.
 	Mandatory, Confirm bool
+	// Redelivered marks a message that a link may have sent before.
+	Redelivered bool
 }
 
 // spreadTimeout is how long the copies of a closed connection's message may wait for room without
@@ -128,6 +130,7 @@ func (p *Publisher) route(m *message.Message) (*Publication, error) {
 
 func (p *Publisher) send(routed *Publication, options SendOptions) {
 	c, m, copies, size := p.conn, &routed.message, len(routed.queues), routed.size()
+	routed.meta.Redelivered = options.Redelivered
 	p.count(routed, options)
 	pending := pendingConfirm{token: options.Token, size: int32(size), waiting: int32(max(copies, 1)), result: queue.Unroutable, confirm: options.Confirm}
 	switch {

@@ -171,7 +171,7 @@ func (c *Conn) totals() activity.Totals {
 
 func (c *Conn) describe() activity.Connection {
 	d := c.info.Listing
-	d.Owner, d.User, d.VHost, d.Blocked = c.owner, c.User(), c.vhost, c.Blocked() != ""
+	d.User, d.VHost, d.Blocked = c.User(), c.vhost, c.Blocked() != ""
 	if bytes := c.info.Bytes; bytes != nil {
 		d.BytesReceived, d.BytesSent = bytes.Received.Load(), bytes.Sent.Load()
 	}

@@ -118,7 +118,7 @@ func (r *router) check(m *message.Message, granted *permissions) (err error) {
 	if r.view, err = m.View(); err != nil {
 		return errs.New(errs.Malformed, "cannot decode the message's properties: %v", err)
 	}
-	if r.view.Flags&amqp.FlagUserID != 0 && string(r.view.UserID) != c.User() && !granted.impersonates {
+	if r.view.Flags&amqp.FlagUserID != 0 && string(r.view.UserID) != c.User() && !granted.impersonates && !c.info.Vouched {
 		return errs.New(errs.Invalid, "user_id property set to '%s' but authenticated user was '%s'", r.view.UserID, c.User())
 	}
 	return nil

@@ -40,6 +40,9 @@ type MemberStatus struct {
 	Replicas, Leads int
 }
 
+// ID is empty until the node has formed or joined a cluster.
+func (c *Cluster) ID() string { return c.dir.Identity().Cluster }
+
 // GossipAddress is the address that other nodes can give as --join.
 func (c *Cluster) GossipAddress() string { return c.gossip.Self().GossipAddress }
 
@@ -47,7 +50,7 @@ func (c *Cluster) GossipAddress() string { return c.gossip.Self().GossipAddress 
 func (c *Cluster) Status() Status {
 	table := c.config.Table
 	status := Status{
-		Cluster: c.dir.Identity().Cluster, Self: c.dir.Node(), Leased: c.Leased(),
+		Cluster: c.ID(), Self: c.dir.Node(), Leased: c.Leased(),
 		Version: table.Version(), Format: max(table.Format(), format.Of(c.dir.Identity().Format)),
 	}
 	var voters []ids.Node

@@ -2,6 +2,7 @@ package httpfront
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
@@ -26,7 +27,15 @@ type connectionDetails struct {
 }
 
 func detailsOf(c *activity.Connection) connectionDetails {
-	return connectionDetails{c.Name(), c.Peer.Addr().String(), c.Peer.Port()}
+	return connectionDetails{c.Name(), hostOf(c.Peer), c.Peer.Port()}
+}
+
+// hostOf has RabbitMQ's word for the address of a connection without a socket.
+func hostOf(address netip.AddrPort) string {
+	if !address.IsValid() {
+		return "unknown"
+	}
+	return address.Addr().String()
 }
 
 type connectionInfo struct {
@@ -86,11 +95,14 @@ func (v *clientView) earlier(c *activity.Connection) *activity.Connection {
 func (v *clientView) describe(connections ...*activity.Connection) (all []connectionInfo) {
 	for _, c := range connections {
 		info := connectionInfo{
-			connectionDetails: detailsOf(c), Host: c.Local.Addr().String(), Port: c.Local.Port(),
+			connectionDetails: detailsOf(c), Host: hostOf(c.Local), Port: c.Local.Port(),
 			Node: v.nodes.of(c.Owner.Sender.Node), User: text.Name(c.User), VHost: text.Name(c.VHost),
 			State: stateOf(c), Type: "network", Protocol: cmp.Or(c.Protocol, "AMQP 0-9-1"), Mechanism: c.Mechanism, ConnectedAt: c.ConnectedAt.UnixMilli(),
 			Channels: len(c.Channels), ChannelMax: c.ChannelMax, FrameMax: c.FrameMax, Heartbeat: int(c.Heartbeat.Seconds()),
 			Properties: jsondoc.FromTable(decodeFields(c.Properties)),
+		}
+		if c.Direct() {
+			info.Type = "direct"
 		}
 		info.ClientName, _ = info.Properties["connection_name"].(string)
 		if tls := c.TLS; tls != nil {
@@ -119,7 +131,7 @@ func selectConnections(clients stats.Clients, wanted func(*activity.Connection) 
 		}
 	}
 	slices.SortFunc(selected, func(a, b *activity.Connection) int {
-		return cmp.Or(cmp.Compare(a.VHost, b.VHost), a.Peer.Compare(b.Peer), a.Local.Compare(b.Local))
+		return cmp.Or(cmp.Compare(a.VHost, b.VHost), a.Peer.Compare(b.Peer), a.Local.Compare(b.Local), cmp.Compare(a.Name(), b.Name()))
 	})
 	return selected
 }

@@ -72,7 +72,7 @@ func (h clientHandlers) consumers(clients stats.Clients, wanted func(*topology.Q
 					id := queue.Consumer{Sender: c.Owner.Sender, ID: consumer.ID}
 					all = append(all, describeConsumer(consumer, id, q, status(q, id), channelDetails{
 						Name: channelName(c, ch.Number), Number: ch.Number, Connection: c.Name(), Node: nodes.of(c.Owner.Sender.Node),
-						User: text.Name(c.User), PeerHost: c.Peer.Addr().String(), PeerPort: c.Peer.Port(),
+						User: text.Name(c.User), PeerHost: hostOf(c.Peer), PeerPort: c.Peer.Port(),
 					}))
 				}
 			}

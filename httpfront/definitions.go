@@ -46,6 +46,19 @@ func (h settingHandlers) importDefinitions(r *request) (answer, error) {
 	return noContent, nil
 }
 
+// previewDefinitions has a path of its own, since a broker that did not know a parameter would import for real.
+func (h settingHandlers) previewDefinitions(r *request) (answer, error) {
+	document, err := readDocument(r)
+	if err != nil {
+		return answer{}, err
+	}
+	report, err := definitions.Preview(h.table, document, r.name("vhost"))
+	if err != nil {
+		return answer{}, badRequest("%v", err)
+	}
+	return answer{http.StatusOK, report}, nil
+}
+
 // importAs submits under the mandate, which an import that takes its own user's tag away does not end.
 func (h settingHandlers) importAs(mandate topology.Mandate) func(context.Context, topology.Change) (topology.Result, error) {
 	altersUser := func(change topology.Change) bool {

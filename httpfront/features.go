@@ -1,11 +1,7 @@
 package httpfront
 
-// What RabbitMQ has and Trefoil does not, with what to do instead.
-const (
-	shovels    = "shovels are not supported: move messages with a client, or run the shovel on a RabbitMQ node"
-	federation = "federation is not supported: move messages with a client, or run the link on a RabbitMQ node"
-	streams    = "streams are not supported: use a quorum or classic queue"
-)
+// streams are what RabbitMQ has and Trefoil does not, with what to do instead.
+const streams = "streams are not supported: use a quorum or classic queue"
 
 func unsupported(reason string) handler {
 	return func(*request) (answer, error) { return answer{}, badRequest("%s", reason) }

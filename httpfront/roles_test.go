@@ -18,9 +18,9 @@ var lowestRoles = []struct{ route, role string }{
 	{`^GET /api/(vhosts|vhosts/.*/(connections|channels))$`, "management"},
 	{`^GET /api/(policies|operator-policies|vhost-limits|user-limits)(/[^/]+)?$`, "management"},
 	{`^GET /api/(nodes|status|healthchecks/node/)`, "monitoring"},
-	{` /api/(policies|parameters|global-parameters)`, "policymaker"},
+	{` /api/(policies|parameters|global-parameters|shovels/vhost|federation-links/vhost)`, "policymaker"},
 	{` /api/(nodes|vhosts|users|permissions|topic-permissions|operator-policies|vhost-limits|user-limits|definitions)`, "administrator"},
-	{`^PUT /api/cluster-name|/accept-loss$| /debug/`, "administrator"},
+	{`^PUT /api/cluster-name|/accept-loss$|/load$| /debug/`, "administrator"},
 	{``, "management"},
 }
 

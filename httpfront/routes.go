@@ -38,6 +38,7 @@ func routes(c Config) []route {
 	clients := clientHandlers{c.Table, c.Stats}
 	users := userHandlers{c.Table}
 	settings := settingHandlers{c.Table, c.Stats, c.Cluster, c.Logger, operatorPolicies}
+	links := linkHandlers{c.Table, c.Stats}
 	health := healthHandlers{c.Table, c.Stats, c.Cluster, c.Ready, c.CertificateExpiry}
 	nodes := clusterHandlers{c.Table, c.Stats, c.Cluster, c.Disk, c.ClockOffset, c.Version}
 	return []route{
@@ -82,6 +83,7 @@ func routes(c Config) []route {
 		{"DELETE /api/queues/{vhost}/{queue}/contents", management, queues.purgeQueue},
 		{"POST /api/queues/{vhost}/{queue}/get", management, messages.takeMessages},
 		{"GET /api/queues/{vhost}/{queue}/messages", management, messages.browseMessages},
+		{"POST /api/queues/{vhost}/{queue}/load", administrator, messages.loadMessages},
 		{"GET /api/queues/{vhost}/{queue}/keys", management, queues.getLines},
 		{"POST /api/queues/{vhost}/{queue}/count", management, messages.countMessages},
 		{"POST /api/queues/{vhost}/{queue}/remove", management, messages.removeMessages},
@@ -159,10 +161,23 @@ func routes(c Config) []route {
 		{"PUT /api/global-parameters/{name}", policymaker, settings.putGlobalParameter},
 		{"DELETE /api/global-parameters/{name}", policymaker, settings.deleteGlobalParameter},
 
+		{"GET /api/shovels", management, links.listShovels},
+		{"GET /api/shovels/{vhost}", management, links.listShovels},
+		{"GET /api/shovels/vhost/{vhost}/{name}", policymaker, asParameter(settings.getParameter)},
+		{"DELETE /api/shovels/vhost/{vhost}/{name}", policymaker, asParameter(settings.deleteParameter)},
+		{"DELETE /api/shovels/vhost/{vhost}/{name}/restart", policymaker, links.restartShovel},
+		{"GET /api/federation-links", management, links.listFederation},
+		{"GET /api/federation-links/state/down", management, links.listFederationDown},
+		{"GET /api/federation-links/{vhost}", management, links.listFederation},
+		{"GET /api/federation-links/{vhost}/state/down", management, links.listFederationDown},
+		{"DELETE /api/federation-links/vhost/{vhost}/{id}/{node}/restart", policymaker, links.restartFederation},
+
 		{"GET /api/definitions", administrator, settings.exportDefinitions},
 		{"POST /api/definitions", administrator, settings.importDefinitions},
 		{"GET /api/definitions/{vhost}", administrator, settings.exportDefinitions},
 		{"POST /api/definitions/{vhost}", administrator, settings.importDefinitions},
+		{"POST /api/definitions-preview", administrator, settings.previewDefinitions},
+		{"POST /api/definitions-preview/{vhost}", administrator, settings.previewDefinitions},
 
 		{"GET /api/health/checks/is-in-service", anyone, health.checkReady},
 		{"GET /api/health/checks/ready-to-serve-clients", anyone, health.checkReady},
@@ -181,8 +196,6 @@ func routes(c Config) []route {
 
 		{"GET /api/feature-flags", management, listFeatureFlags},
 		{"GET /api/deprecated-features", management, listDeprecatedFeatures},
-		{"* /api/shovels/*", management, unsupported(shovels)},
-		{"* /api/federation-links/*", management, unsupported(federation)},
 		{"* /api/stream/*", management, unsupported(streams)},
 
 		{"GET /debug/pprof/*", administrator, plain(c.Profiles.ServeHTTP)},

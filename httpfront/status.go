@@ -86,6 +86,7 @@ func (h clusterHandlers) getStatus(r *request) (answer, error) {
 		s.examineHost(member.Name, h.disk(member.ID), h.clockOffset(member.ID))
 	}
 	h.addQueues(r, s, queues, running)
+	s.examineLinks(r, h.stats.Links.Now())
 	rank := func(p problem) int { return slices.Index([]severity{critical, warning, notice}, p.Severity) }
 	slices.SortStableFunc(s.Problems, func(a, b problem) int { return cmp.Compare(rank(a), rank(b)) })
 	s.Healthy = len(s.Problems) == 0 || s.Problems[0].Severity == notice

@@ -13,7 +13,7 @@ import (
 func (n *Node) manage(pages, metricsMux *http.ServeMux) http.Handler {
 	n.stats = stats.New(stats.Config{
 		Self: n.directory.Node(), Version: n.config.Version, Listeners: n.describeListeners(),
-		Table: n.table, Mesh: n.mesh, Registry: n.broker, Replicas: n.queues, Lease: n.cluster, Alarms: n.alarms,
+		Table: n.table, Mesh: n.mesh, Registry: n.broker, Replicas: n.queues, Links: n.links, Lease: n.cluster, Alarms: n.alarms,
 		Discards: n.broker.Discards(), Host: n.describeHost,
 	})
 	n.metrics.Mount(metricsMux, metrics.Sources{

@@ -24,7 +24,9 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/logging"
 	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/vfs"
+	"github.com/trefoil-mq/trefoil/links"
 	"github.com/trefoil-mq/trefoil/node/internal/diskwatch"
 	"github.com/trefoil-mq/trefoil/raftq"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -86,6 +88,7 @@ type Node struct {
 	cluster   *cluster.Cluster
 	broker    *broker.Broker
 	front     *amqpfront.Server
+	links     *links.Supervisor
 	metrics   *metrics.Metrics
 	stats     *stats.Collector
 	clock     *clock.Clock
@@ -111,7 +114,7 @@ func Start(config Config) (*Node, error) {
 		n.logger = slog.New(slog.DiscardHandler)
 	}
 	n.logger = n.names.Logger(n.logger)
-	for _, step := range []func() error{n.listen, n.listenWithTLS, n.openData, n.join, n.provision, n.serveAMQP, n.serveHTTP, n.watchClaim} {
+	for _, step := range []func() error{n.listen, n.listenWithTLS, n.openData, n.join, n.provision, n.serveAMQP, n.serveHTTP, n.runLinks, n.watchClaim} {
 		if err := step(); err != nil {
 			_ = n.release() // The cause is the one line worth reading.
 			return nil, err
@@ -188,6 +191,9 @@ func (n *Node) join() (err error) {
 		MaxMessageSize: config.MaxMessageSize, ConsumerTimeout: config.ConsumerTimeout, OnEvent: n.logEvent,
 	})
 	n.atClose(func() error { n.broker.Close(); return nil })
+	n.links = links.New(links.Config{
+		Table: n.table, Cluster: n.cluster, Broker: n.broker, Hungry: func(q *topology.Queue) bool { return n.stats.Hungry(q) }, Logger: n.logger,
+	})
 	n.queues.Start(n.cluster)
 	return nil
 }
@@ -197,6 +203,12 @@ func (n *Node) serveAMQP() error {
 		Listeners: present(n.listeners.amqp, n.listeners.amqps), CertifiedName: certs.Namers[n.config.TLS.LoginFrom],
 		Broker: n.broker, Version: n.config.Version, Logger: n.logger,
 	})
+	return nil
+}
+
+func (n *Node) runLinks() error {
+	n.links.Start()
+	n.atClose(func() error { n.links.Abort(); return nil })
 	return nil
 }
 
@@ -225,10 +237,11 @@ func (n *Node) fail(err error) {
 	}
 }
 
-// closeClients is the first step of Close: it ends every AMQP connection with 320.
+// closeClients is the first step of Close: it stops the links, and ends every AMQP connection with 320.
 // CloseAll calls it on each node first, while there is still a majority to take back their deliveries.
 func (n *Node) closeClients() {
 	n.stopping.Store(true)
+	n.links.Close()
 	n.front.Close()
 }
 
@@ -240,6 +253,7 @@ func (n *Node) Kill() error {
 	n.stopping.Store(true)
 	n.Isolate(true)
 	n.front.HangUp()
+	n.links.Abort()
 	n.broker.Close()
 	return n.Close()
 }

@@ -91,6 +91,7 @@ func (r *replica) report() queue.Report {
 	defer r.mu.Unlock()
 	if report.Filled = r.filled() && r.loadMachine() == nil; report.Filled {
 		report.Applied, report.Counts, report.Active = r.applied.Load(), r.machine.Counts(), r.machine.Active()
+		report.Hungry = r.machine.Hungry()
 		report.Counts.OldestReadyAt = r.host.dateOf(report.Counts.OldestReadyAt)
 		report.Learner = !slices.Contains(votersOf(r.latestConfiguration()), r.self())
 	}

@@ -154,7 +154,7 @@ func TestRefusedAdministrationChangesNothing(t *testing.T) {
 		`write "*" is not a valid`:                  topology.SetPermission{Permission: topology.Permission{User: "guest", VHost: "/", Write: "*"}},
 		`"max-lenght" is not a recognised`:          putPolicy("p", "", 0, amqp.Table{"max-lenght": 1}), //nolint:misspell // It is the point.
 		"leave out the x-":                          putPolicy("p", "", 0, amqp.Table{"x-max-length": 1}),
-		"belongs to federation":                     putPolicy("p", "", 0, amqp.Table{"federation-upstream-set": "all"}),
+		"belongs to streams":                        putPolicy("p", "", 0, amqp.Table{"max-age": "1h"}),
 		`the value "soon", expected a whole number`: putPolicy("p", "", 0, amqp.Table{"expires": "soon"}),
 		"not allowed in an operator policy":         asOperator(putPolicy("p", "", 0, amqp.Table{"dead-letter-exchange": "x"})),
 		"value is no cluster name":                  topology.SetGlobalParameter{Parameter: topology.GlobalParameter{Name: "cluster_name", Value: "1"}},

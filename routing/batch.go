@@ -47,7 +47,8 @@ func fitsInBatch(change topology.Change) bool {
 		topology.PutVHost, topology.DeleteVHost, topology.SetVHostLimit,
 		topology.PutUser, topology.DeleteUser, topology.SetUserLimit,
 		topology.SetPermission, topology.ClearPermission, topology.SetTopicPermission, topology.ClearTopicPermissions,
-		topology.PutPolicy, topology.DeletePolicy, topology.SetGlobalParameter, topology.ClearGlobalParameter:
+		topology.PutPolicy, topology.DeletePolicy, topology.SetGlobalParameter, topology.ClearGlobalParameter,
+		topology.SetParameter, topology.ClearParameter:
 		return true
 	}
 	return false

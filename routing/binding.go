@@ -115,6 +115,7 @@ func (b *binding) attach() {
 	b.source.outbound[b.bindingID] = b
 	b.siblings().add(b)
 	b.source.matcher.add(b)
+	b.source.revision.Add(1)
 }
 
 // unbind succeeds when there is no such binding, or not even its two ends, as in RabbitMQ.
@@ -146,6 +147,7 @@ func (v *vhost) removeBindings(doomed []*binding) {
 		x.matcher.remove(b)
 		b.siblings().remove(b)
 		delete(x.outbound, b.bindingID)
+		x.revision.Add(1)
 		if x.AutoDelete && len(x.outbound) == 0 {
 			doomed = append(doomed, v.detach(x)...)
 		}

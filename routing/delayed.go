@@ -15,7 +15,7 @@ func matchingType(x *topology.Exchange) (string, error) {
 		return x.Type, nil
 	}
 	name, _ := x.Arguments[topology.DelayedTypeArgument].(string)
-	if matchers[name] == nil {
+	if matchers[name] == nil || name == topology.FederationExchangeType {
 		return "", errs.New(errs.Invalid, "Invalid argument, '%s' must be an existing exchange type, such as "+
 			"direct, fanout, topic or headers, but is '%s'", topology.DelayedTypeArgument, amqp.Describe(x.Arguments[topology.DelayedTypeArgument]))
 	}

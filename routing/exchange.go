@@ -13,6 +13,7 @@ type exchange struct {
 	policy    atomic.Pointer[topology.AppliedPolicy]
 	alternate atomic.Pointer[string] // nil if there is none
 	traffic   traffic
+	revision  atomic.Uint64 // counts the changes to outbound
 
 	// For the writer only.
 	outbound map[bindingID]*binding
@@ -34,6 +35,8 @@ var matchers = map[string]func(*topology.Exchange) (matcher, error){
 	topicType:          func(*topology.Exchange) (matcher, error) { return &topic{}, nil },
 	headersType:        func(*topology.Exchange) (matcher, error) { return &headers{}, nil },
 	consistentHashType: newConsistentHash,
+
+	topology.FederationExchangeType: newFederationUpstream,
 }
 
 // Exchange returns the exchange with this name, or nil. The default exchange has the empty name.

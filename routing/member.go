@@ -52,7 +52,7 @@ func (s *state) beginIncarnation(c topology.BeginIncarnation) plan {
 	m, _ := s.member(c.Node)
 	m.ID, m.Name, m.Incarnation, m.Live = c.Node, c.Name, ids.Incarnation(s.next()), true
 	return plan{do: func(notice *topology.Notice) {
-		s.removeExclusiveQueues(c.Node, notice)
+		s.takeFrom(c.Node, notice)
 		delete(s.removed, c.Node)
 		s.replaceMember(c.Node, notice, m)
 	}}
@@ -67,12 +67,14 @@ func (s *state) endIncarnation(c topology.EndIncarnation) plan {
 }
 
 func (s *state) endMember(m topology.Member, notice *topology.Notice) {
-	s.removeExclusiveQueues(m.ID, notice)
+	s.takeFrom(m.ID, notice)
 	m.Live = false
 	s.replaceMember(m.ID, notice, m)
 }
 
-func (s *state) removeExclusiveQueues(node ids.Node, notice *topology.Notice) {
+// takeFrom ends what belongs to a node's incarnation.
+func (s *state) takeFrom(node ids.Node, notice *topology.Notice) {
+	s.dropClaims(node)
 	s.removeQueues(slices.Collect(maps.Keys(s.exclusive[node])), withRestart, notice)
 	delete(s.exclusive, node)
 }
@@ -95,7 +97,7 @@ func (s *state) removeMember(c topology.RemoveMember) plan {
 	}
 	return plan{do: func(notice *topology.Notice) {
 		s.removed[c.Node] = true
-		s.removeExclusiveQueues(c.Node, notice)
+		s.takeFrom(c.Node, notice)
 		for stone := range s.tombstones.values() {
 			s.clearTombstone(stone.Queue, c.Node)
 		}

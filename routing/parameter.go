@@ -1,66 +1,75 @@
 package routing
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
+	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
-// defaultClusterName stands until an operator chooses a name.
-const defaultClusterName = "trefoil"
+type parameterID struct{ component, name string }
 
-// ClusterName returns the name that clients and dashboards are shown.
-func (t *Table) ClusterName() string {
-	name := defaultClusterName
-	if p := t.GlobalParameter(topology.ClusterNameParameter); p != nil {
-		_ = json.Unmarshal([]byte(p.Value), &name) // It was checked when it was set.
+// Parameter returns one of a vhost's parameters, or nil.
+func (t *Table) Parameter(vhost, component, name string) *topology.Parameter {
+	if v := t.state.Load().vhosts.get(vhost); v != nil {
+		return v.parameters.get(parameterID{component, name})
 	}
-	return name
+	return nil
 }
 
-// GlobalParameter returns the parameter with this name, or nil.
-func (t *Table) GlobalParameter(name string) *topology.GlobalParameter {
-	return t.state.Load().parameters.get(name)
-}
-
-// GlobalParameters returns the parameters by name.
-func (t *Table) GlobalParameters() []topology.GlobalParameter {
-	return t.state.Load().globalParameters()
-}
-
-func (s *state) globalParameters() (parameters []topology.GlobalParameter) {
-	for _, p := range sortedBy(s.parameters.values(), func(p *topology.GlobalParameter) string { return p.Name }) {
-		parameters = append(parameters, *p)
+// Parameters returns a vhost's parameters by component and name.
+func (t *Table) Parameters(vhost string) []*topology.Parameter {
+	if v := t.state.Load().vhosts.get(vhost); v != nil {
+		return v.sortedParameters()
 	}
-	return parameters
+	return nil
 }
 
-func (s *state) setGlobalParameter(c topology.SetGlobalParameter) (plan, error) {
+// HadParameters is false, at next to no cost, in a cluster that has no use for links.
+func (t *Table) HadParameters() bool { return t.state.Load().hadParameters.Load() }
+
+func (v *vhost) sortedParameters() []*topology.Parameter {
+	return slices.SortedFunc(v.parameters.values(), func(a, b *topology.Parameter) int {
+		return cmp.Or(cmp.Compare(a.Component, b.Component), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+func (s *state) setParameter(c topology.SetParameter) (plan, error) {
 	p := c.Parameter
-	if err := p.Check(); err != nil {
+	v, err := s.vhost(p.VHost)
+	if err = cmp.Or(err, p.Check()); err != nil {
 		return plan{}, err
 	}
-	var compact bytes.Buffer
-	if json.Compact(&compact, []byte(p.Value)) != nil {
-		return plan{}, errs.New(errs.Invalid, "value is not JSON")
+	p.AuthorCreated, p.Version = 0, s.next()
+	if author := s.users.get(p.Author); author != nil {
+		p.AuthorCreated = author.Created
 	}
-	p.Value = compact.String()
-	if name := ""; p.Name == topology.ClusterNameParameter &&
-		(json.Unmarshal(compact.Bytes(), &name) != nil || name == "" || len(name) > topology.MaxNameBytes) {
-		return plan{}, errs.New(errs.Invalid,
-			"value is no cluster name, expected a string of 1 to %d bytes", topology.MaxNameBytes)
-	}
-	if old := s.parameters.get(p.Name); old != nil && *old == p {
+	switch old := v.parameters.get(parameterID{p.Component, p.Name}); {
+	case old == nil && v.parameterCount >= topology.MaxParameters:
+		return plan{}, errs.New(errs.Invalid, "vhost '%s' has %d parameters, which is the limit", p.VHost, topology.MaxParameters)
+	case old != nil && old.Value == p.Value && old.Author == p.Author && old.AuthorCreated == p.AuthorCreated:
 		return plan{}, nil
 	}
-	return plan{do: func(*topology.Notice) { s.parameters.set(p.Name, &p) }}, nil
+	return plan{do: func(*topology.Notice) { s.storeParameter(v, &p) }}, nil
 }
 
-func (s *state) clearGlobalParameter(c topology.ClearGlobalParameter) plan {
-	if s.parameters.get(c.Name) == nil {
+func (s *state) storeParameter(v *vhost, p *topology.Parameter) {
+	id := parameterID{p.Component, p.Name}
+	if v.parameters.get(id) == nil {
+		v.parameterCount++
+	}
+	v.parameters.set(id, p)
+	s.hadParameters.Store(true)
+}
+
+func (s *state) clearParameter(c topology.ClearParameter) plan {
+	v, id := s.vhosts.get(c.VHost), parameterID{c.Component, c.Name}
+	if v == nil || v.parameters.get(id) == nil {
 		return plan{}
 	}
-	return plan{do: func(*topology.Notice) { s.parameters.delete(c.Name) }}
+	return plan{do: func(*topology.Notice) {
+		v.parameters.delete(id)
+		v.parameterCount--
+	}}
 }

@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
@@ -100,5 +101,11 @@ func (x *exchange) follow(policies *topology.PolicySet) {
 
 // Warnings says what will not work as expected, in arguments or a policy's definition of this vhost.
 func (t *Table) Warnings(vhost string, settings amqp.Table) []string {
-	return topology.Warnings(settings, func(name string) bool { return t.Exchange(vhost, name) != nil })
+	warnings := topology.Warnings(settings, func(name string) bool { return t.Exchange(vhost, name) != nil })
+	for key, component := range map[string]string{topology.UpstreamKey: topology.UpstreamComponent, topology.UpstreamSetKey: topology.UpstreamSetComponent} {
+		if name, ok := settings[key].(string); ok && t.Parameter(vhost, component, name) == nil && (key != topology.UpstreamSetKey || name != topology.AllUpstreams) {
+			warnings = append(warnings, fmt.Sprintf("%s names %+q, which does not exist: until it does, nothing is federated", key, name))
+		}
+	}
+	return warnings
 }

@@ -140,6 +140,8 @@ func (w *walk) match(x *exchange, m *topology.Routable) {
 		matcher.match(w, m.Properties)
 	case *consistentHash:
 		matcher.match(w, m)
+	case *federationUpstream:
+		matcher.match(w, m.Properties)
 	}
 }
 

@@ -34,7 +34,7 @@ func (t *Table) Export(w io.Writer) (ids.Version, error) {
 func (s *state) list() (snapshot *topology.Snapshot, bindings []*binding) {
 	snapshot = &topology.Snapshot{
 		Format: s.level(), Version: ids.Version(s.version.Load()), ColdStart: ids.Version(s.coldStart.Load()),
-		Members: *s.members.Load(), Removed: slices.Sorted(maps.Keys(s.removed)),
+		Members: *s.members.Load(), Removed: slices.Sorted(maps.Keys(s.removed)), Claims: s.sortedClaims(),
 	}
 	for q := range s.queues.values() {
 		snapshot.Queues = append(snapshot.Queues, *q.Load())
@@ -59,6 +59,9 @@ func (s *state) listAdministration(snapshot *topology.Snapshot) {
 		snapshot.VHosts = append(snapshot.VHosts, *v.Load())
 		snapshot.Policies = append(snapshot.Policies, v.policySet().List(false)...)
 		snapshot.Policies = append(snapshot.Policies, v.policySet().List(true)...)
+		for _, p := range v.sortedParameters() {
+			snapshot.Parameters = append(snapshot.Parameters, *p)
+		}
 	}
 	for _, user := range s.sortedUsers() {
 		snapshot.Users = append(snapshot.Users, *user)
@@ -189,6 +192,9 @@ func restore(snapshot *topology.Snapshot) (*state, error) {
 	for _, node := range snapshot.Removed {
 		s.removed[node] = true
 	}
+	for _, claim := range snapshot.Claims {
+		s.claims.set(claim.Link, claim)
+	}
 	for _, stone := range snapshot.Tombstones {
 		s.setTombstone(stone)
 	}
@@ -223,6 +229,13 @@ func (s *state) restoreAdministration(snapshot *topology.Snapshot) error {
 	}
 	for _, user := range snapshot.Users {
 		s.users.set(user.Name, &user)
+	}
+	for _, p := range snapshot.Parameters {
+		v, err := s.vhost(p.VHost)
+		if err != nil {
+			return err
+		}
+		s.storeParameter(v, &p)
 	}
 	var changes []topology.Change
 	for _, permission := range snapshot.Permissions {

@@ -27,7 +27,9 @@ type state struct {
 	format             atomic.Uint32
 	vhosts             index[string, *vhost]
 	users              index[string, *topology.User]
-	parameters         index[string, *topology.GlobalParameter]
+	globals            index[string, *topology.GlobalParameter]
+	claims             index[ids.Link, topology.Claim]
+	hadParameters      atomic.Bool
 	queues             index[ids.Queue, *queue]
 	tombstones         index[ids.Queue, *topology.Tombstone]
 	loads              index[ids.Node, load]
@@ -172,6 +174,12 @@ func (s *state) plan(change topology.Change) (plan, error) {
 		return s.setGlobalParameter(c)
 	case topology.ClearGlobalParameter:
 		return s.clearGlobalParameter(c), nil
+	case topology.SetParameter:
+		return s.setParameter(c)
+	case topology.ClearParameter:
+		return s.clearParameter(c), nil
+	case topology.ClaimLinks:
+		return s.claimLinks(c), nil
 	case topology.ChangeSet:
 		return s.batch(c)
 	case topology.Mandated:

@@ -19,8 +19,11 @@ type vhost struct {
 	defaultExchange *exchange
 	rights          index[string, *topology.Rights] // by user
 	policies        atomic.Pointer[topology.PolicySet]
+	parameters      index[parameterID, *topology.Parameter]
 
-	queueCount int64 // for the writer only
+	// For the writer only.
+	queueCount     int64
+	parameterCount int
 }
 
 const reservedPrefix = "amq."

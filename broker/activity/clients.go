@@ -1,6 +1,7 @@
 package activity
 
 import (
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -30,10 +31,15 @@ type Connection struct {
 }
 
 // Name is the connection's name, in RabbitMQ's form.
-func (c *Connection) Name() string { return Name(c.Peer, c.Local) }
+func (c *Connection) Name() string {
+	if c.Direct() {
+		return fmt.Sprintf("<link.%d.%d>", c.Owner.Sender.Incarnation, c.Owner.Connection)
+	}
+	return c.Peer.String() + " -> " + c.Local.String()
+}
 
-// Name is the name of a connection between these addresses.
-func Name(peer, local netip.AddrPort) string { return peer.String() + " -> " + local.String() }
+// Direct reports whether it is the local end of a link, which has no socket.
+func (c *Connection) Direct() bool { return !c.Peer.IsValid() }
 
 // TLS describes an encrypted connection.
 type TLS struct {

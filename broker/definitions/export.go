@@ -15,7 +15,7 @@ import (
 // formatVersion is the RabbitMQ whose form an export has. Its importer chooses defaults by it.
 const formatVersion = "4.2.5"
 
-// The components of parameters that Trefoil has.
+// The components of parameters that are not those of links.
 const (
 	operatorPolicyComponent = "operator_policy"
 	vhostLimitsComponent    = "vhost-limits"
@@ -46,6 +46,8 @@ type parameter struct {
 	Component string    `json:"component"`
 	Name      text.Name `json:"name"`
 	Value     any       `json:"value"`
+	// Author keeps a link from gaining rights by an export and an import. RabbitMQ ignores it.
+	Author text.Name `json:"author,omitempty"`
 }
 
 type queue struct {
@@ -118,12 +120,15 @@ func (d *document) addCluster(table *routing.Table, bindings map[string][]topolo
 // addPolicies marks each entry with label, which is empty in the export of one vhost.
 func (d *document) addPolicies(table *routing.Table, v *topology.VHost, label text.Name) {
 	if len(v.Limits) > 0 {
-		d.Parameters = append(d.Parameters, parameter{label, vhostLimitsComponent, "limits", v.Limits})
+		d.Parameters = append(d.Parameters, parameter{label, vhostLimitsComponent, "limits", v.Limits, ""})
+	}
+	for _, p := range table.Parameters(v.Name) {
+		d.Parameters = append(d.Parameters, parameter{label, p.Component, text.Name(p.Name), json.RawMessage(p.Value), text.Name(p.Author)})
 	}
 	for _, p := range each(table.Policies(v.Name, true), ShowPolicy) {
 		name := p.Name
 		p.VHost, p.Name = "", ""
-		d.Parameters = append(d.Parameters, parameter{label, operatorPolicyComponent, name, p})
+		d.Parameters = append(d.Parameters, parameter{label, operatorPolicyComponent, name, p, ""})
 	}
 	for _, p := range each(table.Policies(v.Name, false), ShowPolicy) {
 		p.VHost = label

@@ -3,6 +3,7 @@ package definitions
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -34,6 +35,8 @@ type Report struct {
 	Unsupported []string `json:"unsupported"`
 	// Warnings has a sentence for each thing that was imported, but will not work as asked.
 	Warnings []string `json:"warnings,omitempty"`
+	// Changes lists what Changed counts. Only a preview has it.
+	Changes []Change `json:"changes,omitempty"`
 }
 
 // Error is a mistake in the document. Nothing was changed.
@@ -52,12 +55,9 @@ func (e *Error) Error() string {
 // Import loads a document into the cluster, or into one vhost if that is not empty. After any error
 // but an *Error a part may have been loaded, and importing again completes it.
 func Import(ctx context.Context, target Target, data []byte, vhost string) (Report, error) {
-	if len(data) > MaxBytes {
-		return Report{}, &Error{Problem: fmt.Sprintf("the document has more than %d MiB: split it by vhost", MaxBytes>>20)}
-	}
-	document, err := jsondoc.Parse(data, maxValues)
+	document, err := parse(data)
 	if err != nil {
-		return Report{}, &Error{Problem: err.Error()}
+		return Report{}, err
 	}
 	// An empty batch returns once this node's table is up to date.
 	if _, err := target.Submit(ctx, topology.ChangeSet{}); err != nil {
@@ -70,7 +70,39 @@ func Import(ctx context.Context, target Target, data []byte, vhost string) (Repo
 	if err := target.perform(ctx, r); err != nil {
 		return Report{}, fmt.Errorf("the import stopped part way, and can be repeated: %w", err)
 	}
-	return Report{Changed: len(r.before) + len(r.queues) + len(r.bindings) + len(r.after), Unsupported: r.unsupported, Warnings: r.warnings()}, nil
+	return r.report(), nil
+}
+
+// Preview says what Import would do to the table, and does nothing.
+func Preview(table *routing.Table, data []byte, vhost string) (Report, error) {
+	document, err := parse(data)
+	if err != nil {
+		return Report{}, err
+	}
+	r := newDryRun(table.Clone(), vhost)
+	if err := r.read(document); err != nil {
+		return Report{}, err
+	}
+	report := r.report()
+	for _, change := range slices.Concat(r.before, r.queues, r.bindings, r.after) {
+		report.Changes = append(report.Changes, describeChange(table, change))
+	}
+	return report, nil
+}
+
+func parse(data []byte) (*jsondoc.Object, error) {
+	if len(data) > MaxBytes {
+		return nil, &Error{Problem: fmt.Sprintf("the document has more than %d MiB: split it by vhost", MaxBytes>>20)}
+	}
+	document, err := jsondoc.Parse(data, maxValues)
+	if err != nil {
+		return nil, &Error{Problem: err.Error()}
+	}
+	return document, nil
+}
+
+func (r *dryRun) report() Report {
+	return Report{Changed: len(r.before) + len(r.queues) + len(r.bindings) + len(r.after), Unsupported: r.unsupported, Warnings: r.warnings()}
 }
 
 func (t Target) perform(ctx context.Context, r *dryRun) error {

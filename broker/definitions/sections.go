@@ -2,11 +2,14 @@ package definitions
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
+	"github.com/trefoil-mq/trefoil/internal/link"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/routing"
 )
@@ -115,10 +118,35 @@ func (r *dryRun) readParameter(e entry) error {
 		return r.readVHostLimits(vhost, e.Object.Object("value"))
 	case "operator-policy":
 		return r.tryPolicy(ReadPolicy(e.Object.Object("value"), vhost, name, true))
+	case topology.ShovelComponent, topology.UpstreamComponent, topology.UpstreamSetComponent:
+		return r.readLink(e, topology.Parameter{VHost: vhost, Component: strings.ReplaceAll(component, "_", "-"), Name: name, Value: e.JSON("value")})
 	default:
 		r.leaveOut("the component %.64q is not supported", component)
 		return nil
 	}
+}
+
+// readLink leaves a parameter for the end, or its link would declare queues before the document does.
+func (r *dryRun) readLink(e entry, p topology.Parameter) error {
+	old := r.table.Parameter(p.VHost, p.Component, p.Name)
+	if old != nil && old.Value == p.Value {
+		p.Author = old.Author
+	}
+	p.Author = e.Name("author", p.Author)
+	switch _, err := link.Check(&p); {
+	case errors.Is(err, link.ErrUnsupported):
+		r.leaveOut("%v", err)
+	case err != nil:
+		return r.refuse(cmp.Or(e.Err(), err))
+	case r.table.Format() < format.Second:
+		r.leaveOut("shovels and federation need every node to be upgraded")
+	default:
+		r.lastly = append(r.lastly, func() error {
+			r.entry = e
+			return r.try(identity{p.Component, p.VHost, p.Name, ""}, topology.SetParameter{Parameter: p})
+		})
+	}
+	return nil
 }
 
 func (r *dryRun) readPolicy(e entry) error {
@@ -128,8 +156,8 @@ func (r *dryRun) readPolicy(e entry) error {
 func (r *dryRun) tryPolicy(change topology.PutPolicy) error {
 	p := change.Policy
 	for _, key := range slices.Sorted(maps.Keys(p.Definition)) {
-		if feature := topology.UnsupportedFeature(key); feature != "" {
-			r.leaveOut("the key %q is for %s, which Trefoil does not support", key, feature)
+		if lack := r.lackFor(key); lack != "" {
+			r.leaveOut("the key %q is for %s", key, lack)
 			if delete(p.Definition, key); len(p.Definition) == 0 {
 				r.list(r.entry.String() + ": the policy has no other key and was left out, so one of lower priority may apply in its place")
 				return nil
@@ -139,13 +167,24 @@ func (r *dryRun) tryPolicy(change topology.PutPolicy) error {
 	return r.try(identity{r.entry.section, p.VHost, p.Name, ""}, change)
 }
 
+// lackFor says what a policy's key would need, or nothing.
+func (r *dryRun) lackFor(key string) string {
+	if feature := topology.UnsupportedFeature(key); feature != "" {
+		return feature + ", which Trefoil does not support"
+	}
+	if strings.HasPrefix(key, topology.UpstreamKey) && r.table.Format() < format.Second {
+		return "federation, which needs every node to be upgraded"
+	}
+	return ""
+}
+
 func (r *dryRun) readExchange(e entry) error {
 	change := ReadExchange(e.Object, r.vhostOf(e), declaredName(e))
 	switch x := change.Exchange; {
 	case builtIn(x.Name) && r.table.Exchange(x.VHost, x.Name) != nil:
 	case builtIn(x.Name) && r.table.HasVHost(x.VHost):
 		r.skip(x.VHost, x.Name, true, "the name is reserved for a feature of RabbitMQ")
-	case strings.HasPrefix(x.Type, "x-") && !slices.Contains(routing.ExchangeTypes(), x.Type):
+	case strings.HasPrefix(x.Type, "x-") && (!slices.Contains(routing.ExchangeTypes(), x.Type) || topology.FormatNeeded(change) > r.table.Format()):
 		r.skip(x.VHost, x.Name, true, "the exchange type %.64q is not supported", x.Type)
 	default:
 		return r.declare(identity{kindOf(true), x.VHost, x.Name, ""}, r.table.Exchange(x.VHost, x.Name) != nil, change)

@@ -20,6 +20,7 @@ type question struct {
 	Subject subject
 	// Queue narrows aboutQueues to one, and names that of aboutLines.
 	Queue ids.Queue
+	Link  ids.Link // for restartLink
 	// For closeConnections.
 	Selection activity.Selection
 	Reason    string
@@ -36,6 +37,8 @@ const (
 	aboutDiscards
 	aboutExchanges
 	aboutLines
+	aboutLinks
+	restartLink
 )
 
 // askTimeout bounds the wait for a node that is connected but slow. The mesh gives up on a frozen one sooner.
@@ -62,6 +65,11 @@ func (c *Collector) answer(ctx context.Context, _ ids.Node, request peer.Message
 			return encode(lines)
 		}
 		return peer.Message{}, errors.New("this node has no copy of the queue")
+	case aboutLinks:
+		return encode(c.LocalLinks())
+	case restartLink:
+		c.config.Links.Restart(q.Link)
+		return encode(true)
 	case closeConnections:
 		c.config.Registry.CloseConnections(q.Selection, q.Reason)
 		return encode(true)

@@ -9,6 +9,7 @@ import (
 	"github.com/trefoil-mq/trefoil/broker/discard"
 	"github.com/trefoil-mq/trefoil/cluster/alarm"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/link"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -22,6 +23,7 @@ type Collector struct {
 	Clients   *Survey[Clients]
 	Discards  *Survey[map[ids.Node]Discards]
 	Exchanges *Survey[map[ids.Node]Exchanges]
+	Links     *Survey[[]link.Status]
 
 	config  Config
 	started time.Time
@@ -41,6 +43,7 @@ type Config struct {
 	Mesh      Mesh
 	Registry  Registry
 	Replicas  Replicas
+	Links     Links
 	Discards  *discard.Ledger
 	Lease     interface{ Leased() bool }
 	Alarms    interface{ Usage() alarm.Usage }
@@ -77,6 +80,7 @@ func New(config Config) *Collector {
 	c.Clients = newSurvey(func() Clients { return mergeClients(askAll[[]activity.Connection](c, question{Subject: aboutClients})) })
 	c.Discards = newSurvey(func() map[ids.Node]Discards { return askAll[Discards](c, question{Subject: aboutDiscards}) })
 	c.Exchanges = newSurvey(func() map[ids.Node]Exchanges { return askAll[Exchanges](c, question{Subject: aboutExchanges}) })
+	c.Links = newSurvey(c.gatherLinks)
 	config.Table.Watch(c.countQueueChurn)
 	config.Mesh.Respond(peer.Admin, c.answer)
 	return c

@@ -101,6 +101,7 @@ func (s *scrape) replicas() (own []subject) {
 // summary is what /metrics and /metrics/per-object share.
 func (s *scrape) summary() (queues, replicas []subject) {
 	s.node()
+	s.links()
 	queues, states := s.spokenFor()
 	s.discards(queues)
 	s.gauge("rabbitmq_queues", "Queues that this node reports.", uint64(len(queues)))

@@ -174,3 +174,56 @@ func (p *Properties) Header(name string) (value any, present bool) { return Find
 func (p *Properties) SetHeaders(set Table) {
 	p.Flags, p.Headers = p.Flags|FlagHeaders, SetFields(p.Headers, set)
 }
+
+// RemoveHeaders takes headers away, and with the last one the table.
+func (p *Properties) RemoveHeaders(names ...string) {
+	if p.Headers = SetFields(p.Headers, nil, names...); len(p.Headers) == 0 {
+		p.Flags &^= FlagHeaders
+	}
+}
+
+// ShortProperty is a property whose value is a short string.
+type ShortProperty struct {
+	Name  string // RabbitMQ's
+	Flag  uint16
+	Value *[]byte
+}
+
+// Short lists those properties, present or not.
+func (p *Properties) Short() [10]ShortProperty {
+	return [...]ShortProperty{
+		{"content_type", FlagContentType, &p.ContentType},
+		{"content_encoding", FlagContentEncoding, &p.ContentEncoding},
+		{"correlation_id", FlagCorrelationID, &p.CorrelationID},
+		{"reply_to", FlagReplyTo, &p.ReplyTo},
+		{"expiration", FlagExpiration, &p.Expiration},
+		{"message_id", FlagMessageID, &p.MessageID},
+		{"type", FlagType, &p.Type},
+		{"user_id", FlagUserID, &p.UserID},
+		{"app_id", FlagAppID, &p.AppID},
+		{"cluster_id", FlagClusterID, &p.ClusterID},
+	}
+}
+
+// Override replaces the properties that the other has.
+func (p *Properties) Override(with *Properties) {
+	p.Flags |= with.Flags
+	own := p.Short()
+	for i, short := range with.Short() {
+		if with.Flags&short.Flag != 0 {
+			*own[i].Value = *short.Value
+		}
+	}
+	if with.Flags&FlagHeaders != 0 {
+		p.Headers = with.Headers
+	}
+	if with.Flags&FlagDeliveryMode != 0 {
+		p.DeliveryMode = with.DeliveryMode
+	}
+	if with.Flags&FlagPriority != 0 {
+		p.Priority = with.Priority
+	}
+	if with.Flags&FlagTimestamp != 0 {
+		p.Timestamp = with.Timestamp
+	}
+}

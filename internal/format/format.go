@@ -11,7 +11,7 @@ const (
 	// First is the level of the first release.
 	First Level = 1
 	// Second adds the restart of a queue that has lost its copies, parked messages, keys and tenants,
-	// and records and settings that can grow.
+	// shovels and federation, and records and settings that can grow.
 	Second Level = 2
 
 	// Highest is the last level that this release reads and writes.

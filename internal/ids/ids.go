@@ -23,3 +23,8 @@ type Sender struct {
 	Node        Node
 	Incarnation Incarnation
 }
+
+// Link is a digest of what names a shovel or a federation link, so every node knows it by the same one.
+type Link uint64
+
+func (l Link) String() string { return fmt.Sprintf("%016x", uint64(l)) }

@@ -17,10 +17,8 @@ const maxDepth = 32
 // Parse reads a document that is one object. It is UTF-8, or UTF-16 with a byte-order mark.
 // A value can take a hundred times the bytes of its text, so maxValues bounds their number.
 func Parse(data []byte, maxValues int) (_ *Object, err error) {
-	if len(data) > 0 && data[0] >= utf8.RuneSelf { // Only then can there be a mark, and the transform copies.
-		if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-			return nil, err
-		}
+	if data, err = toUTF8(data); err != nil {
+		return nil, err
 	}
 	p := parser{data: data, decoder: json.NewDecoder(bytes.NewReader(data)), line: 1, maxValues: maxValues}
 	p.decoder.UseNumber()
@@ -36,6 +34,19 @@ func Parse(data []byte, maxValues int) (_ *Object, err error) {
 		return nil, fmt.Errorf("the document is %s, expected a JSON object", describe(value))
 	}
 	return object, nil
+}
+
+// Wrap makes a document that is any JSON value the one field of an object. Whoever parses that finds its mistakes.
+func Wrap(field string, data []byte) ([]byte, error) {
+	data, err := toUTF8(data)
+	return fmt.Appendf(nil, "{%q: %s}", field, data), err
+}
+
+func toUTF8(data []byte) (_ []byte, err error) {
+	if len(data) > 0 && data[0] >= utf8.RuneSelf { // Only then can there be a mark, and the transform copies.
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return data, err
 }
 
 // parser builds values that are nil, bool, json.Number, string, []any or *Object.

@@ -1,7 +1,5 @@
 package message
 
-import "github.com/trefoil-mq/trefoil/internal/amqp"
-
 // MaxProperties is the most bytes of properties that the largest frame can carry.
 const MaxProperties = 128<<10 - 20
 
@@ -20,9 +18,7 @@ var addedHeaders = [][]string{
 func (m *Message) Fit(most int) bool {
 	for i := 0; len(m.Properties) > most && i < len(addedHeaders); i++ {
 		view, _ := m.View()
-		if view.Headers = amqp.SetFields(view.Headers, nil, addedHeaders[i]...); len(view.Headers) == 0 {
-			view.Flags &^= amqp.FlagHeaders
-		}
+		view.RemoveHeaders(addedHeaders[i]...)
 		m.SetView(&view)
 	}
 	return len(m.Properties) <= most

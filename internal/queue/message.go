@@ -32,7 +32,7 @@ type Meta struct {
 	Priority    uint8
 	HasPriority bool
 	Persistent  bool
-	// Redelivered marks a dead letter that may have been forwarded before.
+	// Redelivered marks a message that may have been forwarded before.
 	Redelivered bool
 	// OnlyIfRoom marks a message that stays where it came from if the queue is full. Whatever the
 	// queue's overflow, it is then refused, and nothing is discarded. It is never Congested.

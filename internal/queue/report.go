@@ -32,6 +32,8 @@ type Report struct {
 	// CommitLatency is set by a leader: how long a recent entry took to commit.
 	CommitLatency time.Duration
 	Counts        Counts
+	// Hungry means that nothing is ready, and that a consumer whose priority is not negative has room.
+	Hungry bool
 	// Active is the single active consumer, if the queue has one.
 	Active Consumer
 }

@@ -44,6 +44,12 @@ func encodeAdministration(change Change, m *pb.Change) {
 		m.Kind = &pb.Change_SetGlobalParameter{SetGlobalParameter: encodeGlobalParameter(c.Parameter)}
 	case ClearGlobalParameter:
 		m.Kind = &pb.Change_ClearGlobalParameter{ClearGlobalParameter: &pb.Name{Name: []byte(c.Name)}}
+	case SetParameter:
+		m.Kind = &pb.Change_SetParameter{SetParameter: encodeParameter(c.Parameter)}
+	case ClearParameter:
+		m.Kind = &pb.Change_ClearParameter{ClearParameter: encodeParameter(Parameter{VHost: c.VHost, Component: c.Component, Name: c.Name})}
+	case ClaimLinks:
+		m.Kind = &pb.Change_ClaimLinks{ClaimLinks: encodeClaimLinks(c)}
 	case ChangeSet:
 		m.Kind = &pb.Change_ChangeSet{ChangeSet: &pb.ChangeSet{Changes: each(c.Changes, encodeChange)}}
 	case Mandated:
@@ -91,6 +97,13 @@ func (d *decoder) administration(m *pb.Change) Change {
 		return SetGlobalParameter{decodeGlobalParameter(kind.SetGlobalParameter)}
 	case *pb.Change_ClearGlobalParameter:
 		return ClearGlobalParameter{string(kind.ClearGlobalParameter.GetName())}
+	case *pb.Change_SetParameter:
+		return SetParameter{decodeParameter(kind.SetParameter)}
+	case *pb.Change_ClearParameter:
+		p := decodeParameter(kind.ClearParameter)
+		return ClearParameter{p.VHost, p.Component, p.Name}
+	case *pb.Change_ClaimLinks:
+		return decodeClaimLinks(kind.ClaimLinks)
 	case *pb.Change_ChangeSet:
 		return ChangeSet{each(kind.ChangeSet.GetChanges(), d.change)}
 	case *pb.Change_Mandated:

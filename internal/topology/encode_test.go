@@ -50,6 +50,9 @@ func TestChangesSurviveEncoding(t *testing.T) {
 		DeletePolicy{"v", "p", true},
 		SetGlobalParameter{GlobalParameter{"n", "1"}},
 		ClearGlobalParameter{"n"},
+		SetParameter{Parameter{"v", ShovelComponent, "n\xff", "{}", "u", 3, 4}},
+		ClearParameter{"v", ShovelComponent, "n"},
+		ClaimLinks{sender, []ids.Link{1 << 63}, []ids.Link{2}},
 		ChangeSet{[]Change{DeleteUser{"u"}, Bind{Binding: binding}}},
 	} {
 		if got, err := UnmarshalChange(MarshalChange(change)); err != nil || !reflect.DeepEqual(got, change) {

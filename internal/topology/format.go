@@ -17,8 +17,12 @@ func FormatNeeded(change Change) format.Level {
 	switch c := change.(type) {
 	case RaiseFormat:
 		level = c.Level
-	case RestartQueue:
+	case RestartQueue, SetParameter, ClearParameter, ClaimLinks:
 		level = format.Second
+	case DeclareExchange:
+		if c.Exchange.Type == FederationExchangeType {
+			level = format.Second
+		}
 	case Mandated:
 		level = max(format.Second, FormatNeeded(c.Change))
 	case PutVHost:
@@ -26,7 +30,7 @@ func FormatNeeded(change Change) format.Level {
 			level = format.Second
 		}
 	case PutPolicy:
-		if level = formatOfPatterns(c.Policy.Pattern); namesOrdering(c.Policy.Definition, "") {
+		if level = formatOfPatterns(c.Policy.Pattern); namesOrdering(c.Policy.Definition, "") || len(federationKeysOf(&c.Policy)) > 0 {
 			level = format.Second
 		}
 	case SetPermission:

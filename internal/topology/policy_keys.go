@@ -41,6 +41,10 @@ var policyKeys = map[string]policyKey{
 	shareBy:    {selector, true, false},
 	shareLimit: {shareLimits, true, true},
 
+	UpstreamKey:        {check: anyName},
+	UpstreamSetKey:     {check: anyName},
+	UpstreamPatternKey: {check: upstreamPattern},
+
 	// These choose among ways to store and replicate a queue, of which there is one here.
 	"dead-letter-strategy":   {check: word("at-most-once", "at-least-once")},
 	"queue-mode":             {check: word("default", "lazy")},
@@ -61,8 +65,6 @@ var policyKeys = map[string]policyKey{
 // UnsupportedFeature returns the feature of RabbitMQ that a policy key belongs to, if Trefoil lacks it.
 func UnsupportedFeature(policyKey string) string {
 	switch policyKey {
-	case "federation-upstream", "federation-upstream-set":
-		return "federation"
 	case "max-age", "stream-max-segment-size-bytes", "stream-filter-size-bytes", "initial-cluster-size":
 		return "streams"
 	case "shards-per-node", "routing-key":
@@ -88,6 +90,9 @@ func TakesNumber(name string) bool {
 func (p *Policy) checkDefinition() error {
 	if len(p.Definition) == 0 {
 		return invalid("definition is empty")
+	}
+	if keys := federationKeysOf(p); len(keys) > 1 {
+		return invalid("definition keys %q and %q cannot stand together: keep one", keys[0], keys[1])
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Definition)) {
 		key, known := policyKeys[name]

@@ -33,6 +33,8 @@ type Snapshot struct {
 	Policies              []Policy
 	GlobalParameters      []GlobalParameter
 	HadFirstAdministrator bool
+	Parameters            []Parameter
+	Claims                []Claim
 }
 
 const snapshotHeaderBytes = 13
@@ -53,6 +55,7 @@ func (s *Snapshot) Write(w io.Writer) error {
 		Permissions: each(s.Permissions, encodePermission), TopicPermissions: each(s.TopicPermissions, encodeTopicPermission),
 		Policies: each(s.Policies, encodePolicy), GlobalParameters: each(s.GlobalParameters, encodeGlobalParameter),
 		HadFirstAdministrator: s.HadFirstAdministrator,
+		Parameters:            each(s.Parameters, encodeParameter), Claims: each(s.Claims, encodeClaim),
 	})
 	if err != nil {
 		return err
@@ -86,6 +89,7 @@ func ReadSnapshot(r io.Reader) (*Snapshot, error) {
 		TopicPermissions: each(m.GetTopicPermissions(), decodeTopicPermission),
 		Policies:         each(m.GetPolicies(), d.policy), GlobalParameters: each(m.GetGlobalParameters(), decodeGlobalParameter),
 		HadFirstAdministrator: m.GetHadFirstAdministrator(),
+		Parameters:            each(m.GetParameters(), decodeParameter), Claims: each(m.GetClaims(), decodeClaim),
 	}
 	if d.err != nil {
 		return nil, d.err

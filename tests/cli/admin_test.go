@@ -162,7 +162,7 @@ func TestDefinitions(t *testing.T) {
 	const definitions = "\uFEFF" + `{
 		"vhosts": [{"name": "shop"}],
 		"queues": [{"vhost": "shop", "name": "orders", "durable": true}],
-		"parameters": [{"vhost": "shop", "component": "shovel", "name": "mover", "value": {}}]
+		"parameters": [{"vhost": "shop", "component": "shovel", "name": "mover", "value": {"src-protocol": "amqp10"}}]
 	}`
 	if report := o.typing(definitions).run("definitions", "import", "-"); !strings.Contains(report, "mover") {
 		t.Errorf("the import does not list the shovel that it left out: %s", report)

@@ -22,7 +22,9 @@ import (
 	"github.com/trefoil-mq/trefoil/httpfront"
 	"github.com/trefoil-mq/trefoil/httpfront/metrics"
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/vfs/crashfs"
+	"github.com/trefoil-mq/trefoil/links"
 	"github.com/trefoil-mq/trefoil/raftq"
 )
 
@@ -45,6 +47,9 @@ type Node struct {
 	Broker *broker.Broker
 	Alarms Alarms
 	Disk   *crashfs.FS
+	// Network is what the node's links can dial: at first only the node itself.
+	Network Network
+	stats   *stats.Collector
 
 	mu     sync.Mutex
 	log    strings.Builder
@@ -57,11 +62,14 @@ const ConsumerTimeout = 30 * time.Minute
 // Run runs a story on a new node, in parallel with other tests. The story cannot have subtests.
 func Run(t *testing.T, story func(*testing.T, *Node), options ...func(*broker.Config)) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		n := &Node{Catalog: newCatalog(), Disk: crashfs.New()}
-		n.start(t, options)
-		story(t, n)
-	})
+	synctest.Test(t, func(t *testing.T) { story(t, Start(t, options...)) })
+}
+
+// Start adds a node to a story. It is a cluster of its own.
+func Start(t *testing.T, options ...func(*broker.Config)) *Node {
+	n := &Node{Catalog: newCatalog(), Disk: crashfs.New()}
+	n.start(t, options)
+	return n
 }
 
 func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
@@ -88,10 +96,16 @@ func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
 		}
 		return httpPort.dial()
 	}
+	n.Network.Connect(n.AMQP, n)
 	front := amqpfront.Serve(amqpfront.Config{Listeners: []net.Listener{amqpPort}, Broker: n.Broker, Logger: logger})
-	web := &http.Server{Handler: n.site(queues, alone, logger)}
+	supervisor := links.New(links.Config{
+		Table: n.Table, Cluster: n.Catalog, Broker: n.Broker, Hungry: func(q *topology.Queue) bool { return n.stats.Hungry(q) }, Logger: logger, Dial: n.Network.dial,
+	})
+	web := &http.Server{Handler: n.site(queues, supervisor, alone, logger)}
+	supervisor.Start()
 	go func() { _ = web.Serve(httpPort) }() // It ends at Close.
 	t.Cleanup(func() {
+		supervisor.Close()
 		front.Close()
 		_ = web.Close() // Pipes close without errors.
 		n.Broker.Close()
@@ -108,16 +122,16 @@ func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
 // segmentBytes is small, since the disk is in memory.
 const segmentBytes = 1 << 20
 
-func (n *Node) site(queues *raftq.Host, alone mesh, logger *slog.Logger) http.Handler {
-	collector := stats.New(stats.Config{
-		Self: self, Table: n.Table, Mesh: alone, Registry: n.Broker, Replicas: queues, Discards: n.Broker.Discards(),
+func (n *Node) site(queues *raftq.Host, supervisor *links.Supervisor, alone mesh, logger *slog.Logger) http.Handler {
+	n.stats = stats.New(stats.Config{
+		Self: self, Table: n.Table, Mesh: alone, Registry: n.Broker, Replicas: queues, Links: supervisor, Discards: n.Broker.Discards(),
 		Lease: n.Catalog, Alarms: &n.Alarms, Host: func() stats.Host { return stats.Host{} },
 		Listeners: []stats.Listener{{Protocol: "amqp", Address: n.AMQP}, {Protocol: "http", Address: n.HTTP}},
 	})
 	pages := http.NewServeMux()
-	metrics.New().Mount(pages, metrics.Sources{Name: name, Table: n.Table, Cluster: n.Catalog, Stats: collector, Replicas: queues, Discards: n.Broker.Discards()})
+	metrics.New().Mount(pages, metrics.Sources{Name: name, Table: n.Table, Cluster: n.Catalog, Stats: n.stats, Replicas: queues, Discards: n.Broker.Discards()})
 	return httpfront.New(httpfront.Config{
-		Table: n.Table, Cluster: n.Catalog, Broker: n.Broker, Stats: collector, Losses: queues, Logger: logger,
+		Table: n.Table, Cluster: n.Catalog, Broker: n.Broker, Stats: n.stats, Losses: queues, Logger: logger,
 		Disk: alone.Disk, ClockOffset: func(ids.Node) time.Duration { return 0 }, Ready: func() error { return nil }, Profiles: http.NotFoundHandler(),
 	}).Before(pages)
 }

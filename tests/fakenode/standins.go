@@ -2,6 +2,7 @@ package fakenode
 
 import (
 	"context"
+	"crypto/rand"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,6 +48,7 @@ func (w *watchers) tell() {
 type Catalog struct {
 	watchers
 	Table *routing.Table
+	id    string
 
 	applying    sync.Mutex
 	incarnation atomic.Uint64
@@ -55,7 +57,7 @@ type Catalog struct {
 }
 
 func newCatalog() *Catalog {
-	c := &Catalog{Table: routing.NewTable()}
+	c := &Catalog{Table: routing.NewTable(), id: rand.Text()}
 	c.Watch(c.changed.Fire)
 	c.Apply(topology.RaiseFormat{Level: format.Highest})
 	c.Resign(0)
@@ -97,6 +99,9 @@ func (c *Catalog) Submit(ctx context.Context, change topology.Change) (topology.
 	return c.apply(change)
 }
 
+// ID is the cluster's.
+func (c *Catalog) ID() string { return c.id }
+
 // Sender is the node's incarnation.
 func (c *Catalog) Sender() ids.Sender {
 	return ids.Sender{Node: self, Incarnation: ids.Incarnation(c.incarnation.Load())}
@@ -129,7 +134,7 @@ func (c *Catalog) AwaitLease(ctx context.Context) error {
 func (c *Catalog) Status() cluster.Status {
 	member, _ := c.Table.Member(self)
 	return cluster.Status{
-		Cluster: "fake", Self: self, Leader: self, Leased: c.Leased(), Version: c.Table.Version(), Format: c.Table.Format(),
+		Cluster: c.id, Self: self, Leader: self, Leased: c.Leased(), Version: c.Table.Version(), Format: c.Table.Format(),
 		Members: []cluster.MemberStatus{{Member: member, Voter: true, Reachable: true}},
 	}
 }

@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"tests"},
 	{"cmd", ".", "trefoiltest"},
 	{"node"},
-	{"amqpfront", "httpfront"},
+	{"amqpfront", "httpfront", "links"},
 	{"broker"},
 	{"raftq", "cluster"},
 	{"routing", "rpc"},
@@ -56,7 +56,7 @@ func TestImportsPointDown(t *testing.T) {
 // A front that could reach a queue's sender would pass by rights, leases and alarms.
 func TestFrontsReachQueuesOnlyThroughTheBroker(t *testing.T) {
 	for pkg, imported := range readImports(t) {
-		if _, folder := layerOf(pkg); strings.HasSuffix(folder, "front") && slices.ContainsFunc(imported, func(name string) bool { return within(name, "raftq") }) {
+		if _, folder := layerOf(pkg); (strings.HasSuffix(folder, "front") || folder == "links") && slices.ContainsFunc(imported, func(name string) bool { return within(name, "raftq") }) {
 			t.Errorf("%s imports raftq", pkg)
 		}
 	}

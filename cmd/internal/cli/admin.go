@@ -24,7 +24,9 @@ type adminCommands struct {
 	Users       userCommands       `cmd:"" group:"Configure" help:"List, add, change and delete users."`
 	Permissions permissionCommands `cmd:"" group:"Configure" help:"List, set and delete users' permissions."`
 	Policies    policyCommands     `cmd:"" group:"Configure" help:"List, set and delete policies."`
+	Links       linkCommands       `cmd:"" group:"Configure" help:"List, set and delete shovels and federation."`
 	Definitions definitionCommands `cmd:"" group:"Configure" help:"Export or import the whole configuration, in RabbitMQ's format."`
+	Migrate     migrateCommand     `cmd:"" set:"timeout=10m" group:"Configure" help:"Move definitions and messages from RabbitMQ, or back."`
 }
 
 // inVhost is the flag of a command on one object.

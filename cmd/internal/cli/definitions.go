@@ -21,6 +21,7 @@ func (definitionCommands) Help() string {
 	return `Examples:
 
 	trefoil definitions export backup.json
+	trefoil definitions import --dry-run backup.json
 	trefoil definitions export --node old-rabbit:15672 | trefoil definitions import -`
 }
 
@@ -29,11 +30,11 @@ type definitionScope struct {
 	remote
 }
 
-func (s *definitionScope) path() string {
+func (s *definitionScope) path(route string) string {
 	if s.Vhost == "" {
-		return apiPath("definitions")
+		return apiPath(route)
 	}
-	return apiPath("definitions", s.Vhost)
+	return apiPath(route, s.Vhost)
 }
 
 type definitionsExport struct {
@@ -43,7 +44,7 @@ type definitionsExport struct {
 }
 
 func (c *definitionsExport) Run(ctx context.Context) error {
-	body, err := c.call(ctx, http.MethodGet, c.path(), nil)
+	body, err := c.call(ctx, http.MethodGet, c.path("definitions"), nil)
 	if err != nil {
 		return err
 	}
@@ -67,20 +68,25 @@ func (c *definitionsExport) Run(ctx context.Context) error {
 }
 
 type definitionsImport struct {
-	File string `arg:"" help:"File to read, a folder of .json files, or - for standard input."`
+	File   string `arg:"" help:"File to read, a folder of .json files, or - for standard input."`
+	DryRun bool   `help:"Show what would change, and change nothing. Each file of a folder is tried against the cluster as it is."`
 	definitionScope
 }
 
 func (c *definitionsImport) Run(ctx context.Context) error {
 	files, err := c.read(ctx)
+	act := c.importFile
+	if c.DryRun {
+		act = c.previewFile
+	}
 	for i := 0; i < len(files) && err == nil; i++ {
-		err = c.importFile(ctx, files[i])
+		err = act(ctx, files[i])
 	}
 	return err
 }
 
 func (c *definitionsImport) importFile(ctx context.Context, file definitions.File) error {
-	answer, err := c.call(ctx, http.MethodPost, c.path()+"?report=true", file.Data)
+	answer, err := c.call(ctx, http.MethodPost, c.path("definitions")+"?report=true", file.Data)
 	if err != nil {
 		return about(named("file", file.Path), err)
 	}
@@ -95,6 +101,28 @@ func (c *definitionsImport) importFile(ctx context.Context, file definitions.Fil
 		fmt.Println("Left out:", printable(entry))
 	}
 	_, err = fmt.Printf("Imported the definitions. Changes: %d.\n", outcome.Changed)
+	return err
+}
+
+func (c *definitionsImport) previewFile(ctx context.Context, file definitions.File) error {
+	answer, err := c.call(ctx, http.MethodPost, c.path("definitions-preview"), file.Data)
+	if err != nil {
+		return about(named("file", file.Path), err)
+	}
+	preview, err := decode[definitions.Report](answer)
+	if err != nil {
+		return err
+	}
+	for _, change := range preview.Changes {
+		fmt.Println("Would", printable(change.String()))
+	}
+	for _, entry := range preview.Unsupported {
+		fmt.Println("Left out:", printable(entry))
+	}
+	for _, warning := range preview.Warnings {
+		fmt.Println("Warning:", printable(warning))
+	}
+	_, err = fmt.Printf("Nothing was changed. An import would make changes: %d.\n", preview.Changed)
 	return err
 }
 

@@ -18,7 +18,7 @@ const (
 )
 
 // flaglessVariables are the settings that only the environment can give.
-var flaglessVariables = []string{secretVariable, defaultPassVariable}
+var flaglessVariables = []string{secretVariable, defaultPassVariable, otherPassVariable}
 
 // foreignVariable matches NAME=VALUE pairs that have our prefix and are not settings: those of the
 // tests, the version that install scripts and images pin, and those that Kubernetes makes for a Service whose name begins with "trefoil".

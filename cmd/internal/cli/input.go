@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -47,25 +48,47 @@ func readPassword(ctx context.Context) (string, error) {
 }
 
 func askPassword(ctx context.Context) ([]byte, error) {
-	terminal := int(os.Stdin.Fd())
-	state, err := term.GetState(terminal)
-	if err != nil {
-		return nil, err
-	}
-	defer term.Restore(terminal, state) //nolint:errcheck // After an interrupt, echo is still off; nothing else can be done.
-	var answers [2][]byte
+	var answers [2]string
 	for i, prompt := range []string{"New password: ", "Again: "} {
-		fmt.Fprint(os.Stderr, prompt)
-		answers[i], err = unlessInterrupted(ctx, func() ([]byte, error) { return term.ReadPassword(terminal) })
-		fmt.Fprintln(os.Stderr)
-		if err != nil {
+		var err error
+		if answers[i], err = askSecret(ctx, prompt); err != nil {
 			return nil, err
 		}
 	}
-	if string(answers[0]) != string(answers[1]) {
+	if answers[0] != answers[1] {
 		return nil, errors.New("the two passwords differ")
 	}
-	return answers[0], nil
+	return []byte(answers[0]), nil
+}
+
+var errNoTerminal = errors.New("there is no terminal to ask on")
+
+// askSecret reads one line without echo.
+func askSecret(ctx context.Context, prompt string) (string, error) {
+	terminal := int(os.Stdin.Fd())
+	state, err := term.GetState(terminal)
+	if err != nil {
+		return "", errNoTerminal
+	}
+	defer term.Restore(terminal, state) //nolint:errcheck // After an interrupt, echo is still off; nothing else can be done.
+	fmt.Fprint(os.Stderr, prompt)
+	answer, err := unlessInterrupted(ctx, func() ([]byte, error) { return term.ReadPassword(terminal) })
+	fmt.Fprintln(os.Stderr)
+	return string(answer), err
+}
+
+// confirm returns nil only if the next line of standard input says yes.
+func confirm(ctx context.Context, question string) error {
+	fmt.Fprint(os.Stderr, question+" [y/N] ")
+	line, err := unlessInterrupted(ctx, func() ([]byte, error) { return bufio.NewReader(os.Stdin).ReadSlice('\n') })
+	switch answer := strings.ToLower(strings.TrimSpace(string(line))); {
+	case answer == "y" || answer == "yes":
+		return nil
+	case errors.Is(err, io.EOF):
+		fmt.Fprintln(os.Stderr)
+		return errors.New("nobody answered, so nothing was changed: add --yes")
+	}
+	return errors.New("nothing was changed")
 }
 
 // unlessInterrupted abandons a read that cannot be cancelled. The process is about to exit then.

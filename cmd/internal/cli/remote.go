@@ -22,6 +22,8 @@ const (
 	waitingInterval = 3 * time.Second
 	// maxRefusalBytes bounds what is read of an error's body.
 	maxRefusalBytes = 64 << 10
+	// idleConnections is above the requests that any command has under way at once.
+	idleConnections = 16
 )
 
 // remote is the flags of every command that calls a node's HTTP API.
@@ -37,6 +39,7 @@ type endpoint struct {
 	CACert  string        `group:"Connection" name:"ca-cert" env:"TREFOIL_CA_CERT" placeholder:"FILE" help:"PEM certificates to trust for an https:// node, in place of the system's."`
 	Timeout time.Duration `group:"Connection" env:"TREFOIL_TIMEOUT" default:"${timeout=1m}" placeholder:"TIME" help:"How long to wait for each answer (${default})."`
 
+	flag   string // that gave Node, if it is not --node
 	client *http.Client
 }
 
@@ -47,6 +50,9 @@ type refusal struct {
 }
 
 func (r *refusal) Error() string { return r.reason }
+
+// Status implements migrate.StatusError.
+func (r *refusal) Status() int { return r.status }
 
 func isNotFound(err error) bool {
 	refused, ok := errors.AsType[*refusal](err)
@@ -87,11 +93,11 @@ func (e *endpoint) send(ctx context.Context, method, path string, body []byte, l
 	case err != nil && ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case err != nil:
-		return nil, fmt.Errorf("cannot reach %s: %w: start the node, or give its HTTP address with --node", host, errors.Unwrap(err))
+		return nil, fmt.Errorf("cannot reach %s: %w: start the node, or give its HTTP address with %s", host, errors.Unwrap(err), e.addressFlag())
 	}
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return nil, explain(response)
+		return nil, e.explain(response)
 	}
 	for _, warning := range response.Header.Values("X-Trefoil-Warning") {
 		fmt.Fprintln(os.Stderr, "Warning:", printable(warning))
@@ -130,7 +136,7 @@ func (e *endpoint) makeClient() error {
 	if e.client != nil {
 		return nil
 	}
-	transport := &http.Transport{}
+	transport := &http.Transport{MaxIdleConnsPerHost: idleConnections}
 	if e.CACert != "" {
 		pem, err := os.ReadFile(e.CACert)
 		if err != nil {
@@ -146,16 +152,22 @@ func (e *endpoint) makeClient() error {
 	return nil
 }
 
-func explain(response *http.Response) *refusal {
+func (e *endpoint) addressFlag() string { return cmp.Or(e.flag, "--node") }
+
+func (e *endpoint) explain(response *http.Response) *refusal {
 	var answer struct{ Reason string }
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusalBytes)) // Without it the status has to do.
 	if json.Unmarshal(body, &answer) != nil && response.StatusCode == http.StatusServiceUnavailable {
 		answer.Reason = strings.TrimSpace(string(body)) // /ready answers in plain text.
 	}
-	reason := cmp.Or(answer.Reason, response.Request.URL.Host+" answered "+response.Status+": check that --node is a node's HTTP address")
+	reason := cmp.Or(answer.Reason, response.Request.URL.Host+" answered "+response.Status+": check that "+e.addressFlag()+" is a node's HTTP address")
 	if response.StatusCode == http.StatusUnauthorized {
 		user, _, _ := response.Request.BasicAuth()
-		reason = fmt.Sprintf("user %q was refused (%s): check --user, TREFOIL_PASSWORD and that user's tags and permissions", user, reason)
+		login := "--user, TREFOIL_PASSWORD"
+		if e.flag != "" {
+			login = "the login in " + e.flag
+		}
+		reason = fmt.Sprintf("user %q was refused (%s): check %s and that user's tags and permissions", user, reason, login)
 	}
 	return &refusal{status: response.StatusCode, reason: printable(reason)}
 }

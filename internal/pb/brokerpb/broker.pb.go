@@ -236,6 +236,128 @@ func (x *Usage) GetUserChannels() int64 {
 	return 0
 }
 
+// Load is the body of a request that appends messages to a queue as they are.
+type Load struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Messages      []*LoadedMessage       `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Load) Reset() {
+	*x = Load{}
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Load) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Load) ProtoMessage() {}
+
+func (x *Load) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Load.ProtoReflect.Descriptor instead.
+func (*Load) Descriptor() ([]byte, []int) {
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Load) GetMessages() []*LoadedMessage {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+type LoadedMessage struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Exchange []byte                 `protobuf:"bytes,1,opt,name=exchange,proto3" json:"exchange,omitempty"`
+	Key      []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// The flags and the property list of an AMQP 0-9-1 content header.
+	Properties    []byte `protobuf:"bytes,3,opt,name=properties,proto3" json:"properties,omitempty"`
+	Body          []byte `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
+	Redelivered   bool   `protobuf:"varint,5,opt,name=redelivered,proto3" json:"redelivered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoadedMessage) Reset() {
+	*x = LoadedMessage{}
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoadedMessage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoadedMessage) ProtoMessage() {}
+
+func (x *LoadedMessage) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoadedMessage.ProtoReflect.Descriptor instead.
+func (*LoadedMessage) Descriptor() ([]byte, []int) {
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *LoadedMessage) GetExchange() []byte {
+	if x != nil {
+		return x.Exchange
+	}
+	return nil
+}
+
+func (x *LoadedMessage) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *LoadedMessage) GetProperties() []byte {
+	if x != nil {
+		return x.Properties
+	}
+	return nil
+}
+
+func (x *LoadedMessage) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *LoadedMessage) GetRedelivered() bool {
+	if x != nil {
+		return x.Redelivered
+	}
+	return false
+}
+
 var File_trefoil_broker_v1_broker_proto protoreflect.FileDescriptor
 
 const file_trefoil_broker_v1_broker_proto_rawDesc = "" +
@@ -252,7 +374,17 @@ const file_trefoil_broker_v1_broker_proto_rawDesc = "" +
 	"\x05Usage\x12)\n" +
 	"\x10user_connections\x18\x01 \x01(\x03R\x0fuserConnections\x12+\n" +
 	"\x11vhost_connections\x18\x02 \x01(\x03R\x10vhostConnections\x12#\n" +
-	"\ruser_channels\x18\x03 \x01(\x03R\fuserChannelsB4Z2github.com/trefoil-mq/trefoil/internal/pb/brokerpbb\x06proto3"
+	"\ruser_channels\x18\x03 \x01(\x03R\fuserChannels\"D\n" +
+	"\x04Load\x12<\n" +
+	"\bmessages\x18\x01 \x03(\v2 .trefoil.broker.v1.LoadedMessageR\bmessages\"\x93\x01\n" +
+	"\rLoadedMessage\x12\x1a\n" +
+	"\bexchange\x18\x01 \x01(\fR\bexchange\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1e\n" +
+	"\n" +
+	"properties\x18\x03 \x01(\fR\n" +
+	"properties\x12\x12\n" +
+	"\x04body\x18\x04 \x01(\fR\x04body\x12 \n" +
+	"\vredelivered\x18\x05 \x01(\bR\vredeliveredB4Z2github.com/trefoil-mq/trefoil/internal/pb/brokerpbb\x06proto3"
 
 var (
 	file_trefoil_broker_v1_broker_proto_rawDescOnce sync.Once
@@ -266,19 +398,22 @@ func file_trefoil_broker_v1_broker_proto_rawDescGZIP() []byte {
 	return file_trefoil_broker_v1_broker_proto_rawDescData
 }
 
-var file_trefoil_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_trefoil_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_trefoil_broker_v1_broker_proto_goTypes = []any{
 	(*Reply)(nil),         // 0: trefoil.broker.v1.Reply
 	(*ReplyStatus)(nil),   // 1: trefoil.broker.v1.ReplyStatus
 	(*UsageQuestion)(nil), // 2: trefoil.broker.v1.UsageQuestion
 	(*Usage)(nil),         // 3: trefoil.broker.v1.Usage
+	(*Load)(nil),          // 4: trefoil.broker.v1.Load
+	(*LoadedMessage)(nil), // 5: trefoil.broker.v1.LoadedMessage
 }
 var file_trefoil_broker_v1_broker_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	5, // 0: trefoil.broker.v1.Load.messages:type_name -> trefoil.broker.v1.LoadedMessage
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_broker_v1_broker_proto_init() }
@@ -292,7 +427,7 @@ func file_trefoil_broker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_broker_v1_broker_proto_rawDesc), len(file_trefoil_broker_v1_broker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

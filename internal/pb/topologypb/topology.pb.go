@@ -63,6 +63,9 @@ type Change struct {
 	//	*Change_ClearGlobalParameter
 	//	*Change_ChangeSet
 	//	*Change_Mandated
+	//	*Change_SetParameter
+	//	*Change_ClearParameter
+	//	*Change_ClaimLinks
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -400,6 +403,33 @@ func (x *Change) GetMandated() *Mandated {
 	return nil
 }
 
+func (x *Change) GetSetParameter() *Parameter {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_SetParameter); ok {
+			return x.SetParameter
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetClearParameter() *Parameter {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_ClearParameter); ok {
+			return x.ClearParameter
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetClaimLinks() *ClaimLinks {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_ClaimLinks); ok {
+			return x.ClaimLinks
+		}
+	}
+	return nil
+}
+
 type isChange_Kind interface {
 	isChange_Kind()
 }
@@ -532,6 +562,18 @@ type Change_Mandated struct {
 	Mandated *Mandated `protobuf:"bytes,36,opt,name=mandated,proto3,oneof"`
 }
 
+type Change_SetParameter struct {
+	SetParameter *Parameter `protobuf:"bytes,37,opt,name=set_parameter,json=setParameter,proto3,oneof"`
+}
+
+type Change_ClearParameter struct {
+	ClearParameter *Parameter `protobuf:"bytes,38,opt,name=clear_parameter,json=clearParameter,proto3,oneof"`
+}
+
+type Change_ClaimLinks struct {
+	ClaimLinks *ClaimLinks `protobuf:"bytes,39,opt,name=claim_links,json=claimLinks,proto3,oneof"`
+}
+
 func (*Change_DeclareQueue) isChange_Kind() {}
 
 func (*Change_DeleteQueue) isChange_Kind() {}
@@ -595,6 +637,12 @@ func (*Change_ClearGlobalParameter) isChange_Kind() {}
 func (*Change_ChangeSet) isChange_Kind() {}
 
 func (*Change_Mandated) isChange_Kind() {}
+
+func (*Change_SetParameter) isChange_Kind() {}
+
+func (*Change_ClearParameter) isChange_Kind() {}
+
+func (*Change_ClaimLinks) isChange_Kind() {}
 
 // Mandated is a change, who asks for it, and what that takes. It is of level 2.
 type Mandated struct {
@@ -1818,6 +1866,8 @@ type Snapshot struct {
 	Policies              []*Policy              `protobuf:"bytes,13,rep,name=policies,proto3" json:"policies,omitempty"`
 	GlobalParameters      []*GlobalParameter     `protobuf:"bytes,14,rep,name=global_parameters,json=globalParameters,proto3" json:"global_parameters,omitempty"`
 	HadFirstAdministrator bool                   `protobuf:"varint,15,opt,name=had_first_administrator,json=hadFirstAdministrator,proto3" json:"had_first_administrator,omitempty"`
+	Parameters            []*Parameter           `protobuf:"bytes,16,rep,name=parameters,proto3" json:"parameters,omitempty"`
+	Claims                []*Claim               `protobuf:"bytes,17,rep,name=claims,proto3" json:"claims,omitempty"`
 	unknownFields         protoimpl.UnknownFields
 	sizeCache             protoimpl.SizeCache
 }
@@ -1955,6 +2005,20 @@ func (x *Snapshot) GetHadFirstAdministrator() bool {
 		return x.HadFirstAdministrator
 	}
 	return false
+}
+
+func (x *Snapshot) GetParameters() []*Parameter {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
+}
+
+func (x *Snapshot) GetClaims() []*Claim {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
 }
 
 type Queue struct {
@@ -3121,11 +3185,216 @@ func (x *GlobalParameter) GetValue() []byte {
 	return nil
 }
 
+// Parameter, ClaimLinks and Claim are of level 2.
+type Parameter struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Component     []byte                 `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
+	Name          []byte                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Value         []byte                 `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
+	Author        []byte                 `protobuf:"bytes,5,opt,name=author,proto3" json:"author,omitempty"`
+	AuthorCreated uint64                 `protobuf:"varint,6,opt,name=author_created,json=authorCreated,proto3" json:"author_created,omitempty"`
+	Version       uint64                 `protobuf:"varint,7,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Parameter) Reset() {
+	*x = Parameter{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Parameter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Parameter) ProtoMessage() {}
+
+func (x *Parameter) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
+func (*Parameter) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *Parameter) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *Parameter) GetComponent() []byte {
+	if x != nil {
+		return x.Component
+	}
+	return nil
+}
+
+func (x *Parameter) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Parameter) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *Parameter) GetAuthor() []byte {
+	if x != nil {
+		return x.Author
+	}
+	return nil
+}
+
+func (x *Parameter) GetAuthorCreated() uint64 {
+	if x != nil {
+		return x.AuthorCreated
+	}
+	return 0
+}
+
+func (x *Parameter) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+type ClaimLinks struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Holder        *Sender                `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
+	Claim         []uint64               `protobuf:"fixed64,2,rep,packed,name=claim,proto3" json:"claim,omitempty"`
+	Release       []uint64               `protobuf:"fixed64,3,rep,packed,name=release,proto3" json:"release,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClaimLinks) Reset() {
+	*x = ClaimLinks{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClaimLinks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClaimLinks) ProtoMessage() {}
+
+func (x *ClaimLinks) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClaimLinks.ProtoReflect.Descriptor instead.
+func (*ClaimLinks) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *ClaimLinks) GetHolder() *Sender {
+	if x != nil {
+		return x.Holder
+	}
+	return nil
+}
+
+func (x *ClaimLinks) GetClaim() []uint64 {
+	if x != nil {
+		return x.Claim
+	}
+	return nil
+}
+
+func (x *ClaimLinks) GetRelease() []uint64 {
+	if x != nil {
+		return x.Release
+	}
+	return nil
+}
+
+type Claim struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Link          uint64                 `protobuf:"fixed64,1,opt,name=link,proto3" json:"link,omitempty"`
+	Holder        *Sender                `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Claim) Reset() {
+	*x = Claim{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Claim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Claim) ProtoMessage() {}
+
+func (x *Claim) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Claim.ProtoReflect.Descriptor instead.
+func (*Claim) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *Claim) GetLink() uint64 {
+	if x != nil {
+		return x.Link
+	}
+	return 0
+}
+
+func (x *Claim) GetHolder() *Sender {
+	if x != nil {
+		return x.Holder
+	}
+	return nil
+}
+
 var File_trefoil_topology_v1_topology_proto protoreflect.FileDescriptor
 
 const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\n" +
-	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xd3\x12\n" +
+	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xa9\x14\n" +
 	"\x06Change\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12H\n" +
 	"\rdeclare_queue\x18\x02 \x01(\v2!.trefoil.topology.v1.DeclareQueueH\x00R\fdeclareQueue\x12E\n" +
@@ -3165,7 +3434,11 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x16clear_global_parameter\x18\" \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\x14clearGlobalParameter\x12?\n" +
 	"\n" +
 	"change_set\x18# \x01(\v2\x1e.trefoil.topology.v1.ChangeSetH\x00R\tchangeSet\x12;\n" +
-	"\bmandated\x18$ \x01(\v2\x1d.trefoil.topology.v1.MandatedH\x00R\bmandatedB\x06\n" +
+	"\bmandated\x18$ \x01(\v2\x1d.trefoil.topology.v1.MandatedH\x00R\bmandated\x12E\n" +
+	"\rset_parameter\x18% \x01(\v2\x1e.trefoil.topology.v1.ParameterH\x00R\fsetParameter\x12I\n" +
+	"\x0fclear_parameter\x18& \x01(\v2\x1e.trefoil.topology.v1.ParameterH\x00R\x0eclearParameter\x12B\n" +
+	"\vclaim_links\x18' \x01(\v2\x1f.trefoil.topology.v1.ClaimLinksH\x00R\n" +
+	"claimLinksB\x06\n" +
 	"\x04kind\"\xc8\x01\n" +
 	"\bMandated\x123\n" +
 	"\x06change\x18\x01 \x01(\v2\x1b.trefoil.topology.v1.ChangeR\x06change\x12\x12\n" +
@@ -3250,7 +3523,7 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x05owner\x18\x01 \x01(\fR\x05owner\x120\n" +
 	"\x05limit\x18\x02 \x01(\v2\x1a.trefoil.topology.v1.LimitR\x05limit\"B\n" +
 	"\tChangeSet\x125\n" +
-	"\achanges\x18\x01 \x03(\v2\x1b.trefoil.topology.v1.ChangeR\achanges\"\xbe\x06\n" +
+	"\achanges\x18\x01 \x03(\v2\x1b.trefoil.topology.v1.ChangeR\achanges\"\xb2\a\n" +
 	"\bSnapshot\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x1d\n" +
 	"\n" +
@@ -3270,7 +3543,11 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x11topic_permissions\x18\f \x03(\v2$.trefoil.topology.v1.TopicPermissionR\x10topicPermissions\x127\n" +
 	"\bpolicies\x18\r \x03(\v2\x1b.trefoil.topology.v1.PolicyR\bpolicies\x12Q\n" +
 	"\x11global_parameters\x18\x0e \x03(\v2$.trefoil.topology.v1.GlobalParameterR\x10globalParameters\x126\n" +
-	"\x17had_first_administrator\x18\x0f \x01(\bR\x15hadFirstAdministrator\"\xe2\x03\n" +
+	"\x17had_first_administrator\x18\x0f \x01(\bR\x15hadFirstAdministrator\x12>\n" +
+	"\n" +
+	"parameters\x18\x10 \x03(\v2\x1e.trefoil.topology.v1.ParameterR\n" +
+	"parameters\x122\n" +
+	"\x06claims\x18\x11 \x03(\v2\x1a.trefoil.topology.v1.ClaimR\x06claims\"\xe2\x03\n" +
 	"\x05Queue\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x12\n" +
@@ -3374,7 +3651,23 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"definition\";\n" +
 	"\x0fGlobalParameter\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05valueB6Z4github.com/trefoil-mq/trefoil/internal/pb/topologypbb\x06proto3"
+	"\x05value\x18\x02 \x01(\fR\x05value\"\xc2\x01\n" +
+	"\tParameter\x12\x14\n" +
+	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x1c\n" +
+	"\tcomponent\x18\x02 \x01(\fR\tcomponent\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\fR\x04name\x12\x14\n" +
+	"\x05value\x18\x04 \x01(\fR\x05value\x12\x16\n" +
+	"\x06author\x18\x05 \x01(\fR\x06author\x12%\n" +
+	"\x0eauthor_created\x18\x06 \x01(\x04R\rauthorCreated\x12\x18\n" +
+	"\aversion\x18\a \x01(\x04R\aversion\"q\n" +
+	"\n" +
+	"ClaimLinks\x123\n" +
+	"\x06holder\x18\x01 \x01(\v2\x1b.trefoil.topology.v1.SenderR\x06holder\x12\x14\n" +
+	"\x05claim\x18\x02 \x03(\x06R\x05claim\x12\x18\n" +
+	"\arelease\x18\x03 \x03(\x06R\arelease\"P\n" +
+	"\x05Claim\x12\x12\n" +
+	"\x04link\x18\x01 \x01(\x06R\x04link\x123\n" +
+	"\x06holder\x18\x02 \x01(\v2\x1b.trefoil.topology.v1.SenderR\x06holderB6Z4github.com/trefoil-mq/trefoil/internal/pb/topologypbb\x06proto3"
 
 var (
 	file_trefoil_topology_v1_topology_proto_rawDescOnce sync.Once
@@ -3388,7 +3681,7 @@ func file_trefoil_topology_v1_topology_proto_rawDescGZIP() []byte {
 	return file_trefoil_topology_v1_topology_proto_rawDescData
 }
 
-var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*Change)(nil),                // 0: trefoil.topology.v1.Change
 	(*Mandated)(nil),              // 1: trefoil.topology.v1.Mandated
@@ -3428,6 +3721,9 @@ var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*TopicPermission)(nil),       // 35: trefoil.topology.v1.TopicPermission
 	(*Policy)(nil),                // 36: trefoil.topology.v1.Policy
 	(*GlobalParameter)(nil),       // 37: trefoil.topology.v1.GlobalParameter
+	(*Parameter)(nil),             // 38: trefoil.topology.v1.Parameter
+	(*ClaimLinks)(nil),            // 39: trefoil.topology.v1.ClaimLinks
+	(*Claim)(nil),                 // 40: trefoil.topology.v1.Claim
 }
 var file_trefoil_topology_v1_topology_proto_depIdxs = []int32{
 	3,  // 0: trefoil.topology.v1.Change.declare_queue:type_name -> trefoil.topology.v1.DeclareQueue
@@ -3462,43 +3758,50 @@ var file_trefoil_topology_v1_topology_proto_depIdxs = []int32{
 	17, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
 	21, // 30: trefoil.topology.v1.Change.change_set:type_name -> trefoil.topology.v1.ChangeSet
 	1,  // 31: trefoil.topology.v1.Change.mandated:type_name -> trefoil.topology.v1.Mandated
-	0,  // 32: trefoil.topology.v1.Mandated.change:type_name -> trefoil.topology.v1.Change
-	2,  // 33: trefoil.topology.v1.Mandated.needs:type_name -> trefoil.topology.v1.Need
-	30, // 34: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
-	30, // 35: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
-	28, // 36: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
-	28, // 37: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
-	25, // 38: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
-	30, // 39: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
-	28, // 40: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
-	16, // 41: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
-	15, // 42: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
-	32, // 43: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
-	33, // 44: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
-	0,  // 45: trefoil.topology.v1.ChangeSet.changes:type_name -> trefoil.topology.v1.Change
-	26, // 46: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
-	24, // 47: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
-	23, // 48: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
-	25, // 49: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
-	27, // 50: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
-	31, // 51: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
-	32, // 52: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
-	34, // 53: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
-	35, // 54: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
-	36, // 55: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
-	37, // 56: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
-	30, // 57: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
-	28, // 58: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
-	16, // 59: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
-	15, // 60: trefoil.topology.v1.Queue.origin:type_name -> trefoil.topology.v1.Origin
-	29, // 61: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
-	33, // 62: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
-	33, // 63: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
-	64, // [64:64] is the sub-list for method output_type
-	64, // [64:64] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	38, // 32: trefoil.topology.v1.Change.set_parameter:type_name -> trefoil.topology.v1.Parameter
+	38, // 33: trefoil.topology.v1.Change.clear_parameter:type_name -> trefoil.topology.v1.Parameter
+	39, // 34: trefoil.topology.v1.Change.claim_links:type_name -> trefoil.topology.v1.ClaimLinks
+	0,  // 35: trefoil.topology.v1.Mandated.change:type_name -> trefoil.topology.v1.Change
+	2,  // 36: trefoil.topology.v1.Mandated.needs:type_name -> trefoil.topology.v1.Need
+	30, // 37: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
+	30, // 38: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
+	28, // 39: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
+	28, // 40: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
+	25, // 41: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
+	30, // 42: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
+	28, // 43: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
+	16, // 44: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
+	15, // 45: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
+	32, // 46: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
+	33, // 47: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
+	0,  // 48: trefoil.topology.v1.ChangeSet.changes:type_name -> trefoil.topology.v1.Change
+	26, // 49: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
+	24, // 50: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
+	23, // 51: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
+	25, // 52: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
+	27, // 53: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
+	31, // 54: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
+	32, // 55: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
+	34, // 56: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
+	35, // 57: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
+	36, // 58: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
+	37, // 59: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
+	38, // 60: trefoil.topology.v1.Snapshot.parameters:type_name -> trefoil.topology.v1.Parameter
+	40, // 61: trefoil.topology.v1.Snapshot.claims:type_name -> trefoil.topology.v1.Claim
+	30, // 62: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
+	28, // 63: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
+	16, // 64: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
+	15, // 65: trefoil.topology.v1.Queue.origin:type_name -> trefoil.topology.v1.Origin
+	29, // 66: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
+	33, // 67: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
+	33, // 68: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
+	29, // 69: trefoil.topology.v1.ClaimLinks.holder:type_name -> trefoil.topology.v1.Sender
+	29, // 70: trefoil.topology.v1.Claim.holder:type_name -> trefoil.topology.v1.Sender
+	71, // [71:71] is the sub-list for method output_type
+	71, // [71:71] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_topology_v1_topology_proto_init() }
@@ -3539,6 +3842,9 @@ func file_trefoil_topology_v1_topology_proto_init() {
 		(*Change_ClearGlobalParameter)(nil),
 		(*Change_ChangeSet)(nil),
 		(*Change_Mandated)(nil),
+		(*Change_SetParameter)(nil),
+		(*Change_ClearParameter)(nil),
+		(*Change_ClaimLinks)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3546,7 +3852,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_topology_v1_topology_proto_rawDesc), len(file_trefoil_topology_v1_topology_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   38,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

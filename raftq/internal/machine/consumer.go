@@ -109,3 +109,9 @@ func (m *Machine) Active() queue.Consumer {
 	best := m.consumers.ranked.top()
 	return queue.Consumer{Sender: best.sender.Sender, ID: best.id}
 }
+
+// Hungry reports whether the queue is empty, and a consumer whose priority is not negative could take a message.
+func (m *Machine) Hungry() bool {
+	next := m.nextConsumer()
+	return m.ready.messages == 0 && next != nil && next.priority >= 0
+}

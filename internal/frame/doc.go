@@ -1,4 +1,4 @@
-// Package frame is the server's side of the AMQP 0-9-1 wire format.
+// Package frame is the AMQP 0-9-1 wire format, for the server and for the client that links use.
 //
 // A Reader cuts a socket's bytes into frames, an Assembler joins frames into commands, and the
 // Decode functions read a command's arguments. None of them copies a body that fits one frame, and

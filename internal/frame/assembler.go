@@ -35,6 +35,8 @@ type Assembler struct {
 	// MaxBody bounds one body, and MaxPartial all the unfinished publishes together at their
 	// announced sizes, in bytes.
 	MaxBody, MaxPartial int
+	// Client means that content follows a delivery or a return, and not a publish.
+	Client bool
 
 	current *partial            // of the channel that sent the last frame; reused from publish to publish
 	others  map[uint16]*partial // unfinished publishes of the other channels
@@ -45,6 +47,7 @@ type Assembler struct {
 // partial is a publish of which some frames have arrived.
 type partial struct {
 	channel    uint16
+	method     Method
 	expects    Type   // zero between publishes
 	head       []byte // the method's arguments, then the properties
 	arguments  int    // bytes of head
@@ -113,15 +116,22 @@ func (a *Assembler) addMethod(p *partial, f Frame) (*Command, error) {
 		return nil, f.malformed("unknown_frame")
 	}
 	arguments := f.Payload[methodSize:]
-	if f.Method() != BasicPublish {
+	if !a.hasContent(f.Method()) {
 		a.command = Command{Channel: f.Channel, Method: f.Method(), Arguments: arguments}
 		return &a.command, nil
 	}
 	if err := a.hold(len(arguments)); err != nil {
 		return nil, err
 	}
-	p.head, p.arguments, p.expects = append(p.head, arguments...), len(arguments), TypeHeader
+	p.method, p.head, p.arguments, p.expects = f.Method(), append(p.head, arguments...), len(arguments), TypeHeader
 	return nil, nil
+}
+
+func (a *Assembler) hasContent(method Method) bool {
+	if a.Client {
+		return method == BasicDeliver || method == BasicReturn
+	}
+	return method == BasicPublish
 }
 
 func (a *Assembler) addHeader(p *partial, f Frame) (*Command, error) {
@@ -137,7 +147,7 @@ func (a *Assembler) addHeader(p *partial, f Frame) (*Command, error) {
 	p.missing, p.expects = be.Uint64(f.Payload[4:]), TypeBody
 	if p.missing > uint64(a.MaxBody) {
 		p.discarding = true
-		a.command = Command{Channel: f.Channel, Method: BasicPublish, Oversize: p.missing}
+		a.command = Command{Channel: f.Channel, Method: p.method, Oversize: p.missing}
 		return &a.command, nil
 	}
 	properties := f.Payload[contentHeaderSize:]
@@ -190,7 +200,7 @@ func (a *Assembler) hold(size int) error {
 
 func (a *Assembler) finish(p *partial, body []byte) *Command {
 	a.command = Command{
-		Channel: p.channel, Method: BasicPublish,
+		Channel: p.channel, Method: p.method,
 		Arguments: p.head[:p.arguments], Properties: p.head[p.arguments:], Body: body, joined: len(p.body) > 0,
 	}
 	a.reset(p)
