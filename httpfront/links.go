@@ -175,11 +175,11 @@ func (s *status) examineLinks(r *request, all []link.Status) {
 			unnamed++
 		case l.Kind == link.OfShovel:
 			named++
-			s.report(warning, "link_"+string(l.State), remedy, "shovel '%s' in vhost '%s' is %s: %s", l.Name, l.VHost, l.State, l.Problem)
+			s.report(warning, "links_"+string(l.State), remedy, "shovel '%s' in vhost '%s' is %s: %s", l.Name, l.VHost, l.State, l.Problem)
 		default:
 			named++
 			subject := fmt.Sprintf("the federation of %s '%s' in vhost '%s' from upstream '%s'", l.Kind, l.Name, l.VHost, l.Upstream)
-			s.report(warning, "link_"+string(l.State), remedy, "%s is %s: %s", subject, l.State, l.Problem)
+			s.report(warning, "links_"+string(l.State), remedy, "%s is %s: %s", subject, l.State, l.Problem)
 		}
 	}
 	if unnamed > 0 {

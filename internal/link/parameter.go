@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -135,7 +136,16 @@ func (v value) prefetch(key string, fallback int) int {
 }
 
 func (v value) reconnectDelay(fallback time.Duration) time.Duration {
-	return time.Duration(v.number("reconnect-delay", int64(fallback/time.Second), 0, maxReconnectDelay)) * time.Second
+	const key = "reconnect-delay"
+	if !v.Has(key) {
+		return fallback
+	}
+	seconds, err := strconv.ParseFloat(v.Word(key, ""), 64)
+	if inRange := 0 <= seconds && seconds <= maxReconnectDelay; err != nil || !inRange {
+		v.Fail(key, "is %.64s, expected 0 to %d seconds", v.Word(key, ""), maxReconnectDelay)
+		return fallback
+	}
+	return time.Duration(math.Ceil(seconds)) * time.Second
 }
 
 // uris reads one URI or a list of them.

@@ -93,9 +93,6 @@ func (u *Upstream) readMember(settings json.RawMessage) (name string, err error)
 
 // read changes what the value has a key for.
 func (u *Upstream) read(v value) error {
-	if v.Word("queue-type", "") == "stream" {
-		return fmt.Errorf("queue-type is stream, %w", ErrUnsupported)
-	}
 	u.Prefetch, u.AckMode = v.prefetch("prefetch-count", u.Prefetch), v.ackMode(u.AckMode)
 	u.ReconnectDelay = max(v.reconnectDelay(u.ReconnectDelay), time.Second) // Unlike a shovel, it never gives up.
 	u.TrustUserID = v.Bool("trust-user-id", u.TrustUserID)

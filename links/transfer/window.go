@@ -21,6 +21,7 @@ type window struct {
 	acknowledged int // entries from the start
 	inFlight     int
 	refused      int
+	probing      bool   // one message at a time is sent, until one is confirmed
 	owedUntil    uint64 // the token after the last that was held at the latest retry
 
 	tags []uint64
@@ -67,7 +68,7 @@ func (w *window) add(d *Delivery, wanted bool) {
 }
 
 func (w *window) send(to func(*Delivery, uint64) (bool, error)) error {
-	for ; w.unsent < len(w.held) && w.refused == 0; w.unsent++ {
+	for ; w.unsent < len(w.held) && w.refused == 0 && (!w.probing || w.inFlight == 0); w.unsent++ {
 		if e := &w.held[w.unsent]; e.state == due {
 			if taken, err := to(&e.Delivery, w.first+uint64(w.unsent)); !taken {
 				return err
@@ -87,7 +88,7 @@ func (w *window) resolve(outcomes []Outcome) (p Progress) {
 			w.refused++
 			continue
 		}
-		e.state = done
+		e.state, w.probing = done, false
 		if p.Confirmed++; e.Redelivered {
 			p.Repeats++
 		}
@@ -129,4 +130,5 @@ func (w *window) rewind() {
 		}
 	}
 	w.unsent, w.inFlight, w.refused, w.owedUntil = 0, 0, 0, w.first+uint64(len(w.held))
+	w.probing = !w.empty()
 }

@@ -159,3 +159,23 @@ func TestRequiredClientCertificates(t *testing.T) {
 	}
 	eventually(t, "the refusal was logged", func() bool { return strings.Contains(s.node.Log(), "refused a TLS handshake") })
 }
+
+func TestALinkSpeaksTLS(t *testing.T) {
+	s := startSecureNode(t, "--tls-login-from", "common_name")
+	cert, key := s.ca.issue(t, "app")
+	trusted := "?cacertfile=" + writeFile(t, s.ca.pem)
+	cases := map[string]string{
+		trusted: "running",
+		trusted + "&auth_mechanism=external&certfile=" + writeFile(t, cert) + "&keyfile=" + writeFile(t, key): "running",
+		"?verify=verify_none": "running",
+		"":                    "unknown authority",
+		trusted + "&server_name_indication=other.test": "other.test",
+		"?cacertfile=" + t.TempDir():                   "is not a PEM file",
+	}
+	for query, want := range cases {
+		must(s.node.Ask("links", "set", "shovel", "s", fmt.Sprintf(`{"src-uri":"amqp://","src-queue":"q","dest-uri":"amqps://%s%s"}`, s.amqps, query)))(t)
+		eventually(t, query+" gives "+want, func() bool { return strings.Contains(must(s.node.Ask("links"))(t), want) })
+		must(s.node.Ask("links", "delete", "shovel", "s"))(t)
+		eventually(t, "its connections close", func() bool { return !strings.Contains(must(s.node.Ask("connections"))(t), "Shovel") })
+	}
+}

@@ -164,6 +164,10 @@ func TestDefinitions(t *testing.T) {
 		"queues": [{"vhost": "shop", "name": "orders", "durable": true}],
 		"parameters": [{"vhost": "shop", "component": "shovel", "name": "mover", "value": {"src-protocol": "amqp10"}}]
 	}`
+	preview := o.typing(definitions).run("definitions", "import", "--dry-run", "-")
+	if !strings.Contains(preview, `Would create queue "orders" in vhost "shop"`) || strings.Contains(o.run("vhosts"), "shop") {
+		t.Errorf("a dry run changed something, or printed: %s", preview)
+	}
 	if report := o.typing(definitions).run("definitions", "import", "-"); !strings.Contains(report, "mover") {
 		t.Errorf("the import does not list the shovel that it left out: %s", report)
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
 )
 
 var screenshots = flag.String("screenshots", "", "folder in which to save a picture of every page")
@@ -34,6 +36,7 @@ func TestEveryPageFitsADesktopAndAPhone(t *testing.T) {
 	p.api(http.MethodPut, "vhosts/"+long, "")
 	p.api(http.MethodPut, "users/"+long, `{"tags": "monitoring"}`)
 	p.api(http.MethodPut, "policies/%2F/"+long, `{"pattern": "^long", "definition": {"max-length": 10}}`)
+	p.api(http.MethodPut, "parameters/shovel/%2F/"+long, `{"value": {"src-uri": "amqp://", "src-exchange": "`+long+`", "dest-uri": "amqp://"}}`)
 	p.logIn()
 
 	for _, size := range []screen{desktop, phone} {
@@ -41,6 +44,7 @@ func TestEveryPageFitsADesktopAndAPhone(t *testing.T) {
 		for address, text := range map[string]string{
 			"": "being discarded", "queues": "orders.dead", "queue?name=orders.dead": "1 message shown", "discards": "typing slip",
 			"routing?vhost=%2F&key=" + long: "reaches 1 queue", "connections": "127.0.0.1", "nodes": "Free disk", "policies": "max-length", "users": long,
+			"links": "no exchange",
 		} {
 			page, _, _ := strings.Cut(address, "?")
 			p.visit(address)
@@ -84,6 +88,23 @@ func TestTheFirstPageSaysWhatIsWrong(t *testing.T) {
 
 	p.cluster.Node(0).Kill()
 	p.sees(".trouble", "Node node1 does not answer")
+}
+
+func TestALinkThatIsDownIsShownWithItsCause(t *testing.T) {
+	p := open(t, 1)
+	p.queue("orders", nil)
+	p.api(http.MethodPut, "parameters/federation-upstream/%2F/origin", `{"value": {"uri": "amqp://app:s3cret@`+p.cluster.Node(0).Address(testbed.AMQP)+`"}}`)
+	p.api(http.MethodPut, "policies/%2F/federate", `{"pattern": "^orders$", "definition": {"federation-upstream": "origin"}}`)
+	p.logIn()
+	p.sees(".problems strong", "from upstream 'origin' is down")
+	p.click(".problems a", "Links")
+	p.sees("td", "ACCESS_REFUSED")
+	p.seesOnly("td .badge", "down")
+	if text := strings.Join(p.texts("main"), ""); strings.Contains(text, "s3cret") {
+		t.Error("the page shows the password:", text)
+	}
+	p.api(http.MethodDelete, "policies/%2F/federate", "")
+	p.sees("main", "Nothing that you can see is federated")
 }
 
 func TestLongListsAreFilteredSortedAndPagedByTheNode(t *testing.T) {

@@ -27,6 +27,8 @@ const (
 	// window bounds the messages that an interruption can double. The prefetch is twice that, so that the
 	// next ones arrive while these are stored.
 	window = 1000
+	// rounds bounds how often a queue is emptied while its publishers fill it again.
+	rounds = 3
 	// A consumer that has had nothing for idleTimeout looks at its queue again. After starvedTimeout it gives up.
 	idleTimeout    = time.Second
 	starvedTimeout = 15 * time.Second
@@ -36,22 +38,20 @@ const (
 
 var errStarved = errs.New(errs.Locked, "the queue delivers none of them, as when another is its single active consumer")
 
-// run moves at least as many messages as the queue has now, unless others take them.
+// run moves messages until the queue is empty.
 func (m *move) run(ctx, stop context.Context) {
 	m.progressed = time.Now()
-	var target uint64
-	for stop.Err() == nil {
+	for round := 0; round < rounds && stop.Err() == nil; {
 		ready, err := m.awaitReturns(stop)
-		if target == 0 {
-			target = m.moved + ready
-		}
-		switch {
-		case err != nil:
-		case ready == 0 || m.moved >= target:
+		if err == nil && ready == 0 {
 			return
-		default:
-			before := m.moved
-			if err = m.attempt(ctx, stop, min(ready, target-m.moved)); err == nil && m.moved == before && time.Since(m.progressed) > starvedTimeout {
+		}
+		if before := m.moved; err == nil {
+			switch err = m.attempt(ctx, stop, ready); {
+			case err != nil:
+			case m.moved-before >= ready:
+				round++
+			case time.Since(m.progressed) > starvedTimeout:
 				err = errStarved
 			}
 		}

@@ -7,6 +7,7 @@ import { fill, h, svg } from './dom.js';
 import { Page } from './page.js';
 import connections from './pages/connections.js';
 import discards from './pages/discards.js';
+import links from './pages/links.js';
 import login from './pages/login.js';
 import nodes from './pages/nodes.js';
 import overview from './pages/overview.js';
@@ -27,6 +28,7 @@ const pages = new Map(Object.entries({
   routing: { title: 'Routing', show: routing, icon: 'M2 10h5c4 0 3-6 7-6h4M7 10h11M7 10c4 0 3 6 7 6h4' },
   discards: { title: 'Discards', show: discards, icon: 'M3 5h14M8 5V3h4v2M5 5l1 12h8l1-12' },
   connections: { title: 'Connections', show: connections, icon: 'M3 7h13l-3-3M17 13H4l3 3' },
+  links: { title: 'Links', show: links, icon: 'M2 7h5v6H2zM13 7h5v6h-5zM7 10h6' },
   nodes: { title: 'Nodes', show: nodes, tag: 'monitoring', icon: 'M3 3h14v6H3zM3 11h14v6H3zM6 6h1M6 14h1' },
   policies: { title: 'Policies', show: policies, icon: 'M3 6h14M3 14h14M7 3v6M13 11v6' },
   users: { title: 'Users', show: users, tag: 'administrator', icon: 'M7 6a3 3 0 1 0 6 0a3 3 0 1 0-6 0M4 17c0-6 12-6 12 0' },

@@ -32,7 +32,7 @@ function clusterProblems(status) {
     page: 'queues',
   }));
   const reported = status.problems.map(({ severity, kind, summary, remedy }) => ({
-    severity, summary: sentence(summary), detail: [withCode(remedy), '.'], page: kind.startsWith('queues') ? 'queues' : 'nodes',
+    severity, summary: sentence(summary), detail: [withCode(remedy), '.'], page: ['queues', 'links'].find((page) => kind.startsWith(page)) ?? 'nodes',
   }));
   return [...reported, ...short];
 }

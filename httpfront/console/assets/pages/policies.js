@@ -29,6 +29,8 @@ const keys = {
   'share-by': 'The same: what tenants are, which take turns',
   'share-limit': 'Unacknowledged messages of a tenant at most',
   'alternate-exchange': 'Where an exchange sends what matches nothing',
+  'federation-upstream': 'The upstream to draw from',
+  'federation-upstream-set': 'A set of them, or "all"',
 };
 
 const targets = ['queues', 'exchanges', 'all', 'classic_queues', 'quorum_queues'];

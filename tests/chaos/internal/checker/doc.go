@@ -7,7 +7,7 @@
 //   - A message comes again, marked redelivered, if its consumer requeued it or lost its
 //     connection. An acknowledgement sent shortly before that loss may have been lost with it.
 //   - A dead letter may arrive any number of times, but at most once without the mark.
-//   - A replayed message may arrive again only if a fault struck while it was on its way.
+//   - A message that is replayed, shovelled or federated may arrive again only if a fault struck while it was on its way.
 //   - No message comes before its delay, its TTL or its pause after a requeue has passed, whatever
 //     one node's clock says. A delayed message keeps no order.
 //   - Of the publishes that share a key exactly one is delivered, if any was confirmed.

@@ -19,7 +19,7 @@ type Queue struct {
 	Name       string
 	TTL        time.Duration `json:",omitzero"` // Zero if messages do not expire.
 	DeadLetter string        `json:",omitzero"` // The queue that gets its dead letters.
-	Replayed   bool          `json:",omitzero"` // A client replays all its messages into DeadLetter.
+	Replayed   bool          `json:",omitzero"` // A client or a link moves all its messages into DeadLetter.
 	Retry      time.Duration `json:",omitzero"` // How long a requeued message pauses.
 	// Ordered means that it goes by each message's Account, and that its Tenants take turns.
 	Ordered bool `json:",omitzero"`

@@ -28,12 +28,19 @@ const (
 	parked   = "parked"   // Has no consumer, and is replayed through every node.
 	replayed = "replayed" // Takes those replays.
 	ordered  = "ordered"  // Is ordered by account and shared by tenant. It has a consumer on every node, which requeues some.
+
+	shovelled = "shovelled" // Has no consumer but a shovel.
+	carried   = "carried"   // Is that shovel's destination.
+	collected = "collected" // Stands for the queue that a federation link keeps behind the exchange origin.
+	federated = "federated" // Is bound to the exchange mirror, which that link feeds.
 )
 
 // The exchanges.
 const (
 	fanout = "fanout"
 	probes = "probes"
+	origin = "origin"
+	mirror = "mirror"
 )
 
 var queues = []history.Queue{
@@ -44,6 +51,8 @@ var queues = []history.Queue{
 	{Name: pausing, Retry: 400 * time.Millisecond},
 	{Name: parked, DeadLetter: replayed, Replayed: true},
 	{Name: ordered, Ordered: true},
+	{Name: shovelled, DeadLetter: carried, Replayed: true}, {Name: carried},
+	{Name: collected, DeadLetter: federated, Replayed: true}, {Name: federated},
 }
 
 const (
@@ -71,17 +80,22 @@ func toQueue(queue string, size int) order {
 }
 
 // randomOrder draws from the steady traffic.
-func randomOrder(random *rand.Rand, now time.Duration) order {
+func randomOrder(random *rand.Rand, now time.Duration, links bool) order {
 	size := random.IntN(512)
 	if random.IntN(100) == 0 {
 		size = random.IntN(maxBody)
 	}
 	choices := []string{shared, shared, shared, fanout, fanout, retried, retried, expiring, backlog, delayed, pausing, unique, unique, parked, ordered, ordered}
+	if links {
+		choices = append(choices, shovelled, origin)
+	}
 	target := choices[random.IntN(len(choices))]
 	o := toQueue(target, size)
 	switch target {
 	case fanout:
 		o = order{exchange: fanout, routes: []string{left, right}, size: size}
+	case origin:
+		o = order{exchange: origin, routes: []string{collected}, size: size}
 	case delayed:
 		o.delay = time.Duration(1+random.Int64N(longestDelay.Milliseconds())) * time.Millisecond
 	case unique:
@@ -99,7 +113,7 @@ func toAccount(tenant string, account, size int) order {
 }
 
 func (w *Workload) declare(ch *amqp.Channel) error {
-	for exchange, kind := range map[string]string{fanout: "fanout", probes: "direct"} {
+	for exchange, kind := range map[string]string{fanout: "fanout", probes: "direct", origin: "fanout", mirror: "fanout"} {
 		if err := ch.ExchangeDeclare(w.name(exchange), kind, true, false, false, false, nil); err != nil {
 			return err
 		}
@@ -129,8 +143,8 @@ func (w *Workload) declare(ch *amqp.Channel) error {
 			return err
 		}
 	}
-	for _, queue := range []string{left, right} {
-		if err := ch.QueueBind(w.name(queue), "", w.name(fanout), false, nil); err != nil {
+	for queue, exchange := range map[string]string{left: fanout, right: fanout, federated: mirror} {
+		if err := ch.QueueBind(w.name(queue), "", w.name(exchange), false, nil); err != nil {
 			return err
 		}
 	}

@@ -37,6 +37,7 @@ type Workload struct {
 	*history.Recorder
 	seed        uint64
 	prefix      string
+	links       bool
 	connections atomic.Int64
 
 	producing, running  context.Context
@@ -56,23 +57,27 @@ type site struct {
 	lookups                 chan string
 }
 
-// Start declares the queues and starts clients on the nodes. For the first release no queue is ordered.
+// Start declares the queues and starts clients on the nodes. For the first release no queue is ordered, and there are no links.
 func Start(seed uint64, firstRelease bool, nodes ...Node) (*Workload, error) {
 	declared := slices.Clone(queues)
 	for i := range declared {
 		declared[i].Ordered = declared[i].Ordered && !firstRelease
 	}
-	w := &Workload{Recorder: history.NewRecorder(declared), seed: seed, prefix: fmt.Sprintf("chaos-%08x.", rand.Uint32())}
+	w := &Workload{Recorder: history.NewRecorder(declared), seed: seed, links: !firstRelease, prefix: fmt.Sprintf("chaos-%08x.", rand.Uint32())}
 	w.running, w.stop = context.WithCancel(context.Background())
 	w.producing, w.stopProducing = context.WithCancel(w.running)
-	if err := w.once(nodes[0], func(c *client) error { return w.declare(c.channel) }); err != nil {
+	err := w.once(nodes[0], func(c *client) error { return w.declare(c.channel) })
+	if err == nil && w.links {
+		err = w.startLinks(nodes)
+	}
+	if err != nil {
 		w.Close()
 		return nil, fmt.Errorf("declare the workload's queues: %w", err)
 	}
 	for _, node := range nodes {
 		w.Attach(node)
 	}
-	for i, queue := range []string{left, right, dead, sleepy, probed, bulk, delayed, pausing, unique, replayed} {
+	for i, queue := range []string{left, right, dead, sleepy, probed, bulk, delayed, pausing, unique, replayed, carried, federated} {
 		w.consume(nodes[i%len(nodes)], queue)
 	}
 	return w, nil
@@ -108,7 +113,7 @@ func (w *Workload) pace(s *site) {
 	random := rand.New(rand.NewPCG(w.seed, uint64(s.Index())))
 	for ticks := time.Duration(0); w.pause(tick); ticks++ {
 		for range publishesByTick {
-			offer(s.traffic.orders, randomOrder(random, w.Now()))
+			offer(s.traffic.orders, randomOrder(random, w.Now(), w.links))
 		}
 		if s.Index() == 0 && ticks%(sleepyPause/tick) == 0 {
 			offer(s.traffic.orders, toQueue(sleepy, 100))
