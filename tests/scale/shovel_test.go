@@ -39,7 +39,8 @@ func BenchmarkShovel(b *testing.B) {
 			Rate float64 `json:"confirmed_per_s"`
 		}
 		output := get(from.Node(0).Run("bench", "one-queue", "--json", "--url", strings.Join(from.URLs(), ",")))
-		must(json.Unmarshal([]byte(output[strings.Index(output, "{"):]), &bench))
+		_, line, _ := strings.Cut(output, "{")
+		must(json.Unmarshal([]byte("{"+line), &bench))
 		source, destination := from.connect(0), to.connect(0)
 		source.declare("q")
 		destination.declare("q")
