@@ -153,6 +153,9 @@ func (c *Conn) PurgeQueue(ctx context.Context, name string) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if err := q.CheckUnprotected(); err != nil {
+		return 0, err
+	}
 	removed, err := await(ctx, c.sender(q.ID).Purge, nil)
 	if err == nil {
 		c.emit(QueuePurged, name, removed)
@@ -167,6 +170,9 @@ func (c *Conn) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty b
 		return 0, nil
 	}
 	if err != nil {
+		return 0, err
+	}
+	if err := q.CheckUnprotected(); err != nil {
 		return 0, err
 	}
 	ready, err := c.closeQueue(ctx, q.ID, ifUnused, ifEmpty)

@@ -52,6 +52,8 @@ type Config struct {
 	// Expect is how many nodes found a new cluster together. With 0, a node that has no Join founds one
 	// alone, and a node that has one only ever joins.
 	Expect int
+	// Zone is where the node runs. It may be empty.
+	Zone string
 	// Release names this node's release to its peers. HoldFormat keeps the cluster's format level from rising.
 	Release    string
 	HoldFormat bool
@@ -106,6 +108,9 @@ type Cluster struct {
 func Start(config Config) (*Cluster, error) {
 	if config.Expect < 0 {
 		return nil, fmt.Errorf("--expect is %d: give the number of nodes that found the cluster", config.Expect)
+	}
+	if err := checkZone(config.Zone); err != nil {
+		return nil, err
 	}
 	if err := secret.Check(config.Secret, config.GossipAddress); err != nil {
 		return nil, err
@@ -193,7 +198,7 @@ func (c *Cluster) enter() (err error) {
 		c.catalog.PeersChanged()
 	})
 	mesh.SetCluster(id)
-	for _, worker := range []func(context.Context){c.trackPeers, c.watchForeignNodes, c.feed.Run, c.router.Run, c.lead, c.report, c.explainWaiting, c.recordFormat} {
+	for _, worker := range []func(context.Context){c.trackPeers, c.watchForeignNodes, c.feed.Run, c.router.Run, c.lead, c.report, c.explainWaiting, c.recordFormat, c.recordZone} {
 		c.workers.Go(func() { worker(c.running) })
 	}
 	c.life.Go(func() { c.live(c.living) })

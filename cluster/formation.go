@@ -88,7 +88,7 @@ func (c *Cluster) settleIn(f formation) error {
 	err := c.dir.Update(func(identity *clusterpb.Identity) {
 		identity.Cluster, identity.Founders, identity.Format = f.cluster, f.founders, uint32(f.level)
 		place := slices.IndexFunc(f.founders, func(founder *clusterpb.Founder) bool { return founder.Node == identity.Node })
-		identity.NonVoter = place >= catalog.MaxVoters
+		identity.NonVoter = place >= catalog.FoundingVoters
 	})
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
@@ -87,9 +86,9 @@ func (c *Cluster) Replicated() error {
 	if !c.hasJoined() {
 		return errors.New("the node has not joined its cluster yet")
 	}
-	voters := c.voters()
+	voters, members := c.voters(), c.config.Table.Members()
 	staying, seated := 0, 0
-	for _, member := range c.config.Table.Members() {
+	for _, member := range members {
 		if !member.Leaving {
 			staying++
 		}
@@ -98,7 +97,9 @@ func (c *Cluster) Replicated() error {
 		}
 	}
 	switch {
-	case seated < min(catalog.MaxVoters, staying):
+	case c.zoneIsPending():
+		return errors.New("the cluster has yet to learn this node's zone")
+	case seated < min(topology.CatalogSize(members, c.config.Table.Format()), staying):
 		return errors.New("the catalog is short of voters")
 	case slices.Contains(voters, c.dir.Node()) && (c.dir.Identity().NonVoter || !slices.Contains(c.catalog.Voters(), c.catalog.Self())):
 		return errors.New("this node's copy of the catalog is catching up")

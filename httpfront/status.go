@@ -28,10 +28,13 @@ type status struct {
 	Nodes         []nodeStatus `json:"nodes"`
 	Totals        statusTotals `json:"totals"`
 	Problems      []problem    `json:"problems"`
+	// IfLost lists the nodes and zones whose loss would stop something that works now.
+	IfLost []*risk `json:"if_lost"`
 }
 
 type nodeStatus struct {
 	Name          string `json:"name"`
+	Zone          string `json:"zone,omitempty"`
 	State         string `json:"state"`
 	Release       string `json:"release"`
 	Majority      bool   `json:"has_majority"`
@@ -85,7 +88,9 @@ func (h clusterHandlers) getStatus(r *request) (answer, error) {
 		s.addNode(member, running[member.ID], member.ID == view.Leader)
 		s.examineHost(member.Name, h.disk(member.ID), h.clockOffset(member.ID))
 	}
-	h.addQueues(r, s, queues, running)
+	risks := risksOf(view.Members, running)
+	h.addQueues(r, s, queues, running, risks)
+	s.IfLost = risks.harmful()
 	s.examineLinks(r, h.stats.Links.Now())
 	rank := func(p problem) int { return slices.Index([]severity{critical, warning, notice}, p.Severity) }
 	slices.SortStableFunc(s.Problems, func(a, b problem) int { return cmp.Compare(rank(a), rank(b)) })
@@ -94,7 +99,7 @@ func (h clusterHandlers) getStatus(r *request) (answer, error) {
 }
 
 func (s *status) addNode(member cluster.MemberStatus, n *stats.Node, leader bool) {
-	row := nodeStatus{Name: member.Name, State: "running", Voter: member.Voter, Leader: leader, Replicas: member.Replicas, Leads: member.Leads}
+	row := nodeStatus{Name: member.Name, Zone: member.Zone, State: "running", Voter: member.Voter, Leader: leader, Replicas: member.Replicas, Leads: member.Leads}
 	row.Release = member.Release.Name
 	switch {
 	case n == nil:
@@ -169,7 +174,7 @@ type queueGroup struct {
 	names []string
 }
 
-func (h clusterHandlers) addQueues(r *request, s *status, queues stats.Queues, running stats.Nodes) {
+func (h clusterHandlers) addQueues(r *request, s *status, queues stats.Queues, running stats.Nodes, risks risks) {
 	var undecided, unavailable, halted, copying, parking, misdirected, fewer queueGroup
 	for _, vhost := range h.table.VHosts() {
 		visible := r.mayName(vhost.Name)
@@ -198,9 +203,10 @@ func (h clusterHandlers) addQueues(r *request, s *status, queues stats.Queues, r
 			if b := &q.Behaviour; b.Settings.DeadLetters && h.table.Exchange(q.VHost, b.DeadLetterExchange) == nil {
 				misdirected.addWith(q, visible, fmt.Sprintf(" (exchange '%s')", b.DeadLetterExchange))
 			}
-			if q.AsksForMoreReplicas() {
+			if q.Behaviour.GroupSize > len(s.Nodes) && !q.Exclusive() {
 				fewer.add(q, visible)
 			}
+			risks.addQueue(q, state, visible)
 		}
 	}
 	undecided.report(s, critical, "queues_awaiting_decision",
@@ -214,8 +220,8 @@ func (h clusterHandlers) addQueues(r *request, s *status, queues stats.Queues, r
 		"see them with `trefoil browse QUEUE --state parked`, then replay or remove them", "queues with parked messages, which are kept and not delivered")
 	misdirected.report(s, warning, "queues_without_dead_letter_exchange", "declare the exchange, or correct the policy or argument that names it",
 		"queues whose dead-letter exchange does not exist, so that their dead letters are parked")
-	fewer.report(s, notice, "queues_with_fewer_replicas", "stop only one of a queue's nodes at a time",
-		fmt.Sprintf("queues that ask for more replicas than the %d that a queue can have", topology.Replicas))
+	fewer.report(s, notice, "queues_with_fewer_replicas", "add nodes, and the queues gain replicas by themselves",
+		"queues that ask for more replicas than the cluster has nodes")
 }
 
 func (s *status) downNodes() (list string) {

@@ -194,7 +194,7 @@ func (n *Node) remove(r *http.Request, member topology.Member) (pending string, 
 // movesWithout reports whether a queue is moving a replica, and all its nodes but this one run.
 // Rebalancing may begin a move at any moment, and ends it by itself.
 func (n *Node) movesWithout(q *topology.Queue, node ids.Node) bool {
-	return len(q.Replicas) > topology.Replicas &&
+	return len(q.Replicas) > q.Size() &&
 		!slices.ContainsFunc(q.Replicas, func(r topology.Replica) bool { return r.Node != node && !n.mesh.Reachable(r.Node) })
 }
 
@@ -204,10 +204,10 @@ func (n *Node) hasSuccessor(member topology.Member) bool {
 	})
 }
 
-// assignedTo counts the queues that a node would lead on waking, and that another replica could.
+// assignedTo counts the queues that a node would lead on waking, and that another node could.
 func (n *Node) assignedTo(node ids.Node) (count uint64) {
 	for queue := range n.table.Queues() {
-		if len(queue.Replicas) > 1 && queue.Replicas[0].Node == node {
+		if (len(queue.Replicas) > 1 || queue.Size() == 1) && !queue.Exclusive() && queue.Replicas[0].Node == node {
 			count++
 		}
 	}

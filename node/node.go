@@ -47,6 +47,7 @@ type Config struct {
 	// Listen is where to listen. A port of 0 is chosen by the system.
 	Listen     Addresses
 	Advertise  string
+	Zone       string
 	Join       []string
 	Expect     int
 	Secret     string
@@ -174,7 +175,7 @@ func (n *Node) otherMembers() (others []ids.Node) {
 func (n *Node) join() (err error) {
 	config := n.config
 	n.cluster, err = cluster.Start(cluster.Config{
-		Directory: n.directory, GossipAddress: config.Listen.Gossip, Advertise: config.Advertise,
+		Directory: n.directory, GossipAddress: config.Listen.Gossip, Advertise: config.Advertise, Zone: config.Zone,
 		Join: config.Join, Expect: config.Expect, Secret: config.Secret, Release: config.Version, HoldFormat: config.HoldFormat,
 		Mesh: n.mesh, Table: n.table, Logger: n.logger, OnFailure: n.fail, OnPeer: n.names.Learn, WatchDisk: n.watchdog.Watch,
 		ShortLived: config.ShortLived,

@@ -77,9 +77,9 @@ func (e *env) describe(id ids.Queue) slog.Attr {
 }
 
 // anyNodes places a queue of which no node has anything. Rebalancing spreads such queues later.
-func (e *env) anyNodes() (nodes []ids.Node) {
+func (e *env) anyNodes(size int) (nodes []ids.Node) {
 	for _, m := range e.table.Members() {
-		if m.Live && !m.Leaving && len(nodes) < fullGroup {
+		if m.Live && !m.Leaving && len(nodes) < size {
 			nodes = append(nodes, m.ID)
 		}
 	}

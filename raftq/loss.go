@@ -144,7 +144,7 @@ func (rc *recovery) planRestart(ctx context.Context, q *topology.Queue) (topolog
 		all, restart.Nodes = append(all, survivor{replica.Node, reply.Survivor}), append(restart.Nodes, replica.Node)
 	}
 	if len(all) == 0 {
-		if restart.Nodes = rc.anyNodes(); len(restart.Nodes) == 0 {
+		if restart.Nodes = rc.anyNodes(q.Size()); len(restart.Nodes) == 0 {
 			return restart, errors.New("no node can take the queue")
 		}
 		restart.Origin.Node = restart.Nodes[0]
@@ -154,7 +154,7 @@ func (rc *recovery) planRestart(ctx context.Context, q *topology.Queue) (topolog
 	restart.Origin = topology.Origin{
 		Node: best.node, Index: best.GetSound().GetIndex(), Term: best.GetSound().GetTerm(), Whole: isWhole(best, all),
 	}
-	// The last of four would be dropped, and the first should lead.
+	// One beyond the queue's size would be dropped, and the first should lead.
 	restart.Nodes = slices.Insert(slices.DeleteFunc(restart.Nodes, func(n ids.Node) bool { return n == best.node }), 0, best.node)
 	return restart, nil
 }

@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// fullGroup is the number of replicas of a queue. While one is being moved, there is one more.
-	fullGroup = topology.Replicas
 	// caughtUp is how many entries a replica may lack and still be given a vote or the lead.
 	caughtUp = 64
 	// stepWait is how long the leader waits for one step to take effect before it leaves the rest
@@ -20,10 +18,10 @@ const (
 	stepWait = time.Second
 )
 
-// kept returns the replicas that are to stay. The table lists one that is to go last.
+// kept returns the replicas without the next that is to go, which the table lists last.
 func (e *env) kept(q *topology.Queue) []topology.Replica {
 	last := len(q.Replicas) - 1
-	if member, _ := e.table.Member(q.Replicas[last].Node); last >= fullGroup || last > 0 && member.Leaving {
+	if member, _ := e.table.Member(q.Replicas[last].Node); last >= q.Size() || last > 0 && member.Leaving {
 		return q.Replicas[:last:last]
 	}
 	return q.Replicas

@@ -93,7 +93,8 @@ func (r *replica) report() queue.Report {
 		report.Applied, report.Counts, report.Active = r.applied.Load(), r.machine.Counts(), r.machine.Active()
 		report.Hungry = r.machine.Hungry()
 		report.Counts.OldestReadyAt = r.host.dateOf(report.Counts.OldestReadyAt)
-		report.Learner = !slices.Contains(votersOf(r.latestConfiguration()), r.self())
+		voters := votersOf(r.latestConfiguration())
+		report.Voters, report.Learner = len(voters), !slices.Contains(voters, r.self())
 	}
 	return report
 }
@@ -127,7 +128,7 @@ func (h *Host) Replicated() error {
 		_, placed := h.placed(q)
 		switch {
 		case q.Exclusive():
-		case len(q.Replicas) < min(fullGroup, len(members)) || slices.ContainsFunc(q.Replicas, outsider):
+		case len(q.Replicas) < min(q.Size(), len(members)) || slices.ContainsFunc(q.Replicas, outsider):
 			return errors.New("a queue is short of replicas")
 		case placed && !h.upToDate(q):
 			return errors.New("a replica on this node is catching up")

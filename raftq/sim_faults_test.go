@@ -169,7 +169,7 @@ func moveReplica(w *world, s []*server) {
 			next = slices.Insert(next, len(next)-1, topology.Replica{Node: spare.id})
 		}
 	}
-	if len(q.Replicas) == fullGroup {
+	if len(q.Replicas) == q.Size() {
 		w.commit(topology.PlaceQueue{ID: q.ID, Was: q.Replicas, Replicas: next})
 	}
 }

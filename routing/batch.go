@@ -43,7 +43,7 @@ func (s *state) batch(c topology.ChangeSet) (plan, error) {
 
 func fitsInBatch(change topology.Change) bool {
 	switch change.(type) {
-	case topology.DeclareExchange, topology.DeleteExchange, topology.Bind, topology.Unbind,
+	case topology.DeclareExchange, topology.DeleteExchange, topology.Bind, topology.Unbind, topology.ProtectQueue,
 		topology.PutVHost, topology.DeleteVHost, topology.SetVHostLimit,
 		topology.PutUser, topology.DeleteUser, topology.SetUserLimit,
 		topology.SetPermission, topology.ClearPermission, topology.SetTopicPermission, topology.ClearTopicPermissions,

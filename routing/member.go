@@ -91,6 +91,15 @@ func (s *state) setMemberState(c topology.SetMemberState) (plan, error) {
 	return plan{do: func(notice *topology.Notice) { s.replaceMember(c.Node, notice, m) }}, nil
 }
 
+func (s *state) setZone(c topology.SetZone) plan {
+	m, ok := s.member(c.Node)
+	if !ok || m.Zone == c.Zone {
+		return plan{}
+	}
+	m.Zone = c.Zone
+	return plan{do: func(notice *topology.Notice) { s.replaceMember(c.Node, notice, m) }}
+}
+
 func (s *state) removeMember(c topology.RemoveMember) plan {
 	if _, ok := s.member(c.Node); !ok {
 		return plan{}

@@ -127,6 +127,46 @@ func (s *state) addQueue(v *vhost, declared *topology.Queue) {
 	}
 }
 
+func (s *state) protectQueue(c topology.ProtectQueue) (plan, error) {
+	v, err := s.vhost(c.VHost)
+	if err != nil {
+		return plan{}, err
+	}
+	q := v.queues.get(c.Name)
+	if q == nil {
+		return plan{}, topology.NoQueue(c.VHost, c.Name)
+	}
+	altered := *q.Load()
+	switch {
+	case altered.Protected == c.Protected:
+		return plan{}, nil
+	case !altered.Durable || altered.Exclusive():
+		return plan{}, errs.New(errs.Invalid, "queue '%s' in vhost '%s' is transient or exclusive, so it cannot be protected", c.Name, c.VHost)
+	}
+	altered.Protected = c.Protected
+	if altered.Behaviour, err = altered.DeriveBehaviour(); altered.Behaviour != q.Load().Behaviour {
+		altered.Configured = s.next()
+	}
+	return plan{do: func(notice *topology.Notice) {
+		q.Store(&altered)
+		notice.Queues = append(notice.Queues, altered.ID)
+	}}, err
+}
+
+// SizeOf is how many replicas a queue will have, if it is declared now.
+func (t *Table) SizeOf(c topology.DeclareQueue) int {
+	s := t.state.Load()
+	v := s.vhosts.get(c.VHost)
+	if v == nil {
+		return topology.DefaultSize
+	}
+	q, err := newQueue(v.Load().WithDefaultType(c), 0, s.level())
+	if err != nil {
+		return topology.DefaultSize
+	}
+	return v.policySet().ApplyToQueue(q).Size()
+}
+
 func (s *state) deleteQueue(c topology.DeleteQueue) plan {
 	q := s.queues.get(c.ID)
 	if q == nil {

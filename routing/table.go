@@ -138,6 +138,8 @@ func (s *state) plan(change topology.Change) (plan, error) {
 		return s.endIncarnation(c), nil
 	case topology.SetMemberState:
 		return s.setMemberState(c)
+	case topology.SetZone:
+		return s.setZone(c), nil
 	case topology.RemoveMember:
 		return s.removeMember(c), nil
 	case topology.ColdStart:
@@ -152,6 +154,10 @@ func (s *state) plan(change topology.Change) (plan, error) {
 		return s.setVHostLimit(c)
 	case topology.PutUser:
 		return s.putUser(c)
+	case topology.RetirePassword:
+		return s.retirePassword(c)
+	case topology.ProtectQueue:
+		return s.protectQueue(c)
 	case topology.DeleteUser:
 		return s.deleteUser(c), nil
 	case topology.SetUserLimit:

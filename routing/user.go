@@ -28,14 +28,29 @@ func (s *state) putUser(c topology.PutUser) (plan, error) {
 	user := c.User
 	user.Tags = append([]string(nil), user.Tags...)
 	user.Password.Hash = append([]byte(nil), user.Password.Hash...)
-	user.Limits, user.Created = nil, s.next()
+	user.OldPassword, user.Limits, user.Created = topology.Password{}, nil, s.next()
 	if old := s.users.get(user.Name); old != nil {
 		user.Limits, user.Created = old.Limits, old.Created
-		if c.KeepPassword {
-			user.Password = old.Password
+		switch {
+		case c.KeepPassword || old.Password.Equal(user.Password):
+			user.Password, user.OldPassword = old.Password, old.OldPassword
+		case c.Rotate && old.OldPassword.IsSet():
+			return plan{}, errs.New(errs.Invalid, "user '%s' has two passwords already: retire the old one first", user.Name)
+		case c.Rotate:
+			user.OldPassword = old.Password
 		}
 	}
 	return s.replaceUser(user), user.Check()
+}
+
+func (s *state) retirePassword(c topology.RetirePassword) (plan, error) {
+	old, err := s.user(c.User)
+	if err != nil {
+		return plan{}, err
+	}
+	user := *old
+	user.OldPassword = topology.Password{}
+	return s.replaceUser(user), nil
 }
 
 func (s *state) replaceUser(user topology.User) plan {

@@ -122,7 +122,7 @@ func (s *state) setVHostLimit(c topology.SetVHostLimit) (plan, error) {
 		return plan{}, err
 	}
 	described := *v.Load()
-	described.Limits, err = withLimit(described.Limits, c.Name, c.Value, topology.MaxConnections, topology.MaxQueues)
+	described.Limits, err = withLimit(described.Limits, c.Name, c.Value, topology.MaxConnections, topology.MaxQueues, topology.MaxBytes)
 	return v.describe(described), err
 }
 
@@ -150,6 +150,11 @@ func (s *state) deleteVHost(c topology.DeleteVHost) (plan, error) {
 	}
 	if v.Load().Protected {
 		return plan{}, errs.New(errs.Invalid, "vhost '%s' is protected from deletion: lift that first", c.Name)
+	}
+	for _, q := range sortedBy(v.queues.values(), func(q *queue) string { return q.Load().Name }) {
+		if err := q.Load().CheckUnprotected(); err != nil {
+			return plan{}, err
+		}
 	}
 	return plan{do: func(notice *topology.Notice) {
 		s.removeQueues(slices.Collect(v.queues.values()), onRequest, notice)

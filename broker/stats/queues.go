@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -32,6 +33,8 @@ type Queue struct {
 	Counted bool
 	// Online are its replicas on reachable nodes, less those that still wait for their copy.
 	Online []ids.Node
+	// Majority is how many of them it needs. Replicas that are being added have no vote yet.
+	Majority int
 	// Speaker is the one node whose metrics include the queue: its leader, if that is online.
 	Speaker ids.Node
 	// Stopped are its replicas that have met an entry which they cannot apply.
@@ -138,12 +141,13 @@ func (all Queues) Of(q *topology.Queue) Queue {
 		}
 	}
 	state.Stopped, state.Counted = r.halted, known
+	state.Majority = min(cmp.Or(state.Voters, len(q.Replicas)), len(q.Replicas))/2 + 1
 	switch {
 	case r.undecided:
 		state.State = AwaitingDecision
 	case !known:
 		state.State = Down
-	case len(state.Online) > len(q.Replicas)/2:
+	case len(state.Online) >= state.Majority:
 		state.State = Running
 	default:
 		state.State = Minority

@@ -14,7 +14,9 @@ type Report struct {
 	Filled bool
 	// Learner is true for a filled replica that has no vote yet, and so may lack anything.
 	Learner bool
-	Asleep  bool
+	// Voters is how many replicas have a vote, as far as this one knows. The first release does not say.
+	Voters int
+	Asleep bool
 	// Undecided means that the queue may lack confirmed messages, and waits for a person to accept that.
 	Undecided bool
 	// Halted is why the replica has stopped at an entry that it cannot apply, if it has.

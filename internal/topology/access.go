@@ -36,8 +36,10 @@ type VHost struct {
 type User struct {
 	Name     string
 	Password Password
-	Tags     []string
-	Limits   Limits
+	// OldPassword also logs the user in, while clients move to the new one. It is mostly zero.
+	OldPassword Password
+	Tags        []string
+	Limits      Limits
 	// Created tells the user from an earlier one of the same name.
 	Created ids.Version
 }
@@ -49,6 +51,7 @@ type Limits map[string]int64
 const (
 	MaxConnections = "max-connections" // of a vhost or a user
 	MaxQueues      = "max-queues"      // of a vhost
+	MaxBytes       = "max-bytes"       // of a vhost's messages
 	MaxChannels    = "max-channels"    // of a user
 )
 
@@ -77,7 +80,7 @@ func (u *User) HasTag(tag string) bool { return slices.Contains(u.Tags, tag) }
 
 // Check refuses a user that cannot be stored.
 func (u *User) Check() error {
-	return cmp.Or(checkName("name", u.Name), checkTags(u.Tags), u.Password.check())
+	return cmp.Or(checkName("name", u.Name), checkTags(u.Tags), u.Password.check(), u.OldPassword.check())
 }
 
 // Check refuses a vhost that cannot be stored.

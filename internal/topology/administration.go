@@ -18,6 +18,17 @@ type SetVHostLimit struct {
 type PutUser struct {
 	User         User
 	KeepPassword bool
+	// Rotate keeps the password that is replaced as the old one. Any other new password ends the old one.
+	Rotate bool
+}
+
+// RetirePassword ends a user's old password.
+type RetirePassword struct{ User string }
+
+// ProtectQueue keeps a queue from being deleted or purged, or lifts that.
+type ProtectQueue struct {
+	VHost, Name string
+	Protected   bool
 }
 
 // DeleteUser removes a user and its permissions.
@@ -78,6 +89,8 @@ func (PutVHost) isChange()                 {}
 func (DeleteVHost) isChange()              {}
 func (SetVHostLimit) isChange()            {}
 func (PutUser) isChange()                  {}
+func (RetirePassword) isChange()           {}
+func (ProtectQueue) isChange()             {}
 func (DeleteUser) isChange()               {}
 func (SetUserLimit) isChange()             {}
 func (CreateFirstAdministrator) isChange() {}

@@ -49,6 +49,10 @@ func (q *Queue) DeriveBehaviour() (Behaviour, error) {
 	b.Settings = settings(arguments, b.Quorum)
 	if b.Settings.AutoDelete = q.AutoDelete; q.Format >= format.Second {
 		setOrdering(&b.Settings, arguments)
+		b.GroupSize = q.sizeAsked()
+	}
+	if q.Protected {
+		b.Settings.AutoDelete, b.Settings.Expires = false, queue.Limit{}
 	}
 	_, choseLimit := arguments["x-delivery-limit"]
 	b.Settings.ParkOverLimit = b.Quorum && !choseLimit && q.Format >= format.Second

@@ -104,6 +104,12 @@ type SetMemberState struct {
 	Draining, Leaving bool
 }
 
+// SetZone records where a member runs.
+type SetZone struct {
+	Node ids.Node
+	Zone string
+}
+
 // RemoveMember ends a node's incarnation and forgets it. Queues replace their replicas on it by themselves.
 type RemoveMember struct{ Node ids.Node }
 
@@ -122,5 +128,6 @@ func (Unbind) isChange()           {}
 func (BeginIncarnation) isChange() {}
 func (EndIncarnation) isChange()   {}
 func (SetMemberState) isChange()   {}
+func (SetZone) isChange()          {}
 func (RemoveMember) isChange()     {}
 func (ColdStart) isChange()        {}

@@ -19,7 +19,11 @@ func encodeAdministration(change Change, m *pb.Change) {
 	case SetVHostLimit:
 		m.Kind = &pb.Change_SetVhostLimit{SetVhostLimit: encodeSetLimit(c.VHost, c.Name, c.Value)}
 	case PutUser:
-		m.Kind = &pb.Change_PutUser{PutUser: &pb.PutUser{User: encodeUser(c.User), KeepPassword: c.KeepPassword}}
+		m.Kind = &pb.Change_PutUser{PutUser: &pb.PutUser{User: encodeUser(c.User), KeepPassword: c.KeepPassword, Rotate: c.Rotate}}
+	case RetirePassword:
+		m.Kind = &pb.Change_RetirePassword{RetirePassword: &pb.Name{Name: []byte(c.User)}}
+	case ProtectQueue:
+		m.Kind = &pb.Change_ProtectQueue{ProtectQueue: &pb.ProtectQueue{Vhost: []byte(c.VHost), Name: []byte(c.Name), Protected: c.Protected}}
 	case DeleteUser:
 		m.Kind = &pb.Change_DeleteUser{DeleteUser: &pb.Name{Name: []byte(c.Name)}}
 	case SetUserLimit:
@@ -69,7 +73,12 @@ func (d *decoder) administration(m *pb.Change) Change {
 		c := kind.SetVhostLimit
 		return SetVHostLimit{string(c.GetOwner()), string(c.GetLimit().GetName()), c.GetLimit().GetValue()}
 	case *pb.Change_PutUser:
-		return PutUser{d.user(kind.PutUser.GetUser()), kind.PutUser.GetKeepPassword()}
+		return PutUser{d.user(kind.PutUser.GetUser()), kind.PutUser.GetKeepPassword(), kind.PutUser.GetRotate()}
+	case *pb.Change_RetirePassword:
+		return RetirePassword{string(kind.RetirePassword.GetName())}
+	case *pb.Change_ProtectQueue:
+		c := kind.ProtectQueue
+		return ProtectQueue{string(c.GetVhost()), string(c.GetName()), c.GetProtected()}
 	case *pb.Change_DeleteUser:
 		return DeleteUser{string(kind.DeleteUser.GetName())}
 	case *pb.Change_SetUserLimit:
@@ -157,16 +166,18 @@ func encodeUser(u User) *pb.User {
 	return &pb.User{
 		Name: []byte(u.Name), PasswordHash: u.Password.Hash, HashAlgorithm: uint32(u.Password.Algorithm),
 		Tags: each(u.Tags, bytesOf), Limits: encodeLimits(u.Limits), Created: uint64(u.Created),
+		OldPasswordHash: u.OldPassword.Hash, OldHashAlgorithm: uint32(u.OldPassword.Algorithm),
 	}
 }
 
 func (d *decoder) user(m *pb.User) User {
-	if m.GetHashAlgorithm() >= uint32(len(hashAlgorithms)) {
-		d.err = cmp.Or(d.err, fmt.Errorf("password hashes of kind %d are unknown to this node: upgrade the node", m.GetHashAlgorithm()))
+	if kind := max(m.GetHashAlgorithm(), m.GetOldHashAlgorithm()); kind >= uint32(len(hashAlgorithms)) {
+		d.err = cmp.Or(d.err, fmt.Errorf("password hashes of kind %d are unknown to this node: upgrade the node", kind))
 	}
 	return User{
 		Name: string(m.GetName()), Password: Password{m.GetPasswordHash(), HashAlgorithm(m.GetHashAlgorithm())},
-		Tags: each(m.GetTags(), stringOf), Limits: decodeLimits(m.GetLimits()), Created: ids.Version(m.GetCreated()),
+		OldPassword: Password{m.GetOldPasswordHash(), HashAlgorithm(m.GetOldHashAlgorithm())},
+		Tags:        each(m.GetTags(), stringOf), Limits: decodeLimits(m.GetLimits()), Created: ids.Version(m.GetCreated()),
 	}
 }
 

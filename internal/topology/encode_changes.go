@@ -61,6 +61,8 @@ func encodeChange(change Change) *pb.Change {
 		m.Kind = &pb.Change_SetMemberState{SetMemberState: &pb.SetMemberState{
 			Node: uint64(c.Node), Draining: c.Draining, Leaving: c.Leaving,
 		}}
+	case SetZone:
+		m.Kind = &pb.Change_SetZone{SetZone: &pb.SetZone{Node: uint64(c.Node), Zone: []byte(c.Zone)}}
 	case RemoveMember:
 		m.Kind = &pb.Change_RemoveMember{RemoveMember: &pb.RemoveMember{Node: uint64(c.Node)}}
 	case ColdStart:
@@ -132,6 +134,8 @@ func (d *decoder) change(m *pb.Change) Change {
 	case *pb.Change_SetMemberState:
 		c := kind.SetMemberState
 		return SetMemberState{Node: ids.Node(c.GetNode()), Draining: c.GetDraining(), Leaving: c.GetLeaving()}
+	case *pb.Change_SetZone:
+		return SetZone{Node: ids.Node(kind.SetZone.GetNode()), Zone: string(kind.SetZone.GetZone())}
 	case *pb.Change_RemoveMember:
 		return RemoveMember{Node: ids.Node(kind.RemoveMember.GetNode())}
 	case *pb.Change_ColdStart:

@@ -42,7 +42,7 @@ func encodeQueue(q Queue) *pb.Queue {
 		Owner: encodeOwner(q.Owner), Arguments: encodeArguments(q.Arguments), Founders: numbers[uint64](q.Founders),
 		Replicas: each(q.Replicas, encodeReplica), Configured: uint64(q.Configured),
 		Epoch: uint64(q.Epoch), Origin: encodeOrigin(q.Origin), Losses: each(q.Losses, encodeAcceptance),
-		Declarer: []byte(q.Declarer),
+		Declarer: []byte(q.Declarer), Protected: q.Protected,
 	}
 }
 
@@ -53,7 +53,7 @@ func (d *decoder) queue(m *pb.Queue) Queue {
 		Arguments: d.arguments(m.GetArguments()), Founders: numbers[ids.Node](m.GetFounders()),
 		Replicas: each(m.GetReplicas(), decodeReplica), Configured: ids.Version(m.GetConfigured()),
 		Epoch: ids.Version(m.GetEpoch()), Origin: decodeOrigin(m.GetOrigin()),
-		Losses: each(m.GetLosses(), decodeAcceptance), Declarer: string(m.GetDeclarer()), Format: d.format,
+		Losses: each(m.GetLosses(), decodeAcceptance), Declarer: string(m.GetDeclarer()), Protected: m.GetProtected(), Format: d.format,
 	}
 	behaviour, err := q.DeriveBehaviour()
 	q.Behaviour, d.err = behaviour, cmp.Or(d.err, err)
@@ -110,14 +110,14 @@ func (d *decoder) binding(m *pb.Binding) Binding {
 func encodeMember(m Member) *pb.Member {
 	return &pb.Member{
 		Id: uint64(m.ID), Name: []byte(m.Name), Incarnation: uint64(m.Incarnation),
-		Live: m.Live, Draining: m.Draining, Leaving: m.Leaving,
+		Live: m.Live, Draining: m.Draining, Leaving: m.Leaving, Zone: []byte(m.Zone),
 	}
 }
 
 func decodeMember(m *pb.Member) Member {
 	return Member{
 		ID: ids.Node(m.GetId()), Name: string(m.GetName()), Incarnation: ids.Incarnation(m.GetIncarnation()),
-		Live: m.GetLive(), Draining: m.GetDraining(), Leaving: m.GetLeaving(),
+		Live: m.GetLive(), Draining: m.GetDraining(), Leaving: m.GetLeaving(), Zone: string(m.GetZone()),
 	}
 }
 

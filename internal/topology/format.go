@@ -17,8 +17,16 @@ func FormatNeeded(change Change) format.Level {
 	switch c := change.(type) {
 	case RaiseFormat:
 		level = c.Level
-	case RestartQueue, SetParameter, ClearParameter, ClaimLinks:
+	case RestartQueue, SetParameter, ClearParameter, ClaimLinks, SetZone, ProtectQueue, RetirePassword:
 		level = format.Second
+	case PutUser:
+		if c.Rotate {
+			level = format.Second
+		}
+	case SetVHostLimit:
+		if c.Name == MaxBytes {
+			level = format.Second
+		}
 	case DeclareExchange:
 		if c.Exchange.Type == FederationExchangeType {
 			level = format.Second

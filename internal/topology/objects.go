@@ -24,6 +24,8 @@ type Queue struct {
 
 	// Declarer is the user who chose the arguments, if a client did at the second level or later.
 	Declarer string
+	// Protected keeps it from being deleted or purged, by anyone or by itself.
+	Protected bool
 
 	// Founders are the nodes of the group's first configuration.
 	Founders []ids.Node
@@ -65,6 +67,8 @@ type Acceptance struct {
 type Behaviour struct {
 	Quorum   bool // declared with the type quorum
 	Settings queue.Settings
+	// GroupSize is what arguments or policies ask for, or zero. Queue.Size applies the default.
+	GroupSize int
 	// DeadLetterExchange applies when Settings.DeadLetters is set. It may be the default exchange.
 	DeadLetterExchange string
 	DeadLetterKey      string
@@ -122,6 +126,8 @@ type Binding struct {
 type Member struct {
 	ID   ids.Node
 	Name string
+	// Zone is what it can fail together with. It may be empty.
+	Zone string
 	// Incarnation is its latest one, which has ended unless Live is set.
 	Incarnation ids.Incarnation
 	Live        bool

@@ -88,6 +88,14 @@ func (p Password) Matches(plain string) bool {
 	return subtle.ConstantTimeCompare(hashPassword(plain, salt, p.Algorithm).Hash, p.Hash) == 1 && plain != ""
 }
 
+// IsSet reports whether any password matches.
+func (p Password) IsSet() bool { return len(p.Hash) > 0 }
+
+// Equal reports whether both are the same hash, with the same salt.
+func (p Password) Equal(other Password) bool {
+	return p.Algorithm == other.Algorithm && slices.Equal(p.Hash, other.Hash)
+}
+
 // LogValue keeps the hash out of logs.
 func (Password) LogValue() slog.Value { return slog.StringValue("hidden") }
 

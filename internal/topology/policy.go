@@ -161,7 +161,7 @@ func (s *PolicySet) first(name string, operator bool, targets ...string) Policy 
 	return Policy{}
 }
 
-// merge takes the stricter of two numbers, and otherwise the operator's word.
+// merge takes the stricter of two bounds, the larger of two group sizes, and otherwise the operator's word.
 func merge(policy, operator Policy) AppliedPolicy {
 	applied := AppliedPolicy{Name: policy.Name, Operator: operator.Name, Definition: policy.Definition}
 	if operator.Name == "" {
@@ -171,6 +171,10 @@ func merge(policy, operator Policy) AppliedPolicy {
 	maps.Copy(applied.Definition, policy.Definition)
 	for key, value := range operator.Definition {
 		applied.Definition[key] = stricter(value, policy.Definition[key])
+	}
+	if size, _ := amqp.Integer(policy.Definition[targetSizeKey]); size > 0 {
+		byOperator, _ := amqp.Integer(operator.Definition[targetSizeKey])
+		applied.Definition[targetSizeKey] = max(size, byOperator)
 	}
 	return applied
 }

@@ -41,17 +41,18 @@ var policyKeys = map[string]policyKey{
 	shareBy:    {selector, true, false},
 	shareLimit: {shareLimits, true, true},
 
+	targetSizeKey: {check: between(1, math.MaxInt64), operator: true},
+
 	UpstreamKey:        {check: anyName},
 	UpstreamSetKey:     {check: anyName},
 	UpstreamPatternKey: {check: upstreamPattern},
 
-	// These choose among ways to store and replicate a queue, of which there is one here.
+	// These choose among ways to store and mirror a queue, of which there is one here.
 	"dead-letter-strategy":   {check: word("at-most-once", "at-least-once")},
 	"queue-mode":             {check: word("default", "lazy")},
 	"queue-version":          {check: between(1, 2), operator: true},
 	"max-in-memory-length":   {check: between(0, math.MaxInt64), operator: true},
 	"max-in-memory-bytes":    {check: between(0, math.MaxInt64), operator: true},
-	"target-group-size":      {check: between(1, math.MaxInt64), operator: true},
 	"queue-leader-locator":   {check: anyName},
 	"queue-master-locator":   {check: anyName},
 	"ha-mode":                {check: word("all", "exactly", "nodes"), operator: true},

@@ -69,3 +69,11 @@ func (x *Exchange) NameArgument(argument string) (name string, present bool, err
 func (r resource) invalid(argument, problem string) error {
 	return errs.New(errs.Invalid, "invalid arg '%s' for %s: %s", argument, r, problem)
 }
+
+// CheckUnprotected refuses what would delete or purge a protected queue.
+func (q *Queue) CheckUnprotected() error {
+	if q.Protected {
+		return invalid("%s is protected from deletion and purge: lift that first, with `trefoil queues unprotect`", q.resource())
+	}
+	return nil
+}

@@ -103,7 +103,7 @@ func foundingContents(founders []*clusterpb.Founder, level format.Level) (*conte
 	entry := &clusterpb.Entry{Format: uint32(level)}
 	for i, founder := range founders {
 		node := ids.Node(founder.Node)
-		if i < MaxVoters {
+		if i < FoundingVoters {
 			configuration.Servers = append(configuration.Servers, Server{Node: node}.voter())
 		}
 		life := ids.Sender{Node: node, Incarnation: ids.Incarnation(len(entry.Proposals) + 1)}

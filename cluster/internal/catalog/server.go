@@ -8,8 +8,8 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 )
 
-// MaxVoters is the catalog's size in a cluster that is large enough.
-const MaxVoters = 3
+// FoundingVoters is how many of a cluster's founders vote from the start. The leader adds any others.
+const FoundingVoters = 3
 
 // Server is one copy of the catalog. A node that loses its copy makes another, of a new generation.
 type Server struct {

@@ -161,7 +161,7 @@ func (l *Leader) place(jobs []*job) {
 		if owner := j.declare.Owner.Sender.Node; owner != 0 {
 			j.declare.Nodes = []ids.Node{owner}
 		} else {
-			j.declare.Nodes = placement.Place(members)
+			j.declare.Nodes = placement.Place(members, l.table.SizeOf(*j.declare))
 		}
 		j.proposals[len(j.proposals)-1].Change = topology.MarshalChange(j.placed())
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/cluster/internal/catalog"
+	"github.com/trefoil-mq/trefoil/cluster/internal/placement"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/clusterpb"
@@ -23,7 +24,7 @@ const (
 	replaceAfter = 5 * time.Second
 )
 
-// keepVoters works towards three voters, one step at a time.
+// keepVoters works towards the right number of voters, spread over the zones, one step at a time.
 func (l *Leader) keepVoters() {
 	lastLive := map[ids.Node]time.Time{}
 	for {
@@ -69,19 +70,56 @@ func (l *Leader) adjustServers(absent *catalog.Server) bool {
 			return true
 		}
 	}
-	vacancy := len(servers) < catalog.MaxVoters || absent != nil
-	for _, member := range l.members() {
-		generation, known := l.grants.Generation(member.ID)
-		configured := slices.ContainsFunc(servers, func(server catalog.RaftMember) bool { return server.Node == member.ID })
-		if vacancy && known && member.Up && !member.Leaving && !configured {
-			_ = l.Catalog.AddLearner(catalog.Server{Node: member.ID, Generation: generation})
-			return true
-		}
+	members := l.members()
+	if voters := votersAmong(members, servers); len(voters) > l.catalogSize() {
+		return l.dismiss(placement.SurplusVoter(voters).ID)
+	}
+	if next := l.nextVoter(members, servers, absent); next != nil {
+		_ = l.Catalog.AddLearner(*next)
+		return true
 	}
 	if self, known := l.table.Member(l.Network.Self()); known && !l.shouldLead(self) {
 		l.handOver(false)
 	}
 	return false
+}
+
+func (l *Leader) catalogSize() int { return topology.CatalogSize(l.table.Members(), l.table.Format()) }
+
+func votersAmong(members []*placement.Member, servers []catalog.RaftMember) []*placement.Member {
+	return slices.DeleteFunc(slices.Clone(members), func(m *placement.Member) bool {
+		return !slices.ContainsFunc(servers, func(server catalog.RaftMember) bool { return server.Node == m.ID && server.Voter })
+	})
+}
+
+// nextVoter returns who should fill a vacancy, or take a seat in a crowded zone, or nil.
+func (l *Leader) nextVoter(members []*placement.Member, servers []catalog.RaftMember, absent *catalog.Server) *catalog.Server {
+	voters := votersAmong(members, servers)
+	staying := slices.DeleteFunc(slices.Clone(voters), func(m *placement.Member) bool { return absent != nil && m.ID == absent.Node })
+	candidates := slices.DeleteFunc(slices.Clone(members), func(m *placement.Member) bool {
+		_, known := l.grants.Generation(m.ID)
+		return !known || slices.Contains(voters, m)
+	})
+	next := placement.NextVoter(candidates, staying)
+	if next == nil || len(staying) >= l.catalogSize() && !placement.Spreads(voters, next) {
+		return nil
+	}
+	generation, _ := l.grants.Generation(next.ID)
+	return &catalog.Server{Node: next.ID, Generation: generation}
+}
+
+// dismiss takes the vote of one voter too many, and says whether it could.
+func (l *Leader) dismiss(node ids.Node) bool {
+	if l.checkRemoval(node) != nil {
+		return false
+	}
+	if node == l.Network.Self() {
+		l.handOver(true)
+		return false
+	}
+	voters := l.Catalog.Voters()
+	i := slices.IndexFunc(voters, func(voter catalog.Server) bool { return voter.Node == node })
+	return i >= 0 && l.Catalog.RemoveServer(voters[i]) == nil
 }
 
 // isDefunct finds servers that will never vote again, and learners that have gone away.
@@ -94,8 +132,11 @@ func (l *Leader) isDefunct(server catalog.RaftMember) bool {
 // promote gives a learner its vote once it has caught up, so that commits never wait for its copy.
 // An absent voter goes first: four voters with one gone would bear the loss of no other.
 func (l *Leader) promote(learner catalog.Server, absent *catalog.Server) {
-	full := len(l.Catalog.Voters()) >= catalog.MaxVoters
-	if full && absent == nil {
+	full, members := len(l.Catalog.Voters()) >= l.catalogSize(), l.members()
+	spreads := slices.ContainsFunc(members, func(m *placement.Member) bool {
+		return m.ID == learner.Node && placement.Spreads(votersAmong(members, l.Catalog.Members()), m)
+	})
+	if full && absent == nil && !spreads {
 		_ = l.Catalog.RemoveServer(learner) // The voter that it was to replace is back.
 		return
 	}
@@ -104,7 +145,7 @@ func (l *Leader) promote(learner catalog.Server, absent *catalog.Server) {
 	if view.GetLastTerm() != l.term || view.GetLastIndex()+caughtUpEntries < last {
 		return
 	}
-	if full && l.Catalog.RemoveServer(*absent) != nil {
+	if full && absent != nil && l.Catalog.RemoveServer(*absent) != nil {
 		return
 	}
 	if l.Catalog.Promote(learner) == nil {

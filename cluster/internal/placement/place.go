@@ -8,9 +8,6 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
-// Replicas is how many copies a queue has in a cluster that is large enough.
-const Replicas = topology.Replicas
-
 // Member is a member, its state and its load.
 type Member struct {
 	topology.Member
@@ -23,7 +20,7 @@ func (m *Member) canHold() bool { return m.Up && !m.Leaving }
 func (m *Member) canLead() bool { return m.canHold() && !m.Draining }
 
 // Place picks the nodes of a new queue, its leader first, and adds it to their load.
-func Place(members []*Member) []ids.Node {
+func Place(members []*Member, size int) []ids.Node {
 	candidates := slices.DeleteFunc(slices.Clone(members), func(m *Member) bool { return m.Leaving })
 	if len(candidates) == 0 {
 		candidates = slices.Clone(members) // A queue has to live somewhere.
@@ -34,14 +31,18 @@ func Place(members []*Member) []ids.Node {
 	first := slices.MinFunc(candidates, func(a, b *Member) int {
 		return cmp.Or(prefer(a.Up, b.Up), prefer(a.canLead(), b.canLead()), a.Leads-b.Leads, a.Replicas-b.Replicas)
 	})
-	slices.SortStableFunc(candidates, func(a, b *Member) int {
-		return cmp.Or(prefer(a == first, b == first), prefer(a.Up, b.Up), a.Replicas-b.Replicas)
-	})
 	first.Leads++
-	var nodes []ids.Node
-	for _, member := range candidates[:min(Replicas, len(candidates))] {
+	var chosen group
+	for len(chosen) < size && len(candidates) > 0 {
+		next := slices.MinFunc(candidates, func(a, b *Member) int {
+			return cmp.Or(prefer(a == first, b == first), prefer(a.Up, b.Up), chosen.beside(a)-chosen.beside(b), a.Replicas-b.Replicas)
+		})
+		chosen, candidates = append(chosen, next), slices.DeleteFunc(candidates, func(m *Member) bool { return m == next })
+	}
+	nodes := make([]ids.Node, len(chosen))
+	for i, member := range chosen {
 		member.Replicas++
-		nodes = append(nodes, member.ID)
+		nodes[i] = member.ID
 	}
 	return nodes
 }

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -10,7 +11,7 @@ import (
 const (
 	// maxSteps bounds one round, since each step may wake a sleeping queue.
 	maxSteps = 64
-	// maxMoves bounds the queues that are copying themselves to a fourth member at any time.
+	// maxMoves bounds the queues that are copying themselves to a further member at any time.
 	maxMoves = 8
 	// slackDivisor tolerates an imbalance of a tenth, so that queues coming and going move nothing.
 	slackDivisor = 10
@@ -24,8 +25,12 @@ type Plan struct {
 	Vacated []ids.Node
 }
 
+// A rule returns a queue's next replicas, or nil if it has nothing to change.
+type rule func(replicas []topology.Replica, size int) []topology.Replica
+
 type planner struct {
 	members []*Member
+	zoned   bool // some member has a zone
 	moves   int
 }
 
@@ -36,10 +41,11 @@ func Rebalance(members []*Member, queues []*topology.Queue) Plan {
 	p := &planner{members: members}
 	for _, member := range members {
 		member.Replicas, member.Leads = 0, 0
+		p.zoned = p.zoned || member.Zone != ""
 	}
 	holding := map[ids.Node]bool{}
 	for _, queue := range queues {
-		p.count(queue.Replicas, 1)
+		p.count(queue.Replicas, queue.Size(), 1)
 		for _, replica := range queue.Replicas {
 			holding[replica.Node] = true
 		}
@@ -52,15 +58,15 @@ func Rebalance(members []*Member, queues []*topology.Queue) Plan {
 	}
 	// Safety first: no queue is moved for balance while another waits for a copy.
 	stepped := map[ids.Queue]bool{}
-	for _, rule := range []func([]topology.Replica) []topology.Replica{p.repair, p.evacuate, p.spreadReplicas, p.spreadLeaders} {
+	for _, rule := range []rule{p.repair, p.evacuate, p.spreadZones, p.spreadReplicas, p.spreadLeaders} {
 		for _, queue := range queues {
 			if stepped[queue.ID] || len(plan.Steps) == maxSteps || len(queue.Replicas) == 0 {
 				continue
 			}
-			if next := rule(queue.Replicas); next != nil {
+			if next := rule(queue.Replicas, queue.Size()); next != nil {
 				stepped[queue.ID] = true
-				p.count(queue.Replicas, -1)
-				p.count(next, 1)
+				p.count(queue.Replicas, queue.Size(), -1)
+				p.count(next, queue.Size(), 1)
 				plan.Steps = append(plan.Steps, topology.PlaceQueue{ID: queue.ID, Was: queue.Replicas, Replicas: next})
 			}
 		}
@@ -75,10 +81,10 @@ func (p *planner) member(node ids.Node) *Member {
 	return nil
 }
 
-// count adds a queue to the load, or takes it off. A fourth replica is on its way out and does not count.
-func (p *planner) count(replicas []topology.Replica, sign int) {
-	if len(replicas) > Replicas {
-		replicas = replicas[:Replicas]
+// count adds a queue to the load, or takes it off. Replicas beyond its size are on their way out and do not count.
+func (p *planner) count(replicas []topology.Replica, size, sign int) {
+	if len(replicas) > size {
+		replicas = replicas[:size]
 		if p.allUp(replicas) { // A move that waits for a member must not block the others.
 			p.moves += sign
 		}
@@ -110,14 +116,20 @@ func holds(replicas []topology.Replica, member *Member) bool {
 	return slices.ContainsFunc(replicas, func(r topology.Replica) bool { return r.Node == member.ID })
 }
 
-// spare returns the least loaded member that could take a replica now, or nil.
-func (p *planner) spare(replicas []topology.Replica) (best *Member) {
-	for _, member := range p.members {
-		if member.canHold() && !holds(replicas, member) && (best == nil || member.Replicas < best.Replicas) {
-			best = member
-		}
+func (p *planner) group(replicas []topology.Replica) group {
+	g := make(group, len(replicas))
+	for i, replica := range replicas {
+		g[i] = p.member(replica.Node)
 	}
-	return best
+	return g
+}
+
+// successor returns the best member to take the place of one replica now, or nil.
+func (p *planner) successor(replicas []topology.Replica, i int) *Member {
+	others := slices.DeleteFunc(slices.Clone(p.members), func(m *Member) bool {
+		return m.ID == replicas[i].Node || m.Draining && len(replicas) == 1
+	})
+	return p.group(without(replicas, i)).spare(others)
 }
 
 func without(replicas []topology.Replica, i int) []topology.Replica {
@@ -125,36 +137,40 @@ func without(replicas []topology.Replica, i int) []topology.Replica {
 }
 
 // repair drops a replica on a removed member, or adds one to a queue that is short.
-func (p *planner) repair(replicas []topology.Replica) []topology.Replica {
+func (p *planner) repair(replicas []topology.Replica, size int) []topology.Replica {
 	if !p.any(replicas, func(m *Member) bool { return m != nil }) {
 		return nil // There is nothing to copy from.
 	}
 	if i := p.index(replicas, func(m *Member) bool { return m == nil }); i >= 0 {
 		return without(replicas, i)
 	}
-	if spare := p.spare(replicas); spare != nil && len(replicas) < Replicas {
+	if len(replicas) >= size {
+		return nil
+	}
+	if spare := p.group(replicas).spare(p.members); spare != nil {
 		return append(slices.Clone(replicas), topology.Replica{Node: spare.ID})
 	}
 	return nil
 }
 
 // move adds a replica and puts the one that is to go last, for the queue's leader to drop.
-func (p *planner) move(replicas []topology.Replica, i int, to *Member) []topology.Replica {
-	if len(replicas) != Replicas || to == nil || p.moves >= maxMoves {
+func (p *planner) move(replicas []topology.Replica, size, i int, to *Member) []topology.Replica {
+	if len(replicas) != size || to == nil || p.moves >= maxMoves {
 		return nil
 	}
 	return append(without(replicas, i), topology.Replica{Node: to.ID}, replicas[i])
 }
 
 // evacuate moves a replica off a leaving member. With no member left to take it, it only goes last.
-func (p *planner) evacuate(replicas []topology.Replica) []topology.Replica {
-	leaving := func(m *Member) bool { return m != nil && m.Leaving }
+// A queue's only replica also leaves a member that is drained, since no other could lead it.
+func (p *planner) evacuate(replicas []topology.Replica, size int) []topology.Replica {
+	leaving := func(m *Member) bool { return m != nil && (m.Leaving || size == 1 && m.Draining && m.Up) }
 	i := p.index(replicas, leaving)
-	if i < 0 || len(replicas) > Replicas {
+	if i < 0 || len(replicas) > size {
 		return nil
 	}
 	if slices.ContainsFunc(p.members, func(m *Member) bool { return !m.Leaving && !holds(replicas, m) }) {
-		return p.move(replicas, i, p.spare(replicas))
+		return p.move(replicas, size, i, p.successor(replicas, i))
 	}
 	if p.any(replicas[len(replicas)-1:], leaving) {
 		return nil
@@ -164,31 +180,48 @@ func (p *planner) evacuate(replicas []topology.Replica) []topology.Replica {
 
 func exceeds(load, other int) bool { return load > other+1+other/slackDivisor }
 
-func (p *planner) spreadReplicas(replicas []topology.Replica) []topology.Replica {
-	spare := p.spare(replicas)
-	if spare == nil || spare.Draining || !p.allUp(replicas) {
+// spreadZones moves a replica out of the most crowded zone.
+func (p *planner) spreadZones(replicas []topology.Replica, size int) []topology.Replica {
+	if !p.zoned || !p.allUp(replicas) {
 		return nil
 	}
-	busiest := 0
-	for i, replica := range replicas {
-		if p.member(replica.Node).Replicas >= p.member(replicas[busiest].Node).Replicas {
-			busiest = i
+	g := p.group(replicas)
+	crowded := slices.MaxFunc(g, func(a, b *Member) int { return cmp.Or(g.beside(a)-g.beside(b), a.Replicas-b.Replicas) })
+	i := slices.Index(g, crowded)
+	if to := p.successor(replicas, i); to != nil && g.gain(crowded, to) > 0 {
+		return p.move(replicas, size, i, to)
+	}
+	return nil
+}
+
+// spreadReplicas makes the move that evens out the load most, of those that crowd no zone.
+func (p *planner) spreadReplicas(replicas []topology.Replica, size int) []topology.Replica {
+	if len(replicas) >= len(p.members) || !p.allUp(replicas) {
+		return nil
+	}
+	g, from, widest := p.group(replicas), 0, 0
+	var to *Member
+	for _, spare := range p.members {
+		if !spare.canLead() || slices.Contains(g, spare) {
+			continue
+		}
+		for i, m := range slices.Backward(g) {
+			if gap := m.Replicas - spare.Replicas; gap > widest && exceeds(m.Replicas, spare.Replicas) && g.gain(m, spare) >= 0 {
+				from, to, widest = i, spare, gap
+			}
 		}
 	}
-	if !exceeds(p.member(replicas[busiest].Node).Replicas, spare.Replicas) {
-		return nil
-	}
-	return p.move(replicas, busiest, spare)
+	return p.move(replicas, size, from, to)
 }
 
 // spreadLeaders puts another replica first. A member that is only briefly down keeps its queues.
-func (p *planner) spreadLeaders(replicas []topology.Replica) []topology.Replica {
+func (p *planner) spreadLeaders(replicas []topology.Replica, size int) []topology.Replica {
 	first := p.member(replicas[0].Node)
 	if first == nil {
 		return nil
 	}
 	var best *Member
-	for _, replica := range replicas[1:min(Replicas, len(replicas))] {
+	for _, replica := range replicas[1:min(size, len(replicas))] {
 		if m := p.member(replica.Node); m != nil && m.canLead() && (best == nil || m.Leads < best.Leads) {
 			best = m
 		}

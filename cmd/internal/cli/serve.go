@@ -34,6 +34,7 @@ type serveCommand struct {
 	Join       []string `group:"Cluster" env:"TREFOIL_JOIN" placeholder:"ADDR" help:"Gossip addresses of the cluster's nodes, which may include this one."`
 	Expect     int      `group:"Cluster" env:"TREFOIL_EXPECT" placeholder:"N" help:"Found a new cluster when exactly N nodes agree to. Without it, --join only joins."`
 	Advertise  string   `group:"Cluster" env:"TREFOIL_ADVERTISE" placeholder:"HOST" help:"Host that other nodes dial, if it is not the one listened on."`
+	Zone       string   `group:"Cluster" env:"TREFOIL_ZONE" placeholder:"NAME" help:"Zone or rack that this node is in. Replicas are spread over zones."`
 	SecretFile string   `group:"Cluster" env:"TREFOIL_SECRET_FILE" placeholder:"FILE" help:"File that holds the cluster secret, in place of TREFOIL_SECRET."`
 	HoldFormat bool     `group:"Cluster" env:"TREFOIL_HOLD_FORMAT" help:"Keep the cluster at its format level, so that nodes can go back to the previous release."`
 
@@ -92,7 +93,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config.HoldFormat = c.HoldFormat
+	config.HoldFormat, config.Zone = c.HoldFormat, strings.TrimSpace(c.Zone)
 	if config.Secret, err = readSecret(c.SecretFile); err != nil {
 		return err
 	}

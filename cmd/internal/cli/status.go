@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,10 +31,18 @@ type clusterStatus struct {
 	Nodes         []nodeStatus
 	Totals        struct{ Queues, Messages, Connections, Consumers int64 }
 	Problems      []struct{ Severity, Summary, Remedy string }
+	IfLost        []risk `json:"if_lost"`
+}
+
+type risk struct {
+	Kind, Name string
+	Cluster    bool `json:"stops_cluster"`
+	Queues     int  `json:"stops_queues"`
+	Examples   []struct{ Name, VHost string }
 }
 
 type nodeStatus struct {
-	Name, State, Release         string
+	Name, Zone, State, Release   string
 	Voter, Leader                bool
 	Replicas, Leads, Connections int
 	UptimeMilliseconds           int64  `json:"uptime"`
@@ -70,13 +79,19 @@ func (s clusterStatus) print() error {
 	for _, problem := range s.Problems {
 		fmt.Printf("%s: %s\n  %s\n\n", printable(strings.ToUpper(problem.Severity)), printable(problem.Summary), printable(problem.Remedy))
 	}
+	header := []string{"NODE", "STATE", "RELEASE", "CATALOG", "REPLICAS", "LEADS", "CONNECTIONS", "MEMORY", "DISK FREE", "UPTIME"}
+	zoned := slices.ContainsFunc(s.Nodes, func(n nodeStatus) bool { return n.Zone != "" })
+	if zoned {
+		header = append(header, "ZONE")
+	}
 	var rows [][]string
 	for _, node := range s.Nodes {
-		rows = append(rows, node.row())
+		rows = append(rows, append(node.row(), cell(node.Zone))[:len(header)])
 	}
-	if err := printTable([]string{"NODE", "STATE", "RELEASE", "CATALOG", "REPLICAS", "LEADS", "CONNECTIONS", "MEMORY", "DISK FREE", "UPTIME"}, rows); err != nil {
+	if err := printTable(header, rows); err != nil {
 		return err
 	}
+	s.printRisks(zoned)
 	if s.FormatPending != "" {
 		s.FormatPending = ". To raise it: " + printable(s.FormatPending)
 	}
@@ -86,6 +101,28 @@ func (s clusterStatus) print() error {
 	_, err := fmt.Printf("\nQueues: %s  Messages: %s  Connections: %s  Consumers: %s\n", humanize.Comma(s.Totals.Queues),
 		humanize.Comma(s.Totals.Messages), humanize.Comma(s.Totals.Connections), humanize.Comma(s.Totals.Consumers))
 	return err
+}
+
+func (s clusterStatus) printRisks(zoned bool) {
+	switch {
+	case s.IfLost == nil: // The first release does not say.
+	case len(s.IfLost) > 0:
+		fmt.Println()
+	case zoned:
+		fmt.Println("\nLosing any one node or zone would stop nothing that works now.")
+	default:
+		fmt.Println("\nLosing any one node would stop nothing that works now.")
+	}
+	for _, r := range s.IfLost {
+		harm := "the whole cluster"
+		if !r.Cluster {
+			harm = fmt.Sprint("queues: ", r.Queues)
+			for i, q := range r.Examples {
+				harm += fmt.Sprintf("%s %s in vhost %s", []string{", such as", ","}[min(i, 1)], cell(q.Name), cell(q.VHost))
+			}
+		}
+		fmt.Printf("Losing %s %s would stop %s.\n", printable(r.Kind), cell(r.Name), harm)
+	}
 }
 
 func (n nodeStatus) row() []string {

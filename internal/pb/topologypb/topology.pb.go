@@ -66,6 +66,9 @@ type Change struct {
 	//	*Change_SetParameter
 	//	*Change_ClearParameter
 	//	*Change_ClaimLinks
+	//	*Change_SetZone
+	//	*Change_ProtectQueue
+	//	*Change_RetirePassword
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -430,6 +433,33 @@ func (x *Change) GetClaimLinks() *ClaimLinks {
 	return nil
 }
 
+func (x *Change) GetSetZone() *SetZone {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_SetZone); ok {
+			return x.SetZone
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetProtectQueue() *ProtectQueue {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_ProtectQueue); ok {
+			return x.ProtectQueue
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetRetirePassword() *Name {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_RetirePassword); ok {
+			return x.RetirePassword
+		}
+	}
+	return nil
+}
+
 type isChange_Kind interface {
 	isChange_Kind()
 }
@@ -574,6 +604,18 @@ type Change_ClaimLinks struct {
 	ClaimLinks *ClaimLinks `protobuf:"bytes,39,opt,name=claim_links,json=claimLinks,proto3,oneof"`
 }
 
+type Change_SetZone struct {
+	SetZone *SetZone `protobuf:"bytes,40,opt,name=set_zone,json=setZone,proto3,oneof"`
+}
+
+type Change_ProtectQueue struct {
+	ProtectQueue *ProtectQueue `protobuf:"bytes,41,opt,name=protect_queue,json=protectQueue,proto3,oneof"`
+}
+
+type Change_RetirePassword struct {
+	RetirePassword *Name `protobuf:"bytes,42,opt,name=retire_password,json=retirePassword,proto3,oneof"`
+}
+
 func (*Change_DeclareQueue) isChange_Kind() {}
 
 func (*Change_DeleteQueue) isChange_Kind() {}
@@ -643,6 +685,12 @@ func (*Change_SetParameter) isChange_Kind() {}
 func (*Change_ClearParameter) isChange_Kind() {}
 
 func (*Change_ClaimLinks) isChange_Kind() {}
+
+func (*Change_SetZone) isChange_Kind() {}
+
+func (*Change_ProtectQueue) isChange_Kind() {}
+
+func (*Change_RetirePassword) isChange_Kind() {}
 
 // Mandated is a change, who asks for it, and what that takes. It is of level 2.
 type Mandated struct {
@@ -1269,6 +1317,119 @@ func (x *SetMemberState) GetLeaving() bool {
 	return false
 }
 
+// SetZone and ProtectQueue are of level 2.
+type SetZone struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
+	Zone          []byte                 `protobuf:"bytes,2,opt,name=zone,proto3" json:"zone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetZone) Reset() {
+	*x = SetZone{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetZone) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetZone) ProtoMessage() {}
+
+func (x *SetZone) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetZone.ProtoReflect.Descriptor instead.
+func (*SetZone) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SetZone) GetNode() uint64 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *SetZone) GetZone() []byte {
+	if x != nil {
+		return x.Zone
+	}
+	return nil
+}
+
+type ProtectQueue struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Protected     bool                   `protobuf:"varint,3,opt,name=protected,proto3" json:"protected,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProtectQueue) Reset() {
+	*x = ProtectQueue{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProtectQueue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProtectQueue) ProtoMessage() {}
+
+func (x *ProtectQueue) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProtectQueue.ProtoReflect.Descriptor instead.
+func (*ProtectQueue) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ProtectQueue) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *ProtectQueue) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *ProtectQueue) GetProtected() bool {
+	if x != nil {
+		return x.Protected
+	}
+	return false
+}
+
 type RemoveMember struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1278,7 +1439,7 @@ type RemoveMember struct {
 
 func (x *RemoveMember) Reset() {
 	*x = RemoveMember{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1451,7 @@ func (x *RemoveMember) String() string {
 func (*RemoveMember) ProtoMessage() {}
 
 func (x *RemoveMember) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[11]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1464,7 @@ func (x *RemoveMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMember.ProtoReflect.Descriptor instead.
 func (*RemoveMember) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{11}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RemoveMember) GetNode() uint64 {
@@ -1321,7 +1482,7 @@ type ColdStart struct {
 
 func (x *ColdStart) Reset() {
 	*x = ColdStart{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1494,7 @@ func (x *ColdStart) String() string {
 func (*ColdStart) ProtoMessage() {}
 
 func (x *ColdStart) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[12]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1507,7 @@ func (x *ColdStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ColdStart.ProtoReflect.Descriptor instead.
 func (*ColdStart) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{12}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
 }
 
 type RaiseFormat struct {
@@ -1358,7 +1519,7 @@ type RaiseFormat struct {
 
 func (x *RaiseFormat) Reset() {
 	*x = RaiseFormat{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1531,7 @@ func (x *RaiseFormat) String() string {
 func (*RaiseFormat) ProtoMessage() {}
 
 func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1544,7 @@ func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseFormat.ProtoReflect.Descriptor instead.
 func (*RaiseFormat) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RaiseFormat) GetLevel() uint32 {
@@ -1406,7 +1567,7 @@ type RestartQueue struct {
 
 func (x *RestartQueue) Reset() {
 	*x = RestartQueue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1418,7 +1579,7 @@ func (x *RestartQueue) String() string {
 func (*RestartQueue) ProtoMessage() {}
 
 func (x *RestartQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1431,7 +1592,7 @@ func (x *RestartQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartQueue.ProtoReflect.Descriptor instead.
 func (*RestartQueue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RestartQueue) GetId() uint64 {
@@ -1481,7 +1642,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1654,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1667,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Origin) GetNode() uint64 {
@@ -1547,7 +1708,7 @@ type Acceptance struct {
 
 func (x *Acceptance) Reset() {
 	*x = Acceptance{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1559,7 +1720,7 @@ func (x *Acceptance) String() string {
 func (*Acceptance) ProtoMessage() {}
 
 func (x *Acceptance) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1572,7 +1733,7 @@ func (x *Acceptance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acceptance.ProtoReflect.Descriptor instead.
 func (*Acceptance) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Acceptance) GetUser() []byte {
@@ -1598,7 +1759,7 @@ type Name struct {
 
 func (x *Name) Reset() {
 	*x = Name{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1610,7 +1771,7 @@ func (x *Name) String() string {
 func (*Name) ProtoMessage() {}
 
 func (x *Name) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1623,7 +1784,7 @@ func (x *Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Name.ProtoReflect.Descriptor instead.
 func (*Name) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Name) GetName() []byte {
@@ -1637,13 +1798,14 @@ type PutUser struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	User          *User                  `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
 	KeepPassword  bool                   `protobuf:"varint,2,opt,name=keep_password,json=keepPassword,proto3" json:"keep_password,omitempty"`
+	Rotate        bool                   `protobuf:"varint,3,opt,name=rotate,proto3" json:"rotate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PutUser) Reset() {
 	*x = PutUser{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1655,7 +1817,7 @@ func (x *PutUser) String() string {
 func (*PutUser) ProtoMessage() {}
 
 func (x *PutUser) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1668,7 +1830,7 @@ func (x *PutUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutUser.ProtoReflect.Descriptor instead.
 func (*PutUser) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PutUser) GetUser() *User {
@@ -1685,6 +1847,13 @@ func (x *PutUser) GetKeepPassword() bool {
 	return false
 }
 
+func (x *PutUser) GetRotate() bool {
+	if x != nil {
+		return x.Rotate
+	}
+	return false
+}
+
 type ClearTopicPermissions struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	User          []byte                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
@@ -1697,7 +1866,7 @@ type ClearTopicPermissions struct {
 
 func (x *ClearTopicPermissions) Reset() {
 	*x = ClearTopicPermissions{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1709,7 +1878,7 @@ func (x *ClearTopicPermissions) String() string {
 func (*ClearTopicPermissions) ProtoMessage() {}
 
 func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1722,7 +1891,7 @@ func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearTopicPermissions.ProtoReflect.Descriptor instead.
 func (*ClearTopicPermissions) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ClearTopicPermissions) GetUser() []byte {
@@ -1763,7 +1932,7 @@ type SetLimit struct {
 
 func (x *SetLimit) Reset() {
 	*x = SetLimit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1775,7 +1944,7 @@ func (x *SetLimit) String() string {
 func (*SetLimit) ProtoMessage() {}
 
 func (x *SetLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1788,7 +1957,7 @@ func (x *SetLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLimit.ProtoReflect.Descriptor instead.
 func (*SetLimit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetLimit) GetOwner() []byte {
@@ -1814,7 +1983,7 @@ type ChangeSet struct {
 
 func (x *ChangeSet) Reset() {
 	*x = ChangeSet{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1826,7 +1995,7 @@ func (x *ChangeSet) String() string {
 func (*ChangeSet) ProtoMessage() {}
 
 func (x *ChangeSet) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1839,7 +2008,7 @@ func (x *ChangeSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeSet.ProtoReflect.Descriptor instead.
 func (*ChangeSet) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ChangeSet) GetChanges() []*Change {
@@ -1874,7 +2043,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1886,7 +2055,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1899,7 +2068,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Snapshot) GetVersion() uint64 {
@@ -2037,13 +2206,14 @@ type Queue struct {
 	Losses        []*Acceptance          `protobuf:"bytes,12,rep,name=losses,proto3" json:"losses,omitempty"`
 	Origin        *Origin                `protobuf:"bytes,13,opt,name=origin,proto3" json:"origin,omitempty"`
 	Declarer      []byte                 `protobuf:"bytes,14,opt,name=declarer,proto3" json:"declarer,omitempty"`
+	Protected     bool                   `protobuf:"varint,15,opt,name=protected,proto3" json:"protected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2055,7 +2225,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2068,7 +2238,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Queue) GetId() uint64 {
@@ -2169,6 +2339,13 @@ func (x *Queue) GetDeclarer() []byte {
 	return nil
 }
 
+func (x *Queue) GetProtected() bool {
+	if x != nil {
+		return x.Protected
+	}
+	return false
+}
+
 type Exchange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
@@ -2184,7 +2361,7 @@ type Exchange struct {
 
 func (x *Exchange) Reset() {
 	*x = Exchange{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2196,7 +2373,7 @@ func (x *Exchange) String() string {
 func (*Exchange) ProtoMessage() {}
 
 func (x *Exchange) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2209,7 +2386,7 @@ func (x *Exchange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exchange.ProtoReflect.Descriptor instead.
 func (*Exchange) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Exchange) GetVhost() []byte {
@@ -2275,7 +2452,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2287,7 +2464,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2300,7 +2477,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Binding) GetVhost() []byte {
@@ -2353,13 +2530,14 @@ type Member struct {
 	Live          bool                   `protobuf:"varint,4,opt,name=live,proto3" json:"live,omitempty"`
 	Draining      bool                   `protobuf:"varint,5,opt,name=draining,proto3" json:"draining,omitempty"`
 	Leaving       bool                   `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Zone          []byte                 `protobuf:"bytes,7,opt,name=zone,proto3" json:"zone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2371,7 +2549,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2384,7 +2562,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Member) GetId() uint64 {
@@ -2429,6 +2607,13 @@ func (x *Member) GetLeaving() bool {
 	return false
 }
 
+func (x *Member) GetZone() []byte {
+	if x != nil {
+		return x.Zone
+	}
+	return nil
+}
+
 type Tombstone struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Queue         uint64                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
@@ -2442,7 +2627,7 @@ type Tombstone struct {
 
 func (x *Tombstone) Reset() {
 	*x = Tombstone{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2454,7 +2639,7 @@ func (x *Tombstone) String() string {
 func (*Tombstone) ProtoMessage() {}
 
 func (x *Tombstone) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2467,7 +2652,7 @@ func (x *Tombstone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
 func (*Tombstone) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Tombstone) GetQueue() uint64 {
@@ -2515,7 +2700,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2527,7 +2712,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2540,7 +2725,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Replica) GetNode() uint64 {
@@ -2567,7 +2752,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2579,7 +2764,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2592,7 +2777,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Sender) GetNode() uint64 {
@@ -2619,7 +2804,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2631,7 +2816,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2644,7 +2829,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Owner) GetSender() *Sender {
@@ -2676,7 +2861,7 @@ type VHost struct {
 
 func (x *VHost) Reset() {
 	*x = VHost{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2688,7 +2873,7 @@ func (x *VHost) String() string {
 func (*VHost) ProtoMessage() {}
 
 func (x *VHost) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2701,7 +2886,7 @@ func (x *VHost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VHost.ProtoReflect.Descriptor instead.
 func (*VHost) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *VHost) GetName() []byte {
@@ -2754,20 +2939,22 @@ func (x *VHost) GetProtected() bool {
 }
 
 type User struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	PasswordHash  []byte                 `protobuf:"bytes,2,opt,name=password_hash,json=passwordHash,proto3" json:"password_hash,omitempty"`
-	HashAlgorithm uint32                 `protobuf:"varint,3,opt,name=hash_algorithm,json=hashAlgorithm,proto3" json:"hash_algorithm,omitempty"`
-	Tags          [][]byte               `protobuf:"bytes,4,rep,name=tags,proto3" json:"tags,omitempty"`
-	Limits        []*Limit               `protobuf:"bytes,5,rep,name=limits,proto3" json:"limits,omitempty"`
-	Created       uint64                 `protobuf:"varint,6,opt,name=created,proto3" json:"created,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Name             []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	PasswordHash     []byte                 `protobuf:"bytes,2,opt,name=password_hash,json=passwordHash,proto3" json:"password_hash,omitempty"`
+	HashAlgorithm    uint32                 `protobuf:"varint,3,opt,name=hash_algorithm,json=hashAlgorithm,proto3" json:"hash_algorithm,omitempty"`
+	Tags             [][]byte               `protobuf:"bytes,4,rep,name=tags,proto3" json:"tags,omitempty"`
+	Limits           []*Limit               `protobuf:"bytes,5,rep,name=limits,proto3" json:"limits,omitempty"`
+	Created          uint64                 `protobuf:"varint,6,opt,name=created,proto3" json:"created,omitempty"`
+	OldPasswordHash  []byte                 `protobuf:"bytes,7,opt,name=old_password_hash,json=oldPasswordHash,proto3" json:"old_password_hash,omitempty"`
+	OldHashAlgorithm uint32                 `protobuf:"varint,8,opt,name=old_hash_algorithm,json=oldHashAlgorithm,proto3" json:"old_hash_algorithm,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2779,7 +2966,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2792,7 +2979,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{32}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *User) GetName() []byte {
@@ -2837,6 +3024,20 @@ func (x *User) GetCreated() uint64 {
 	return 0
 }
 
+func (x *User) GetOldPasswordHash() []byte {
+	if x != nil {
+		return x.OldPasswordHash
+	}
+	return nil
+}
+
+func (x *User) GetOldHashAlgorithm() uint32 {
+	if x != nil {
+		return x.OldHashAlgorithm
+	}
+	return 0
+}
+
 type Limit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -2847,7 +3048,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2859,7 +3060,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2872,7 +3073,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{33}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Limit) GetName() []byte {
@@ -2902,7 +3103,7 @@ type Permission struct {
 
 func (x *Permission) Reset() {
 	*x = Permission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2914,7 +3115,7 @@ func (x *Permission) String() string {
 func (*Permission) ProtoMessage() {}
 
 func (x *Permission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2927,7 +3128,7 @@ func (x *Permission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permission.ProtoReflect.Descriptor instead.
 func (*Permission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{34}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Permission) GetUser() []byte {
@@ -2978,7 +3179,7 @@ type TopicPermission struct {
 
 func (x *TopicPermission) Reset() {
 	*x = TopicPermission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2990,7 +3191,7 @@ func (x *TopicPermission) String() string {
 func (*TopicPermission) ProtoMessage() {}
 
 func (x *TopicPermission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3003,7 +3204,7 @@ func (x *TopicPermission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicPermission.ProtoReflect.Descriptor instead.
 func (*TopicPermission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{35}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *TopicPermission) GetUser() []byte {
@@ -3056,7 +3257,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3068,7 +3269,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3081,7 +3282,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{36}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Policy) GetVhost() []byte {
@@ -3143,7 +3344,7 @@ type GlobalParameter struct {
 
 func (x *GlobalParameter) Reset() {
 	*x = GlobalParameter{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3155,7 +3356,7 @@ func (x *GlobalParameter) String() string {
 func (*GlobalParameter) ProtoMessage() {}
 
 func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3168,7 +3369,7 @@ func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GlobalParameter.ProtoReflect.Descriptor instead.
 func (*GlobalParameter) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{37}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GlobalParameter) GetName() []byte {
@@ -3201,7 +3402,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3213,7 +3414,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3226,7 +3427,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{38}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Parameter) GetVhost() []byte {
@@ -3289,7 +3490,7 @@ type ClaimLinks struct {
 
 func (x *ClaimLinks) Reset() {
 	*x = ClaimLinks{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3301,7 +3502,7 @@ func (x *ClaimLinks) String() string {
 func (*ClaimLinks) ProtoMessage() {}
 
 func (x *ClaimLinks) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3314,7 +3515,7 @@ func (x *ClaimLinks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimLinks.ProtoReflect.Descriptor instead.
 func (*ClaimLinks) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{39}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ClaimLinks) GetHolder() *Sender {
@@ -3348,7 +3549,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3360,7 +3561,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3373,7 +3574,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{40}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Claim) GetLink() uint64 {
@@ -3394,7 +3595,7 @@ var File_trefoil_topology_v1_topology_proto protoreflect.FileDescriptor
 
 const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\n" +
-	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xa9\x14\n" +
+	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xf4\x15\n" +
 	"\x06Change\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12H\n" +
 	"\rdeclare_queue\x18\x02 \x01(\v2!.trefoil.topology.v1.DeclareQueueH\x00R\fdeclareQueue\x12E\n" +
@@ -3438,7 +3639,10 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\rset_parameter\x18% \x01(\v2\x1e.trefoil.topology.v1.ParameterH\x00R\fsetParameter\x12I\n" +
 	"\x0fclear_parameter\x18& \x01(\v2\x1e.trefoil.topology.v1.ParameterH\x00R\x0eclearParameter\x12B\n" +
 	"\vclaim_links\x18' \x01(\v2\x1f.trefoil.topology.v1.ClaimLinksH\x00R\n" +
-	"claimLinksB\x06\n" +
+	"claimLinks\x129\n" +
+	"\bset_zone\x18( \x01(\v2\x1c.trefoil.topology.v1.SetZoneH\x00R\asetZone\x12H\n" +
+	"\rprotect_queue\x18) \x01(\v2!.trefoil.topology.v1.ProtectQueueH\x00R\fprotectQueue\x12D\n" +
+	"\x0fretire_password\x18* \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\x0eretirePasswordB\x06\n" +
 	"\x04kind\"\xc8\x01\n" +
 	"\bMandated\x123\n" +
 	"\x06change\x18\x01 \x01(\v2\x1b.trefoil.topology.v1.ChangeR\x06change\x12\x12\n" +
@@ -3488,7 +3692,14 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x0eSetMemberState\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x1a\n" +
 	"\bdraining\x18\x02 \x01(\bR\bdraining\x12\x18\n" +
-	"\aleaving\x18\x03 \x01(\bR\aleaving\"\"\n" +
+	"\aleaving\x18\x03 \x01(\bR\aleaving\"1\n" +
+	"\aSetZone\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
+	"\x04zone\x18\x02 \x01(\fR\x04zone\"V\n" +
+	"\fProtectQueue\x12\x14\n" +
+	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\x12\x1c\n" +
+	"\tprotected\x18\x03 \x01(\bR\tprotected\"\"\n" +
 	"\fRemoveMember\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\"\v\n" +
 	"\tColdStart\"#\n" +
@@ -3510,10 +3721,11 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x04user\x18\x01 \x01(\fR\x04user\x12\x17\n" +
 	"\aunix_ms\x18\x02 \x01(\x12R\x06unixMs\"\x1a\n" +
 	"\x04Name\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\fR\x04name\"]\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\"u\n" +
 	"\aPutUser\x12-\n" +
 	"\x04user\x18\x01 \x01(\v2\x19.trefoil.topology.v1.UserR\x04user\x12#\n" +
-	"\rkeep_password\x18\x02 \x01(\bR\fkeepPassword\"o\n" +
+	"\rkeep_password\x18\x02 \x01(\bR\fkeepPassword\x12\x16\n" +
+	"\x06rotate\x18\x03 \x01(\bR\x06rotate\"o\n" +
 	"\x15ClearTopicPermissions\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\fR\x04user\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x1a\n" +
@@ -3547,7 +3759,7 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\n" +
 	"parameters\x18\x10 \x03(\v2\x1e.trefoil.topology.v1.ParameterR\n" +
 	"parameters\x122\n" +
-	"\x06claims\x18\x11 \x03(\v2\x1a.trefoil.topology.v1.ClaimR\x06claims\"\xe2\x03\n" +
+	"\x06claims\x18\x11 \x03(\v2\x1a.trefoil.topology.v1.ClaimR\x06claims\"\x80\x04\n" +
 	"\x05Queue\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x12\n" +
@@ -3566,7 +3778,8 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x05epoch\x18\v \x01(\x04R\x05epoch\x127\n" +
 	"\x06losses\x18\f \x03(\v2\x1f.trefoil.topology.v1.AcceptanceR\x06losses\x123\n" +
 	"\x06origin\x18\r \x01(\v2\x1b.trefoil.topology.v1.OriginR\x06origin\x12\x1a\n" +
-	"\bdeclarer\x18\x0e \x01(\fR\bdeclarer\"\xbd\x01\n" +
+	"\bdeclarer\x18\x0e \x01(\fR\bdeclarer\x12\x1c\n" +
+	"\tprotected\x18\x0f \x01(\bR\tprotected\"\xbd\x01\n" +
 	"\bExchange\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x12\n" +
@@ -3583,14 +3796,15 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\vto_exchange\x18\x04 \x01(\bR\n" +
 	"toExchange\x12\x10\n" +
 	"\x03key\x18\x05 \x01(\fR\x03key\x12\x1c\n" +
-	"\targuments\x18\x06 \x01(\fR\targuments\"\x98\x01\n" +
+	"\targuments\x18\x06 \x01(\fR\targuments\"\xac\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12 \n" +
 	"\vincarnation\x18\x03 \x01(\x04R\vincarnation\x12\x12\n" +
 	"\x04live\x18\x04 \x01(\bR\x04live\x12\x1a\n" +
 	"\bdraining\x18\x05 \x01(\bR\bdraining\x12\x18\n" +
-	"\aleaving\x18\x06 \x01(\bR\aleaving\"{\n" +
+	"\aleaving\x18\x06 \x01(\bR\aleaving\x12\x12\n" +
+	"\x04zone\x18\a \x01(\fR\x04zone\"{\n" +
 	"\tTombstone\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\x06R\x05nodes\x12\x14\n" +
@@ -3615,14 +3829,16 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x12default_queue_type\x18\x04 \x01(\fR\x10defaultQueueType\x122\n" +
 	"\x06limits\x18\x05 \x03(\v2\x1a.trefoil.topology.v1.LimitR\x06limits\x12\x18\n" +
 	"\acreated\x18\x06 \x01(\x04R\acreated\x12\x1c\n" +
-	"\tprotected\x18\a \x01(\bR\tprotected\"\xc8\x01\n" +
+	"\tprotected\x18\a \x01(\bR\tprotected\"\xa2\x02\n" +
 	"\x04User\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12#\n" +
 	"\rpassword_hash\x18\x02 \x01(\fR\fpasswordHash\x12%\n" +
 	"\x0ehash_algorithm\x18\x03 \x01(\rR\rhashAlgorithm\x12\x12\n" +
 	"\x04tags\x18\x04 \x03(\fR\x04tags\x122\n" +
 	"\x06limits\x18\x05 \x03(\v2\x1a.trefoil.topology.v1.LimitR\x06limits\x12\x18\n" +
-	"\acreated\x18\x06 \x01(\x04R\acreated\"1\n" +
+	"\acreated\x18\x06 \x01(\x04R\acreated\x12*\n" +
+	"\x11old_password_hash\x18\a \x01(\fR\x0foldPasswordHash\x12,\n" +
+	"\x12old_hash_algorithm\x18\b \x01(\rR\x10oldHashAlgorithm\"1\n" +
 	"\x05Limit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x12R\x05value\"~\n" +
@@ -3681,7 +3897,7 @@ func file_trefoil_topology_v1_topology_proto_rawDescGZIP() []byte {
 	return file_trefoil_topology_v1_topology_proto_rawDescData
 }
 
-var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*Change)(nil),                // 0: trefoil.topology.v1.Change
 	(*Mandated)(nil),              // 1: trefoil.topology.v1.Mandated
@@ -3694,114 +3910,119 @@ var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*BindingChange)(nil),         // 8: trefoil.topology.v1.BindingChange
 	(*BeginIncarnation)(nil),      // 9: trefoil.topology.v1.BeginIncarnation
 	(*SetMemberState)(nil),        // 10: trefoil.topology.v1.SetMemberState
-	(*RemoveMember)(nil),          // 11: trefoil.topology.v1.RemoveMember
-	(*ColdStart)(nil),             // 12: trefoil.topology.v1.ColdStart
-	(*RaiseFormat)(nil),           // 13: trefoil.topology.v1.RaiseFormat
-	(*RestartQueue)(nil),          // 14: trefoil.topology.v1.RestartQueue
-	(*Origin)(nil),                // 15: trefoil.topology.v1.Origin
-	(*Acceptance)(nil),            // 16: trefoil.topology.v1.Acceptance
-	(*Name)(nil),                  // 17: trefoil.topology.v1.Name
-	(*PutUser)(nil),               // 18: trefoil.topology.v1.PutUser
-	(*ClearTopicPermissions)(nil), // 19: trefoil.topology.v1.ClearTopicPermissions
-	(*SetLimit)(nil),              // 20: trefoil.topology.v1.SetLimit
-	(*ChangeSet)(nil),             // 21: trefoil.topology.v1.ChangeSet
-	(*Snapshot)(nil),              // 22: trefoil.topology.v1.Snapshot
-	(*Queue)(nil),                 // 23: trefoil.topology.v1.Queue
-	(*Exchange)(nil),              // 24: trefoil.topology.v1.Exchange
-	(*Binding)(nil),               // 25: trefoil.topology.v1.Binding
-	(*Member)(nil),                // 26: trefoil.topology.v1.Member
-	(*Tombstone)(nil),             // 27: trefoil.topology.v1.Tombstone
-	(*Replica)(nil),               // 28: trefoil.topology.v1.Replica
-	(*Sender)(nil),                // 29: trefoil.topology.v1.Sender
-	(*Owner)(nil),                 // 30: trefoil.topology.v1.Owner
-	(*VHost)(nil),                 // 31: trefoil.topology.v1.VHost
-	(*User)(nil),                  // 32: trefoil.topology.v1.User
-	(*Limit)(nil),                 // 33: trefoil.topology.v1.Limit
-	(*Permission)(nil),            // 34: trefoil.topology.v1.Permission
-	(*TopicPermission)(nil),       // 35: trefoil.topology.v1.TopicPermission
-	(*Policy)(nil),                // 36: trefoil.topology.v1.Policy
-	(*GlobalParameter)(nil),       // 37: trefoil.topology.v1.GlobalParameter
-	(*Parameter)(nil),             // 38: trefoil.topology.v1.Parameter
-	(*ClaimLinks)(nil),            // 39: trefoil.topology.v1.ClaimLinks
-	(*Claim)(nil),                 // 40: trefoil.topology.v1.Claim
+	(*SetZone)(nil),               // 11: trefoil.topology.v1.SetZone
+	(*ProtectQueue)(nil),          // 12: trefoil.topology.v1.ProtectQueue
+	(*RemoveMember)(nil),          // 13: trefoil.topology.v1.RemoveMember
+	(*ColdStart)(nil),             // 14: trefoil.topology.v1.ColdStart
+	(*RaiseFormat)(nil),           // 15: trefoil.topology.v1.RaiseFormat
+	(*RestartQueue)(nil),          // 16: trefoil.topology.v1.RestartQueue
+	(*Origin)(nil),                // 17: trefoil.topology.v1.Origin
+	(*Acceptance)(nil),            // 18: trefoil.topology.v1.Acceptance
+	(*Name)(nil),                  // 19: trefoil.topology.v1.Name
+	(*PutUser)(nil),               // 20: trefoil.topology.v1.PutUser
+	(*ClearTopicPermissions)(nil), // 21: trefoil.topology.v1.ClearTopicPermissions
+	(*SetLimit)(nil),              // 22: trefoil.topology.v1.SetLimit
+	(*ChangeSet)(nil),             // 23: trefoil.topology.v1.ChangeSet
+	(*Snapshot)(nil),              // 24: trefoil.topology.v1.Snapshot
+	(*Queue)(nil),                 // 25: trefoil.topology.v1.Queue
+	(*Exchange)(nil),              // 26: trefoil.topology.v1.Exchange
+	(*Binding)(nil),               // 27: trefoil.topology.v1.Binding
+	(*Member)(nil),                // 28: trefoil.topology.v1.Member
+	(*Tombstone)(nil),             // 29: trefoil.topology.v1.Tombstone
+	(*Replica)(nil),               // 30: trefoil.topology.v1.Replica
+	(*Sender)(nil),                // 31: trefoil.topology.v1.Sender
+	(*Owner)(nil),                 // 32: trefoil.topology.v1.Owner
+	(*VHost)(nil),                 // 33: trefoil.topology.v1.VHost
+	(*User)(nil),                  // 34: trefoil.topology.v1.User
+	(*Limit)(nil),                 // 35: trefoil.topology.v1.Limit
+	(*Permission)(nil),            // 36: trefoil.topology.v1.Permission
+	(*TopicPermission)(nil),       // 37: trefoil.topology.v1.TopicPermission
+	(*Policy)(nil),                // 38: trefoil.topology.v1.Policy
+	(*GlobalParameter)(nil),       // 39: trefoil.topology.v1.GlobalParameter
+	(*Parameter)(nil),             // 40: trefoil.topology.v1.Parameter
+	(*ClaimLinks)(nil),            // 41: trefoil.topology.v1.ClaimLinks
+	(*Claim)(nil),                 // 42: trefoil.topology.v1.Claim
 }
 var file_trefoil_topology_v1_topology_proto_depIdxs = []int32{
 	3,  // 0: trefoil.topology.v1.Change.declare_queue:type_name -> trefoil.topology.v1.DeclareQueue
 	4,  // 1: trefoil.topology.v1.Change.delete_queue:type_name -> trefoil.topology.v1.DeleteQueue
 	5,  // 2: trefoil.topology.v1.Change.place_queue:type_name -> trefoil.topology.v1.PlaceQueue
 	6,  // 3: trefoil.topology.v1.Change.clear_tombstones:type_name -> trefoil.topology.v1.ClearTombstones
-	24, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
+	26, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
 	7,  // 5: trefoil.topology.v1.Change.delete_exchange:type_name -> trefoil.topology.v1.DeleteExchange
 	8,  // 6: trefoil.topology.v1.Change.bind:type_name -> trefoil.topology.v1.BindingChange
 	8,  // 7: trefoil.topology.v1.Change.unbind:type_name -> trefoil.topology.v1.BindingChange
 	9,  // 8: trefoil.topology.v1.Change.begin_incarnation:type_name -> trefoil.topology.v1.BeginIncarnation
-	29, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
+	31, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
 	10, // 10: trefoil.topology.v1.Change.set_member_state:type_name -> trefoil.topology.v1.SetMemberState
-	11, // 11: trefoil.topology.v1.Change.remove_member:type_name -> trefoil.topology.v1.RemoveMember
-	12, // 12: trefoil.topology.v1.Change.cold_start:type_name -> trefoil.topology.v1.ColdStart
-	13, // 13: trefoil.topology.v1.Change.raise_format:type_name -> trefoil.topology.v1.RaiseFormat
-	14, // 14: trefoil.topology.v1.Change.restart_queue:type_name -> trefoil.topology.v1.RestartQueue
-	31, // 15: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
-	17, // 16: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
-	18, // 17: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
-	17, // 18: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
-	32, // 19: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
-	34, // 20: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
-	34, // 21: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
-	35, // 22: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
-	19, // 23: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
-	20, // 24: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
-	20, // 25: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
-	36, // 26: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
-	36, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
-	37, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
-	17, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
-	21, // 30: trefoil.topology.v1.Change.change_set:type_name -> trefoil.topology.v1.ChangeSet
+	13, // 11: trefoil.topology.v1.Change.remove_member:type_name -> trefoil.topology.v1.RemoveMember
+	14, // 12: trefoil.topology.v1.Change.cold_start:type_name -> trefoil.topology.v1.ColdStart
+	15, // 13: trefoil.topology.v1.Change.raise_format:type_name -> trefoil.topology.v1.RaiseFormat
+	16, // 14: trefoil.topology.v1.Change.restart_queue:type_name -> trefoil.topology.v1.RestartQueue
+	33, // 15: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
+	19, // 16: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
+	20, // 17: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
+	19, // 18: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
+	34, // 19: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
+	36, // 20: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
+	36, // 21: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
+	37, // 22: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
+	21, // 23: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
+	22, // 24: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
+	22, // 25: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
+	38, // 26: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
+	38, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
+	39, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
+	19, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
+	23, // 30: trefoil.topology.v1.Change.change_set:type_name -> trefoil.topology.v1.ChangeSet
 	1,  // 31: trefoil.topology.v1.Change.mandated:type_name -> trefoil.topology.v1.Mandated
-	38, // 32: trefoil.topology.v1.Change.set_parameter:type_name -> trefoil.topology.v1.Parameter
-	38, // 33: trefoil.topology.v1.Change.clear_parameter:type_name -> trefoil.topology.v1.Parameter
-	39, // 34: trefoil.topology.v1.Change.claim_links:type_name -> trefoil.topology.v1.ClaimLinks
-	0,  // 35: trefoil.topology.v1.Mandated.change:type_name -> trefoil.topology.v1.Change
-	2,  // 36: trefoil.topology.v1.Mandated.needs:type_name -> trefoil.topology.v1.Need
-	30, // 37: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
-	30, // 38: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
-	28, // 39: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
-	28, // 40: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
-	25, // 41: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
-	30, // 42: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
-	28, // 43: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
-	16, // 44: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
-	15, // 45: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
-	32, // 46: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
-	33, // 47: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
-	0,  // 48: trefoil.topology.v1.ChangeSet.changes:type_name -> trefoil.topology.v1.Change
-	26, // 49: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
-	24, // 50: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
-	23, // 51: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
-	25, // 52: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
-	27, // 53: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
-	31, // 54: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
-	32, // 55: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
-	34, // 56: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
-	35, // 57: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
-	36, // 58: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
-	37, // 59: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
-	38, // 60: trefoil.topology.v1.Snapshot.parameters:type_name -> trefoil.topology.v1.Parameter
-	40, // 61: trefoil.topology.v1.Snapshot.claims:type_name -> trefoil.topology.v1.Claim
-	30, // 62: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
-	28, // 63: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
-	16, // 64: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
-	15, // 65: trefoil.topology.v1.Queue.origin:type_name -> trefoil.topology.v1.Origin
-	29, // 66: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
-	33, // 67: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
-	33, // 68: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
-	29, // 69: trefoil.topology.v1.ClaimLinks.holder:type_name -> trefoil.topology.v1.Sender
-	29, // 70: trefoil.topology.v1.Claim.holder:type_name -> trefoil.topology.v1.Sender
-	71, // [71:71] is the sub-list for method output_type
-	71, // [71:71] is the sub-list for method input_type
-	71, // [71:71] is the sub-list for extension type_name
-	71, // [71:71] is the sub-list for extension extendee
-	0,  // [0:71] is the sub-list for field type_name
+	40, // 32: trefoil.topology.v1.Change.set_parameter:type_name -> trefoil.topology.v1.Parameter
+	40, // 33: trefoil.topology.v1.Change.clear_parameter:type_name -> trefoil.topology.v1.Parameter
+	41, // 34: trefoil.topology.v1.Change.claim_links:type_name -> trefoil.topology.v1.ClaimLinks
+	11, // 35: trefoil.topology.v1.Change.set_zone:type_name -> trefoil.topology.v1.SetZone
+	12, // 36: trefoil.topology.v1.Change.protect_queue:type_name -> trefoil.topology.v1.ProtectQueue
+	19, // 37: trefoil.topology.v1.Change.retire_password:type_name -> trefoil.topology.v1.Name
+	0,  // 38: trefoil.topology.v1.Mandated.change:type_name -> trefoil.topology.v1.Change
+	2,  // 39: trefoil.topology.v1.Mandated.needs:type_name -> trefoil.topology.v1.Need
+	32, // 40: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
+	32, // 41: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
+	30, // 42: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
+	30, // 43: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
+	27, // 44: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
+	32, // 45: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
+	30, // 46: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
+	18, // 47: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
+	17, // 48: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
+	34, // 49: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
+	35, // 50: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
+	0,  // 51: trefoil.topology.v1.ChangeSet.changes:type_name -> trefoil.topology.v1.Change
+	28, // 52: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
+	26, // 53: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
+	25, // 54: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
+	27, // 55: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
+	29, // 56: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
+	33, // 57: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
+	34, // 58: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
+	36, // 59: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
+	37, // 60: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
+	38, // 61: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
+	39, // 62: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
+	40, // 63: trefoil.topology.v1.Snapshot.parameters:type_name -> trefoil.topology.v1.Parameter
+	42, // 64: trefoil.topology.v1.Snapshot.claims:type_name -> trefoil.topology.v1.Claim
+	32, // 65: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
+	30, // 66: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
+	18, // 67: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
+	17, // 68: trefoil.topology.v1.Queue.origin:type_name -> trefoil.topology.v1.Origin
+	31, // 69: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
+	35, // 70: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
+	35, // 71: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
+	31, // 72: trefoil.topology.v1.ClaimLinks.holder:type_name -> trefoil.topology.v1.Sender
+	31, // 73: trefoil.topology.v1.Claim.holder:type_name -> trefoil.topology.v1.Sender
+	74, // [74:74] is the sub-list for method output_type
+	74, // [74:74] is the sub-list for method input_type
+	74, // [74:74] is the sub-list for extension type_name
+	74, // [74:74] is the sub-list for extension extendee
+	0,  // [0:74] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_topology_v1_topology_proto_init() }
@@ -3845,6 +4066,9 @@ func file_trefoil_topology_v1_topology_proto_init() {
 		(*Change_SetParameter)(nil),
 		(*Change_ClearParameter)(nil),
 		(*Change_ClaimLinks)(nil),
+		(*Change_SetZone)(nil),
+		(*Change_ProtectQueue)(nil),
+		(*Change_RetirePassword)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3852,7 +4076,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_topology_v1_topology_proto_rawDesc), len(file_trefoil_topology_v1_topology_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   41,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -108,6 +108,28 @@ func (s *Stage) Strike(name string, victim int) error {
 	return nil
 }
 
+// Outlive kills several nodes at once, sees all others work, and returns when the whole cluster works again.
+func (s *Stage) Outlive(victims ...int) error {
+	k := &strike{Stage: s, name: "kill-several", random: rand.New(rand.NewPCG(s.Random.Uint64(), 0))}
+	var dead []*testbed.Node
+	for _, n := range s.Cluster.Nodes() {
+		if slices.Contains(victims, n.Index()) {
+			dead = append(dead, n)
+		} else {
+			k.others = append(k.others, n)
+		}
+	}
+	k.kill(dead...)
+	err := k.hold(k.others...)
+	for _, n := range dead {
+		err = errors.Join(err, n.Start())
+	}
+	if err != nil {
+		return err
+	}
+	return k.recover()
+}
+
 func (k *strike) recover() error {
 	k.note("healed")
 	nodes := k.Cluster.Nodes()
