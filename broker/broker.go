@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker/auth"
@@ -32,6 +33,8 @@ type Broker struct {
 	registry   registry
 	usage      usage
 	forwarders forwarders
+	full       atomic.Pointer[[]string] // the vhosts that have reached their limits in bytes, or nil
+	pauses     pauses
 	mailboxes  sync.Map      // reply-to address to *mailbox
 	removals   chan struct{} // holds a token for each exclusive queue that is being deleted
 	warnings   logging.Throttle[string]
@@ -78,6 +81,7 @@ type Cluster interface {
 type Queues interface {
 	Sender(ids.Queue, ids.Incarnation) queue.Sender
 	OnDeadLetters(func(ids.Queue, ids.Incarnation, queue.Sender, []queue.DeadLetter))
+	Capture(context.Context, ids.Queue, ids.Incarnation) (queue.Capture, error)
 	HasRoom(bytes int) bool
 	OnDeleted(func(*topology.Queue, queue.Counts))
 }
@@ -113,6 +117,7 @@ func New(config Config) *Broker {
 	b.warnings.Burst, b.warnings.Interval = 1, time.Minute
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	config.Mesh.Respond(peer.Usage, b.usage.answer)
+	config.Mesh.Respond(peer.Pauses, b.pauses.answer)
 	config.Mesh.Handle(peer.Replies, b.receiveReplies)
 	config.Mesh.Respond(peer.Replies, b.answerReplyStatus)
 	config.Queues.OnDeadLetters(b.takeDeadLetters)

@@ -142,6 +142,7 @@ func (f *forwarder) round() error {
 	if err := f.await(source); err != nil {
 		return err
 	}
+	f.broker.pauses.await(f.broker.ctx, source.VHost)
 	settle(f.sender, sent)
 	if at := slices.IndexFunc(sent, func(l *letter) bool { return l.retry }); at >= 0 {
 		f.careful = true

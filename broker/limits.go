@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -136,4 +137,28 @@ func (c *Conn) clusterUsage(ctx context.Context) *brokerpb.Usage {
 		total.UserChannels += answers[i].UserChannels
 	}
 	return total
+}
+
+// SetFull blocks the publishers of these vhosts, and of no others.
+func (b *Broker) SetFull(vhosts []string) {
+	var was []string
+	next := &vhosts
+	if len(vhosts) == 0 {
+		next = nil
+	}
+	if old := b.full.Swap(next); old != nil {
+		was = *old
+	}
+	if !slices.Equal(was, vhosts) {
+		b.config.Logger.Warn("the vhosts whose publishers are blocked by max-bytes have changed", "vhosts", vhosts)
+		b.registry.changed.Fire()
+	}
+}
+
+// AlarmIn is Alarm for the publishers of one vhost.
+func (b *Broker) AlarmIn(vhost string) string {
+	if full := b.full.Load(); full != nil && slices.Contains(*full, vhost) {
+		return "at the vhost's limit of max-bytes"
+	}
+	return b.Alarm()
 }

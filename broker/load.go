@@ -27,7 +27,7 @@ func (b *Broker) Load(ctx context.Context, vhost, name string, messages []Loaded
 	if q == nil {
 		return 0, topology.NoQueue(vhost, name)
 	}
-	if alarm := b.Alarm(); alarm != "" {
+	if alarm := b.AlarmIn(vhost); alarm != "" {
 		return 0, errs.New(errs.Overloaded, "the cluster is %s, so it accepts no messages", alarm)
 	}
 	var pending confirms

@@ -133,6 +133,9 @@ func (b *Broker) Connections() (all []activity.Connection) {
 	return all
 }
 
+// OldLogins lists who has logged in here with an old password that is still valid.
+func (b *Broker) OldLogins() []activity.Login { return b.gate.OldLogins() }
+
 // CloseConnections ends the selected connections, and tells them the reason.
 func (b *Broker) CloseConnections(selection activity.Selection, reason string) {
 	present, _ := b.registry.all()
@@ -172,6 +175,7 @@ func (c *Conn) totals() activity.Totals {
 func (c *Conn) describe() activity.Connection {
 	d := c.info.Listing
 	d.User, d.VHost, d.Blocked = c.User(), c.vhost, c.Blocked() != ""
+	d.OldPassword = c.broker.gate.HasOldPassword(c.access.principal)
 	if bytes := c.info.Bytes; bytes != nil {
 		d.BytesReceived, d.BytesSent = bytes.Received.Load(), bytes.Sent.Load()
 	}

@@ -73,7 +73,7 @@ func (c *Conn) Blocked() string {
 	case time.Duration(c.broker.registry.unleased.Load()) >= blockAfter:
 		return "cut off from the majority of the cluster"
 	case c.publishes.Load():
-		return c.broker.Alarm()
+		return c.broker.AlarmIn(c.vhost)
 	}
 	return ""
 }
@@ -81,7 +81,7 @@ func (c *Conn) Blocked() string {
 // mayPublish must be asked after the publish was read: only then does the lease vouch for every
 // change that its author can know of.
 func (c *Conn) mayPublish() bool {
-	return c.HasRoom() && c.broker.Alarm() == "" && c.broker.cluster.Leased()
+	return c.HasRoom() && c.broker.AlarmIn(c.vhost) == "" && c.broker.cluster.Leased()
 }
 
 // reviewBlocked wakes the blocked publishers if they may go on, or if the wait has become a long one.

@@ -58,7 +58,9 @@ type Config struct {
 	Release    string
 	HoldFormat bool
 	Secret     string
-	Mesh       *rpc.Mesh
+	// OtherSecrets are accepted from peers too.
+	OtherSecrets []string
+	Mesh         *rpc.Mesh
 	// Table is the live table. It must be new, and the cluster is its only writer. It stays at version 0
 	// until the node has reached the catalog's leader.
 	Table  *routing.Table
@@ -91,6 +93,7 @@ type Cluster struct {
 	lastGrant     atomic.Pointer[clusterpb.Reply]
 	claimant      atomic.Pointer[Claim]
 	settled       atomic.Uint64 // every lease holder has this version
+	vacated       atomic.Bool   // the node is leaving, and has handed over every replica
 	leaseChanged  wake.Signal
 	votersChanged chan struct{}
 	sequences     sequences
@@ -156,8 +159,12 @@ func (c *Cluster) startGossip() (err error) {
 	if len(c.config.Join) == 0 {
 		self.Expect = max(self.Expect, 1)
 	}
+	var otherKeys [][]byte
+	for _, other := range c.config.OtherSecrets {
+		otherKeys = append(otherKeys, secret.Key(other, "gossip"))
+	}
 	c.gossip, err = gossip.Start(gossip.Config{
-		Address: c.config.GossipAddress, Advertise: c.config.Advertise, Key: secret.Key(c.config.Secret, "gossip"),
+		Address: c.config.GossipAddress, Advertise: c.config.Advertise, Key: secret.Key(c.config.Secret, "gossip"), OtherKeys: otherKeys,
 		Self: self, RPCAddress: c.config.Mesh.Addr().String(), Join: c.config.Join, Remembered: identity.Peers,
 		Connected: c.config.Mesh.Reachable, Logger: c.config.Logger, OwnAccountOnly: c.config.Secret == "", NoProbes: c.config.ShortLived,
 	})

@@ -38,3 +38,19 @@ func (d *Directory) GiveIn(claim *Claim) error {
 
 // Close releases the directory. Call it after the cluster's Close.
 func (d *Directory) Close() error { return d.dir.Close() }
+
+// EmptyIfVacated empties a directory whose node was removed after it had handed over every replica.
+func EmptyIfVacated(path string) (emptied bool, err error) {
+	if !datadir.Exists(path) {
+		return false, nil
+	}
+	dir, err := datadir.Open(path, "")
+	if err != nil {
+		return false, err
+	}
+	defer dir.Close()
+	if !dir.Identity().Vacated {
+		return false, nil
+	}
+	return true, dir.Empty()
+}

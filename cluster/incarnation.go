@@ -49,6 +49,10 @@ func (c *Cluster) AwaitLease(ctx context.Context) error {
 
 // tableChanged drops an incarnation as soon as the table says that it has ended.
 func (c *Cluster) tableChanged(notice topology.Notice) {
+	if self, member := c.config.Table.Member(c.dir.Node()); member {
+		replicas, _ := c.config.Table.Load(self.ID)
+		c.vacated.Store(self.Leaving && replicas == 0)
+	}
 	if sender := c.Sender(); (notice.Members || notice.Reset) && c.config.Table.Ended(sender) {
 		c.holder.End(sender.Incarnation)
 	}

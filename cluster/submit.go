@@ -119,6 +119,9 @@ func (c *Cluster) learn(reply *clusterpb.Reply) error {
 		err := errors.New(reply.Reason)
 		if remedy, removed := strings.CutPrefix(reply.Reason, ErrRemoved.Error()); removed {
 			err = fmt.Errorf("%w%s", ErrRemoved, remedy)
+			if c.vacated.Load() {
+				_ = c.dir.Update(func(identity *clusterpb.Identity) { identity.Vacated = true }) // Without it, a person empties the directory.
+			}
 		}
 		c.fail(err)
 		return err

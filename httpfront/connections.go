@@ -56,6 +56,7 @@ type connectionInfo struct {
 	Heartbeat   int       `json:"timeout"`
 	Properties  table     `json:"client_properties"`
 	ClientName  string    `json:"user_provided_name,omitempty"`
+	OldPassword bool      `json:"old_password,omitempty"`
 
 	TLS         bool    `json:"ssl"`
 	TLSProtocol *string `json:"ssl_protocol"`
@@ -99,7 +100,7 @@ func (v *clientView) describe(connections ...*activity.Connection) (all []connec
 			Node: v.nodes.of(c.Owner.Sender.Node), User: text.Name(c.User), VHost: text.Name(c.VHost),
 			State: stateOf(c), Type: "network", Protocol: cmp.Or(c.Protocol, "AMQP 0-9-1"), Mechanism: c.Mechanism, ConnectedAt: c.ConnectedAt.UnixMilli(),
 			Channels: len(c.Channels), ChannelMax: c.ChannelMax, FrameMax: c.FrameMax, Heartbeat: int(c.Heartbeat.Seconds()),
-			Properties: jsondoc.FromTable(decodeFields(c.Properties)),
+			Properties: jsondoc.FromTable(decodeFields(c.Properties)), OldPassword: c.OldPassword,
 		}
 		if c.Direct() {
 			info.Type = "direct"

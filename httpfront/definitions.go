@@ -24,14 +24,21 @@ func (h settingHandlers) exportDefinitions(r *request) (answer, error) {
 }
 
 // importDefinitions answers 204 as RabbitMQ does, unless a report is asked for or something was left out.
-func (h settingHandlers) importDefinitions(r *request) (answer, error) {
+func (h settingHandlers) importDefinitions(r *request) (answer, error) { return h.load(r, false) }
+
+// restoreDefinitions replaces nothing unless it is asked to, and has a path of its own as previewDefinitions does.
+func (h settingHandlers) restoreDefinitions(r *request) (answer, error) {
+	return h.load(r, !r.flag("overwrite"))
+}
+
+func (h settingHandlers) load(r *request, keepExisting bool) (answer, error) {
 	document, err := readDocument(r)
 	if err != nil {
 		return answer{}, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), importTimeout)
 	defer cancel()
-	report, err := definitions.Import(ctx, definitions.Target{Table: h.table, Submit: h.importAs(r.mandate())}, document, r.name("vhost"))
+	report, err := definitions.Import(ctx, definitions.Target{Table: h.table, Submit: h.importAs(r.mandate()), KeepExisting: keepExisting}, document, r.name("vhost"))
 	if mistake, ok := errors.AsType[*definitions.Error](err); ok {
 		return answer{}, badRequest("%v", mistake)
 	}

@@ -25,7 +25,7 @@ func (h messageHandlers) publish(r *request) (answer, error) {
 		return answer{}, err
 	}
 	m.Exchange = []byte(r.exchangeName("exchange"))
-	if alarm := h.broker.Alarm(); alarm != "" {
+	if alarm := h.broker.AlarmIn(r.name("vhost")); alarm != "" {
 		return answer{}, unavailable("the cluster is " + alarm + ", so it accepts no messages")
 	}
 	var outcome queue.Outcome

@@ -2,6 +2,7 @@ package httpfront
 
 import (
 	"cmp"
+	"net/http"
 	"strings"
 	"time"
 
@@ -31,6 +32,7 @@ type queueInfo struct {
 	Exclusive  bool        `json:"exclusive"`
 	Arguments  table       `json:"arguments"`
 	State      stats.State `json:"state"`
+	Protected  bool        `json:"protected_from_deletion,omitempty"`
 
 	Policy          *text.Name `json:"policy"`
 	OperatorPolicy  *text.Name `json:"operator_policy"`
@@ -89,7 +91,7 @@ func (v *queueView) describe(q *topology.Queue) queueInfo {
 	state := v.Now.Of(q)
 	info := queueInfo{
 		Name: text.Name(q.Name), VHost: text.Name(q.VHost), Type: "classic", State: state.State,
-		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive(),
+		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive(), Protected: q.Protected,
 		Policy: nameOrNull(q.Policy.Name), OperatorPolicy: nameOrNull(q.Policy.Operator), EffectivePolicy: jsondoc.FromTable(q.Policy.Definition),
 		OrderBy: text.Name(q.Behaviour.Settings.OrderBy), ShareBy: text.Name(q.Behaviour.Settings.ShareBy),
 		Members: []string{}, Online: []string{},
@@ -252,4 +254,9 @@ func (h queueHandlers) purgeQueue(r *request) (answer, error) {
 		_, err := client.PurgeQueue(r.ctx, r.name("queue"))
 		return err
 	})
+}
+
+// protectQueue turns the protection from deletion and purge on with POST, and off with DELETE.
+func (h queueHandlers) protectQueue(r *request) (answer, error) {
+	return noContent, r.submit(topology.ProtectQueue{VHost: r.name("vhost"), Name: r.name("queue"), Protected: r.Method == http.MethodPost})
 }

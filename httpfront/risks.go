@@ -67,8 +67,10 @@ func (all risks) addQueue(q *topology.Queue, state stats.Queue, visible bool) {
 	if q.Exclusive() { // It goes with its client's node in any case.
 		return
 	}
+	// While a replica moves, both of its copies have a vote for a moment.
+	moving := len(q.Replicas) > q.Size() && len(state.Online) > len(q.Replicas)/2
 	for _, r := range all {
-		if r.stops(state.Online, state.Majority) {
+		if r.stops(state.Voting, state.Majority) || moving && r.stops(state.Online, len(q.Replicas)/2+1) {
 			if r.Queues++; visible && len(r.Examples) < namedQueues {
 				r.Examples = append(r.Examples, queueName{text.Name(q.Name), text.Name(q.VHost)})
 			}

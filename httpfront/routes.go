@@ -38,6 +38,7 @@ func routes(c Config) []route {
 	clients := clientHandlers{c.Table, c.Stats}
 	users := userHandlers{c.Table}
 	settings := settingHandlers{c.Table, c.Stats, c.Cluster, c.Logger, operatorPolicies}
+	backups := backupHandlers{c.Table, c.Stats, c.Broker}
 	links := linkHandlers{c.Table, c.Stats}
 	health := healthHandlers{c.Table, c.Stats, c.Cluster, c.Ready, c.CertificateExpiry}
 	nodes := clusterHandlers{c.Table, c.Stats, c.Cluster, c.Disk, c.ClockOffset, c.Version}
@@ -81,6 +82,8 @@ func routes(c Config) []route {
 		{"DELETE /api/queues/{vhost}/{queue}", management, queues.deleteQueue},
 		{"GET /api/queues/{vhost}/{queue}/bindings", management, exchanges.listBindingsToQueue},
 		{"DELETE /api/queues/{vhost}/{queue}/contents", management, queues.purgeQueue},
+		{"POST /api/queues/{vhost}/{queue}/deletion/protection", administrator, queues.protectQueue},
+		{"DELETE /api/queues/{vhost}/{queue}/deletion/protection", administrator, queues.protectQueue},
 		{"POST /api/queues/{vhost}/{queue}/get", management, messages.takeMessages},
 		{"GET /api/queues/{vhost}/{queue}/messages", management, messages.browseMessages},
 		{"POST /api/queues/{vhost}/{queue}/load", administrator, messages.loadMessages},
@@ -122,6 +125,9 @@ func routes(c Config) []route {
 		{"GET /api/users/{user}", administrator, users.getUser},
 		{"PUT /api/users/{user}", administrator, users.putUser},
 		{"DELETE /api/users/{user}", administrator, users.deleteUser},
+		{"POST /api/users/{user}/rotation", administrator, users.rotatePassword},
+		{"GET /api/users/{user}/rotation", administrator, clients.listOldPasswordUses},
+		{"DELETE /api/users/{user}/rotation", administrator, users.retirePassword},
 		{"GET /api/users/{user}/permissions", administrator, users.listPermissions},
 		{"GET /api/users/{user}/topic-permissions", administrator, users.listTopicPermissions},
 		{"GET /api/user-limits", management, users.listUserLimits},
@@ -178,6 +184,13 @@ func routes(c Config) []route {
 		{"POST /api/definitions/{vhost}", administrator, settings.importDefinitions},
 		{"POST /api/definitions-preview", administrator, settings.previewDefinitions},
 		{"POST /api/definitions-preview/{vhost}", administrator, settings.previewDefinitions},
+
+		{"GET /api/backup", administrator, backups.planBackup},
+		{"GET /api/backup/{vhost}", administrator, backups.planBackup},
+		{"GET /api/backup/{vhost}/{queue}", administrator, backups.planBackup},
+		{"POST /api/backup", administrator, backups.streamBackup},
+		{"POST /api/restore", administrator, settings.restoreDefinitions},
+		{"POST /api/restore/{vhost}/{queue}", administrator, backups.restoreBatch},
 
 		{"GET /api/health/checks/is-in-service", anyone, health.checkReady},
 		{"GET /api/health/checks/ready-to-serve-clients", anyone, health.checkReady},

@@ -178,6 +178,10 @@ func (h clusterHandlers) addQueues(r *request, s *status, queues stats.Queues, r
 	var undecided, unavailable, halted, copying, parking, misdirected, fewer queueGroup
 	for _, vhost := range h.table.VHosts() {
 		visible := r.mayName(vhost.Name)
+		if _, limited := vhost.Limits[topology.MaxBytes]; limited && visible && vhost.IsFullAt(queues.BytesOf(h.table.QueuesIn(vhost.Name))) {
+			s.report(warning, "vhost_full", "drain its queues, or raise the limit with `trefoil vhosts add NAME --max-bytes SIZE`",
+				"vhost '%s' has reached its limit of %d bytes, so its publishers are blocked", vhost.Name, vhost.Limits[topology.MaxBytes])
+		}
 		for _, q := range h.table.QueuesIn(vhost.Name) {
 			state := queues.Of(q)
 			s.Totals.Queues++

@@ -16,9 +16,14 @@ type userHandlers struct {
 	table *routing.Table
 }
 
-func describeUsers(users ...*topology.User) (all []definitions.User) {
+type userInfo struct {
+	definitions.User
+	HasOldPassword bool `json:"has_old_password,omitempty"`
+}
+
+func describeUsers(users ...*topology.User) (all []userInfo) {
 	for _, u := range users {
-		all = append(all, definitions.ShowUser(u))
+		all = append(all, userInfo{definitions.ShowUser(u), u.OldPassword.IsSet()})
 	}
 	return all
 }
@@ -67,7 +72,11 @@ func (h userHandlers) putUser(r *request) (answer, error) {
 		if !slices.Contains(o.Fields(), "tags") {
 			o.Require("tags")
 		}
-		return definitions.ReadUser(o, r.name("user"), nil).User
+		user := definitions.ReadUser(o, r.name("user"), nil).User
+		if old != nil && old.Password.Matches(o.Text("password", "")) {
+			user.Password = old.Password // A tool that repeats itself must not end a rotation.
+		}
+		return user
 	})
 	if err != nil {
 		return answer{}, err

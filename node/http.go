@@ -25,6 +25,7 @@ const (
 func (n *Node) serveHTTP() error {
 	web, metrics := http.NewServeMux(), http.NewServeMux()
 	web.HandleFunc("GET /ready", n.answerReady)
+	web.HandleFunc("GET /live", answerLive)
 	console.Mount(web)
 
 	site := n.manage(web, metrics)

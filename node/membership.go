@@ -77,7 +77,9 @@ func (n *Node) drain(r *http.Request, member topology.Member) (pending string, e
 			return "", err
 		}
 	}
-	if _, err := n.cluster.Submit(r.Context(), topology.SetMemberState{Node: member.ID, Draining: true, Leaving: member.Leaving}); err != nil {
+	// A drain that a person began outlasts the restart.
+	untilRestart := r.URL.Query().Has("until-restart") && (!member.Draining || member.UntilRestart)
+	if _, err := n.cluster.Submit(r.Context(), topology.SetMemberState{Node: member.ID, Draining: true, Leaving: member.Leaving, UntilRestart: untilRestart}); err != nil {
 		return "", err
 	}
 	leads, err := n.askLeading(r.Context(), member.ID)

@@ -45,13 +45,15 @@ const handOverTime = 2 * time.Second
 type Config struct {
 	Name, Data string
 	// Listen is where to listen. A port of 0 is chosen by the system.
-	Listen     Addresses
-	Advertise  string
-	Zone       string
-	Join       []string
-	Expect     int
-	Secret     string
-	HoldFormat bool
+	Listen    Addresses
+	Advertise string
+	Zone      string
+	Join      []string
+	Expect    int
+	Secret    string
+	// OtherSecrets are accepted from peers too, while the secret is being replaced.
+	OtherSecrets []string
+	HoldFormat   bool
 
 	TLS        TLS
 	Provisions Provisions
@@ -115,7 +117,7 @@ func Start(config Config) (*Node, error) {
 		n.logger = slog.New(slog.DiscardHandler)
 	}
 	n.logger = n.names.Logger(n.logger)
-	for _, step := range []func() error{n.listen, n.listenWithTLS, n.openData, n.join, n.provision, n.serveAMQP, n.serveHTTP, n.runLinks, n.watchClaim} {
+	for _, step := range []func() error{n.listen, n.listenWithTLS, n.openData, n.join, n.provision, n.serveAMQP, n.serveHTTP, n.runLinks, n.limitVHosts, n.watchClaim} {
 		if err := step(); err != nil {
 			_ = n.release() // The cause is the one line worth reading.
 			return nil, err
@@ -133,7 +135,7 @@ func (n *Node) openData() (err error) {
 	n.atClose(n.directory.Close)
 	n.atClose(n.giveIn)
 
-	n.mesh, err = rpc.Listen(rpc.Config{Self: n.directory.Node(), Address: config.Listen.RPC, Secret: config.Secret, Logger: n.logger})
+	n.mesh, err = rpc.Listen(rpc.Config{Self: n.directory.Node(), Address: config.Listen.RPC, Secret: config.Secret, OtherSecrets: config.OtherSecrets, Logger: n.logger})
 	if err != nil {
 		return err
 	}
@@ -176,7 +178,8 @@ func (n *Node) join() (err error) {
 	config := n.config
 	n.cluster, err = cluster.Start(cluster.Config{
 		Directory: n.directory, GossipAddress: config.Listen.Gossip, Advertise: config.Advertise, Zone: config.Zone,
-		Join: config.Join, Expect: config.Expect, Secret: config.Secret, Release: config.Version, HoldFormat: config.HoldFormat,
+		Join: config.Join, Expect: config.Expect, Secret: config.Secret, OtherSecrets: config.OtherSecrets,
+		Release: config.Version, HoldFormat: config.HoldFormat,
 		Mesh: n.mesh, Table: n.table, Logger: n.logger, OnFailure: n.fail, OnPeer: n.names.Learn, WatchDisk: n.watchdog.Watch,
 		ShortLived: config.ShortLived,
 	})
@@ -210,6 +213,12 @@ func (n *Node) serveAMQP() error {
 func (n *Node) runLinks() error {
 	n.links.Start()
 	n.atClose(func() error { n.links.Abort(); return nil })
+	return nil
+}
+
+func (n *Node) limitVHosts() error {
+	stop := n.stats.WatchBytes(n.broker.SetFull)
+	n.atClose(func() error { stop(); return nil })
 	return nil
 }
 

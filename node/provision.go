@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -13,7 +14,9 @@ import (
 type Provisions struct {
 	// FirstUser takes the place of guest, once in the cluster's life. It may be empty.
 	FirstUser, FirstPassword string
-	Definitions              []definitions.File
+	// FirstVHost is created with that user. It may be empty.
+	FirstVHost  string
+	Definitions []definitions.File
 }
 
 // provision works in the background, because it has to wait for the cluster.
@@ -56,7 +59,14 @@ func (n *Node) createFirstUser(ctx context.Context) error {
 	if p.FirstUser == "" {
 		return nil
 	}
-	result, err := n.cluster.Submit(ctx, topology.CreateFirstAdministrator{Name: p.FirstUser, Password: topology.HashPassword(p.FirstPassword)})
+	change := topology.CreateFirstAdministrator{Name: p.FirstUser, Password: topology.HashPassword(p.FirstPassword), VHost: p.FirstVHost}
+	if change.VHost != "" {
+		if err := n.cluster.RequireFormat(ctx, format.Second, "--default-vhost"); err != nil && ctx.Err() == nil {
+			n.logger.Warn(err.Error())
+			change.VHost = ""
+		}
+	}
+	result, err := n.cluster.Submit(ctx, change)
 	switch user := n.table.User(p.FirstUser); {
 	case err != nil:
 		return fmt.Errorf("--default-user: %w", err)

@@ -76,3 +76,9 @@ func (n *Node) answerReady(w http.ResponseWriter, r *http.Request) {
 	}
 	fmt.Fprintln(w, "ready")
 }
+
+// answerLive depends on no other node: restarting this one would not bring them back.
+func answerLive(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	fmt.Fprintln(w, "live")
+}

@@ -10,5 +10,5 @@
 //
 // A command passes through senders.go, leader.go, transport.go, inbound.go, applier.go and events.go.
 // Read them in that order. supervisor.go starts everything that no client asks for. damage.go,
-// history.go and loss.go deal with copies that are damaged, out of date or gone.
+// history.go and loss.go deal with copies that are damaged, out of date or gone. capture.go serves backups.
 package raftq

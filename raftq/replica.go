@@ -88,6 +88,7 @@ type replica struct {
 	scrubbed           uint64 // applied, as of the last scrub
 	snapshotHolds      int    // no snapshot is taken while someone relies on the latest one
 	ranked             *ranked
+	pins               map[uint64]*pin
 }
 
 // storedMeta returns nil if the group has no snapshot.

@@ -99,6 +99,10 @@ func (rs *replicas) respond(ctx context.Context, from ids.Node, request peer.Mes
 	switch body := e.Body.(type) {
 	case *queuepb.Envelope_Fetch:
 		reply, blobs, err = r.serveFetch(body.Fetch)
+	case *queuepb.Envelope_Capture:
+		reply, blobs, err = r.serveCapture(ctx, from, body.Capture)
+	case *queuepb.Envelope_Pin:
+		reply = r.servePin(body.Pin)
 	case *queuepb.Envelope_Examine:
 		reply, err = r.serveExamine(ctx)
 	case *queuepb.Envelope_Install:

@@ -71,7 +71,7 @@ func (r *replica) snapshot(keepFrom uint64, asleep bool) {
 	meta.Asleep = asleep
 	s := wal.Snapshot{Index: r.applied.Load(), Term: r.appliedTerm, Meta: marshal(meta), KeepFrom: keepFrom}
 	if index, _, _ := r.log().SnapshotInfo(); s.Index > index {
-		s.State, s.Live = r.machine.Snapshot(), liveSpans(r.machine)
+		s.State, s.Live = r.machine.Snapshot(), r.withPinned(liveSpans(r.machine))
 		r.snapshotBytes, r.unsnapshotted = len(s.State), 0
 		r.host.totals.snapshotsTaken.Add(1)
 	} else if first := r.log().First(); proto.Equal(meta, r.meta.Load()) && (first == 0 || first >= keepFrom) {

@@ -51,6 +51,7 @@ func (s *state) replaceMember(node ids.Node, notice *topology.Notice, with ...to
 func (s *state) beginIncarnation(c topology.BeginIncarnation) plan {
 	m, _ := s.member(c.Node)
 	m.ID, m.Name, m.Incarnation, m.Live = c.Node, c.Name, ids.Incarnation(s.next()), true
+	m.Draining, m.UntilRestart = m.Draining && !m.UntilRestart, false
 	return plan{do: func(notice *topology.Notice) {
 		s.takeFrom(c.Node, notice)
 		delete(s.removed, c.Node)
@@ -84,10 +85,10 @@ func (s *state) setMemberState(c topology.SetMemberState) (plan, error) {
 	if !ok {
 		return plan{}, errs.New(errs.NotFound, "node %s is not a member of the cluster", c.Node)
 	}
-	if m.Draining == c.Draining && m.Leaving == c.Leaving {
+	was := m
+	if m.Draining, m.Leaving, m.UntilRestart = c.Draining, c.Leaving, c.UntilRestart; m == was {
 		return plan{}, nil
 	}
-	m.Draining, m.Leaving = c.Draining, c.Leaving
 	return plan{do: func(notice *topology.Notice) { s.replaceMember(c.Node, notice, m) }}, nil
 }
 
@@ -98,6 +99,29 @@ func (s *state) setZone(c topology.SetZone) plan {
 	}
 	m.Zone = c.Zone
 	return plan{do: func(notice *topology.Notice) { s.replaceMember(c.Node, notice, m) }}
+}
+
+// mostNeededFirst orders the replicas of a queue that is to shrink, since it drops them from the end.
+// The first stays first. Then come those that run, from the zones that have fewest so far.
+func (s *state) mostNeededFirst(replicas []topology.Replica) []topology.Replica {
+	ordered := slices.Clone(replicas)
+	for i := 1; i < len(ordered); i++ {
+		cost := func(r topology.Replica) (crowding int) {
+			m, _ := s.member(r.Node)
+			if !m.Live || m.Leaving {
+				return len(ordered)
+			}
+			for _, earlier := range ordered[:i] {
+				if other, _ := s.member(earlier.Node); m.Zone != "" && other.Zone == m.Zone {
+					crowding++
+				}
+			}
+			return crowding
+		}
+		next := slices.MinFunc(ordered[i:], func(a, b topology.Replica) int { return cost(a) - cost(b) })
+		ordered = slices.Insert(slices.DeleteFunc(ordered, func(r topology.Replica) bool { return r == next }), i, next)
+	}
+	return ordered
 }
 
 func (s *state) removeMember(c topology.RemoveMember) plan {

@@ -74,6 +74,9 @@ func (s *state) replacePolicies(v *vhost, policies *topology.PolicySet, name str
 				continue
 			}
 			altered := policies.ApplyToQueue(old)
+			if altered.Size() < old.Size() {
+				altered.Replicas = s.mostNeededFirst(old.Replicas)
+			}
 			if altered.Behaviour != old.Behaviour {
 				altered.Configured = s.next()
 				notice.Queues = append(notice.Queues, altered.ID)

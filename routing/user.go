@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"cmp"
 	"reflect"
 
 	"github.com/trefoil-mq/trefoil/internal/errs"
@@ -92,7 +93,8 @@ func (s *state) removeUser(name string) {
 
 func (s *state) createFirstAdministrator(c topology.CreateFirstAdministrator) (plan, error) {
 	user := topology.User{Name: c.Name, Password: c.Password, Tags: []string{topology.AdministratorTag}, Created: s.next()}
-	if err := user.Check(); err != nil || s.hadFirstAdministrator {
+	vhost := topology.VHost{Name: cmp.Or(c.VHost, topology.DefaultVHost)}
+	if err := cmp.Or(user.Check(), vhost.Check()); err != nil || s.hadFirstAdministrator {
 		return plan{}, err
 	}
 	return plan{do: func(notice *topology.Notice) {
@@ -104,12 +106,20 @@ func (s *state) createFirstAdministrator(c topology.CreateFirstAdministrator) (p
 		if s.users.get(user.Name) == nil {
 			s.addAdministrator(user)
 		}
+		if c.VHost != "" && s.vhosts.get(c.VHost) == nil {
+			_, _ = s.perform(topology.PutVHost{VHost: vhost}, notice) // It has been checked.
+			s.permitEverything(user.Name, c.VHost)
+		}
 	}}, nil
 }
 
 // addAdministrator adds a user who may do everything in the default vhost.
 func (s *state) addAdministrator(user topology.User) {
 	s.users.set(user.Name, &user)
-	everything := topology.Permission{User: user.Name, VHost: topology.DefaultVHost, Configure: ".*", Write: ".*", Read: ".*"}
+	s.permitEverything(user.Name, topology.DefaultVHost)
+}
+
+func (s *state) permitEverything(user, vhost string) {
+	everything := topology.Permission{User: user, VHost: vhost, Configure: ".*", Write: ".*", Read: ".*"}
 	_, _ = s.perform(topology.SetPermission{Permission: everything}, &topology.Notice{}) // The vhost may have been deleted.
 }

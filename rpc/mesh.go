@@ -24,9 +24,11 @@ import (
 // Config describes this node's end of the mesh.
 type Config struct {
 	Self    ids.Node
-	Address string       // Where to listen, as host:port.
-	Secret  string       // The same on every node. Without one, only loopback addresses are used.
-	Logger  *slog.Logger // Nil discards.
+	Address string // Where to listen, as host:port.
+	Secret  string // The same on every node. Without one, only loopback addresses are used.
+	// OtherSecrets are accepted from peers too, while the secret is being replaced.
+	OtherSecrets []string
+	Logger       *slog.Logger // Nil discards.
 }
 
 // Mesh is this node's peerings to its peers. It is safe for concurrent use, also from its own
@@ -64,7 +66,7 @@ func Listen(config Config) (*Mesh, error) {
 	if err := secret.Check(config.Secret, config.Address); err != nil {
 		return nil, err
 	}
-	identity, err := secure.NewIdentity(config.Secret)
+	identity, err := secure.NewIdentity(config.Secret, config.OtherSecrets...)
 	if err != nil {
 		return nil, err
 	}

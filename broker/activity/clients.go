@@ -26,6 +26,7 @@ type Connection struct {
 	Heartbeat            time.Duration
 
 	Blocked                  bool
+	OldPassword              bool // it logged in with what is now its user's old one
 	BytesReceived, BytesSent uint64
 	Channels                 []Channel // by number
 }
@@ -79,4 +80,11 @@ type Selection struct {
 // Includes reports whether the selection covers a connection.
 func (s Selection) Includes(owner topology.Owner, user string) bool {
 	return (s.Owner == topology.Owner{} || s.Owner == owner) && (s.User == "" || s.User == user)
+}
+
+// Login is the latest of one user from one address.
+type Login struct {
+	User string
+	From netip.Addr
+	At   time.Time
 }

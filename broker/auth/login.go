@@ -1,10 +1,13 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"net/netip"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/wake"
@@ -13,9 +16,10 @@ import (
 
 // Gate checks the logins of one node, over every protocol. It is safe for concurrent use.
 type Gate struct {
-	table    *routing.Table
-	logger   *slog.Logger
-	throttle *throttle
+	table     *routing.Table
+	logger    *slog.Logger
+	throttle  *throttle
+	oldLogins *lru.Cache[caller, oldLogin]
 }
 
 // The reasons for a refusal. They are for the log: a client learns only that it was refused.
@@ -31,22 +35,31 @@ var ErrStarting = errors.New("this node has not joined its cluster yet, so it do
 
 // New returns a gate that goes by the table as it stands.
 func New(table *routing.Table, logger *slog.Logger) *Gate {
-	return &Gate{table: table, logger: logger, throttle: newThrottle()}
+	oldLogins, _ := lru.New[caller, oldLogin](maxOldLogins) // Only a size of zero fails.
+	return &Gate{table: table, logger: logger, throttle: newThrottle(), oldLogins: oldLogins}
 }
 
 // Login checks a user's password and where the user connects from. A refusal is logged, and
 // returns only after a delay of up to a few seconds, or when ctx ends.
 func (g *Gate) Login(ctx context.Context, name, password string, from netip.Addr) (*Principal, error) {
-	return g.admit(ctx, name, from, func(user *topology.User) error {
-		var stored topology.Password // An unknown name takes as long as a wrong password.
-		if user != nil {
-			stored = user.Password
-		}
-		if !stored.Matches(password) {
-			return ErrCredentials
+	var used topology.Password
+	var old bool
+	principal, err := g.admit(ctx, name, from, func(user *topology.User) error {
+		user = cmp.Or(user, new(topology.User)) // An unknown name takes as long as a wrong password.
+		if used, old = user.Password, !user.Password.Matches(password); old {
+			if used = user.OldPassword; !used.Matches(password) {
+				return ErrCredentials
+			}
 		}
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	if principal.password = used; old {
+		g.noteOldLogin(principal, from.Unmap())
+	}
+	return principal, nil
 }
 
 // LoginCertified is Login for a name that a verified certificate vouches for.

@@ -18,6 +18,8 @@ type Principal struct {
 	Rights map[string]*topology.Rights
 	// Expires is when its connections end. Zero is never.
 	Expires time.Time
+
+	password topology.Password // that it logged in with, if any
 }
 
 // Of returns the principal of a user of the table.

@@ -24,8 +24,10 @@ func (c Change) String() string {
 	if c.Creates {
 		verb = "create"
 	}
-	return verb + " " + label(c.Kind, c.VHost, c.Name)
+	return verb + " " + c.label()
 }
+
+func (c Change) label() string { return label(c.Kind, c.VHost, c.Name) }
 
 // describeChange takes the table as it is before the import.
 func describeChange(table *routing.Table, change topology.Change) Change {
@@ -66,6 +68,8 @@ func describeChange(table *routing.Table, change topology.Change) Change {
 		return describe(true, "exchange", c.Exchange.VHost, c.Exchange.Name)
 	case topology.DeclareQueue:
 		return describe(true, "queue", c.VHost, c.Name)
+	case topology.ProtectQueue:
+		return describe(c.Protected, "protection of queue", c.VHost, c.Name)
 	case topology.Bind:
 		b := c.Binding
 		return describe(true, "binding", b.VHost, fmt.Sprintf("%s -> %s, key %s", b.Source, b.Destination, b.Key))

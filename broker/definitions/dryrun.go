@@ -24,7 +24,8 @@ var errOneVHost = &Error{Problem: "this is an export of one vhost, whose entries
 // dryRun tries a document out on a copy of the table, and keeps the changes that had an effect.
 type dryRun struct {
 	table *routing.Table
-	vhost string // that all entries go to, or empty
+	vhost string         // that all entries go to, or empty
+	kept  *routing.Table // what must not be replaced, or nil
 	// exported means that a broker wrote the document, and listed no vhosts in it.
 	exported bool
 
@@ -152,6 +153,12 @@ func (r *dryRun) finish(document *jsondoc.Object) error {
 func (r *dryRun) try(id identity, change topology.Change) error {
 	if err := r.entry.Err(); err != nil {
 		return r.refuse(err)
+	}
+	if r.kept != nil && !describeChange(r.kept, change).Creates {
+		if result, err := r.table.Check(change); err != nil || result.Changed {
+			r.list(describeChange(r.kept, change).label() + " differs, and the cluster keeps its own")
+		}
+		return nil
 	}
 	result, err := r.table.Apply(change)
 	if err != nil {

@@ -56,6 +56,7 @@ type queue struct {
 	Durable    bool           `json:"durable"`
 	AutoDelete bool           `json:"auto_delete"`
 	Arguments  map[string]any `json:"arguments"`
+	Protected  bool           `json:"protected_from_deletion,omitempty"`
 }
 
 type exchange struct {
@@ -145,7 +146,7 @@ func (d *document) addTopology(table *routing.Table, bindings []topology.Binding
 		if _, typed := arguments[typeArgument]; !typed {
 			arguments[typeArgument] = classic // The importer's vhost may have another default.
 		}
-		d.Queues = append(d.Queues, queue{text.Name(q.Name), label, q.Durable, q.AutoDelete, arguments})
+		d.Queues = append(d.Queues, queue{text.Name(q.Name), label, q.Durable, q.AutoDelete, arguments, q.Protected})
 	}
 	for _, x := range table.Exchanges(vhost) {
 		if !builtIn(x.Name) {

@@ -25,6 +25,8 @@ const parallelDeclarations = 128
 type Target struct {
 	Table  *routing.Table
 	Submit func(context.Context, topology.Change) (topology.Result, error)
+	// KeepExisting leaves out, and lists, whatever would replace something that the cluster has.
+	KeepExisting bool
 }
 
 // Report says what an import did.
@@ -64,6 +66,9 @@ func Import(ctx context.Context, target Target, data []byte, vhost string) (Repo
 		return Report{}, err
 	}
 	r := newDryRun(target.Table.Clone(), vhost)
+	if target.KeepExisting {
+		r.kept = target.Table
+	}
 	if err := r.read(document); err != nil {
 		return Report{}, err
 	}

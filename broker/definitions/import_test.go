@@ -18,7 +18,7 @@ import (
 
 func load(table *routing.Table, document, vhost string) (Report, error) {
 	submit := func(_ context.Context, change topology.Change) (topology.Result, error) { return table.Apply(change) }
-	return Import(context.Background(), Target{table, submit}, []byte(document), vhost)
+	return Import(context.Background(), Target{Table: table, Submit: submit}, []byte(document), vhost)
 }
 
 // loaded also checks that a second import, and one of the export, change nothing.

@@ -25,11 +25,15 @@ func ForRabbitMQ(export []byte) (portable []byte, leftOut []string, err error) {
 	})
 	p.Parameters = slices.DeleteFunc(p.Parameters, func(parameter parameter) bool {
 		value, _ := parameter.Value.(map[string]any)
+		if parameter.Component == vhostLimitsComponent {
+			p.strip(label("limits of vhost", "", parameter.VHost), value, func(key string) bool { return key == topology.MaxBytes })
+			return len(value) == 0
+		}
 		definition, isPolicy := value["definition"].(map[string]any)
 		return isPolicy && !p.keepsPolicy(label("operator policy", parameter.VHost, parameter.Name), definition)
 	})
-	for _, q := range p.Queues {
-		p.portQueue(q)
+	for i := range p.Queues {
+		p.portQueue(&p.Queues[i])
 	}
 	p.Exchanges = slices.DeleteFunc(p.Exchanges, func(x exchange) bool { return !p.keepsExchange(x) })
 	return p.encode(), p.leftOut, nil
@@ -75,8 +79,11 @@ var refusedArguments = map[string][]string{
 	quorum:  {"x-max-priority", "x-queue-mode", "x-queue-version", "x-queue-master-locator"},
 }
 
-func (p *porting) portQueue(q queue) {
+func (p *porting) portQueue(q *queue) {
 	owner := label("queue", q.VHost, q.Name)
+	if q.Protected {
+		q.Protected, p.leftOut = false, append(p.leftOut, owner+": its protection from deletion")
+	}
 	kind, _ := q.Arguments[typeArgument].(string)
 	if kind == quorum && (!q.Durable || q.AutoDelete) {
 		kind, q.Arguments[typeArgument] = classic, classic

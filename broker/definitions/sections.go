@@ -203,9 +203,25 @@ func (r *dryRun) readQueue(e entry) error {
 	case cmp.Or(r.table.Queue(q.VHost, q.Name), &topology.Queue{}).Exclusive():
 		r.skip(q.VHost, q.Name, false, "a connection has an exclusive queue of this name")
 	default:
+		r.readProtection(e, q)
 		return r.declare(identity{kindOf(false), q.VHost, q.Name, ""}, r.table.Queue(q.VHost, q.Name) != nil, q)
 	}
 	return nil
+}
+
+// readProtection leaves a queue's protection as it is, unless the entry speaks of it.
+func (r *dryRun) readProtection(e entry, q topology.DeclareQueue) {
+	const field = "protected_from_deletion"
+	switch change := (topology.ProtectQueue{VHost: q.VHost, Name: q.Name, Protected: e.Bool(field, false)}); {
+	case !e.Has(field):
+	case r.table.Format() < format.Second:
+		r.leaveOut("its protection needs every node to be upgraded")
+	default:
+		r.lastly = append(r.lastly, func() error {
+			r.entry = e
+			return r.try(identity{}, change)
+		})
+	}
 }
 
 func (r *dryRun) skip(vhost, name string, isExchange bool, why string, args ...any) {

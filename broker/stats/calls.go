@@ -39,6 +39,8 @@ const (
 	aboutLines
 	aboutLinks
 	restartLink
+	aboutLimitedQueues
+	aboutOldLogins
 )
 
 // askTimeout bounds the wait for a node that is connected but slow. The mesh gives up on a frozen one sooner.
@@ -54,6 +56,10 @@ func (c *Collector) answer(ctx context.Context, _ ids.Node, request peer.Message
 		return encode(c.Local())
 	case aboutQueues:
 		return encode(c.reports(q.Queue))
+	case aboutLimitedQueues:
+		return encode(c.limitedReports())
+	case aboutOldLogins:
+		return encode(c.config.Registry.OldLogins())
 	case aboutClients:
 		return encode(c.config.Registry.Connections())
 	case aboutDiscards:

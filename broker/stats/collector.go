@@ -61,6 +61,7 @@ type Mesh interface {
 type Registry interface {
 	Connections() []activity.Connection
 	Totals() activity.Totals
+	OldLogins() []activity.Login
 	CloseConnections(selection activity.Selection, reason string)
 }
 
@@ -94,3 +95,8 @@ func (c *Collector) Version() string { return c.config.Version }
 
 // Listeners are the addresses that this node serves.
 func (c *Collector) Listeners() []Listener { return c.config.Listeners }
+
+// OldLogins asks each node who has logged in with an old password that is still valid.
+func (c *Collector) OldLogins() map[ids.Node][]activity.Login {
+	return askAll[[]activity.Login](c, question{Subject: aboutOldLogins})
+}

@@ -18,6 +18,7 @@ type Queues struct {
 }
 
 type reported struct {
+	learning  []ids.Node // those of the filled that have no vote yet
 	freshest  *queue.Report
 	filled    []ids.Node // in order
 	filling   []ids.Node
@@ -33,7 +34,8 @@ type Queue struct {
 	Counted bool
 	// Online are its replicas on reachable nodes, less those that still wait for their copy.
 	Online []ids.Node
-	// Majority is how many of them it needs. Replicas that are being added have no vote yet.
+	// Voting are those of them that have a vote, and Majority is how many it needs.
+	Voting   []ids.Node
 	Majority int
 	// Speaker is the one node whose metrics include the queue: its leader, if that is online.
 	Speaker ids.Node
@@ -113,7 +115,9 @@ func (all Queues) add(node ids.Node, report *queue.Report) {
 		r.filling = append(r.filling, node)
 		return
 	}
-	r.filled = append(r.filled, node)
+	if r.filled = append(r.filled, node); report.Learner {
+		r.learning = append(r.learning, node)
+	}
 	// Of equals the leader is preferred, because only it knows the lag.
 	if r.freshest == nil || report.Applied > r.freshest.Applied || report.Applied == r.freshest.Applied && report.Leader == node {
 		r.freshest = report
@@ -139,6 +143,9 @@ func (all Queues) Of(q *topology.Queue) Queue {
 		if starting || slow || slices.Contains(r.filled, replica.Node) {
 			state.Online, known = append(state.Online, replica.Node), known || !slow
 		}
+	}
+	if state.Voting = state.Online; r.learning != nil {
+		state.Voting = slices.DeleteFunc(slices.Clone(state.Online), func(n ids.Node) bool { return slices.Contains(r.learning, n) })
 	}
 	state.Stopped, state.Counted = r.halted, known
 	state.Majority = min(cmp.Or(state.Voters, len(q.Replicas)), len(q.Replicas))/2 + 1

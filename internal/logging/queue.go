@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,6 +19,7 @@ const (
 type Queue struct {
 	work chan struct{}
 	done chan struct{}
+	json atomic.Bool
 
 	mu              sync.Mutex
 	queued          []byte
@@ -47,6 +49,9 @@ func (q *Queue) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
+// SpeakJSON has the queue's own lines written as JSON.
+func (q *Queue) SpeakJSON() { q.json.Store(true) }
+
 // Dropped counts the lines that found the queue full.
 func (q *Queue) Dropped() uint64 {
 	q.mu.Lock()
@@ -74,8 +79,11 @@ func (q *Queue) run(to io.Writer) {
 		q.queued, q.untold = nil, 0
 		q.mu.Unlock()
 		if untold > 0 {
-			lines = fmt.Appendf(lines, "time=%s level=WARN msg=\"log lines were dropped, because nothing read them\" lines=%d\n",
-				time.Now().Format("2006-01-02T15:04:05.000Z07:00"), untold)
+			layout := "time=%s level=WARN msg=%q lines=%d\n"
+			if q.json.Load() {
+				layout = `{"time":%q,"level":"WARN","msg":%q,"lines":%d}` + "\n"
+			}
+			lines = fmt.Appendf(lines, layout, time.Now().Format("2006-01-02T15:04:05.000Z07:00"), "log lines were dropped, because nothing read them", untold)
 		}
 		_, _ = to.Write(lines) // There is nowhere to report that.
 	}

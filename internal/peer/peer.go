@@ -21,6 +21,7 @@ const (
 	Drain   Topic = 6 // node
 	Usage   Topic = 7 // broker
 	Clock   Topic = 8 // clock
+	Pauses  Topic = 9 // broker
 )
 
 // Message is a small head, by convention a protobuf message, and bulk bytes that travel

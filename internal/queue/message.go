@@ -37,6 +37,8 @@ type Meta struct {
 	// OnlyIfRoom marks a message that stays where it came from if the queue is full. Whatever the
 	// queue's overflow, it is then refused, and nothing is discarded. It is never Congested.
 	OnlyIfRoom bool
+	// Restored is set for a message from a backup.
+	Restored *Restored
 }
 
 // Key is the digest by which a deduplicating queue recognises a message. Zero is none.

@@ -50,6 +50,9 @@ type Sender interface {
 	// Unpark returns those of the messages that are parked to their old places, and lists them. It leaves
 	// any for which a length limit would drop a message. It needs the second format level.
 	Unpark(messages []MessageID, done func([]Listing, error))
+	// Restore takes a step in filling the queue from a backup. It needs the second format level.
+	Restore(step RestoreStep, done func(Restoration, error))
+
 	// Load returns the verified, read-only payloads of held messages, from this node's log or a
 	// peer's. It waits while no replica is in reach, or the node has no lease. A payload is nil when
 	// no good copy is left; that message has been reported and settled.

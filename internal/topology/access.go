@@ -91,6 +91,12 @@ func (v *VHost) Check() error {
 	return cmp.Or(checkName("name", v.Name), checkTags(v.Tags), checkSize("description", v.Description, MaxDescriptionBytes))
 }
 
+// IsFullAt reports whether so many bytes of messages reach the vhost's limit, if it has one.
+func (v *VHost) IsFullAt(bytes uint64) bool {
+	most, limited := v.Limits[MaxBytes]
+	return limited && bytes >= uint64(most)
+}
+
 // WithDefaultType fills in the vhost's queue type. As in RabbitMQ, a queue that could not be a
 // quorum queue there stays classic.
 func (v *VHost) WithDefaultType(d DeclareQueue) DeclareQueue {

@@ -45,6 +45,8 @@ type SetUserLimit struct {
 type CreateFirstAdministrator struct {
 	Name     string
 	Password Password
+	// VHost is a further one to create, in which it has every right too. It may be empty.
+	VHost string
 }
 
 // SetPermission adds or replaces a user's permission in a vhost.

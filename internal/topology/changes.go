@@ -102,6 +102,8 @@ type EndIncarnation struct{ Sender ids.Sender }
 type SetMemberState struct {
 	Node              ids.Node
 	Draining, Leaving bool
+	// UntilRestart ends the drain with the member's next incarnation.
+	UntilRestart bool
 }
 
 // SetZone records where a member runs.

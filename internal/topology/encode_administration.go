@@ -29,7 +29,8 @@ func encodeAdministration(change Change, m *pb.Change) {
 	case SetUserLimit:
 		m.Kind = &pb.Change_SetUserLimit{SetUserLimit: encodeSetLimit(c.User, c.Name, c.Value)}
 	case CreateFirstAdministrator:
-		m.Kind = &pb.Change_CreateFirstAdministrator{CreateFirstAdministrator: encodeUser(User{Name: c.Name, Password: c.Password})}
+		user := encodeUser(User{Name: c.Name, Password: c.Password})
+		user.Vhost, m.Kind = []byte(c.VHost), &pb.Change_CreateFirstAdministrator{CreateFirstAdministrator: user}
 	case SetPermission:
 		m.Kind = &pb.Change_SetPermission{SetPermission: encodePermission(c.Permission)}
 	case ClearPermission:
@@ -86,7 +87,7 @@ func (d *decoder) administration(m *pb.Change) Change {
 		return SetUserLimit{string(c.GetOwner()), string(c.GetLimit().GetName()), c.GetLimit().GetValue()}
 	case *pb.Change_CreateFirstAdministrator:
 		user := d.user(kind.CreateFirstAdministrator)
-		return CreateFirstAdministrator{user.Name, user.Password}
+		return CreateFirstAdministrator{user.Name, user.Password, string(kind.CreateFirstAdministrator.GetVhost())}
 	case *pb.Change_SetPermission:
 		return SetPermission{decodePermission(kind.SetPermission)}
 	case *pb.Change_ClearPermission:

@@ -59,7 +59,7 @@ func encodeChange(change Change) *pb.Change {
 		m.Kind = &pb.Change_EndIncarnation{EndIncarnation: encodeSender(c.Sender)}
 	case SetMemberState:
 		m.Kind = &pb.Change_SetMemberState{SetMemberState: &pb.SetMemberState{
-			Node: uint64(c.Node), Draining: c.Draining, Leaving: c.Leaving,
+			Node: uint64(c.Node), Draining: c.Draining, Leaving: c.Leaving, UntilRestart: c.UntilRestart,
 		}}
 	case SetZone:
 		m.Kind = &pb.Change_SetZone{SetZone: &pb.SetZone{Node: uint64(c.Node), Zone: []byte(c.Zone)}}
@@ -133,7 +133,7 @@ func (d *decoder) change(m *pb.Change) Change {
 		return EndIncarnation{Sender: decodeSender(kind.EndIncarnation)}
 	case *pb.Change_SetMemberState:
 		c := kind.SetMemberState
-		return SetMemberState{Node: ids.Node(c.GetNode()), Draining: c.GetDraining(), Leaving: c.GetLeaving()}
+		return SetMemberState{Node: ids.Node(c.GetNode()), Draining: c.GetDraining(), Leaving: c.GetLeaving(), UntilRestart: c.GetUntilRestart()}
 	case *pb.Change_SetZone:
 		return SetZone{Node: ids.Node(kind.SetZone.GetNode()), Zone: string(kind.SetZone.GetZone())}
 	case *pb.Change_RemoveMember:

@@ -110,14 +110,14 @@ func (d *decoder) binding(m *pb.Binding) Binding {
 func encodeMember(m Member) *pb.Member {
 	return &pb.Member{
 		Id: uint64(m.ID), Name: []byte(m.Name), Incarnation: uint64(m.Incarnation),
-		Live: m.Live, Draining: m.Draining, Leaving: m.Leaving, Zone: []byte(m.Zone),
+		Live: m.Live, Draining: m.Draining, Leaving: m.Leaving, UntilRestart: m.UntilRestart, Zone: []byte(m.Zone),
 	}
 }
 
 func decodeMember(m *pb.Member) Member {
 	return Member{
 		ID: ids.Node(m.GetId()), Name: string(m.GetName()), Incarnation: ids.Incarnation(m.GetIncarnation()),
-		Live: m.GetLive(), Draining: m.GetDraining(), Leaving: m.GetLeaving(), Zone: string(m.GetZone()),
+		Live: m.GetLive(), Draining: m.GetDraining(), Leaving: m.GetLeaving(), UntilRestart: m.GetUntilRestart(), Zone: string(m.GetZone()),
 	}
 }
 

@@ -19,6 +19,14 @@ func FormatNeeded(change Change) format.Level {
 		level = c.Level
 	case RestartQueue, SetParameter, ClearParameter, ClaimLinks, SetZone, ProtectQueue, RetirePassword:
 		level = format.Second
+	case SetMemberState:
+		if c.UntilRestart {
+			level = format.Second
+		}
+	case CreateFirstAdministrator:
+		if c.VHost != "" {
+			level = format.Second
+		}
 	case PutUser:
 		if c.Rotate {
 			level = format.Second

@@ -133,6 +133,8 @@ type Member struct {
 	Live        bool
 	// Draining members are under maintenance: they should lead nothing.
 	Draining bool
+	// UntilRestart means that its next incarnation is not drained.
+	UntilRestart bool
 	// Leaving members hand their replicas over before they are removed.
 	Leaving bool
 }

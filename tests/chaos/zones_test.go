@@ -33,12 +33,17 @@ func (c *cluster) eventually(complaint func() string) {
 	}
 }
 
-// awaitStatus waits until `trefoil status` on the last node says something.
+// awaitStatus waits until `trefoil status` on the last node has said something for two rounds of rebalancing.
 func (c *cluster) awaitStatus(words string) {
 	c.t.Helper()
+	since := time.Now()
 	c.eventually(func() string {
-		if status, _ := c.Node(len(c.Nodes()) - 1).Ask("status"); !strings.Contains(status, words) {
-			return fmt.Sprintf("the status lacks %q:\n%s", words, status)
+		status, _ := c.Node(len(c.Nodes()) - 1).Ask("status")
+		if !strings.Contains(status, words) {
+			since = time.Now()
+		}
+		if time.Since(since) < 1200*time.Millisecond {
+			return fmt.Sprintf("the status does not keep saying %q:\n%s", words, status)
 		}
 		return ""
 	})

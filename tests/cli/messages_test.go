@@ -11,8 +11,8 @@ import (
 )
 
 type browsed struct {
-	ID, Payload string
-	DueIn       int64 `json:"due_in"`
+	ID, Payload, State string
+	DueIn              int64 `json:"due_in"`
 }
 
 func (o operator) browse(args ...string) []browsed {
@@ -159,8 +159,8 @@ func TestExplain(t *testing.T) {
 func TestAPolicyThatCannotWorkIsWarnedOfAndItsParkedMessagesAreShown(t *testing.T) {
 	o := start(t, 1)
 	o.run("queues", "declare", "q", "--arguments", `{"x-message-ttl": 0}`)
-	stdout, stderr, err := o.try("policies", "set", "typo", "^q$", `{"dead-letter-exchange": "typo", "target-group-size": 5}`)
-	if said := stdout + stderr; err != nil || !strings.Contains(said, "which does not exist") || !strings.Contains(said, "asks for 5 replicas") {
+	stdout, stderr, err := o.try("policies", "set", "typo", "^q$", `{"dead-letter-exchange": "typo", "target-group-size": 4}`)
+	if said := stdout + stderr; err != nil || !strings.Contains(said, "which does not exist") || !strings.Contains(said, "asks for 4 replicas") {
 		t.Errorf("saving the policy said %q: %v", said, err)
 	}
 	o.run("publish", "q", "m")

@@ -103,8 +103,10 @@ func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
 	})
 	web := &http.Server{Handler: n.site(queues, supervisor, alone, logger)}
 	supervisor.Start()
+	stopLimits := n.stats.WatchBytes(n.Broker.SetFull)
 	go func() { _ = web.Serve(httpPort) }() // It ends at Close.
 	t.Cleanup(func() {
+		stopLimits()
 		supervisor.Close()
 		front.Close()
 		_ = web.Close() // Pipes close without errors.

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -127,6 +128,14 @@ func (d *Dir) load(name string) (*clusterpb.Identity, error) {
 		"or move the directory away so that the node starts empty and is refilled by its peers", d.path, firstErr, secondErr)
 }
 
+// Exists reports whether a node has ever run in a directory.
+func Exists(path string) bool {
+	return slices.ContainsFunc([]string{identityFile, copyFile}, func(name string) bool {
+		_, err := os.Stat(filepath.Join(path, name))
+		return !errors.Is(err, fs.ErrNotExist)
+	})
+}
+
 func (d *Dir) holdsData() bool {
 	catalog, _ := os.ReadDir(d.CatalogPath())
 	log, _ := os.ReadDir(filepath.Join(d.path, logDir))
@@ -176,6 +185,16 @@ func (d *Dir) RemoveLog() error {
 		return err
 	}
 	return os.RemoveAll(log + ".old")
+}
+
+// Empty deletes the node's data, and its identity last. Only Close may follow.
+func (d *Dir) Empty() error {
+	for _, name := range []string{logDir, catalogDir, copyFile, identityFile} {
+		if err := errors.Join(os.RemoveAll(filepath.Join(d.path, name)), SyncDirectory(d.path)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Node is the id of the node that the directory belongs to.

@@ -37,6 +37,7 @@ type Config struct {
 	Address   string
 	Advertise string
 	Key       []byte
+	OtherKeys [][]byte // that peers may encrypt with
 	// OwnAccountOnly shuts out the other users of this machine, for a key that is no secret.
 	OwnAccountOnly bool
 	// Self describes this process. Start fills in the addresses.
@@ -131,7 +132,10 @@ func (g *Gossip) listen(config Config) error {
 	if config.NoProbes {
 		settings.ProbeInterval = 0
 	}
-	settings.SecretKey = config.Key
+	if settings.Keyring, err = memberlist.NewKeyring(config.OtherKeys, config.Key); err != nil {
+		_ = settings.Transport.Shutdown()
+		return fmt.Errorf("cannot start gossip: %w", err)
+	}
 	settings.GossipInterval = gossipInterval
 	settings.TCPTimeout = streamTimeout
 	settings.EnableCompression = false // It costs more than sending the few bytes it saves.

@@ -55,7 +55,7 @@ func (c *devCommand) Run(ctx context.Context) error {
 	level := new(slog.LevelVar)
 	level.Set(c.LogLevel)
 	defer context.AfterFunc(ctx, func() { level.Set(slog.LevelError) })()
-	config.Logger, config.Expect, config.Secret = newLogger(log, level), devNodes, rand.Text()
+	config.Logger, config.Expect, config.Secret = newLogger(log, level, c.LogFormat), devNodes, rand.Text()
 	for i := range devNodes {
 		config.Join = append(config.Join, c.addresses(i).Gossip)
 	}

@@ -14,11 +14,12 @@ import (
 const (
 	variablePrefix = "TREFOIL_"
 	// secretVariable has no flag, since a command line is visible to every user of the machine.
-	secretVariable = "TREFOIL_SECRET"
+	secretVariable      = "TREFOIL_SECRET"
+	otherSecretVariable = "TREFOIL_OTHER_SECRET"
 )
 
 // flaglessVariables are the settings that only the environment can give.
-var flaglessVariables = []string{secretVariable, defaultPassVariable, otherPassVariable}
+var flaglessVariables = []string{secretVariable, otherSecretVariable, defaultPassVariable, otherPassVariable}
 
 // foreignVariable matches NAME=VALUE pairs that have our prefix and are not settings: those of the
 // tests, the version that install scripts and images pin, and those that Kubernetes makes for a Service whose name begins with "trefoil".

@@ -28,6 +28,9 @@ type commands struct {
 	Drain      drainCommand      `cmd:"" group:"Maintain" help:"Move leadership off a node before maintenance."`
 	Resume     resumeCommand     `cmd:"" group:"Maintain" help:"Put a drained node back to work."`
 	Remove     removeCommand     `cmd:"" group:"Maintain" help:"Take a node out of the cluster for good."`
+	Reset      resetCommand      `cmd:"" group:"Maintain" help:"Empty the data directory of a node that was removed."`
+	Backup     backupCommand     `cmd:"" group:"Maintain" help:"Write the definitions and messages of a running cluster to a file."`
+	Restore    restoreCommand    `cmd:"" group:"Maintain" help:"Fill a cluster from a backup, or check one."`
 	AcceptLoss acceptLossCommand `cmd:"" group:"Maintain" help:"Let queues go on that may lack confirmed messages."`
 	Recover    recoverCommand    `cmd:"" group:"Maintain" help:"Rebuild the cluster from one node after most are lost for good."`
 }

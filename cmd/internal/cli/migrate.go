@@ -127,11 +127,11 @@ func (c *migrateCommand) otherBroker(ctx context.Context, flag, address string) 
 func asBrokers(a, b *remote) (_, _ *migrate.Broker, err error) {
 	var brokers [2]*migrate.Broker
 	for i, r := range []*remote{a, b} {
-		request, err := r.newRequest(context.Background(), "GET", "", nil)
-		if err != nil {
+		request, err := newRequest(context.Background(), "GET", baseURL(r.addresses()[0]), nil)
+		if err = cmp.Or(err, r.makeClient()); err != nil {
 			return nil, nil, err
 		}
-		login := cmp.Or(request.URL.User, url.UserPassword(r.User, r.Password))
+		login := cmp.Or(request.URL.User, r.login())
 		password, _ := login.Password()
 		brokers[i] = &migrate.Broker{
 			URL: request.URL, User: login.Username(), Password: password, Authorities: r.CACert,

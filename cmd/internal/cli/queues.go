@@ -7,10 +7,12 @@ import (
 )
 
 type queueCommands struct {
-	List    queuesList    `cmd:"" default:"withargs" help:"List queues."`
-	Show    queuesShow    `cmd:"" help:"Show one queue, with its largest and longest-blocked keys and tenants."`
-	Declare queuesDeclare `cmd:"" help:"Declare a durable queue."`
-	Delete  queuesDelete  `cmd:"" help:"Delete a queue and its messages."`
+	List      queuesList      `cmd:"" default:"withargs" help:"List queues."`
+	Show      queuesShow      `cmd:"" help:"Show one queue, with its largest and longest-blocked keys and tenants."`
+	Declare   queuesDeclare   `cmd:"" help:"Declare a durable queue."`
+	Delete    queuesDelete    `cmd:"" help:"Delete a queue and its messages."`
+	Protect   queuesProtect   `cmd:"" help:"Refuse to delete or purge a queue."`
+	Unprotect queuesUnprotect `cmd:"" help:"Lift that protection."`
 }
 
 func (queueCommands) Help() string {
@@ -45,16 +47,41 @@ type queuesDelete struct {
 	Name     string `arg:"" help:"Name of the queue."`
 	IfEmpty  bool   `help:"Refuse if it has messages."`
 	IfUnused bool   `help:"Refuse if it has consumers."`
+	guard
 	inVhost
 }
 
 func (c *queuesDelete) Run(ctx context.Context) error {
+	if err := c.allow(ctx, "Deleting "+c.named("queue", c.Name), c.counter(ctx, holdings.all, c.Vhost, c.Name)); err != nil {
+		return err
+	}
 	conditions := fmt.Sprintf("?if-empty=%t&if-unused=%t", c.IfEmpty, c.IfUnused)
 	return c.delete(ctx, c.named("queue", c.Name), apiPath("queues", c.Vhost, c.Name)+conditions)
 }
 
+type queuesProtect struct {
+	Name string `arg:"" help:"Name of the queue."`
+	inVhost
+}
+
+func (c *queuesProtect) Run(ctx context.Context) error {
+	return c.set(ctx, http.MethodPost, "Protected")
+}
+
+func (c *queuesProtect) set(ctx context.Context, method, deed string) error {
+	_, err := c.call(ctx, method, apiPath("queues", c.Vhost, c.Name, "deletion", "protection"), nil)
+	return conclude(deed, c.named("queue", c.Name), err)
+}
+
+type queuesUnprotect struct{ queuesProtect }
+
+func (c *queuesUnprotect) Run(ctx context.Context) error {
+	return c.set(ctx, http.MethodDelete, "Lifted the protection of")
+}
+
 type purgeCommand struct {
 	Queue string `arg:"" help:"Name of the queue."`
+	guard
 	inVhost
 }
 
@@ -63,6 +90,9 @@ func (purgeCommand) Help() string {
 }
 
 func (c *purgeCommand) Run(ctx context.Context) error {
+	if err := c.allow(ctx, "Purging "+c.named("queue", c.Queue), c.counter(ctx, holdings.purgeable, c.Vhost, c.Queue)); err != nil {
+		return err
+	}
 	_, err := c.call(ctx, http.MethodDelete, apiPath("queues", c.Vhost, c.Queue, "contents"), nil)
 	return conclude("Purged", c.named("queue", c.Queue), err)
 }

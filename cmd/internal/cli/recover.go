@@ -36,3 +36,25 @@ func (c *recoverCommand) Run() error {
 	_, err = fmt.Println(recovery)
 	return err
 }
+
+type resetCommand struct {
+	Data string `required:"" env:"TREFOIL_DATA" placeholder:"DIR" help:"Data directory of the node, which must be stopped."`
+}
+
+func (resetCommand) Help() string {
+	return `It acts only if the node had handed over all its replicas. Any other directory stays as it is, so this is safe before every start.
+
+Example:
+
+	trefoil reset --data /var/lib/trefoil`
+}
+
+func (c *resetCommand) Run() error {
+	emptied, err := cluster.EmptyIfVacated(c.Data)
+	if err == nil && emptied {
+		_, err = fmt.Printf("Emptied %q, whose node had been removed. It can join as a new one.\n", c.Data)
+	} else if err == nil {
+		_, err = fmt.Printf("Left %q as it is.\n", c.Data)
+	}
+	return err
+}

@@ -10,16 +10,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/secret"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 const (
 	// waitingInterval is how often we say that a request is still under way.
 	waitingInterval = 3 * time.Second
+	// dialTimeout leaves time for the next address, if a host is gone.
+	dialTimeout = 10 * time.Second
 	// maxRefusalBytes bounds what is read of an error's body.
 	maxRefusalBytes = 64 << 10
 	// idleConnections is above the requests that any command has under way at once.
@@ -29,18 +37,38 @@ const (
 // remote is the flags of every command that calls a node's HTTP API.
 type remote struct {
 	endpoint
-	User     string `group:"Connection" env:"TREFOIL_USER" default:"guest" placeholder:"NAME" help:"User to log in as (${default})."`
-	Password string `group:"Connection" env:"TREFOIL_PASSWORD" default:"guest" placeholder:"TEXT" help:"That user's password. Other users of the machine can see a flag, so prefer the variable."`
+	User         string `group:"Connection" env:"TREFOIL_USER" placeholder:"NAME" help:"User to log in as (guest)."`
+	Password     string `group:"Connection" env:"TREFOIL_PASSWORD" placeholder:"TEXT" help:"That user's password. Other users of the machine can see a flag, so prefer the variable or the file."`
+	PasswordFile string `group:"Connection" env:"TREFOIL_PASSWORD_FILE" placeholder:"FILE" help:"File that holds that password."`
 }
+
+// AfterApply settles the login. Beside a node, that of its first administrator stands in for guest's.
+func (r *remote) AfterApply() (err error) {
+	if r.Password == "" && r.PasswordFile != "" {
+		if r.Password, err = readPasswordFile("--password-file", r.PasswordFile); err != nil {
+			return err
+		}
+	}
+	if r.User == "" && r.Password == "" && r.isLocal() {
+		if r.User, r.Password, err = firstLogin(os.Getenv(defaultUserVariable), "", os.Getenv(defaultPassVariable+"_FILE")); err != nil {
+			r.User, r.Password = "", "" // They are the node's settings, which this user may be unable to read.
+		}
+	}
+	r.User, r.Password = cmp.Or(r.User, topology.GuestName), cmp.Or(r.Password, topology.GuestName)
+	return nil
+}
+
+func (r *remote) login() *url.Userinfo { return url.UserPassword(r.User, r.Password) }
 
 // endpoint is the way to a node's HTTP address.
 type endpoint struct {
-	Node    string        `group:"Connection" env:"TREFOIL_NODE" default:"127.0.0.1:15672" placeholder:"ADDR" help:"HTTP address or URL of any node (${default})."`
+	Node    string        `group:"Connection" env:"TREFOIL_NODE" default:"127.0.0.1:15672" placeholder:"ADDR" help:"HTTP address or URL of any node, or of several with commas between (${default})."`
 	CACert  string        `group:"Connection" name:"ca-cert" env:"TREFOIL_CA_CERT" placeholder:"FILE" help:"PEM certificates to trust for an https:// node, in place of the system's."`
 	Timeout time.Duration `group:"Connection" env:"TREFOIL_TIMEOUT" default:"${timeout=1m}" placeholder:"TIME" help:"How long to wait for each answer (${default})."`
 
 	flag   string // that gave Node, if it is not --node
 	client *http.Client
+	turn   *atomic.Uint32 // picks one of several addresses
 }
 
 // A refusal is an answer whose status is not a success.
@@ -70,13 +98,66 @@ func apiPath(names ...string) string {
 
 // call sends a body, which may be nil, and returns the answer's.
 func (r *remote) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
-	return r.send(ctx, method, path, body, url.UserPassword(r.User, r.Password))
+	return r.send(ctx, method, path, body, r.login())
 }
 
 func (e *endpoint) send(ctx context.Context, method, path string, body []byte, login *url.Userinfo) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
-	request, err := e.newRequest(ctx, method, path, body)
+	response, err := e.open(ctx, method, path, body, login)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	return io.ReadAll(response.Body)
+}
+
+// open returns a successful answer, from the first address that takes the connection.
+func (e *endpoint) open(ctx context.Context, method, path string, body []byte, login *url.Userinfo) (response *http.Response, err error) {
+	if err := e.makeClient(); err != nil {
+		return nil, err
+	}
+	addresses := e.addresses()
+	for range addresses {
+		turn := e.turn.Load()
+		response, err = e.openAt(ctx, addresses[int(turn)%len(addresses)], method, path, body, login)
+		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" {
+			break
+		}
+		e.turn.CompareAndSwap(turn, turn+1)
+	}
+	return response, err
+}
+
+// addresses splits --node at its commas, but not at one in a URL's password.
+func (e *endpoint) addresses() (all []string) {
+	for _, piece := range strings.Split(e.Node, ",") {
+		if last := len(all) - 1; last >= 0 && strings.Contains(piece, "@") && !strings.Contains(piece, "://") && !strings.Contains(all[last], "@") {
+			all[last] += "," + piece
+		} else {
+			all = append(all, piece)
+		}
+	}
+	return all
+}
+
+func (e *endpoint) isLocal() bool {
+	return !slices.ContainsFunc(e.addresses(), func(address string) bool {
+		u, err := url.Parse(baseURL(address))
+		return err != nil || !secret.IsLoopback(u.Hostname())
+	})
+}
+
+func baseURL(address string) string {
+	base := strings.TrimRight(strings.TrimSpace(address), "/")
+	if !strings.Contains(base, "://") {
+		return "http://" + base
+	}
+	return base
+}
+
+func (e *endpoint) openAt(ctx context.Context, address, method, path string, body []byte, login *url.Userinfo) (*http.Response, error) {
+	request, err := newRequest(ctx, method, baseURL(address)+path, body)
 	if err != nil {
 		return nil, err
 	}
@@ -85,24 +166,25 @@ func (e *endpoint) send(ctx context.Context, method, path string, body []byte, l
 		request.SetBasicAuth(login.Username(), password)
 	}
 	host := request.URL.Host
-	go showWaiting(ctx, host)
+	waiting, answered := context.WithCancel(ctx)
+	defer answered()
+	go showWaiting(waiting, host)
 	response, err := e.client.Do(request)
 	switch {
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil:
 		return nil, fmt.Errorf("no answer from %s within %s, though it may yet act: see `trefoil status`, or raise --timeout", host, e.Timeout)
 	case err != nil && ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case err != nil:
 		return nil, fmt.Errorf("cannot reach %s: %w: start the node, or give its HTTP address with %s", host, errors.Unwrap(err), e.addressFlag())
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusMultipleChoices {
+	case response.StatusCode >= http.StatusMultipleChoices:
+		defer response.Body.Close()
 		return nil, e.explain(response)
 	}
 	for _, warning := range response.Header.Values("X-Trefoil-Warning") {
 		fmt.Fprintln(os.Stderr, "Warning:", printable(warning))
 	}
-	return io.ReadAll(response.Body)
+	return response, nil
 }
 
 func showWaiting(ctx context.Context, host string) {
@@ -116,15 +198,8 @@ func showWaiting(ctx context.Context, host string) {
 	}
 }
 
-func (e *endpoint) newRequest(ctx context.Context, method, path string, body []byte) (*http.Request, error) {
-	if err := e.makeClient(); err != nil {
-		return nil, err
-	}
-	base := strings.TrimRight(strings.TrimSpace(e.Node), "/")
-	if !strings.Contains(base, "://") {
-		base = "http://" + base
-	}
-	request, err := http.NewRequestWithContext(ctx, method, base+path, bytes.NewReader(body))
+func newRequest(ctx context.Context, method, target string, body []byte) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
 	if err != nil || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
 		return nil, errors.New("--node is not an HTTP address: write it like 127.0.0.1:15672 or https://host:15672")
 	}
@@ -136,7 +211,8 @@ func (e *endpoint) makeClient() error {
 	if e.client != nil {
 		return nil
 	}
-	transport := &http.Transport{MaxIdleConnsPerHost: idleConnections}
+	e.turn = new(atomic.Uint32)
+	transport := &http.Transport{MaxIdleConnsPerHost: idleConnections, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext}
 	if e.CACert != "" {
 		pem, err := os.ReadFile(e.CACert)
 		if err != nil {
@@ -174,10 +250,15 @@ func (e *endpoint) explain(response *http.Response) *refusal {
 
 // decode reads an answer of the API.
 func decode[T any](body []byte) (value T, err error) {
+	err = decodeInto(body, &value)
+	return value, err
+}
+
+func decodeInto[T any](body []byte, value *T) error {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.UseNumber()
-	if err := decoder.Decode(&value); err != nil {
-		return value, fmt.Errorf("the answer is not the management API's (%w): check --node", err)
+	if err := decoder.Decode(value); err != nil {
+		return fmt.Errorf("the answer is not the management API's (%w): check --node", err)
 	}
-	return value, nil
+	return nil
 }

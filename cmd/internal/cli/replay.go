@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"strings"
@@ -54,6 +56,9 @@ type selectionStep struct {
 	Skipped           []struct{ ID, Reason string }
 	SkippedCount      int `json:"skipped_count"`
 	Next              string
+	// These two answer a count.
+	Count uint64
+	Whole string `json:"counted"`
 }
 
 // repeat sends the request until the API has been through the whole selection.
@@ -81,7 +86,10 @@ func announce(deed string, count int, err error) {
 	}
 }
 
-type removeMessagesCommand struct{ messageSelection }
+type removeMessagesCommand struct {
+	messageSelection
+	guard
+}
 
 func (removeMessagesCommand) Help() string {
 	return `Removing a delayed message cancels it. Messages that consumers hold stay.
@@ -97,6 +105,12 @@ func (c *removeMessagesCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := c.allow(ctx, "Removing them from "+c.named("queue", c.Queue), func() (uint64, bool, error) { return c.count(ctx, request) }); errors.Is(err, errNothingSelected) {
+		announce("Removed", 0, nil)
+		return nil
+	} else if err != nil {
+		return err
+	}
 	var removed int
 	err = c.repeat(ctx, "remove", request, func(step selectionStep) { removed += step.Removed })
 	announce("Removed", removed, err)
@@ -105,6 +119,22 @@ func (c *removeMessagesCommand) Run(ctx context.Context) error {
 	}
 	return err
 }
+
+// count also narrows the request to what it has counted, so that nothing which arrives meanwhile is removed.
+func (c *removeMessagesCommand) count(ctx context.Context, request object) (messages uint64, known bool, err error) {
+	if len(c.IDs) > 0 {
+		return uint64(len(c.IDs)), true, nil
+	}
+	var whole string
+	err = c.repeat(ctx, "count", maps.Clone(request), func(step selectionStep) { messages, whole = messages+step.Count, cmp.Or(step.Whole, whole) })
+	if err == nil && messages == 0 {
+		return 0, true, errNothingSelected
+	}
+	request["after"] = whole
+	return messages, true, err
+}
+
+var errNothingSelected = errors.New("no message matches")
 
 type replayCommand struct {
 	To string `placeholder:"QUEUE" help:"Queue to move them to (the one in which each died or is parked)."`

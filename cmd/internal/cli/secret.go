@@ -7,6 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // byteOrderMark is what some editors put at the start of a text file.
@@ -35,21 +38,41 @@ func (c *secretCommand) Run() error {
 	return err
 }
 
-// readSecret gives the cluster secret, which is the same from a file as from the environment.
-func readSecret(file string) (string, error) {
-	secret := strings.TrimSpace(os.Getenv(secretVariable))
+// readSecret gives a cluster secret, which is the same from a file as from the environment.
+func readSecret(variable, flag, file string) (string, error) {
+	secret := strings.TrimSpace(os.Getenv(variable))
 	if file == "" {
 		return secret, nil
 	}
 	if secret != "" {
-		return "", fmt.Errorf("both %s and --secret-file are set: use one", secretVariable)
+		return "", fmt.Errorf("both %s and %s are set: use one", variable, flag)
 	}
-	text, err := os.ReadFile(file)
+	text, err := readText(file)
 	if err != nil {
-		return "", fmt.Errorf("--secret-file: %w: make one with `trefoil secret`, readable by this user", err)
+		return "", fmt.Errorf("%s: %w: make one with `trefoil secret`, readable by this user", flag, err)
 	}
-	if secret = strings.TrimSpace(strings.TrimPrefix(string(text), byteOrderMark)); secret == "" {
-		return "", fmt.Errorf("--secret-file %q is empty: fill it with `trefoil secret`", file)
+	if secret = strings.TrimSpace(text); secret == "" {
+		return "", fmt.Errorf("%s %q is empty: fill it with `trefoil secret`", flag, file)
 	}
 	return secret, nil
+}
+
+func readPasswordFile(flag, file string) (string, error) {
+	text, err := readText(file)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", flag, err)
+	}
+	password := strings.TrimRight(text, "\r\n")
+	if password == "" || strings.ContainsAny(password, "\r\n\x00") {
+		return "", fmt.Errorf("%s %q must hold one line of UTF-8 text", flag, file)
+	}
+	return password, nil
+}
+
+func readText(file string) (string, error) {
+	data, err := os.ReadFile(file)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return string(data), err
 }

@@ -1,10 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/http/pprof"
@@ -13,30 +13,36 @@ import (
 	"sync"
 	"time"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/cluster"
 	"github.com/trefoil-mq/trefoil/cluster/alarm"
 	"github.com/trefoil-mq/trefoil/cmd/internal/gctune"
+	"github.com/trefoil-mq/trefoil/cmd/internal/rabbitconf"
 	"github.com/trefoil-mq/trefoil/internal/logging"
+	"github.com/trefoil-mq/trefoil/internal/secret"
 	"github.com/trefoil-mq/trefoil/node"
 )
 
 type serveCommand struct {
-	Name string `env:"TREFOIL_NAME" placeholder:"NAME" help:"Name of this node, unique in its cluster. By default the name in the data directory, or else the host's."`
-	Data string `env:"TREFOIL_DATA" default:"trefoil-data/node" placeholder:"DIR" help:"Data directory (${default})."`
+	Name   string   `env:"TREFOIL_NAME" placeholder:"NAME" help:"Name of this node, unique in its cluster. By default the name in the data directory, or else the host's."`
+	Data   string   `env:"TREFOIL_DATA" default:"trefoil-data/node" placeholder:"DIR" help:"Data directory (${default})."`
+	Config []string `env:"TREFOIL_CONFIG" placeholder:"PATH" help:"A rabbitmq.conf, or a folder such as conf.d. Its keys outrank variables, and flags outrank its keys."`
 
-	AMQP    string `group:"Addresses" env:"TREFOIL_AMQP" default:"127.0.0.1:5672" placeholder:"ADDR" help:"For AMQP clients (${default})."`
-	HTTP    string `group:"Addresses" env:"TREFOIL_HTTP" default:"127.0.0.1:15672" placeholder:"ADDR" help:"For the management API and /ready (${default})."`
-	Metrics string `group:"Addresses" env:"TREFOIL_METRICS" default:"127.0.0.1:15692" placeholder:"ADDR" help:"For Prometheus (${default})."`
+	AMQP    string `group:"Addresses" env:"TREFOIL_AMQP" default:"127.0.0.1:5672" placeholder:"ADDR" help:"For AMQP clients, or off (${default})."`
+	HTTP    string `group:"Addresses" env:"TREFOIL_HTTP" default:"127.0.0.1:15672" placeholder:"ADDR" help:"For the management API and /ready, or off (${default})."`
+	Metrics string `group:"Addresses" env:"TREFOIL_METRICS" default:"127.0.0.1:15692" placeholder:"ADDR" help:"For Prometheus, or off (${default})."`
 	RPC     string `group:"Addresses" env:"TREFOIL_RPC" default:"127.0.0.1:25672" placeholder:"ADDR" help:"For other nodes' gRPC (${default})."`
 	Gossip  string `group:"Addresses" env:"TREFOIL_GOSSIP" default:"127.0.0.1:25673" placeholder:"ADDR" help:"For other nodes' gossip, TCP and UDP (${default})."`
 
-	Join       []string `group:"Cluster" env:"TREFOIL_JOIN" placeholder:"ADDR" help:"Gossip addresses of the cluster's nodes, which may include this one."`
-	Expect     int      `group:"Cluster" env:"TREFOIL_EXPECT" placeholder:"N" help:"Found a new cluster when exactly N nodes agree to. Without it, --join only joins."`
-	Advertise  string   `group:"Cluster" env:"TREFOIL_ADVERTISE" placeholder:"HOST" help:"Host that other nodes dial, if it is not the one listened on."`
-	Zone       string   `group:"Cluster" env:"TREFOIL_ZONE" placeholder:"NAME" help:"Zone or rack that this node is in. Replicas are spread over zones."`
-	SecretFile string   `group:"Cluster" env:"TREFOIL_SECRET_FILE" placeholder:"FILE" help:"File that holds the cluster secret, in place of TREFOIL_SECRET."`
-	HoldFormat bool     `group:"Cluster" env:"TREFOIL_HOLD_FORMAT" help:"Keep the cluster at its format level, so that nodes can go back to the previous release."`
+	Join            []string `group:"Cluster" env:"TREFOIL_JOIN" placeholder:"ADDR" help:"Gossip addresses of the cluster's nodes, which may include this one."`
+	Expect          int      `group:"Cluster" env:"TREFOIL_EXPECT" placeholder:"N" help:"Found a new cluster when exactly N nodes agree to. Without it, --join only joins."`
+	Advertise       string   `group:"Cluster" env:"TREFOIL_ADVERTISE" placeholder:"HOST" help:"Host that other nodes dial, if it is not the one listened on."`
+	Zone            string   `group:"Cluster" env:"TREFOIL_ZONE" placeholder:"NAME" help:"Zone or rack that this node is in. Replicas are spread over zones."`
+	SecretFile      string   `group:"Cluster" env:"TREFOIL_SECRET_FILE" placeholder:"FILE" help:"File that holds the cluster secret, in place of TREFOIL_SECRET."`
+	OtherSecretFile string   `group:"Cluster" env:"TREFOIL_OTHER_SECRET_FILE" placeholder:"FILE" help:"File with a second secret to accept during a rotation, in place of TREFOIL_OTHER_SECRET."`
+	HoldFormat      bool     `group:"Cluster" env:"TREFOIL_HOLD_FORMAT" help:"Keep the cluster at its format level, so that nodes can go back to the previous release."`
 
 	nodeOptions
 	securityOptions
@@ -49,7 +55,8 @@ type nodeOptions struct {
 	MemoryLimit     limit         `group:"Limits" env:"TREFOIL_MEMORY_LIMIT" placeholder:"SIZE" help:"Block publishers above this much memory, or this share of the machine's or container's (0.6)."`
 	DiskFreeLimit   limit         `group:"Limits" env:"TREFOIL_DISK_FREE_LIMIT" default:"512MiB" placeholder:"SIZE" help:"Block publishers below this much free disk, or this multiple of the memory (${default})."`
 
-	LogLevel slog.Level `env:"TREFOIL_LOG_LEVEL" default:"${level=info}" placeholder:"LEVEL" help:"One of debug, info, warn and error (${default})."`
+	LogLevel  slog.Level `env:"TREFOIL_LOG_LEVEL" default:"${level=info}" placeholder:"LEVEL" help:"One of debug, info, warn and error (${default})."`
+	LogFormat string     `env:"TREFOIL_LOG_FORMAT" enum:"text,json" default:"text" placeholder:"FORMAT" help:"One of text and json (${default})."`
 }
 
 func (serveCommand) Help() string {
@@ -77,43 +84,78 @@ func (o nodeOptions) config(log *logging.Queue) (node.Config, error) {
 		MaxMessageSize: int(o.MaxMessageSize), ConsumerTimeout: o.ConsumerTimeout,
 		MemoryLimit: alarm.Limit(o.MemoryLimit), DiskFreeLimit: alarm.Limit(o.DiskFreeLimit),
 		Version: node.Version(), Now: wallClock(), Profiles: profiles(),
-		Logger: newLogger(log, o.LogLevel), DroppedLogLines: log.Dropped,
+		Logger: newLogger(log, o.LogLevel, o.LogFormat), DroppedLogLines: log.Dropped,
 	}, nil
 }
 
-func newLogger(log io.Writer, level slog.Leveler) *slog.Logger {
+func newLogger(log *logging.Queue, level slog.Leveler, format string) *slog.Logger {
+	if format == "json" {
+		log.SpeakJSON()
+		return slog.New(slog.NewJSONHandler(log, &slog.HandlerOptions{Level: level}))
+	}
 	return slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: level}))
 }
 
-func (c *serveCommand) Run(ctx context.Context) error {
+// unlessOff gives the empty address for a listener that is not wanted.
+func unlessOff(address string) string {
+	if strings.EqualFold(strings.TrimSpace(address), rabbitconf.Off) {
+		return ""
+	}
+	return address
+}
+
+func (c *serveCommand) configure(command *kong.Context, log *logging.Queue) (config node.Config, err error) {
+	file, err := applyConfig(command, c.Config)
+	if err != nil {
+		return config, err
+	}
+	if config, err = c.config(log); err != nil {
+		return config, err
+	}
+	if len(file.Ignored) > 0 {
+		config.Logger.Warn("these keys of --config have no counterpart, and are ignored", "keys", strings.Join(file.Ignored, ", "))
+	}
+	config.Name, config.Data, config.Advertise, config.Expect = c.Name, c.Data, c.Advertise, c.Expect
+	config.HoldFormat, config.Zone = c.HoldFormat, strings.TrimSpace(c.Zone)
+	config.Join = strings.Fields(strings.Join(c.Join, " ")) // "a, b" and "a b" are two addresses too.
+	config.Listen = node.Addresses{AMQP: unlessOff(c.AMQP), HTTP: unlessOff(c.HTTP), Metrics: unlessOff(c.Metrics), RPC: c.RPC, Gossip: c.Gossip}
+	for flag, address := range map[string]string{"--amqp": c.AMQP, "--http": c.HTTP, "--metrics": c.Metrics} {
+		if address == "" {
+			return config, fmt.Errorf("%s is empty: give it a HOST:PORT, or off", flag)
+		}
+	}
+	return config, cmp.Or(c.readSecrets(&config), c.apply(&config, file.DefaultPass))
+}
+
+func (c *serveCommand) readSecrets(config *node.Config) (err error) {
+	if config.Secret, err = readSecret(secretVariable, "--secret-file", c.SecretFile); err != nil {
+		return err
+	}
+	other, err := readSecret(otherSecretVariable, "--other-secret-file", c.OtherSecretFile)
+	if err != nil || other == "" || other == config.Secret {
+		return err
+	}
+	config.OtherSecrets = []string{other}
+	return about("the other secret", secret.Check(other, c.RPC))
+}
+
+func (c *serveCommand) Run(ctx context.Context, command *kong.Context) error {
 	outliveTerminal()
 	log := logging.NewQueue(os.Stderr)
 	defer log.Close()
-	config, err := c.config(log)
+	config, err := c.configure(command, log)
 	if err != nil {
 		return err
 	}
-	config.HoldFormat, config.Zone = c.HoldFormat, strings.TrimSpace(c.Zone)
-	if config.Secret, err = readSecret(c.SecretFile); err != nil {
-		return err
-	}
-	if err := c.apply(&config); err != nil {
-		return err
-	}
-	config.Name, config.Data, config.Advertise, config.Expect = c.Name, c.Data, c.Advertise, c.Expect
-	config.Listen = node.Addresses{AMQP: c.AMQP, HTTP: c.HTTP, Metrics: c.Metrics, RPC: c.RPC, Gossip: c.Gossip}
-	for flag, address := range map[string]string{"--amqp": c.AMQP, "--http": c.HTTP, "--metrics": c.Metrics} {
-		if address == "" {
-			return fmt.Errorf("%s is empty: give it a HOST:PORT", flag)
-		}
-	}
-	config.Join = strings.Fields(strings.Join(c.Join, " ")) // "a, b" and "a b" are two addresses too.
 	for {
 		switch err := serveOnce(ctx, config); {
 		case errors.Is(err, cluster.ErrRemoved): // That was meant, so a supervisor should not start it again.
 			config.Logger.Warn(err.Error())
 			return nil
 		case !errors.Is(err, cluster.ErrChangesCluster):
+			if err != nil && c.LogFormat == "json" {
+				config.Logger.Error("the node has stopped", "error", err) // The last line is plain text.
+			}
 			return err
 		}
 	}

@@ -70,6 +70,14 @@ func (c *statusCommand) Run(ctx context.Context) error {
 	return err
 }
 
+func (r *remote) status(ctx context.Context) (clusterStatus, error) {
+	body, err := r.call(ctx, http.MethodGet, apiPath("status"), nil)
+	if err != nil {
+		return clusterStatus{}, err
+	}
+	return decode[clusterStatus](body)
+}
+
 func (s clusterStatus) print() error {
 	verdict := "healthy"
 	if !s.Healthy {

@@ -11,6 +11,9 @@ type userCommands struct {
 	List     usersList     `cmd:"" default:"withargs" help:"List users."`
 	Add      usersAdd      `cmd:"" help:"Add a user, who has no permissions yet."`
 	Password usersPassword `cmd:"" help:"Change a user's password."`
+	Rotate   usersRotate   `cmd:"" help:"Give a user a new password, and keep the old one valid meanwhile."`
+	Rotation usersRotation `cmd:"" help:"List who still uses a user's old password."`
+	Retire   usersRetire   `cmd:"" help:"End a user's old password."`
 	Tags     usersTags     `cmd:"" help:"Replace a user's tags."`
 	Delete   usersDelete   `cmd:"" help:"Delete a user and close their connections."`
 }
@@ -22,6 +25,7 @@ Examples:
 
 	trefoil users add shop-app < password.txt
 	trefoil users add ops --tags administrator
+	trefoil users rotate shop-app < new-password.txt
 	trefoil users tags ops monitoring policymaker
 	trefoil users delete guest`
 }
@@ -29,7 +33,7 @@ Examples:
 type usersList struct{ report }
 
 func (c *usersList) Run(ctx context.Context) error {
-	return c.show(ctx, apiPath("users"), []column{nameColumn, {"TAGS", "tags"}})
+	return c.show(ctx, apiPath("users"), []column{nameColumn, {"TAGS", "tags"}, {"OLD PASSWORD", "has_old_password"}})
 }
 
 type oneUser struct {

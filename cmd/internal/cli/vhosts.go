@@ -1,6 +1,12 @@
 package cli
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/trefoil-mq/trefoil/internal/topology"
+)
 
 type vhostCommands struct {
 	List   vhostsList   `cmd:"" default:"withargs" help:"List virtual hosts."`
@@ -25,6 +31,7 @@ type vhostsAdd struct {
 	Description      *string `placeholder:"TEXT" help:"What it is for."`
 	DefaultQueueType *string `placeholder:"TYPE" help:"For queues declared without a type: classic or quorum."`
 	Protected        *bool   `negatable:"" help:"Refuse to delete it."`
+	MaxBytes         *string `placeholder:"SIZE" help:"Block its publishers while its queues hold this much, or none."`
 	remote
 }
 
@@ -39,14 +46,32 @@ func (c *vhostsAdd) Run(ctx context.Context) error {
 	if c.Protected != nil {
 		fields["protected_from_deletion"] = *c.Protected
 	}
-	return c.put(ctx, named("vhost", c.Name), apiPath("vhosts", c.Name), fields)
+	if c.MaxBytes == nil {
+		return c.put(ctx, named("vhost", c.Name), apiPath("vhosts", c.Name), fields)
+	}
+	limit := object{"value": -1}
+	if *c.MaxBytes != "none" {
+		var most size
+		if err := most.UnmarshalText([]byte(*c.MaxBytes)); err != nil {
+			return fmt.Errorf("--max-bytes: %w", err)
+		}
+		limit["value"] = uint64(most)
+	}
+	if _, err := c.callWith(ctx, http.MethodPut, apiPath("vhosts", c.Name), fields); err != nil {
+		return about(named("vhost", c.Name), err)
+	}
+	return c.put(ctx, named("vhost", c.Name), apiPath("vhost-limits", c.Name, topology.MaxBytes), limit)
 }
 
 type vhostsDelete struct {
 	Name string `arg:"" help:"Name of the virtual host."`
+	guard
 	remote
 }
 
 func (c *vhostsDelete) Run(ctx context.Context) error {
+	if err := c.allow(ctx, "Deleting "+named("vhost", c.Name), c.counter(ctx, holdings.all, c.Name)); err != nil {
+		return err
+	}
 	return c.delete(ctx, named("vhost", c.Name), apiPath("vhosts", c.Name))
 }

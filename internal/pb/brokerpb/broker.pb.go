@@ -358,6 +358,67 @@ func (x *LoadedMessage) GetRedelivered() bool {
 	return false
 }
 
+// Pause begins or ends a pause in the forwarding of a vhost's dead letters.
+type Pause struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         uint64                 `protobuf:"fixed64,1,opt,name=token,proto3" json:"token,omitempty"`
+	Vhost         []byte                 `protobuf:"bytes,2,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Begin         bool                   `protobuf:"varint,3,opt,name=begin,proto3" json:"begin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pause) Reset() {
+	*x = Pause{}
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pause) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pause) ProtoMessage() {}
+
+func (x *Pause) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pause.ProtoReflect.Descriptor instead.
+func (*Pause) Descriptor() ([]byte, []int) {
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Pause) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *Pause) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *Pause) GetBegin() bool {
+	if x != nil {
+		return x.Begin
+	}
+	return false
+}
+
 var File_trefoil_broker_v1_broker_proto protoreflect.FileDescriptor
 
 const file_trefoil_broker_v1_broker_proto_rawDesc = "" +
@@ -384,7 +445,11 @@ const file_trefoil_broker_v1_broker_proto_rawDesc = "" +
 	"properties\x18\x03 \x01(\fR\n" +
 	"properties\x12\x12\n" +
 	"\x04body\x18\x04 \x01(\fR\x04body\x12 \n" +
-	"\vredelivered\x18\x05 \x01(\bR\vredeliveredB4Z2github.com/trefoil-mq/trefoil/internal/pb/brokerpbb\x06proto3"
+	"\vredelivered\x18\x05 \x01(\bR\vredelivered\"I\n" +
+	"\x05Pause\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\x06R\x05token\x12\x14\n" +
+	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x14\n" +
+	"\x05begin\x18\x03 \x01(\bR\x05beginB4Z2github.com/trefoil-mq/trefoil/internal/pb/brokerpbb\x06proto3"
 
 var (
 	file_trefoil_broker_v1_broker_proto_rawDescOnce sync.Once
@@ -398,7 +463,7 @@ func file_trefoil_broker_v1_broker_proto_rawDescGZIP() []byte {
 	return file_trefoil_broker_v1_broker_proto_rawDescData
 }
 
-var file_trefoil_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_trefoil_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_trefoil_broker_v1_broker_proto_goTypes = []any{
 	(*Reply)(nil),         // 0: trefoil.broker.v1.Reply
 	(*ReplyStatus)(nil),   // 1: trefoil.broker.v1.ReplyStatus
@@ -406,6 +471,7 @@ var file_trefoil_broker_v1_broker_proto_goTypes = []any{
 	(*Usage)(nil),         // 3: trefoil.broker.v1.Usage
 	(*Load)(nil),          // 4: trefoil.broker.v1.Load
 	(*LoadedMessage)(nil), // 5: trefoil.broker.v1.LoadedMessage
+	(*Pause)(nil),         // 6: trefoil.broker.v1.Pause
 }
 var file_trefoil_broker_v1_broker_proto_depIdxs = []int32{
 	5, // 0: trefoil.broker.v1.Load.messages:type_name -> trefoil.broker.v1.LoadedMessage
@@ -427,7 +493,7 @@ func file_trefoil_broker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_broker_v1_broker_proto_rawDesc), len(file_trefoil_broker_v1_broker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -46,7 +46,9 @@ type Identity struct {
 	NonVoter bool `protobuf:"varint,11,opt,name=non_voter,json=nonVoter,proto3" json:"non_voter,omitempty"`
 	// The level that the cluster is known to have reached. The file is sealed at it, so that a release
 	// which cannot read the directory stops at its first file.
-	Format        uint32 `protobuf:"varint,12,opt,name=format,proto3" json:"format,omitempty"`
+	Format uint32 `protobuf:"varint,12,opt,name=format,proto3" json:"format,omitempty"`
+	// The node handed over all its replicas and was removed, so the directory holds nothing of value.
+	Vacated       bool `protobuf:"varint,13,opt,name=vacated,proto3" json:"vacated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -163,6 +165,13 @@ func (x *Identity) GetFormat() uint32 {
 		return x.Format
 	}
 	return 0
+}
+
+func (x *Identity) GetVacated() bool {
+	if x != nil {
+		return x.Vacated
+	}
+	return false
 }
 
 type Founder struct {
@@ -634,7 +643,7 @@ var File_trefoil_cluster_v1_gossip_proto protoreflect.FileDescriptor
 
 const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"\n" +
-	"\x1ftrefoil/cluster/v1/gossip.proto\x12\x12trefoil.cluster.v1\"\x92\x03\n" +
+	"\x1ftrefoil/cluster/v1/gossip.proto\x12\x12trefoil.cluster.v1\"\xac\x03\n" +
 	"\bIdentity\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -652,7 +661,8 @@ const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"\x05peers\x18\n" +
 	" \x03(\v2\x1c.trefoil.cluster.v1.NodeMetaR\x05peers\x12\x1b\n" +
 	"\tnon_voter\x18\v \x01(\bR\bnonVoter\x12\x16\n" +
-	"\x06format\x18\f \x01(\rR\x06format\"1\n" +
+	"\x06format\x18\f \x01(\rR\x06format\x12\x18\n" +
+	"\avacated\x18\r \x01(\bR\avacated\"1\n" +
 	"\aFounder\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\x9f\x03\n" +

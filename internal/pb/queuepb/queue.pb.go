@@ -48,6 +48,8 @@ type Envelope struct {
 	//	*Envelope_Install
 	//	*Envelope_RunReport
 	//	*Envelope_Examine
+	//	*Envelope_Capture
+	//	*Envelope_Pin
 	Body isEnvelope_Body `protobuf_oneof:"body"`
 	// The run of the sending node, and how far that has synced its log.
 	Run           uint64 `protobuf:"fixed64,20,opt,name=run,proto3" json:"run,omitempty"`
@@ -240,6 +242,24 @@ func (x *Envelope) GetExamine() *Examine {
 	return nil
 }
 
+func (x *Envelope) GetCapture() *Capture {
+	if x != nil {
+		if x, ok := x.Body.(*Envelope_Capture); ok {
+			return x.Capture
+		}
+	}
+	return nil
+}
+
+func (x *Envelope) GetPin() *Pin {
+	if x != nil {
+		if x, ok := x.Body.(*Envelope_Pin); ok {
+			return x.Pin
+		}
+	}
+	return nil
+}
+
 func (x *Envelope) GetRun() uint64 {
 	if x != nil {
 		return x.Run
@@ -314,6 +334,14 @@ type Envelope_Examine struct {
 	Examine *Examine `protobuf:"bytes,17,opt,name=examine,proto3,oneof"`
 }
 
+type Envelope_Capture struct {
+	Capture *Capture `protobuf:"bytes,18,opt,name=capture,proto3,oneof"`
+}
+
+type Envelope_Pin struct {
+	Pin *Pin `protobuf:"bytes,19,opt,name=pin,proto3,oneof"`
+}
+
 func (*Envelope_Reply) isEnvelope_Body() {}
 
 func (*Envelope_Append) isEnvelope_Body() {}
@@ -341,6 +369,10 @@ func (*Envelope_Install) isEnvelope_Body() {}
 func (*Envelope_RunReport) isEnvelope_Body() {}
 
 func (*Envelope_Examine) isEnvelope_Body() {}
+
+func (*Envelope_Capture) isEnvelope_Body() {}
+
+func (*Envelope_Pin) isEnvelope_Body() {}
 
 // Reply answers any request.
 type Reply struct {
@@ -1655,6 +1687,121 @@ func (*Examine) Descriptor() ([]byte, []int) {
 	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{19}
 }
 
+// Capture asks for a replica's state, as the one blob, once that includes a batch of the asking node.
+// The replica pins the bodies, if there are any, and the reply is then ok.
+type Capture struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pin           uint64                 `protobuf:"fixed64,1,opt,name=pin,proto3" json:"pin,omitempty"`
+	Incarnation   uint64                 `protobuf:"varint,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Sequence      uint64                 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Capture) Reset() {
+	*x = Capture{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Capture) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Capture) ProtoMessage() {}
+
+func (x *Capture) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Capture.ProtoReflect.Descriptor instead.
+func (*Capture) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Capture) GetPin() uint64 {
+	if x != nil {
+		return x.Pin
+	}
+	return 0
+}
+
+func (x *Capture) GetIncarnation() uint64 {
+	if x != nil {
+		return x.Incarnation
+	}
+	return 0
+}
+
+func (x *Capture) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+// Pin renews or releases what a Capture has pinned.
+type Pin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pin           uint64                 `protobuf:"fixed64,1,opt,name=pin,proto3" json:"pin,omitempty"`
+	Keep          bool                   `protobuf:"varint,2,opt,name=keep,proto3" json:"keep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pin) Reset() {
+	*x = Pin{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pin) ProtoMessage() {}
+
+func (x *Pin) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pin.ProtoReflect.Descriptor instead.
+func (*Pin) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Pin) GetPin() uint64 {
+	if x != nil {
+		return x.Pin
+	}
+	return 0
+}
+
+func (x *Pin) GetKeep() bool {
+	if x != nil {
+		return x.Keep
+	}
+	return false
+}
+
 type Survivor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How far its copy can be read without a gap. Unset if it has none.
@@ -1673,7 +1820,7 @@ type Survivor struct {
 
 func (x *Survivor) Reset() {
 	*x = Survivor{}
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[20]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1685,7 +1832,7 @@ func (x *Survivor) String() string {
 func (*Survivor) ProtoMessage() {}
 
 func (x *Survivor) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[20]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1698,7 +1845,7 @@ func (x *Survivor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survivor.ProtoReflect.Descriptor instead.
 func (*Survivor) Descriptor() ([]byte, []int) {
-	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{20}
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Survivor) GetSound() *End {
@@ -1751,7 +1898,7 @@ type RunHistory struct {
 
 func (x *RunHistory) Reset() {
 	*x = RunHistory{}
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[21]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1763,7 +1910,7 @@ func (x *RunHistory) String() string {
 func (*RunHistory) ProtoMessage() {}
 
 func (x *RunHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[21]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1776,7 +1923,7 @@ func (x *RunHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunHistory.ProtoReflect.Descriptor instead.
 func (*RunHistory) Descriptor() ([]byte, []int) {
-	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{21}
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RunHistory) GetLineage() uint64 {
@@ -1822,7 +1969,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[22]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1834,7 +1981,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[22]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,7 +1994,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{22}
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Run) GetNumber() uint64 {
@@ -1890,7 +2037,7 @@ type SeenRun struct {
 
 func (x *SeenRun) Reset() {
 	*x = SeenRun{}
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[23]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1902,7 +2049,7 @@ func (x *SeenRun) String() string {
 func (*SeenRun) ProtoMessage() {}
 
 func (x *SeenRun) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[23]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1915,7 +2062,7 @@ func (x *SeenRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeenRun.ProtoReflect.Descriptor instead.
 func (*SeenRun) Descriptor() ([]byte, []int) {
-	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{23}
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SeenRun) GetLineage() uint64 {
@@ -1948,7 +2095,7 @@ type SeenRuns struct {
 
 func (x *SeenRuns) Reset() {
 	*x = SeenRuns{}
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[24]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1960,7 +2107,7 @@ func (x *SeenRuns) String() string {
 func (*SeenRuns) ProtoMessage() {}
 
 func (x *SeenRuns) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[24]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1973,7 +2120,7 @@ func (x *SeenRuns) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeenRuns.ProtoReflect.Descriptor instead.
 func (*SeenRuns) Descriptor() ([]byte, []int) {
-	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{24}
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SeenRuns) GetRuns() []*SeenRun {
@@ -1994,7 +2141,7 @@ type RunReport struct {
 
 func (x *RunReport) Reset() {
 	*x = RunReport{}
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[25]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2006,7 +2153,7 @@ func (x *RunReport) String() string {
 func (*RunReport) ProtoMessage() {}
 
 func (x *RunReport) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[25]
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2019,7 +2166,7 @@ func (x *RunReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunReport.ProtoReflect.Descriptor instead.
 func (*RunReport) Descriptor() ([]byte, []int) {
-	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{25}
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RunReport) GetMine() *SeenRun {
@@ -2040,7 +2187,7 @@ var File_trefoil_queue_v1_queue_proto protoreflect.FileDescriptor
 
 const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\n" +
-	"\x1ctrefoil/queue/v1/queue.proto\x12\x10trefoil.queue.v1\"\x80\a\n" +
+	"\x1ctrefoil/queue/v1/queue.proto\x12\x10trefoil.queue.v1\"\xe2\a\n" +
 	"\bEnvelope\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12#\n" +
 	"\rreplica_epoch\x18\x02 \x01(\x04R\freplicaEpoch\x12\x12\n" +
@@ -2060,7 +2207,9 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\ainstall\x18\x0f \x01(\v2\x19.trefoil.queue.v1.InstallH\x00R\ainstall\x12<\n" +
 	"\n" +
 	"run_report\x18\x10 \x01(\v2\x1b.trefoil.queue.v1.RunReportH\x00R\trunReport\x125\n" +
-	"\aexamine\x18\x11 \x01(\v2\x19.trefoil.queue.v1.ExamineH\x00R\aexamine\x12\x10\n" +
+	"\aexamine\x18\x11 \x01(\v2\x19.trefoil.queue.v1.ExamineH\x00R\aexamine\x125\n" +
+	"\acapture\x18\x12 \x01(\v2\x19.trefoil.queue.v1.CaptureH\x00R\acapture\x12)\n" +
+	"\x03pin\x18\x13 \x01(\v2\x15.trefoil.queue.v1.PinH\x00R\x03pin\x12\x10\n" +
 	"\x03run\x18\x14 \x01(\x06R\x03run\x12\x1a\n" +
 	"\bposition\x18\x15 \x01(\x04R\bpositionB\x06\n" +
 	"\x04body\"\xdb\x01\n" +
@@ -2182,7 +2331,14 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12\x1a\n" +
 	"\bdiverged\x18\x05 \x01(\bR\bdiverged\"\t\n" +
-	"\aExamine\"\xba\x01\n" +
+	"\aExamine\"Y\n" +
+	"\aCapture\x12\x10\n" +
+	"\x03pin\x18\x01 \x01(\x06R\x03pin\x12 \n" +
+	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\x12\x1a\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\"+\n" +
+	"\x03Pin\x12\x10\n" +
+	"\x03pin\x18\x01 \x01(\x06R\x03pin\x12\x12\n" +
+	"\x04keep\x18\x02 \x01(\bR\x04keep\"\xba\x01\n" +
 	"\bSurvivor\x12+\n" +
 	"\x05sound\x18\x01 \x01(\v2\x15.trefoil.queue.v1.EndR\x05sound\x12$\n" +
 	"\rconfiguration\x18\x02 \x01(\fR\rconfiguration\x12'\n" +
@@ -2227,7 +2383,7 @@ func file_trefoil_queue_v1_queue_proto_rawDescGZIP() []byte {
 	return file_trefoil_queue_v1_queue_proto_rawDescData
 }
 
-var file_trefoil_queue_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_trefoil_queue_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_trefoil_queue_v1_queue_proto_goTypes = []any{
 	(*Envelope)(nil),     // 0: trefoil.queue.v1.Envelope
 	(*Reply)(nil),        // 1: trefoil.queue.v1.Reply
@@ -2249,15 +2405,17 @@ var file_trefoil_queue_v1_queue_proto_goTypes = []any{
 	(*DamageRecord)(nil), // 17: trefoil.queue.v1.DamageRecord
 	(*End)(nil),          // 18: trefoil.queue.v1.End
 	(*Examine)(nil),      // 19: trefoil.queue.v1.Examine
-	(*Survivor)(nil),     // 20: trefoil.queue.v1.Survivor
-	(*RunHistory)(nil),   // 21: trefoil.queue.v1.RunHistory
-	(*Run)(nil),          // 22: trefoil.queue.v1.Run
-	(*SeenRun)(nil),      // 23: trefoil.queue.v1.SeenRun
-	(*SeenRuns)(nil),     // 24: trefoil.queue.v1.SeenRuns
-	(*RunReport)(nil),    // 25: trefoil.queue.v1.RunReport
-	nil,                  // 26: trefoil.queue.v1.DamageRecord.DamagedEntry
-	nil,                  // 27: trefoil.queue.v1.DamageRecord.EndsEntry
-	nil,                  // 28: trefoil.queue.v1.RunHistory.PeersEntry
+	(*Capture)(nil),      // 20: trefoil.queue.v1.Capture
+	(*Pin)(nil),          // 21: trefoil.queue.v1.Pin
+	(*Survivor)(nil),     // 22: trefoil.queue.v1.Survivor
+	(*RunHistory)(nil),   // 23: trefoil.queue.v1.RunHistory
+	(*Run)(nil),          // 24: trefoil.queue.v1.Run
+	(*SeenRun)(nil),      // 25: trefoil.queue.v1.SeenRun
+	(*SeenRuns)(nil),     // 26: trefoil.queue.v1.SeenRuns
+	(*RunReport)(nil),    // 27: trefoil.queue.v1.RunReport
+	nil,                  // 28: trefoil.queue.v1.DamageRecord.DamagedEntry
+	nil,                  // 29: trefoil.queue.v1.DamageRecord.EndsEntry
+	nil,                  // 30: trefoil.queue.v1.RunHistory.PeersEntry
 }
 var file_trefoil_queue_v1_queue_proto_depIdxs = []int32{
 	1,  // 0: trefoil.queue.v1.Envelope.reply:type_name -> trefoil.queue.v1.Reply
@@ -2272,29 +2430,31 @@ var file_trefoil_queue_v1_queue_proto_depIdxs = []int32{
 	12, // 9: trefoil.queue.v1.Envelope.positions:type_name -> trefoil.queue.v1.Positions
 	13, // 10: trefoil.queue.v1.Envelope.fetch:type_name -> trefoil.queue.v1.Fetch
 	14, // 11: trefoil.queue.v1.Envelope.install:type_name -> trefoil.queue.v1.Install
-	25, // 12: trefoil.queue.v1.Envelope.run_report:type_name -> trefoil.queue.v1.RunReport
+	27, // 12: trefoil.queue.v1.Envelope.run_report:type_name -> trefoil.queue.v1.RunReport
 	19, // 13: trefoil.queue.v1.Envelope.examine:type_name -> trefoil.queue.v1.Examine
-	5,  // 14: trefoil.queue.v1.Reply.probe_reply:type_name -> trefoil.queue.v1.ProbeReply
-	20, // 15: trefoil.queue.v1.Reply.survivor:type_name -> trefoil.queue.v1.Survivor
-	6,  // 16: trefoil.queue.v1.ProbeReply.voters:type_name -> trefoil.queue.v1.Replica
-	16, // 17: trefoil.queue.v1.SnapshotMeta.engaged:type_name -> trefoil.queue.v1.Sender
-	26, // 18: trefoil.queue.v1.DamageRecord.damaged:type_name -> trefoil.queue.v1.DamageRecord.DamagedEntry
-	27, // 19: trefoil.queue.v1.DamageRecord.ends:type_name -> trefoil.queue.v1.DamageRecord.EndsEntry
-	18, // 20: trefoil.queue.v1.Survivor.sound:type_name -> trefoil.queue.v1.End
-	18, // 21: trefoil.queue.v1.Survivor.end:type_name -> trefoil.queue.v1.End
-	22, // 22: trefoil.queue.v1.RunHistory.runs:type_name -> trefoil.queue.v1.Run
-	28, // 23: trefoil.queue.v1.RunHistory.peers:type_name -> trefoil.queue.v1.RunHistory.PeersEntry
-	22, // 24: trefoil.queue.v1.SeenRun.run:type_name -> trefoil.queue.v1.Run
-	23, // 25: trefoil.queue.v1.SeenRuns.runs:type_name -> trefoil.queue.v1.SeenRun
-	23, // 26: trefoil.queue.v1.RunReport.mine:type_name -> trefoil.queue.v1.SeenRun
-	23, // 27: trefoil.queue.v1.RunReport.yours:type_name -> trefoil.queue.v1.SeenRun
-	18, // 28: trefoil.queue.v1.DamageRecord.EndsEntry.value:type_name -> trefoil.queue.v1.End
-	24, // 29: trefoil.queue.v1.RunHistory.PeersEntry.value:type_name -> trefoil.queue.v1.SeenRuns
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	20, // 14: trefoil.queue.v1.Envelope.capture:type_name -> trefoil.queue.v1.Capture
+	21, // 15: trefoil.queue.v1.Envelope.pin:type_name -> trefoil.queue.v1.Pin
+	5,  // 16: trefoil.queue.v1.Reply.probe_reply:type_name -> trefoil.queue.v1.ProbeReply
+	22, // 17: trefoil.queue.v1.Reply.survivor:type_name -> trefoil.queue.v1.Survivor
+	6,  // 18: trefoil.queue.v1.ProbeReply.voters:type_name -> trefoil.queue.v1.Replica
+	16, // 19: trefoil.queue.v1.SnapshotMeta.engaged:type_name -> trefoil.queue.v1.Sender
+	28, // 20: trefoil.queue.v1.DamageRecord.damaged:type_name -> trefoil.queue.v1.DamageRecord.DamagedEntry
+	29, // 21: trefoil.queue.v1.DamageRecord.ends:type_name -> trefoil.queue.v1.DamageRecord.EndsEntry
+	18, // 22: trefoil.queue.v1.Survivor.sound:type_name -> trefoil.queue.v1.End
+	18, // 23: trefoil.queue.v1.Survivor.end:type_name -> trefoil.queue.v1.End
+	24, // 24: trefoil.queue.v1.RunHistory.runs:type_name -> trefoil.queue.v1.Run
+	30, // 25: trefoil.queue.v1.RunHistory.peers:type_name -> trefoil.queue.v1.RunHistory.PeersEntry
+	24, // 26: trefoil.queue.v1.SeenRun.run:type_name -> trefoil.queue.v1.Run
+	25, // 27: trefoil.queue.v1.SeenRuns.runs:type_name -> trefoil.queue.v1.SeenRun
+	25, // 28: trefoil.queue.v1.RunReport.mine:type_name -> trefoil.queue.v1.SeenRun
+	25, // 29: trefoil.queue.v1.RunReport.yours:type_name -> trefoil.queue.v1.SeenRun
+	18, // 30: trefoil.queue.v1.DamageRecord.EndsEntry.value:type_name -> trefoil.queue.v1.End
+	26, // 31: trefoil.queue.v1.RunHistory.PeersEntry.value:type_name -> trefoil.queue.v1.SeenRuns
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_queue_v1_queue_proto_init() }
@@ -2317,6 +2477,8 @@ func file_trefoil_queue_v1_queue_proto_init() {
 		(*Envelope_Install)(nil),
 		(*Envelope_RunReport)(nil),
 		(*Envelope_Examine)(nil),
+		(*Envelope_Capture)(nil),
+		(*Envelope_Pin)(nil),
 	}
 	file_trefoil_queue_v1_queue_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
@@ -2325,7 +2487,7 @@ func file_trefoil_queue_v1_queue_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_queue_v1_queue_proto_rawDesc), len(file_trefoil_queue_v1_queue_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

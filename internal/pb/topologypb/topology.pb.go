@@ -1262,6 +1262,7 @@ type SetMemberState struct {
 	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
 	Draining      bool                   `protobuf:"varint,2,opt,name=draining,proto3" json:"draining,omitempty"`
 	Leaving       bool                   `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	UntilRestart  bool                   `protobuf:"varint,4,opt,name=until_restart,json=untilRestart,proto3" json:"until_restart,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1313,6 +1314,13 @@ func (x *SetMemberState) GetDraining() bool {
 func (x *SetMemberState) GetLeaving() bool {
 	if x != nil {
 		return x.Leaving
+	}
+	return false
+}
+
+func (x *SetMemberState) GetUntilRestart() bool {
+	if x != nil {
+		return x.UntilRestart
 	}
 	return false
 }
@@ -2531,6 +2539,7 @@ type Member struct {
 	Draining      bool                   `protobuf:"varint,5,opt,name=draining,proto3" json:"draining,omitempty"`
 	Leaving       bool                   `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	Zone          []byte                 `protobuf:"bytes,7,opt,name=zone,proto3" json:"zone,omitempty"`
+	UntilRestart  bool                   `protobuf:"varint,8,opt,name=until_restart,json=untilRestart,proto3" json:"until_restart,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2612,6 +2621,13 @@ func (x *Member) GetZone() []byte {
 		return x.Zone
 	}
 	return nil
+}
+
+func (x *Member) GetUntilRestart() bool {
+	if x != nil {
+		return x.UntilRestart
+	}
+	return false
 }
 
 type Tombstone struct {
@@ -2948,8 +2964,10 @@ type User struct {
 	Created          uint64                 `protobuf:"varint,6,opt,name=created,proto3" json:"created,omitempty"`
 	OldPasswordHash  []byte                 `protobuf:"bytes,7,opt,name=old_password_hash,json=oldPasswordHash,proto3" json:"old_password_hash,omitempty"`
 	OldHashAlgorithm uint32                 `protobuf:"varint,8,opt,name=old_hash_algorithm,json=oldHashAlgorithm,proto3" json:"old_hash_algorithm,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Only in create_first_administrator.
+	Vhost         []byte `protobuf:"bytes,9,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *User) Reset() {
@@ -3036,6 +3054,13 @@ func (x *User) GetOldHashAlgorithm() uint32 {
 		return x.OldHashAlgorithm
 	}
 	return 0
+}
+
+func (x *User) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
 }
 
 type Limit struct {
@@ -3688,11 +3713,12 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"connection\":\n" +
 	"\x10BeginIncarnation\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\fR\x04name\"Z\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\"\x7f\n" +
 	"\x0eSetMemberState\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x1a\n" +
 	"\bdraining\x18\x02 \x01(\bR\bdraining\x12\x18\n" +
-	"\aleaving\x18\x03 \x01(\bR\aleaving\"1\n" +
+	"\aleaving\x18\x03 \x01(\bR\aleaving\x12#\n" +
+	"\runtil_restart\x18\x04 \x01(\bR\funtilRestart\"1\n" +
 	"\aSetZone\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\fR\x04zone\"V\n" +
@@ -3796,7 +3822,7 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\vto_exchange\x18\x04 \x01(\bR\n" +
 	"toExchange\x12\x10\n" +
 	"\x03key\x18\x05 \x01(\fR\x03key\x12\x1c\n" +
-	"\targuments\x18\x06 \x01(\fR\targuments\"\xac\x01\n" +
+	"\targuments\x18\x06 \x01(\fR\targuments\"\xd1\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12 \n" +
@@ -3804,7 +3830,8 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x04live\x18\x04 \x01(\bR\x04live\x12\x1a\n" +
 	"\bdraining\x18\x05 \x01(\bR\bdraining\x12\x18\n" +
 	"\aleaving\x18\x06 \x01(\bR\aleaving\x12\x12\n" +
-	"\x04zone\x18\a \x01(\fR\x04zone\"{\n" +
+	"\x04zone\x18\a \x01(\fR\x04zone\x12#\n" +
+	"\runtil_restart\x18\b \x01(\bR\funtilRestart\"{\n" +
 	"\tTombstone\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\x06R\x05nodes\x12\x14\n" +
@@ -3829,7 +3856,7 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x12default_queue_type\x18\x04 \x01(\fR\x10defaultQueueType\x122\n" +
 	"\x06limits\x18\x05 \x03(\v2\x1a.trefoil.topology.v1.LimitR\x06limits\x12\x18\n" +
 	"\acreated\x18\x06 \x01(\x04R\acreated\x12\x1c\n" +
-	"\tprotected\x18\a \x01(\bR\tprotected\"\xa2\x02\n" +
+	"\tprotected\x18\a \x01(\bR\tprotected\"\xb8\x02\n" +
 	"\x04User\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12#\n" +
 	"\rpassword_hash\x18\x02 \x01(\fR\fpasswordHash\x12%\n" +
@@ -3838,7 +3865,8 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x06limits\x18\x05 \x03(\v2\x1a.trefoil.topology.v1.LimitR\x06limits\x12\x18\n" +
 	"\acreated\x18\x06 \x01(\x04R\acreated\x12*\n" +
 	"\x11old_password_hash\x18\a \x01(\fR\x0foldPasswordHash\x12,\n" +
-	"\x12old_hash_algorithm\x18\b \x01(\rR\x10oldHashAlgorithm\"1\n" +
+	"\x12old_hash_algorithm\x18\b \x01(\rR\x10oldHashAlgorithm\x12\x14\n" +
+	"\x05vhost\x18\t \x01(\fR\x05vhost\"1\n" +
 	"\x05Limit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x12R\x05value\"~\n" +

@@ -109,6 +109,8 @@ func (m *Machine) applyBatch(item []byte, offset int) {
 			m.rebalance()
 		case opRemove, opTake, opUnpark:
 			m.applySelection(s, command)
+		case opRestore:
+			m.applyRestore(s, command)
 		default:
 			m.applyControl(s, decodeControl(command))
 			m.rebalance()
@@ -130,6 +132,7 @@ func (m *Machine) applyControl(s *sender, c control) {
 	case c.op == opGet:
 		m.get(s, c)
 	case c.op == opPurge:
+		m.restoration = restoration{}
 		s.reply(c.request, m.discardWaiting(queue.Purged))
 	case c.op == opInspect:
 		m.inspect(s, c)

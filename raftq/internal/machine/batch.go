@@ -43,6 +43,7 @@ const (
 	opTake
 	opPublishOptions // This and the rest need the second level.
 	opUnpark
+	opRestore
 )
 
 // The flags of a control command. The values are stored.
@@ -233,6 +234,8 @@ func commandSize(b []byte) int {
 		return sizeWithin(settleHeaderSize+8*uint64(le.Uint32(b[2:])), settleHeaderSize, b)
 	case (op == opRemove || op == opTake || op == opUnpark) && len(b) >= selectionHeaderSize:
 		return sizeWithin(selectionHeaderSize+8*uint64(le.Uint32(b[9:])), selectionHeaderSize, b)
+	case op == opRestore && len(b) >= restoreHeaderSize:
+		return sizeWithin(restoreHeaderSize+uint64(acceptedSize)*uint64(le.Uint32(b[9:])), restoreHeaderSize, b)
 	case op >= opSetLimit && op <= opBrowse && len(b) >= controlSize && b[1]&^controlFlags == 0:
 		return controlSize
 	}

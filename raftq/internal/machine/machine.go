@@ -30,6 +30,8 @@ type Machine struct {
 	parked    parked
 	lifetime  lifetime
 	totals    totals
+
+	restoration restoration
 }
 
 // totals count from the queue's declaration. Every message published is either still in the queue

@@ -13,6 +13,9 @@ func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
 	if m.describe(&meta, &msg); hasLabels(&m.settings) {
 		msg.labels = labelsOf(&m.settings, record[payloadAt(record):])
 	}
+	if meta.Restored != nil {
+		return m.restoreMessage(&msg, meta.Restored)
+	}
 	if meta.OnlyIfRoom && !m.fits(&msg) {
 		return queue.Refused
 	}
@@ -37,20 +40,24 @@ func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
 	if keyed {
 		m.remember(meta.Key)
 	}
+	m.admitMessage(&msg)
+	return queue.Stored
+}
+
+func (m *Machine) admitMessage(msg *message) {
 	if msg.wasDelayed() {
-		m.delayed.push(&msg)
-		return queue.Stored
+		m.delayed.push(msg)
+		return
 	}
 	// If a consumer has room then nothing can be delivered, so this message passes no other.
-	if c := m.nextConsumer(); c != nil && m.ready.passes(&msg) {
-		m.deliver(c, &msg)
-		return queue.Stored
+	if c := m.nextConsumer(); c != nil && m.ready.passes(msg) {
+		m.deliver(c, msg)
+		return
 	}
-	m.ready.push(&msg, false)
+	m.ready.push(msg, false)
 	m.dropHeads()
 	m.expireMessages() // Its TTL may be zero.
 	m.followOn()
-	return queue.Stored
 }
 
 // describe fixes a new message's priority, delay and TTL under the settings in force.

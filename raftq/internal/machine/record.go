@@ -38,11 +38,12 @@ const (
 	optionTTL = 1 + iota
 	optionDelay
 	optionKey
+	optionRestored
 )
 
 const (
 	keySize             = len(queue.Key{})
-	maxRecordHeaderSize = recordHeaderSize + 1 + (2 + 8) + (2 + 8) + (2 + keySize)
+	maxRecordHeaderSize = recordHeaderSize + 1 + (2 + 8) + (2 + 8) + (2 + keySize) + (2 + restoredSize)
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -61,7 +62,7 @@ func appendRecord(dst []byte, level format.Level, meta *queue.Meta, head, body [
 	flags := flagIf(meta.Persistent, recordPersistent) | flagIf(meta.Redelivered, recordRedelivered) | flagIf(meta.HasPriority, recordHasPriority) |
 		flagIf(meta.OnlyIfRoom, recordOnlyIfRoom) | flagIf(meta.DelayIsTime && meta.Delay > 0, recordDelayIsTime)
 	dst = le.AppendUint32(append(dst, opPublish, 0, 0, 0, 0, 0, 0, 0, 0, flags, meta.Priority), meta.BodySize)
-	if meta.TTL.Set || meta.Delay > 0 || meta.Key != (queue.Key{}) {
+	if meta.TTL.Set || meta.Delay > 0 || meta.Key != (queue.Key{}) || meta.Restored != nil {
 		dst = appendOptions(dst, start, level >= format.Second, meta)
 	}
 	dst = append(append(dst, head...), body...)
@@ -89,6 +90,9 @@ func appendOptions(dst []byte, start int, tagged bool, meta *queue.Meta) []byte 
 	add(meta.TTL.Set, optionTTL, recordHasTTL, le.AppendUint64(number[:0], meta.TTL.Value))
 	add(meta.Delay > 0, optionDelay, recordHasDelay, le.AppendUint64(number[:0], meta.Delay))
 	add(meta.Key != queue.Key{}, optionKey, recordHasKey, meta.Key[:])
+	if meta.Restored != nil {
+		add(tagged, optionRestored, 0, appendRestored(make([]byte, 0, restoredSize), meta.Restored))
+	}
 	return dst
 }
 
@@ -170,6 +174,8 @@ func decodeOptions(options []byte, into *queue.Meta) bool {
 			into.Delay = le.Uint64(value)
 		case tag == optionKey && len(value) == keySize:
 			into.Key = queue.Key(value)
+		case tag == optionRestored && len(value) == restoredSize:
+			into.Restored = decodeRestored(value)
 		default:
 			return false
 		}

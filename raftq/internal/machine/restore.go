@@ -34,6 +34,9 @@ func Restore(snapshot []byte) (*Machine, error) {
 		r.each(r.key)
 		r.m.ready.keys.stirred = nil
 	}
+	if r.m.format >= format.Second {
+		r.m.restoration = restoration{r.unsigned(), r.unsigned()}
+	}
 	r.require(!slices.ContainsFunc(r.m.ready.tenants.all(), func(t *tenant) bool { return t.messages == 0 && t.held == 0 }))
 	if r.failed || len(r.rest) > 0 {
 		return nil, fmt.Errorf("%w: a snapshot of %d bytes", ErrMalformed, len(snapshot))

@@ -25,7 +25,7 @@ const snapshotOverhead = 64
 //
 //	snapshot: | format 1 | index | now | wall | cold start | configured | behind* | settings | lifetime | totals |
 //	          | turns | unlabelled* | tenants* | senders | chunks in the lanes | chunks of the delays | deduplication window | dead letters |
-//	          | they are stalled* 1 | chunks of parked messages* | keys* |
+//	          | they are stalled* 1 | chunks of parked messages* | keys* | source and position of a restore* |
 //	lifetime: | last used | had a consumer 1 | closed 1 | by request 1 |
 //	unlabelled: | version | after | up to |
 //
@@ -64,7 +64,7 @@ func (m *Machine) Snapshot() []byte {
 	b = m.letters.append(m.window.append(appendChunks(b, delayed)))
 	if m.format >= format.Second {
 		b = appendChunks(append(b, flagIf(m.letters.stalled, 1)), m.parked.chunks)
-		b = m.ready.keys.append(b)
+		b = appendUnsigned(m.ready.keys.append(b), m.restoration.source, m.restoration.next)
 	}
 	return b
 }

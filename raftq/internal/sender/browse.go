@@ -50,3 +50,12 @@ func (s *Sender) takeListings() []queue.Listing {
 	s.listings = nil
 	return listings
 }
+
+// Restore implements queue.Sender.
+func (s *Sender) Restore(step queue.RestoreStep, done func(queue.Restoration, error)) {
+	s.request(func(r machine.Request) { s.open.Restore(r, step) }, func(reply *machine.Event) {
+		if done != nil {
+			done(queue.Restoration{Claimed: reply.Count > 0, Position: max(reply.Count, 1) - 1, Messages: reply.Consumers}, reply.Err)
+		}
+	})
+}

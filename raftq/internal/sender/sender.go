@@ -77,6 +77,13 @@ func (s *Sender) Contacted() bool {
 	return s.contacted
 }
 
+// Sequence numbers the latest batch that has been sealed.
+func (s *Sender) Sequence() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sequence
+}
+
 // Waits reports whether any command awaits a leader's answer.
 func (s *Sender) Waits() bool {
 	s.mu.Lock()

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math/big"
 	"net"
+	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/secret"
 )
@@ -25,10 +26,18 @@ type Identity struct {
 	config *tls.Config
 }
 
-// NewIdentity derives the key and its certificate.
-func NewIdentity(clusterSecret string) (*Identity, error) {
-	key := ed25519.NewKeyFromSeed(secret.Key(clusterSecret, "rpc"))
+func keyOf(clusterSecret string) ed25519.PrivateKey {
+	return ed25519.NewKeyFromSeed(secret.Key(clusterSecret, "rpc"))
+}
+
+// NewIdentity derives the key and its certificate. The other end may also prove one of the other secrets.
+func NewIdentity(clusterSecret string, others ...string) (*Identity, error) {
+	key := keyOf(clusterSecret)
 	public := key.Public().(ed25519.PublicKey)
+	accepted := []ed25519.PublicKey{public}
+	for _, other := range others {
+		accepted = append(accepted, keyOf(other).Public().(ed25519.PublicKey))
+	}
 	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
 	if err != nil {
@@ -45,7 +54,8 @@ func NewIdentity(clusterSecret string) (*Identity, error) {
 		// end can sign with the key in its certificate, and VerifyConnection that it is ours.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
+			if len(state.PeerCertificates) == 0 ||
+				!slices.ContainsFunc(accepted, func(k ed25519.PublicKey) bool { return k.Equal(state.PeerCertificates[0].PublicKey) }) {
 				return ErrWrongSecret
 			}
 			return nil

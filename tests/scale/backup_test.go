@@ -1,0 +1,44 @@
+package scale
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
+)
+
+// BenchmarkBackup takes so many megabytes of 4 KiB messages from three nodes to a file, and from there into three others.
+func BenchmarkBackup(b *testing.B) {
+	const messageBytes = 4 << 10
+	atSizes(b, func(r rig, megabytes int) {
+		source, messages := r.connect(0), megabytes*1e6/messageBytes
+		source.declare("q")
+		source.pour("q", messages, messageBytes)
+		file := filepath.Join(r.TempDir(), "backup")
+		r.Node(0).Kill()
+		r.restart(0, "q") // So that its peak is the backup's.
+		r.timeCommand(megabytes, "backup", file)
+		r.Close()
+
+		fresh := rig{r.B, get(testbed.Start(3))}
+		defer fresh.Close()
+		fresh.timeCommand(megabytes, "restore", file)
+		if got := fresh.connect(1).depth("q"); got < messages-1 {
+			r.Fatalf("%d of %d messages were restored", got, messages)
+		}
+	}, 500, 2000)
+}
+
+func (r rig) timeCommand(megabytes int, verb, file string) {
+	syscall.Sync()
+	cmd, began := exec.Command(get(testbed.Binary()), verb, file, "--node", r.Node(0).Address(testbed.HTTP)), time.Now()
+	cmd.Stderr = os.Stderr
+	must(cmd.Run())
+	r.ReportMetric(float64(megabytes)/time.Since(began).Seconds(), verb+"-MB/s")
+	r.ReportMetric(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, verb+"-command-MiB")
+	r.ReportMetric(peakResidentBytes(r.Node(0))/(1<<20), verb+"-node-MiB")
+}
