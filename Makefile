@@ -3,15 +3,19 @@ GOOS   ?= $(shell go env GOOS)
 GOARCH ?= $(shell go env GOARCH)
 export GOOS GOARCH
 
+BIN ?= bin
+RABBITMQ_TOOLS := rabbitmqctl rabbitmq-diagnostics rabbitmq-queues rabbitmq-upgrade rabbitmq-plugins
+
 TOOLS := $(CURDIR)/bin/tools
 GOLANGCI_LINT ?= $(TOOLS)/golangci-lint
 # The version that the go command recorded in the binary: a tag, or else the commit.
-VERSION = $(shell go version -m bin/trefoil | awk '$$1 == "mod" { sub(/^v/, "", $$3); print $$3 == "(devel)" ? "0.0.0" : $$3 }')
+VERSION = $(shell go version -m $(BIN)/trefoil | awk '$$1 == "mod" { sub(/^v/, "", $$3); print $$3 == "(devel)" ? "0.0.0" : $$3 }')
 
-.PHONY: build test lint proto clients chaos compose scale install tarball deb clean
+.PHONY: build test lint proto clients chaos compose scale install tarball deb release clean
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags=-s -o bin/trefoil ./cmd/node
+	CGO_ENABLED=0 go build -trimpath -ldflags=-s -o $(BIN)/trefoil ./cmd/node
+	mkdir -p $(BIN)/rabbitmq && for tool in $(RABBITMQ_TOOLS); do ln -sf ../trefoil $(BIN)/rabbitmq/$$tool; done
 
 test:
 	go test ./...
@@ -54,13 +58,24 @@ install:
 
 tarball: build
 	rm -rf dist/trefoil && mkdir -p dist/trefoil
-	cp -R bin/trefoil README.md CHANGELOG.md CONTRIBUTING.md docs deploy/debian/trefoil.service deploy/debian/trefoil.env dist/trefoil/
+	cp -RP $(BIN)/trefoil $(BIN)/rabbitmq README.md CHANGELOG.md CONTRIBUTING.md docs deploy/helm deploy/debian/trefoil.service deploy/debian/trefoil.env dist/trefoil/
 	tar -C dist -czf dist/trefoil_$(VERSION)_$(GOOS)_$(GOARCH).tar.gz trefoil
 	rm -r dist/trefoil
 
 deb: GOOS = linux
 deb: build
-	deploy/debian/package bin/trefoil $(VERSION) $(GOARCH) dist
+	deploy/debian/package $(BIN) $(VERSION) $(GOARCH) dist
+
+# Everything that a release publishes. Tag the commit first, and the binaries carry that version.
+release:
+	@git diff --quiet HEAD || { echo "A release is built from a commit: commit or stash the changes." >&2; exit 1; }
+	rm -rf dist
+	set -e; for arch in amd64 arm64; do \
+	  $(MAKE) tarball GOOS=darwin GOARCH=$$arch BIN=dist/build; \
+	  $(MAKE) tarball deb GOOS=linux GOARCH=$$arch BIN=dist/build; \
+	done
+	rm -r dist/build
+	cd dist && sha256sum trefoil_* >SHA256SUMS
 
 clean:
 	rm -rf bin dist

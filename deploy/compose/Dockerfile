@@ -5,7 +5,7 @@ FROM scratch AS base
 # An empty folder for the user to own, which a new volume inherits.
 COPY --chown=65532:65532 deploy/compose/volume /data
 USER 65532:65532
-ENV PATH=/bin \
+ENV PATH=/bin:/bin/rabbitmq \
     TREFOIL_DATA=/data \
     TREFOIL_AMQP=:5672 TREFOIL_HTTP=:15672 TREFOIL_METRICS=:15692
 VOLUME /data
@@ -16,6 +16,7 @@ CMD ["serve"]
 
 FROM base AS prebuilt
 COPY bin/trefoil /bin/trefoil
+COPY bin/rabbitmq /bin/rabbitmq
 
 FROM golang:1.26 AS build
 WORKDIR /src
@@ -26,3 +27,4 @@ RUN make build
 
 FROM base AS source
 COPY --from=build /src/bin/trefoil /bin/trefoil
+COPY --from=build /src/bin/rabbitmq /bin/rabbitmq

@@ -1,18 +1,21 @@
 package cli
 
 import (
-	"github.com/trefoil-mq/trefoil/node"
-
 	"context"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"reflect"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/trefoil-mq/trefoil/cmd/internal/ctl"
+	"github.com/trefoil-mq/trefoil/node"
 )
 
 type commands struct {
@@ -40,6 +43,9 @@ const lastWordsTime = 5 * time.Second
 
 // Main runs the command that the process was started with, and exits if it fails.
 func Main() {
+	if slices.Contains(ctl.Tools, filepath.Base(os.Args[0])) {
+		os.Exit(asRabbitMQTool(os.Args[1:]))
+	}
 	parser := newParser()
 	parser.FatalIfErrorf(checkEnvironment(parser.Model))
 	args := os.Args[1:]

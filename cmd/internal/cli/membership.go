@@ -124,8 +124,16 @@ func (s clusterStatus) nodesFrom(name string) (names []string, err error) {
 // switches are the parameters of a query that have no value.
 type switches map[string]bool
 
-// operate repeats a request until nothing is pending, and shows each change in what is.
 func (m *member) operate(ctx context.Context, verb string, options switches, outcome string) error {
+	if err := m.complete(ctx, verb, options); err != nil {
+		return err
+	}
+	_, err := fmt.Printf("Node %q is %s.\n", m.Name, outcome)
+	return err
+}
+
+// complete repeats a request until nothing is pending, and shows each change in what is.
+func (m *member) complete(ctx context.Context, verb string, options switches) error {
 	maps.DeleteFunc(options, func(_ string, on bool) bool { return !on })
 	path := apiPath("nodes", m.Name, verb) + "?" + strings.Join(slices.Sorted(maps.Keys(options)), "&")
 	for shown := ""; ; {
@@ -149,8 +157,7 @@ func (m *member) operate(ctx context.Context, verb string, options switches, out
 			return fmt.Errorf("interrupted, but the cluster goes on: `trefoil resume` on node %q calls it off", m.Name)
 		}
 	}
-	_, err := fmt.Printf("Node %q is %s.\n", m.Name, outcome)
-	return err
+	return nil
 }
 
 func (m *member) step(ctx context.Context, path string) (pending string, err error) {

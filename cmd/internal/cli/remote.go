@@ -75,12 +75,18 @@ type endpoint struct {
 type refusal struct {
 	status int
 	reason string
+	answer string // the reason in the API's own words
 }
 
 func (r *refusal) Error() string { return r.reason }
 
 // Status implements migrate.StatusError.
 func (r *refusal) Status() int { return r.status }
+
+// Reason implements ctl.Refusal.
+func (r *refusal) Reason() string { return r.answer }
+
+var errNoAddress = errors.New("--node is not an HTTP address: write it like 127.0.0.1:15672 or https://host:15672")
 
 func isNotFound(err error) bool {
 	refused, ok := errors.AsType[*refusal](err)
@@ -201,7 +207,7 @@ func showWaiting(ctx context.Context, host string) {
 func newRequest(ctx context.Context, method, target string, body []byte) (*http.Request, error) {
 	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
 	if err != nil || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
-		return nil, errors.New("--node is not an HTTP address: write it like 127.0.0.1:15672 or https://host:15672")
+		return nil, errNoAddress
 	}
 	request.Header.Set("Content-Type", "application/json")
 	return request, nil
@@ -245,7 +251,7 @@ func (e *endpoint) explain(response *http.Response) *refusal {
 		}
 		reason = fmt.Sprintf("user %q was refused (%s): check %s and that user's tags and permissions", user, reason, login)
 	}
-	return &refusal{status: response.StatusCode, reason: printable(reason)}
+	return &refusal{status: response.StatusCode, reason: printable(reason), answer: answer.Reason}
 }
 
 // decode reads an answer of the API.
