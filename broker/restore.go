@@ -13,8 +13,9 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
-// Restore gives a queue a batch from a backup, which may be empty, and says how far the queue has come.
-// Items that it has had are passed over. It checks no rights, so it is for administrators.
+// Restore gives a queue a batch from a backup, which may be empty, and says how far the queue had come before
+// it. So the caller sends the next while this one is being committed. The queue passes over items that it has had, and
+// refuses any after a gap. It checks no rights, so it is for administrators.
 func (b *Broker) Restore(ctx context.Context, vhost, name string, step queue.RestoreStep, batch *backuppb.Batch) (queue.Restoration, error) {
 	q := b.table.Queue(vhost, name)
 	switch alarm := b.Alarm(); {
@@ -26,11 +27,15 @@ func (b *Broker) Restore(ctx context.Context, vhost, name string, step queue.Res
 		return queue.Restoration{}, errs.New(errs.Failed, "the cluster is %s, so it accepts no messages", alarm)
 	}
 	r := restorer{broker: b, q: q, sender: b.config.Queues.Sender(q.ID, b.cluster.Sender().Incarnation), source: step.Source, position: batch.GetPosition()}
-	if err := cmp.Or(q.CheckOwner(topology.Owner{}), r.sendKeys(batch.GetKeys()), r.sendMessages(batch.GetMessages())); err != nil {
+	if err := q.CheckOwner(topology.Owner{}); err != nil {
 		return queue.Restoration{}, err
 	}
-	reached, err := await(ctx, func(done func(queue.Restoration, error)) { r.sender.Restore(step, done) }, nil)
-	return reached, queueError(q, err)
+	var malformed error
+	reached, err := await(ctx, func(done func(queue.Restoration, error)) {
+		r.sender.Restore(step, done)
+		malformed = cmp.Or(r.sendKeys(batch.GetKeys()), r.sendMessages(batch.GetMessages()))
+	}, nil)
+	return reached, cmp.Or(malformed, queueError(q, err))
 }
 
 // restorer sends items and awaits no answer to each: the queue's position afterwards says how many it has.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/trefoil-mq/trefoil/internal/pb/backuppb"
@@ -43,11 +44,25 @@ func (t *Tally) Add(more Tally) {
 	t.Keys, t.Messages, t.Bytes = t.Keys+more.Keys, t.Messages+more.Messages, t.Bytes+more.Bytes
 }
 
-// Count decodes a batch, and returns its position and what it holds.
+// Count returns a batch's position and what it holds, without decoding the items.
 func Count(body []byte) (position uint64, t Tally, err error) {
-	var batch backuppb.Batch
-	err = proto.Unmarshal(body, &batch)
-	return batch.GetPosition(), Tally{uint64(len(batch.GetKeys())), uint64(len(batch.GetMessages())), uint64(len(body))}, err
+	const positionField, keysField, messagesField = 1, 2, 3
+	t.Bytes = uint64(len(body))
+	for len(body) > 0 {
+		field, _, length := protowire.ConsumeField(body)
+		switch {
+		case length < 0:
+			return 0, t, protowire.ParseError(length)
+		case field == positionField:
+			position, _ = protowire.ConsumeVarint(body[1:])
+		case field == keysField:
+			t.Keys++
+		case field == messagesField:
+			t.Messages++
+		}
+		body = body[length:]
+	}
+	return position, t, nil
 }
 
 // Verify reads a whole file, and refuses one that is not exactly what was written.

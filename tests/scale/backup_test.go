@@ -1,7 +1,7 @@
 package scale
 
 import (
-	"os"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"syscall"
@@ -11,7 +11,8 @@ import (
 	"github.com/trefoil-mq/trefoil/tests/internal/testbed"
 )
 
-// BenchmarkBackup takes so many megabytes of 4 KiB messages from three nodes to a file, and from there into three others.
+// BenchmarkBackup takes so many megabytes of 4 KiB messages from three nodes to a file, and from there into one
+// node and into three, which share a disk.
 func BenchmarkBackup(b *testing.B) {
 	const messageBytes = 4 << 10
 	atSizes(b, func(r rig, megabytes int) {
@@ -24,11 +25,14 @@ func BenchmarkBackup(b *testing.B) {
 		r.timeCommand(megabytes, "backup", file)
 		r.Close()
 
-		fresh := rig{r.B, get(testbed.Start(3))}
-		defer fresh.Close()
-		fresh.timeCommand(megabytes, "restore", file)
-		if got := fresh.connect(1).depth("q"); got < messages-1 {
-			r.Fatalf("%d of %d messages were restored", got, messages)
+		for _, nodes := range []int{1, 3} {
+			fresh := rig{r.B, get(testbed.Start(nodes))}
+			r.Cleanup(fresh.Close)
+			fresh.timeCommand(megabytes, "restore", file)
+			if got := fresh.connect(0).depth("q"); got < messages-1 {
+				r.Fatalf("%d of %d messages were restored", got, messages)
+			}
+			fresh.Close()
 		}
 	}, 500, 2000)
 }
@@ -36,8 +40,8 @@ func BenchmarkBackup(b *testing.B) {
 func (r rig) timeCommand(megabytes int, verb, file string) {
 	syscall.Sync()
 	cmd, began := exec.Command(get(testbed.Binary()), verb, file, "--node", r.Node(0).Address(testbed.HTTP)), time.Now()
-	cmd.Stderr = os.Stderr
-	must(cmd.Run())
+	get(testbed.Output(cmd))
+	verb = fmt.Sprint(verb, len(r.Nodes()))
 	r.ReportMetric(float64(megabytes)/time.Since(began).Seconds(), verb+"-MB/s")
 	r.ReportMetric(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, verb+"-command-MiB")
 	r.ReportMetric(peakResidentBytes(r.Node(0))/(1<<20), verb+"-node-MiB")

@@ -225,20 +225,39 @@ func (r *restoreRun) step(ctx context.Context, t *target, claim bool, batch []by
 	}))
 }
 
+var errGap = errors.New("a batch was lost on its way")
+
+// fill goes through the section again if a node died with a batch that it had yet to commit.
 func (r *restoreRun) fill(ctx context.Context, t *target, progress *progress) error {
-	return t.Batches(r.file, func(batch []byte) error {
-		position, tally, _ := backup.Count(batch) // It has been verified.
-		if end := position + tally.Items(); t.reached.Position < end {
-			if err := r.step(ctx, t, false, batch); err != nil {
+	for shown, tries := uint64(0), 0; t.reached.Position < t.Items(); tries++ {
+		from := t.reached.Position
+		err := t.Batches(r.file, func(batch []byte) error {
+			position, tally, _ := backup.Count(batch) // It has been verified.
+			if end := position + tally.Items(); end > shown {
+				progress.messages.Add(tally.Messages)
+				shown = end
+			}
+			if position+tally.Items() <= from {
+				return nil
+			}
+			if err := r.step(ctx, t, false, batch); err != nil || t.reached.Position >= position {
 				return err
 			}
-			if !t.reached.Claimed || t.reached.Position < end {
-				return fmt.Errorf("%s was purged, or restored from elsewhere, meanwhile", t)
-			}
+			return errGap
+		})
+		if err == nil || errors.Is(err, errGap) {
+			err = r.step(ctx, t, false, nil)
 		}
-		progress.messages.Add(tally.Messages)
-		return nil
-	})
+		switch {
+		case err != nil:
+			return err
+		case !t.reached.Claimed:
+			return fmt.Errorf("%s was purged, or restored from elsewhere, meanwhile", t)
+		case t.reached.Position <= from && tries >= freeRetries:
+			return fmt.Errorf("%s: %w", t, errGap)
+		}
+	}
+	return nil
 }
 
 func (r *restoreRun) summarise(earlier uint64) error {
