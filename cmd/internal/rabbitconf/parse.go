@@ -96,6 +96,9 @@ func (e *entry) parse(line string) (err error) {
 	if e.value, found = unquote(strings.TrimSpace(value)); !found {
 		return e.errorf("the value's quote does not end, or is followed by more than a comment")
 	}
+	if e.value == "" {
+		return e.errorf("there is no value: give one, or remove the line")
+	}
 	if !utf8.ValidString(e.value) {
 		return e.errorf("the value is not UTF-8: save the file as that")
 	}

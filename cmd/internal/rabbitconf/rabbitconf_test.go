@@ -111,6 +111,7 @@ func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 		"default_pass = encrypted:abc":                  "encrypted values",
 		"default_pass = $(NOBODY_SETS_THIS)":            "NOBODY_SETS_THIS is not set",
 		"default_pass = 'open":                          "does not end",
+		"default_user = # ops":                          "no value",
 		"default_pass secret":                           "expected `key = value`",
 		"[{rabbit, [{tcp_listeners, [5672]}]}].":        "advanced.config",
 		"d\x00e\x00f\x00a\x00u\x00l\x00t\x00=\x001\x00": "not UTF-8",
