@@ -41,8 +41,8 @@ func (o operator) outcome(cmd *exec.Cmd) (stdout string, status int) {
 
 var varying = regexp.MustCompile(`<[^<>\s]+\.\d+\.\d+\.\d+>|peer1@localhost|node1`)
 
-// comparable leaves out what names a process or a node, and the order of rows, which RabbitMQ does not keep.
-func comparable(output string) []string {
+// rowsOf leaves out what names a process or a node, and the order of rows, which RabbitMQ does not keep.
+func rowsOf(output string) []string {
 	var lines []string
 	for line := range strings.Lines(varying.ReplaceAllString(output, "_")) {
 		if !strings.HasPrefix(line, "amq.rabbitmq.log") { // RabbitMQ has it only if it logs there.
@@ -68,7 +68,7 @@ func playScript(t *testing.T, server string, run func(words ...string) (string, 
 			if status != 0 {
 				got += fmt.Sprintf("status %d\n", status)
 			}
-			if slices.Equal(comparable(got), comparable(want)) {
+			if slices.Equal(rowsOf(got), rowsOf(want)) {
 				break
 			}
 			if !strings.Contains(command, "list_") || time.Now().After(deadline) {

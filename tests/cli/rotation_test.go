@@ -122,7 +122,8 @@ func TestNodeTakesRabbitMQsConfigurationAndVariables(t *testing.T) {
 		t.Errorf("/live answers %s", live.Status)
 	}
 	log := node.Log()[before:]
-	for line := range strings.Lines(log[strings.Index(log, "{"):]) {
+	_, sinceStart, _ := strings.Cut(log, "{")
+	for line := range strings.Lines("{" + sinceStart) {
 		if !json.Valid([]byte(line)) {
 			t.Errorf("this line of the log is not JSON: %s", line)
 		}

@@ -35,7 +35,9 @@ func (r *refill) restoreFrom(keys []queue.Accepted, saved []queue.Saved, payload
 	r.send(func(b *Batch) { b.Restore(1, queue.RestoreStep{Source: source, Claim: true}) })
 	for i := from; i < upTo; i++ {
 		if i < len(keys) {
-			r.send(func(b *Batch) { b.Restore(1, queue.RestoreStep{Source: source, Position: uint64(i), Keys: keys[i : i+1]}) })
+			r.send(func(b *Batch) {
+				b.Restore(1, queue.RestoreStep{Source: source, Position: uint64(i), Keys: keys[i : i+1]})
+			})
 			continue
 		}
 		s := saved[i-len(keys)]
