@@ -31,17 +31,19 @@ func TestFoundersStartInAnyOrder(t *testing.T) {
 	}
 }
 
-func TestFiveFoundersHaveThreeVoters(t *testing.T) {
+func TestSixFoundersHaveFiveVoters(t *testing.T) {
 	t.Parallel()
-	nodes := founders(t, 5)
+	nodes := founders(t, 6)
 	for _, n := range nodes {
 		n.join = n.join[:1] // One common address is enough.
 		n.start()
 	}
 	awaitLeases(t, nodes...)
 	awaitSameTables(t, nodes...)
-	equal(t, "members", len(nodes[4].table.Members()), 5)
-	equal(t, "voters", len(nodes[4].voters()), 3)
+	equal(t, "members", len(nodes[5].table.Members()), 6)
+	eventually(t, "all know of five voters", func() bool {
+		return !slices.ContainsFunc(nodes, func(n *node) bool { return len(n.voters()) != 5 })
+	})
 
 	// A founder without a vote has only the catalog's first entries, which would recover to a blank table.
 	spare := nodes[slices.IndexFunc(nodes, func(n *node) bool { return !slices.Contains(n.voters(), n.id()) })]

@@ -56,7 +56,7 @@ func TestClusterGrowsFromOneToThreeToFive(t *testing.T) {
 
 	d, e := joined(t, "d", b), joined(t, "e", c)
 	a.awaitLoads(8, 2)
-	equal(t, "voters", len(a.seats()), 3)
+	awaitVoters(t, a, b, c, d, e)
 	equal(t, "the first node's incarnation", a.Sender(), life)
 
 	a.kill()

@@ -20,7 +20,7 @@ var lowestRoles = []struct{ route, role string }{
 	{`^GET /api/(nodes|status|healthchecks/node/)`, "monitoring"},
 	{` /api/(policies|parameters|global-parameters|shovels/vhost|federation-links/vhost)`, "policymaker"},
 	{` /api/(nodes|vhosts|users|permissions|topic-permissions|operator-policies|vhost-limits|user-limits|definitions)`, "administrator"},
-	{`^PUT /api/cluster-name|/accept-loss$|/load$| /debug/`, "administrator"},
+	{`^PUT /api/cluster-name|/accept-loss$|/load$|/deletion/protection$| /api/(backup|restore)| /debug/`, "administrator"},
 	{``, "management"},
 }
 
