@@ -87,12 +87,15 @@ func (c *Cluster) refuse(heir *clusterpb.NodeMeta) {
 	}
 }
 
-// follow takes a node that had no vote into the cluster that was recovered from its own, with its queues.
-// A voter's catalog may contradict the recovered one, so the recovery has removed the voters.
+// follow takes a node into the cluster that was recovered from its own, with its queues. A voter gives up
+// its catalog by that, which a drill must never bring about, so it needs a person's word.
 func (c *Cluster) follow(heir *clusterpb.NodeMeta) error {
-	if !c.dir.Identity().NonVoter {
-		return fmt.Errorf("the cluster was recovered on node %q without this node, and has no majority here: unless that is a drill, "+
-			"empty this node's data directory and start it with --join %s", heir.Name, heir.GossipAddress)
+	if identity := c.dir.Identity(); !identity.NonVoter && !identity.Follows {
+		remedy := "empty this node's data directory and start it with --join " + heir.GossipAddress
+		if votersMaySurvive(len(c.catalog.Voters())) {
+			remedy = "run `trefoil recover --follow` on this node's data directory, and start it again"
+		}
+		return fmt.Errorf("the cluster was recovered on node %q without this node, and has no majority here: unless that is a drill, %s", heir.Name, remedy)
 	}
 	c.config.Logger.Warn("the cluster was recovered on another node: joining it with this node's queues", "peer", heir.Name)
 	if err := c.dir.ChangeCluster(heir); err != nil {

@@ -66,13 +66,15 @@ func (c *Cluster) connectPeers(connected map[ids.Node]string) (peers []*clusterp
 // remember stores the peers, for the next start, and whether this node votes, for Recover.
 func (c *Cluster) remember(peers []*clusterpb.NodeMeta) error {
 	stored := c.dir.Identity()
-	nonVoter := stored.NonVoter
+	nonVoter, follows := stored.NonVoter, stored.Follows
 	if grant := c.lastGrant.Load(); grant != nil {
-		nonVoter = !slices.Contains(grant.Voters, stored.Node)
+		nonVoter, follows = !slices.Contains(grant.Voters, stored.Node), false
 	}
 	samePeer := func(a, b *clusterpb.NodeMeta) bool { return proto.Equal(a, b) }
-	if nonVoter == stored.NonVoter && slices.EqualFunc(peers, stored.Peers, samePeer) {
+	if nonVoter == stored.NonVoter && follows == stored.Follows && slices.EqualFunc(peers, stored.Peers, samePeer) {
 		return nil
 	}
-	return c.dir.Update(func(identity *clusterpb.Identity) { identity.Peers, identity.NonVoter = peers, nonVoter })
+	return c.dir.Update(func(identity *clusterpb.Identity) {
+		identity.Peers, identity.NonVoter, identity.Follows = peers, nonVoter, follows
+	})
 }

@@ -25,8 +25,10 @@ const recoveryUser = "trefoil recover"
 
 // Recovery says what Recover did.
 type Recovery struct {
-	// Removed names the other voters, which are taken for lost. Awaited names the members that had no vote.
+	// Removed names the voters that must be lost, and Awaited all other members.
 	Removed, Awaited []string
+	// Voters are those of Awaited that had a vote.
+	Voters []string
 	// Kept are the queues that go on from this node's replica, since no other can be left. Each may lack
 	// messages that were confirmed without this node, and may repeat some that were acknowledged.
 	Kept []*topology.Queue
@@ -43,14 +45,28 @@ func (r Recovery) String() string {
 	for _, queue := range r.Waiting {
 		fmt.Fprintf(&report, "Waits for its other replicas, or for `trefoil accept-loss`: queue %q in vhost %q.\n", queue.Name, queue.VHost)
 	}
-	report.WriteString("Start this node, then start the removed ones with empty data directories and --join.")
+	report.WriteString("Start this node, then start the lost ones with empty data directories and --join.")
 	if len(r.Awaited) > 0 {
 		fmt.Fprintf(&report, "\nStart these with their data, and `trefoil remove --force` any that is lost too: %s.", strings.Join(r.Awaited, ", "))
+	}
+	if len(r.Voters) > 0 {
+		fmt.Fprintf(&report, "\nFirst run `trefoil recover --follow` on each of these that has survived: %s.", strings.Join(r.Voters, ", "))
 	}
 	return report.String()
 }
 
-// Recover makes a stopped voter the only one of its cluster, after the others have been lost for good.
+// votersMaySurvive reports whether two of so many voters can be left without being a majority.
+func votersMaySurvive(voters int) bool { return voters > 3 }
+
+// Follow lets a stopped voter change to the cluster that another survivor has recovered, when it meets that.
+func Follow(directory *Directory) error {
+	if !directory.dir.Identity().CatalogExists {
+		return errors.New("this data directory has no catalog to give up: check --data")
+	}
+	return directory.dir.Update(func(identity *clusterpb.Identity) { identity.Follows = true })
+}
+
+// Recover makes a stopped voter the only one of its cluster, after a majority has been lost for good.
 // The cluster gets a new id, so those are refused if they return. Members without a vote change to it.
 // If it is interrupted, run it again.
 func Recover(directory *Directory) (Recovery, error) {
@@ -96,17 +112,21 @@ func abandonVoters(offline *catalog.Offline, self ids.Node, ceiling ids.Version)
 	changes := []topology.Change{topology.SetMemberState{Node: self}, topology.RaiseFormat{Level: format.Highest}}
 	awaited := map[ids.Node]bool{}
 	for _, member := range table.Members() {
-		switch {
+		switch voted := slices.Contains(offline.Voters(), member.ID); {
 		case member.ID == self:
-		case slices.Contains(offline.Voters(), member.ID):
+		case voted && !votersMaySurvive(len(offline.Voters())):
 			recovery.Removed = append(recovery.Removed, member.Name)
 			changes = append(changes, topology.RemoveMember{Node: member.ID})
 		default:
 			recovery.Awaited, awaited[member.ID] = append(recovery.Awaited, member.Name), true
+			if voted {
+				recovery.Voters = append(recovery.Voters, member.Name)
+			}
 		}
 	}
 	slices.Sort(recovery.Removed)
 	slices.Sort(recovery.Awaited)
+	slices.Sort(recovery.Voters)
 	for _, queue := range slices.SortedFunc(table.Queues(), func(a, b *topology.Queue) int { return cmp.Compare(a.ID, b.ID) }) {
 		here := slices.ContainsFunc(queue.Replicas, func(r topology.Replica) bool { return r.Node == self })
 		switch {

@@ -1,6 +1,8 @@
 package chaos
 
 import (
+	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -70,7 +72,7 @@ func (c *cluster) confirmWithoutThird(queue string) {
 	writer := connect(c.t, c.Node(0))
 	writer.declare(queue)
 	writer.publish("", queue, span(0, 3))
-	c.awaitReplicas()
+	c.awaitCopies()
 	must(c.t, c.Node(2).Stop())
 	writer.publish("", queue, span(3, 6))
 	c.KillAll()
@@ -204,25 +206,48 @@ func TestReadyForReplicasMeansThatSleepingQueuesHaveCaughtUp(t *testing.T) {
 	}
 }
 
+// Two voters of five are left. A queue that has a copy on either of them keeps its messages.
 func TestRecoverUsesEverySurvivor(t *testing.T) {
 	t.Parallel()
-	c := start(t, 3)
-	for range 2 {
-		_, err := c.Add()
-		must(t, err)
-	}
+	c := start(t, 5)
 	writer := connect(t, c.Node(0))
 	writer.fill(span(0, 10))
-	c.awaitReplicas()
+	c.awaitCopies()
+	type placed struct {
+		Name    string
+		Members []string
+	}
+	var queues []placed
+	list, err := c.Node(0).Ask("queues", "list", "--json")
+	must(t, errors.Join(err, json.Unmarshal([]byte(list), &queues)))
+	eventually(t, "there are five voters", func() bool {
+		status, _ := c.Node(0).Ask("status", "--json")
+		return strings.Count(status, `"voter": true`) == 5
+	})
+	// The second survivor has a queue that the first lacks.
+	first := c.Node(0)
+	elsewhere := queues[slices.IndexFunc(queues, func(q placed) bool { return !slices.Contains(q.Members, first.Name()) })]
+	second := c.Nodes()[slices.IndexFunc(c.Nodes(), func(n *testbed.Node) bool { return n.Name() == elsewhere.Members[0] })]
 	c.KillAll()
-	survivors := []*testbed.Node{c.Node(0), c.Node(3), c.Node(4)}
-	report, err := c.Node(0).Run("recover", "--data", c.Node(0).DataDir())
-	must(t, err)
-	expectText(t, report, "node4, node5")
 
-	c.revive(survivors...)
-	ask(t, c.Node(0), "accept-loss")
-	connect(t, c.Node(4)).expectFilled(span(0, 10))
+	report, err := first.Run("recover", "--data", first.DataDir())
+	must(t, err)
+	expectText(t, report, "node2, node3, node4, node5", "--follow")
+	_, err = second.Run("recover", "--follow", "--data", second.DataDir())
+	must(t, err)
+	c.revive(first, second)
+	for _, node := range c.Nodes() {
+		if !node.Running() {
+			ask(t, first, "remove --force "+node.Name())
+		}
+	}
+	ask(t, first, "accept-loss")
+	reader := connect(t, second)
+	for _, q := range queues {
+		if slices.Contains(q.Members, first.Name()) || slices.Contains(q.Members, second.Name()) {
+			reader.expect(q.Name, span(0, 10))
+		}
+	}
 }
 
 func TestNodeThatFoundedAClusterByMistakeGoesBack(t *testing.T) {

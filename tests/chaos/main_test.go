@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"io"
@@ -98,6 +99,25 @@ func (c *cluster) awaitReplicas() {
 	}
 }
 
+// awaitCopies waits until all copies of each queue end with the same entry. awaitReplicas allows for some lag.
+func (c *cluster) awaitCopies() {
+	c.t.Helper()
+	c.awaitReplicas()
+	eventually(c.t, "the copies are alike", func() bool {
+		ends := map[string]string{}
+		for _, node := range c.Nodes() {
+			for line := range strings.Lines(scrape(c.t, node, "/metrics/per-object")) {
+				if series, end, _ := strings.Cut(line, " "); strings.HasPrefix(series, "rabbitmq_raft_last_written_index{") {
+					if ends[series] = cmp.Or(ends[series], end); ends[series] != end {
+						return false
+					}
+				}
+			}
+		}
+		return len(ends) > 0
+	})
+}
+
 // revive starts nodes and waits until they are ready.
 func (c *cluster) revive(nodes ...*testbed.Node) {
 	c.t.Helper()
@@ -145,15 +165,20 @@ func receive[T any](t testing.TB, what string, from <-chan T) T {
 	}
 }
 
-// metric returns the value of a series without labels.
-func metric(t testing.TB, node *testbed.Node, name string) float64 {
+func scrape(t testing.TB, node *testbed.Node, path string) string {
 	t.Helper()
-	response, err := http.Get("http://" + node.Address(testbed.Metrics) + "/metrics")
+	response, err := http.Get("http://" + node.Address(testbed.Metrics) + path)
 	must(t, err)
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
 	must(t, err)
-	_, rest, _ := strings.Cut(string(page), "\n"+name+" ")
+	return string(page)
+}
+
+// metric returns the value of a series without labels.
+func metric(t testing.TB, node *testbed.Node, name string) float64 {
+	t.Helper()
+	_, rest, _ := strings.Cut(scrape(t, node, "/metrics"), "\n"+name+" ")
 	text, _, _ := strings.Cut(rest, "\n")
 	value, err := strconv.ParseFloat(text, 64)
 	must(t, err)

@@ -174,7 +174,7 @@ func (d *Dir) ChangeCluster(to *clusterpb.NodeMeta) error {
 	return d.Update(func(identity *clusterpb.Identity) {
 		identity.Cluster, identity.Supersedes, identity.Peers = to.Cluster, to.RecoveredFrom, []*clusterpb.NodeMeta{to}
 		identity.CatalogExists, identity.Generation, identity.Founders = false, identity.Boot, nil
-		identity.NonVoter, identity.Format = true, 0
+		identity.NonVoter, identity.Follows, identity.Format = true, false, 0
 	})
 }
 

@@ -8,11 +8,12 @@ import (
 )
 
 type recoverCommand struct {
-	Data string `required:"" placeholder:"DIR" help:"Data directory of the survivor, which must be stopped."`
+	Data   string `required:"" placeholder:"DIR" help:"Data directory of the survivor, which must be stopped."`
+	Follow bool   `help:"For a second surviving voter of five: join the cluster that is recovered on the first."`
 }
 
 func (recoverCommand) Help() string {
-	return `The survivor becomes the only voter, and the other voters can never rejoin with their data. Members without a vote keep theirs. Whatever had not reached a survivor is lost, so use this only when the other voters cannot be started again. Copy the directory first.
+	return `The survivor becomes the only voter. Of three voters, the other two can never rejoin with their data. All other members keep theirs. Whatever had not reached a survivor is lost, so use this only when a majority of the voters cannot be started again. Copy the directory first.
 
 Example:
 
@@ -29,6 +30,12 @@ func (c *recoverCommand) Run() error {
 		return err
 	}
 	defer directory.Close()
+	if c.Follow {
+		if err = cluster.Follow(directory); err == nil {
+			_, err = fmt.Println("Start this node. It joins the recovered cluster with its queues when it meets that.")
+		}
+		return err
+	}
 	recovery, err := cluster.Recover(directory)
 	if err != nil {
 		return err

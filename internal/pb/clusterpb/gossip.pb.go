@@ -48,7 +48,9 @@ type Identity struct {
 	// which cannot read the directory stops at its first file.
 	Format uint32 `protobuf:"varint,12,opt,name=format,proto3" json:"format,omitempty"`
 	// The node handed over all its replicas and was removed, so the directory holds nothing of value.
-	Vacated       bool `protobuf:"varint,13,opt,name=vacated,proto3" json:"vacated,omitempty"`
+	Vacated bool `protobuf:"varint,13,opt,name=vacated,proto3" json:"vacated,omitempty"`
+	// A person has said that this voter gives way to a cluster recovered from its own. Its next lease ends that.
+	Follows       bool `protobuf:"varint,14,opt,name=follows,proto3" json:"follows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -170,6 +172,13 @@ func (x *Identity) GetFormat() uint32 {
 func (x *Identity) GetVacated() bool {
 	if x != nil {
 		return x.Vacated
+	}
+	return false
+}
+
+func (x *Identity) GetFollows() bool {
+	if x != nil {
+		return x.Follows
 	}
 	return false
 }
@@ -643,7 +652,7 @@ var File_trefoil_cluster_v1_gossip_proto protoreflect.FileDescriptor
 
 const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	"\n" +
-	"\x1ftrefoil/cluster/v1/gossip.proto\x12\x12trefoil.cluster.v1\"\xac\x03\n" +
+	"\x1ftrefoil/cluster/v1/gossip.proto\x12\x12trefoil.cluster.v1\"\xc6\x03\n" +
 	"\bIdentity\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -662,7 +671,8 @@ const file_trefoil_cluster_v1_gossip_proto_rawDesc = "" +
 	" \x03(\v2\x1c.trefoil.cluster.v1.NodeMetaR\x05peers\x12\x1b\n" +
 	"\tnon_voter\x18\v \x01(\bR\bnonVoter\x12\x16\n" +
 	"\x06format\x18\f \x01(\rR\x06format\x12\x18\n" +
-	"\avacated\x18\r \x01(\bR\avacated\"1\n" +
+	"\avacated\x18\r \x01(\bR\avacated\x12\x18\n" +
+	"\afollows\x18\x0e \x01(\bR\afollows\"1\n" +
 	"\aFounder\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\x9f\x03\n" +
