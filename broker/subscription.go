@@ -39,6 +39,7 @@ type Subscription struct {
 	pending     []queue.Delivery
 	last        DeliveryID
 	unacked     seqmap.Map[unacked]
+	acks        uint64
 	nextTimeout time.Duration // no delivery is overdue before this
 	timedOut    bool
 	err         error
@@ -55,8 +56,8 @@ type Delivery struct {
 type DeliveryID uint64
 
 type unacked struct {
-	id       queue.MessageID
-	deadline time.Duration
+	id              queue.MessageID
+	since, deadline time.Duration
 }
 
 // receiver keeps the queue's callbacks out of the subscription's interface.
@@ -166,11 +167,12 @@ func (s *Subscription) hand(chosen []queue.Delivery, loaded []Delivery) ([]Deliv
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.enforceRights()
-	n, handed, redelivered, deadline := 0, loaded[:0], 0, s.deadline()
+	now, deadline := s.conn.broker.registry.time(), s.deadline()
+	n, handed, redelivered := 0, loaded[:0], 0
 	for ; n < min(len(chosen), len(s.pending)) && s.pending[n].ID == chosen[n].ID; n++ {
 		if d := loaded[n]; d.ID != 0 {
 			s.last++
-			s.unacked.Add(uint64(s.last), unacked{chosen[n].ID, deadline})
+			s.unacked.Add(uint64(s.last), unacked{chosen[n].ID, now, deadline})
 			if d.ID = s.last; d.Redelivered {
 				redelivered++
 			}
@@ -246,6 +248,7 @@ func (s *Subscription) settle(how queue.Settlement, messages []queue.MessageID) 
 	s.updateLimit()
 	s.sender.Settle(how, messages)
 	if how == queue.Ack && !s.options.NoAck {
+		s.acks += uint64(len(messages))
 		s.channel.meter.Count(activity.Acknowledged, len(messages))
 	}
 	if s.err != nil && s.unacked.Len() == 0 {
@@ -308,13 +311,24 @@ func (s *Subscription) describe(d *activity.Channel) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	o := &s.options
+	var holding activity.Holding
 	if !o.NoAck {
-		d.Unacknowledged += s.unacked.Len()
+		holding = s.holding()
+		d.Unacknowledged += holding.Unacknowledged
 	}
 	if s.id != 0 && s.err == nil {
 		d.Consumers = append(d.Consumers, activity.Consumer{
 			Tag: o.Tag, Queue: s.queue.ID, ID: s.id, NoAck: o.NoAck, Exclusive: o.Exclusive,
-			Prefetch: o.Prefetch, Timeout: s.timeout(), Arguments: s.arguments,
+			Prefetch: o.Prefetch, Timeout: s.timeout(), Arguments: s.arguments, Holding: holding,
 		})
 	}
+}
+
+func (s *Subscription) holding() activity.Holding {
+	h := activity.Holding{Unacknowledged: s.unacked.Len(), Acknowledged: s.acks}
+	for _, oldest := range s.unacked.After(0) {
+		h.Longest = s.conn.broker.registry.time() - oldest.since
+		break
+	}
+	return h
 }

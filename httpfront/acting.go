@@ -7,8 +7,13 @@ import (
 )
 
 // submit has the catalog decide on an operator's change.
-func (r *request) submit(change topology.Change) error {
-	result, err := r.cluster.Submit(r.ctx, topology.Mandated{Mandate: r.mandate(), Change: change})
+// It takes the rights that are named, too, unless an administrator asks.
+func (r *request) submit(change topology.Change, needs ...topology.Need) error {
+	mandate := r.mandate()
+	if mandate.VHost != "" {
+		mandate.Needs = needs
+	}
+	result, err := r.cluster.Submit(r.ctx, topology.Mandated{Mandate: mandate, Change: change})
 	if result.Changed {
 		r.broker.Emit(broker.Event{Kind: broker.DefinitionsChanged, Actor: r.actor(), VHost: r.name("vhost"), Name: r.Method + " " + r.URL.EscapedPath()})
 	}

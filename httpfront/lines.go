@@ -61,7 +61,7 @@ func (h queueHandlers) getLines(r *request) (answer, error) {
 	if !ok {
 		return answer{}, unavailable("no replica of the queue answers")
 	}
-	for _, c := range h.consumersOf(q, h.stats.Clients.Now()) {
+	for _, c := range h.consumersOf(q, h.clients().viewClients(r)) {
 		view.consumers[c.id] = &c
 	}
 	return one(r, queueLines{view.rank(settings.OrderBy, counts.Keys, lines.Keys), view.rank(settings.ShareBy, counts.Tenants, lines.Tenants)})

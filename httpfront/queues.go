@@ -33,6 +33,7 @@ type queueInfo struct {
 	Arguments  table       `json:"arguments"`
 	State      stats.State `json:"state"`
 	Protected  bool        `json:"protected_from_deletion,omitempty"`
+	Paused     bool        `json:"paused,omitempty"`
 
 	Policy          *text.Name `json:"policy"`
 	OperatorPolicy  *text.Name `json:"operator_policy"`
@@ -91,7 +92,7 @@ func (v *queueView) describe(q *topology.Queue) queueInfo {
 	state := v.Now.Of(q)
 	info := queueInfo{
 		Name: text.Name(q.Name), VHost: text.Name(q.VHost), Type: "classic", State: state.State,
-		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive(), Protected: q.Protected,
+		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive(), Protected: q.Protected, Paused: q.Paused,
 		Policy: nameOrNull(q.Policy.Name), OperatorPolicy: nameOrNull(q.Policy.Operator), EffectivePolicy: jsondoc.FromTable(q.Policy.Definition),
 		OrderBy: text.Name(q.Behaviour.Settings.OrderBy), ShareBy: text.Name(q.Behaviour.Settings.ShareBy),
 		Members: []string{}, Online: []string{},
@@ -198,17 +199,19 @@ func (h queueHandlers) getQueue(r *request) (answer, error) {
 	view := r.viewQueues(h.stats.Queue(q.ID))
 	found := queueDetails{queueInfo: view.describe(q), ConsumerDetails: []consumerInfo{}}
 	if q.Exclusive() || found.queueCounts != nil && found.Consumers > 0 {
-		clients := h.stats.Clients.Now()
+		clients := h.clients().viewClients(r)
 		found.ConsumerDetails = h.consumersOf(q, clients)
-		if owner := clients[q.Owner]; owner != nil {
+		if owner := clients.Now[q.Owner]; owner != nil {
 			found.Owner = new(detailsOf(owner))
 		}
 	}
 	return one(r, found)
 }
 
-func (h queueHandlers) consumersOf(q *topology.Queue, clients stats.Clients) []consumerInfo {
-	return clientHandlers{table: h.table, stats: h.stats}.consumers(clients, func(other *topology.Queue) bool { return other.ID == q.ID })
+func (h queueHandlers) clients() clientHandlers { return clientHandlers{h.table, h.stats} }
+
+func (h queueHandlers) consumersOf(q *topology.Queue, clients clientView) []consumerInfo {
+	return h.clients().consumers(clients, func(other *topology.Queue) bool { return other.ID == q.ID })
 }
 
 func readQueue(o *jsondoc.Object) broker.QueueDeclaration {
@@ -259,4 +262,10 @@ func (h queueHandlers) purgeQueue(r *request) (answer, error) {
 // protectQueue turns the protection from deletion and purge on with POST, and off with DELETE.
 func (h queueHandlers) protectQueue(r *request) (answer, error) {
 	return noContent, r.submit(topology.ProtectQueue{VHost: r.name("vhost"), Name: r.name("queue"), Protected: r.Method == http.MethodPost})
+}
+
+// pauseQueue stops the deliveries with POST, and resumes them with DELETE.
+func (h queueHandlers) pauseQueue(r *request) (answer, error) {
+	change := topology.PauseQueue{VHost: r.name("vhost"), Name: r.name("queue"), Paused: r.Method == http.MethodPost}
+	return noContent, r.submit(change, topology.Need{Right: topology.Configure, Kind: "queue", Name: change.Name})
 }

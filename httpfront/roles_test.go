@@ -159,3 +159,15 @@ func TestAnotherSiteCannotUseABrowsersLogin(t *testing.T) {
 		o.Has("GET queues/{v}", "", `[]`)
 	})
 }
+
+func TestPausingTakesTheRightToConfigure(t *testing.T) {
+	simulate(t, func(_ *testing.T, admin operator.Operator) {
+		user := admin.As("management", "^mine$")
+		admin.Must(201, "PUT queues/{v}/mine", "")
+		admin.Must(201, "PUT queues/{v}/theirs", "")
+		user.Refused(401, "theirs", "POST queues/{v}/theirs/pause", "")
+		user.Must(204, "POST queues/{v}/mine/pause", "")
+		admin.Has("GET queues/{v}/mine", "", `{"paused": true}`)
+		admin.Must(404, "POST queues/{v}/absent/pause", "")
+	})
+}

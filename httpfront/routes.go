@@ -82,6 +82,8 @@ func routes(c Config) []route {
 		{"DELETE /api/queues/{vhost}/{queue}", management, queues.deleteQueue},
 		{"GET /api/queues/{vhost}/{queue}/bindings", management, exchanges.listBindingsToQueue},
 		{"DELETE /api/queues/{vhost}/{queue}/contents", management, queues.purgeQueue},
+		{"POST /api/queues/{vhost}/{queue}/pause", management, queues.pauseQueue},
+		{"DELETE /api/queues/{vhost}/{queue}/pause", management, queues.pauseQueue},
 		{"POST /api/queues/{vhost}/{queue}/deletion/protection", administrator, queues.protectQueue},
 		{"DELETE /api/queues/{vhost}/{queue}/deletion/protection", administrator, queues.protectQueue},
 		{"POST /api/queues/{vhost}/{queue}/get", management, messages.takeMessages},

@@ -175,7 +175,7 @@ type queueGroup struct {
 }
 
 func (h clusterHandlers) addQueues(r *request, s *status, queues stats.Queues, running stats.Nodes, risks risks) {
-	var undecided, unavailable, halted, copying, parking, misdirected, fewer queueGroup
+	var undecided, unavailable, halted, copying, parking, misdirected, fewer, paused queueGroup
 	for _, vhost := range h.table.VHosts() {
 		visible := r.mayName(vhost.Name)
 		if _, limited := vhost.Limits[topology.MaxBytes]; limited && visible && vhost.IsFullAt(queues.BytesOf(h.table.QueuesIn(vhost.Name))) {
@@ -210,6 +210,9 @@ func (h clusterHandlers) addQueues(r *request, s *status, queues stats.Queues, r
 			if q.Behaviour.GroupSize > len(s.Nodes) && !q.Exclusive() {
 				fewer.add(q, visible)
 			}
+			if q.Paused {
+				paused.add(q, visible)
+			}
 			risks.addQueue(q, state, visible)
 		}
 	}
@@ -224,6 +227,7 @@ func (h clusterHandlers) addQueues(r *request, s *status, queues stats.Queues, r
 		"see them with `trefoil browse QUEUE --state parked`, then replay or remove them", "queues with parked messages, which are kept and not delivered")
 	misdirected.report(s, warning, "queues_without_dead_letter_exchange", "declare the exchange, or correct the policy or argument that names it",
 		"queues whose dead-letter exchange does not exist, so that their dead letters are parked")
+	paused.report(s, notice, "queues_paused", "run `trefoil queues resume QUEUE` when its consumers may go on", "queues whose deliveries are paused")
 	fewer.report(s, notice, "queues_with_fewer_replicas", "add nodes, and the queues gain replicas by themselves",
 		"queues that ask for more replicas than the cluster has nodes")
 }

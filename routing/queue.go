@@ -128,22 +128,36 @@ func (s *state) addQueue(v *vhost, declared *topology.Queue) {
 }
 
 func (s *state) protectQueue(c topology.ProtectQueue) (plan, error) {
-	v, err := s.vhost(c.VHost)
+	return s.alterQueue(c.VHost, c.Name, func(q *topology.Queue) (changed bool, err error) {
+		if c.Protected && (!q.Durable || q.Exclusive()) {
+			return false, errs.New(errs.Invalid, "queue '%s' in vhost '%s' is transient or exclusive, so it cannot be protected", c.Name, c.VHost)
+		}
+		changed, q.Protected = q.Protected != c.Protected, c.Protected
+		return changed, nil
+	})
+}
+
+func (s *state) pauseQueue(c topology.PauseQueue) (plan, error) {
+	return s.alterQueue(c.VHost, c.Name, func(q *topology.Queue) (changed bool, err error) {
+		changed, q.Paused = q.Paused != c.Paused, c.Paused
+		return changed, nil
+	})
+}
+
+// alterQueue gives alter a copy of the queue.
+func (s *state) alterQueue(vhost, name string, alter func(*topology.Queue) (changed bool, err error)) (plan, error) {
+	v, err := s.vhost(vhost)
 	if err != nil {
 		return plan{}, err
 	}
-	q := v.queues.get(c.Name)
+	q := v.queues.get(name)
 	if q == nil {
-		return plan{}, topology.NoQueue(c.VHost, c.Name)
+		return plan{}, topology.NoQueue(vhost, name)
 	}
 	altered := *q.Load()
-	switch {
-	case altered.Protected == c.Protected:
-		return plan{}, nil
-	case !altered.Durable || altered.Exclusive():
-		return plan{}, errs.New(errs.Invalid, "queue '%s' in vhost '%s' is transient or exclusive, so it cannot be protected", c.Name, c.VHost)
+	if changed, err := alter(&altered); !changed {
+		return plan{}, err
 	}
-	altered.Protected = c.Protected
 	if altered.Behaviour, err = altered.DeriveBehaviour(); altered.Behaviour != q.Load().Behaviour {
 		altered.Configured = s.next()
 	}

@@ -69,6 +69,14 @@ type Consumer struct {
 	Prefetch         int
 	Timeout          time.Duration // zero is off
 	Arguments        []byte        // encoded fields
+	Holding          Holding
+}
+
+// Holding is how a consumer gets on with its deliveries.
+type Holding struct {
+	Unacknowledged int
+	Longest        time.Duration // for which it has held any of those
+	Acknowledged   uint64
 }
 
 // Selection picks connections to close. Each field that is set must match.

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -51,6 +52,12 @@ var (
 		count(counter, "queue_messages_redelivered_total", "Repeated deliveries.", func(c *queue.Counts) uint64 { return c.Redelivered }),
 		count(counter, "queue_messages_acked_total", "Messages acknowledged.", func(c *queue.Counts) uint64 { return c.Acknowledged }),
 	}
+	ageSeries = series{gauge, "trefoil_queue_oldest_ready_age_seconds", "How long the oldest ready message has waited, or 0.", func(r *queue.Report) float64 {
+		if r.Counts.OldestReadyAt == 0 {
+			return 0
+		}
+		return max(0, time.Since(time.UnixMilli(r.Counts.OldestReadyAt)).Seconds())
+	}}
 	raftSeries = []series{
 		{gauge, "raft_term", "Term of the replica's last entry.", func(r *queue.Report) float64 { return float64(r.Term) }},
 		{gauge, "raft_commit_index", "Last entry that the replica has applied.", func(r *queue.Report) float64 { return float64(r.Applied) }},
@@ -130,6 +137,11 @@ func (s *scrape) aggregated() {
 	queues, _ := s.summary()
 	s.sum(queues, "rabbitmq_", slices.Concat(depthSeries, consumerSeries, contentSeries))
 	s.sum(queues, "trefoil_", lineSeries)
+	var oldest float64
+	for i := range queues {
+		oldest = max(oldest, ageSeries.value(&queues[i].report))
+	}
+	s.emit(gauge, ageSeries.name, ageSeries.help, oldest)
 }
 
 func (s *scrape) sum(queues []subject, prefix string, all []series) {
@@ -145,6 +157,7 @@ func (s *scrape) sum(queues []subject, prefix string, all []series) {
 func (s *scrape) perObject() {
 	queues, replicas := s.summary()
 	s.each(queues, "rabbitmq_", slices.Concat(depthSeries, consumerSeries, contentSeries, flowSeries))
+	s.each(queues, "", []series{ageSeries})
 	s.each(replicas, "rabbitmq_", raftSeries)
 	for _, q := range queues {
 		s.gauge("trefoil_replica_lag_entries", "Entries that the queue's slowest follower lacks.", q.report.Lag, "vhost", q.VHost, "queue", q.Name)

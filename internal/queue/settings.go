@@ -19,6 +19,7 @@ type Settings struct {
 	AutoDelete           bool
 	KeepTransient        bool // transient messages survive a cold start
 	ParkOverLimit        bool // nobody chose the delivery limit, so it drops nothing
+	Paused               bool // neither consumers nor gets receive anything
 
 	// A message waits before its next delivery after a Requeue if RetryFailed, and after a Return if
 	// RetryReturned: RetryMin milliseconds at first, growing by as much or else by RetryMultiplier

@@ -25,6 +25,12 @@ type PutUser struct {
 // RetirePassword ends a user's old password.
 type RetirePassword struct{ User string }
 
+// PauseQueue stops a queue's deliveries, or resumes them.
+type PauseQueue struct {
+	VHost, Name string
+	Paused      bool
+}
+
 // ProtectQueue keeps a queue from being deleted or purged, or lifts that.
 type ProtectQueue struct {
 	VHost, Name string
@@ -93,6 +99,7 @@ func (SetVHostLimit) isChange()            {}
 func (PutUser) isChange()                  {}
 func (RetirePassword) isChange()           {}
 func (ProtectQueue) isChange()             {}
+func (PauseQueue) isChange()               {}
 func (DeleteUser) isChange()               {}
 func (SetUserLimit) isChange()             {}
 func (CreateFirstAdministrator) isChange() {}

@@ -54,6 +54,7 @@ func (q *Queue) DeriveBehaviour() (Behaviour, error) {
 	if q.Protected {
 		b.Settings.AutoDelete, b.Settings.Expires = false, queue.Limit{}
 	}
+	b.Settings.Paused = q.Paused
 	_, choseLimit := arguments["x-delivery-limit"]
 	b.Settings.ParkOverLimit = b.Quorum && !choseLimit && q.Format >= format.Second
 	b.DeadLetterExchange, b.Settings.DeadLetters = arguments["x-dead-letter-exchange"].(string)

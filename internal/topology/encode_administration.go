@@ -22,6 +22,8 @@ func encodeAdministration(change Change, m *pb.Change) {
 		m.Kind = &pb.Change_PutUser{PutUser: &pb.PutUser{User: encodeUser(c.User), KeepPassword: c.KeepPassword, Rotate: c.Rotate}}
 	case RetirePassword:
 		m.Kind = &pb.Change_RetirePassword{RetirePassword: &pb.Name{Name: []byte(c.User)}}
+	case PauseQueue:
+		m.Kind = &pb.Change_PauseQueue{PauseQueue: &pb.PauseQueue{Vhost: []byte(c.VHost), Name: []byte(c.Name), Paused: c.Paused}}
 	case ProtectQueue:
 		m.Kind = &pb.Change_ProtectQueue{ProtectQueue: &pb.ProtectQueue{Vhost: []byte(c.VHost), Name: []byte(c.Name), Protected: c.Protected}}
 	case DeleteUser:
@@ -77,6 +79,9 @@ func (d *decoder) administration(m *pb.Change) Change {
 		return PutUser{d.user(kind.PutUser.GetUser()), kind.PutUser.GetKeepPassword(), kind.PutUser.GetRotate()}
 	case *pb.Change_RetirePassword:
 		return RetirePassword{string(kind.RetirePassword.GetName())}
+	case *pb.Change_PauseQueue:
+		c := kind.PauseQueue
+		return PauseQueue{string(c.GetVhost()), string(c.GetName()), c.GetPaused()}
 	case *pb.Change_ProtectQueue:
 		c := kind.ProtectQueue
 		return ProtectQueue{string(c.GetVhost()), string(c.GetName()), c.GetProtected()}

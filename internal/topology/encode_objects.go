@@ -42,7 +42,7 @@ func encodeQueue(q Queue) *pb.Queue {
 		Owner: encodeOwner(q.Owner), Arguments: encodeArguments(q.Arguments), Founders: numbers[uint64](q.Founders),
 		Replicas: each(q.Replicas, encodeReplica), Configured: uint64(q.Configured),
 		Epoch: uint64(q.Epoch), Origin: encodeOrigin(q.Origin), Losses: each(q.Losses, encodeAcceptance),
-		Declarer: []byte(q.Declarer), Protected: q.Protected,
+		Declarer: []byte(q.Declarer), Protected: q.Protected, Paused: q.Paused,
 	}
 }
 
@@ -53,7 +53,8 @@ func (d *decoder) queue(m *pb.Queue) Queue {
 		Arguments: d.arguments(m.GetArguments()), Founders: numbers[ids.Node](m.GetFounders()),
 		Replicas: each(m.GetReplicas(), decodeReplica), Configured: ids.Version(m.GetConfigured()),
 		Epoch: ids.Version(m.GetEpoch()), Origin: decodeOrigin(m.GetOrigin()),
-		Losses: each(m.GetLosses(), decodeAcceptance), Declarer: string(m.GetDeclarer()), Protected: m.GetProtected(), Format: d.format,
+		Losses: each(m.GetLosses(), decodeAcceptance), Declarer: string(m.GetDeclarer()), Protected: m.GetProtected(),
+		Paused: m.GetPaused(), Format: d.format,
 	}
 	behaviour, err := q.DeriveBehaviour()
 	q.Behaviour, d.err = behaviour, cmp.Or(d.err, err)

@@ -17,7 +17,7 @@ func FormatNeeded(change Change) format.Level {
 	switch c := change.(type) {
 	case RaiseFormat:
 		level = c.Level
-	case RestartQueue, SetParameter, ClearParameter, ClaimLinks, SetZone, ProtectQueue, RetirePassword:
+	case RestartQueue, SetParameter, ClearParameter, ClaimLinks, SetZone, ProtectQueue, PauseQueue, RetirePassword:
 		level = format.Second
 	case SetMemberState:
 		if c.UntilRestart {

@@ -26,6 +26,8 @@ type Queue struct {
 	Declarer string
 	// Protected keeps it from being deleted or purged, by anyone or by itself.
 	Protected bool
+	// Paused keeps it from delivering.
+	Paused bool
 
 	// Founders are the nodes of the group's first configuration.
 	Founders []ids.Node

@@ -104,10 +104,22 @@ func TestClientsAreListedAndClosed(t *testing.T) {
 	o.fails(`vhost "nowhere"`, "queues", "--vhost", "nowhere")
 
 	o.fails(`connection "nobody"`, "connections", "close", "nobody")
+	o.fails("name one connection", "connections", "close")
+	other, err := amqp.Dial(o.cluster.Node(0).URL())
+	must(t, err)
+	defer other.Close()
+	otherClosed := other.NotifyClose(make(chan *amqp.Error, 1))
 	o.run("connections", "close", name)
-	if reason := <-closed; reason == nil || reason.Code != amqp.ConnectionForced {
-		t.Errorf("the client was closed with %v, want 320", reason)
+	o.shows(`Closed the connections of user "guest": 1.`, "connections", "close", "--of", "guest")
+	for _, reason := range []*amqp.Error{<-closed, <-otherClosed} {
+		if reason == nil || reason.Code != amqp.ConnectionForced {
+			t.Errorf("a client was closed with %v, want 320", reason)
+		}
 	}
+
+	o.run("queues", "pause", "jobs")
+	o.shows("NOTICE: queues whose deliveries are paused: 1, such as 'jobs' in vhost '/'", "status")
+	o.run("queues", "resume", "jobs")
 }
 
 func TestUsersAndPermissions(t *testing.T) {

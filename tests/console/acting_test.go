@@ -213,3 +213,20 @@ func TestPurgeSaysWhatItTakes(t *testing.T) {
 	p.click("button", "Purge")
 	p.sees("dialog", "Virtual host / Ready 1 Delayed 1 Parked 0 All 2 messages")
 }
+
+func TestQueueIsPausedAndResumed(t *testing.T) {
+	p := open(t, 1)
+	p.exchange("in", "fanout", nil)
+	p.bound("in", "", "orders")
+	p.logIn()
+	p.visit("queue?name=orders")
+	p.click("button", "Pause")
+	p.click("dialog button", "Pause")
+	p.sees("main", "This queue is paused.")
+	p.click("button", "Resume")
+	p.click("dialog button", "Resume")
+	p.sees(".toasts", "Resumed the queue.")
+	if read[struct{ Paused bool }](p.broker, "queues/%2F/orders").Paused {
+		t.Error("the queue is still paused")
+	}
+}

@@ -56,6 +56,7 @@ func TestMetricsAddUpOverTheCluster(t *testing.T) {
 	for _, name := range []string{
 		"rabbitmq_erlang_uptime_seconds", "rabbitmq_resident_memory_limit_bytes", "rabbitmq_process_resident_memory_bytes",
 		"rabbitmq_disk_space_available_bytes", "rabbitmq_process_max_fds", "rabbitmq_process_open_fds", "rabbitmq_raft_term",
+		"trefoil_queue_oldest_ready_age_seconds",
 		"rabbitmq_raft_commit_index", "rabbitmq_raft_last_written_index", "rabbitmq_raft_snapshot_index", "trefoil_log_sync_seconds",
 	} {
 		if o.Sum("/metrics/per-object", name) <= 0 {

@@ -94,7 +94,9 @@ func printQueue(queue object) error {
 			rows = append(rows, []string{f.heading, cell(queue[f.field])})
 		}
 	}
-	if queue["reading_keys"] == true {
+	if queue["paused"] == true {
+		rows = append(rows, []string{"Paused", "until `trefoil queues resume`"})
+	} else if queue["reading_keys"] == true {
 		rows = append(rows, []string{"Paused", "while it reads the keys of its messages"})
 	}
 	return printTable([]string{"Queue", cell(queue["name"])}, rows)

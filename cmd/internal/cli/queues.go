@@ -11,6 +11,8 @@ type queueCommands struct {
 	Show      queuesShow      `cmd:"" help:"Show one queue, with its largest and longest-blocked keys and tenants."`
 	Declare   queuesDeclare   `cmd:"" help:"Declare a durable queue."`
 	Delete    queuesDelete    `cmd:"" help:"Delete a queue and its messages."`
+	Pause     queuesPause     `cmd:"" help:"Stop a queue's deliveries. It goes on taking messages."`
+	Resume    queuesResume    `cmd:"" help:"Let a paused queue deliver again."`
 	Protect   queuesProtect   `cmd:"" help:"Refuse to delete or purge a queue."`
 	Unprotect queuesUnprotect `cmd:"" help:"Lift that protection."`
 }
@@ -59,24 +61,38 @@ func (c *queuesDelete) Run(ctx context.Context) error {
 	return c.delete(ctx, c.named("queue", c.Name), apiPath("queues", c.Vhost, c.Name)+conditions)
 }
 
-type queuesProtect struct {
+// queueSwitch is a command that turns something of one queue on or off.
+type queueSwitch struct {
 	Name string `arg:"" help:"Name of the queue."`
 	inVhost
 }
 
-func (c *queuesProtect) Run(ctx context.Context) error {
-	return c.set(ctx, http.MethodPost, "Protected")
-}
-
-func (c *queuesProtect) set(ctx context.Context, method, deed string) error {
-	_, err := c.call(ctx, method, apiPath("queues", c.Vhost, c.Name, "deletion", "protection"), nil)
+func (c *queueSwitch) turn(ctx context.Context, deed, method, route string) error {
+	_, err := c.call(ctx, method, apiPath("queues", c.Vhost, c.Name)+route, nil)
 	return conclude(deed, c.named("queue", c.Name), err)
 }
 
-type queuesUnprotect struct{ queuesProtect }
+type (
+	queuesPause     struct{ queueSwitch }
+	queuesResume    struct{ queueSwitch }
+	queuesProtect   struct{ queueSwitch }
+	queuesUnprotect struct{ queueSwitch }
+)
+
+func (c *queuesPause) Run(ctx context.Context) error {
+	return c.turn(ctx, "Paused", http.MethodPost, "/pause")
+}
+
+func (c *queuesResume) Run(ctx context.Context) error {
+	return c.turn(ctx, "Resumed", http.MethodDelete, "/pause")
+}
+
+func (c *queuesProtect) Run(ctx context.Context) error {
+	return c.turn(ctx, "Protected", http.MethodPost, "/deletion/protection")
+}
 
 func (c *queuesUnprotect) Run(ctx context.Context) error {
-	return c.set(ctx, http.MethodDelete, "Lifted the protection of")
+	return c.turn(ctx, "Lifted the protection of", http.MethodDelete, "/deletion/protection")
 }
 
 type purgeCommand struct {

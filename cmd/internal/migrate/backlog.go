@@ -20,6 +20,7 @@ type Backlog struct {
 	QueueName
 	Type           string
 	Exclusive      bool
+	Paused         bool
 	AutoDelete     bool   `json:"auto_delete"`
 	Ready          uint64 `json:"messages_ready"`
 	Unacknowledged uint64 `json:"messages_unacknowledged"`
@@ -29,7 +30,7 @@ type Backlog struct {
 	Consumers      uint64
 }
 
-const backlogColumns = "columns=vhost,name,type,exclusive,auto_delete,messages_ready,messages_unacknowledged,messages_delayed,messages_parked,message_bytes,consumers"
+const backlogColumns = "columns=vhost,name,type,exclusive,paused,auto_delete,messages_ready,messages_unacknowledged,messages_delayed,messages_parked,message_bytes,consumers"
 
 // RabbitMQ's statistics are up to 5 s old. A count waits statisticsLag for them, asking after each statisticsPause.
 const (
@@ -47,6 +48,8 @@ func (b *Backlog) Obstacle() string {
 		return "it is a stream, which Trefoil does not have"
 	case b.Exclusive:
 		return "it is exclusive to its client"
+	case b.Paused:
+		return "it is paused"
 	case b.AutoDelete:
 		return "it is auto-delete, so that an interruption would delete it with its messages"
 	}

@@ -69,6 +69,7 @@ type Change struct {
 	//	*Change_SetZone
 	//	*Change_ProtectQueue
 	//	*Change_RetirePassword
+	//	*Change_PauseQueue
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -460,6 +461,15 @@ func (x *Change) GetRetirePassword() *Name {
 	return nil
 }
 
+func (x *Change) GetPauseQueue() *PauseQueue {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_PauseQueue); ok {
+			return x.PauseQueue
+		}
+	}
+	return nil
+}
+
 type isChange_Kind interface {
 	isChange_Kind()
 }
@@ -616,6 +626,10 @@ type Change_RetirePassword struct {
 	RetirePassword *Name `protobuf:"bytes,42,opt,name=retire_password,json=retirePassword,proto3,oneof"`
 }
 
+type Change_PauseQueue struct {
+	PauseQueue *PauseQueue `protobuf:"bytes,43,opt,name=pause_queue,json=pauseQueue,proto3,oneof"`
+}
+
 func (*Change_DeclareQueue) isChange_Kind() {}
 
 func (*Change_DeleteQueue) isChange_Kind() {}
@@ -691,6 +705,8 @@ func (*Change_SetZone) isChange_Kind() {}
 func (*Change_ProtectQueue) isChange_Kind() {}
 
 func (*Change_RetirePassword) isChange_Kind() {}
+
+func (*Change_PauseQueue) isChange_Kind() {}
 
 // Mandated is a change, who asks for it, and what that takes. It is of level 2.
 type Mandated struct {
@@ -1325,7 +1341,7 @@ func (x *SetMemberState) GetUntilRestart() bool {
 	return false
 }
 
-// SetZone and ProtectQueue are of level 2.
+// SetZone, ProtectQueue and PauseQueue are of level 2.
 type SetZone struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1438,6 +1454,66 @@ func (x *ProtectQueue) GetProtected() bool {
 	return false
 }
 
+type PauseQueue struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Paused        bool                   `protobuf:"varint,3,opt,name=paused,proto3" json:"paused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseQueue) Reset() {
+	*x = PauseQueue{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseQueue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseQueue) ProtoMessage() {}
+
+func (x *PauseQueue) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseQueue.ProtoReflect.Descriptor instead.
+func (*PauseQueue) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *PauseQueue) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *PauseQueue) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *PauseQueue) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
 type RemoveMember struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1447,7 +1523,7 @@ type RemoveMember struct {
 
 func (x *RemoveMember) Reset() {
 	*x = RemoveMember{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1535,7 @@ func (x *RemoveMember) String() string {
 func (*RemoveMember) ProtoMessage() {}
 
 func (x *RemoveMember) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[13]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1548,7 @@ func (x *RemoveMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMember.ProtoReflect.Descriptor instead.
 func (*RemoveMember) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{13}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RemoveMember) GetNode() uint64 {
@@ -1490,7 +1566,7 @@ type ColdStart struct {
 
 func (x *ColdStart) Reset() {
 	*x = ColdStart{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1502,7 +1578,7 @@ func (x *ColdStart) String() string {
 func (*ColdStart) ProtoMessage() {}
 
 func (x *ColdStart) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1515,7 +1591,7 @@ func (x *ColdStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ColdStart.ProtoReflect.Descriptor instead.
 func (*ColdStart) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
 }
 
 type RaiseFormat struct {
@@ -1527,7 +1603,7 @@ type RaiseFormat struct {
 
 func (x *RaiseFormat) Reset() {
 	*x = RaiseFormat{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1539,7 +1615,7 @@ func (x *RaiseFormat) String() string {
 func (*RaiseFormat) ProtoMessage() {}
 
 func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1552,7 +1628,7 @@ func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseFormat.ProtoReflect.Descriptor instead.
 func (*RaiseFormat) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RaiseFormat) GetLevel() uint32 {
@@ -1575,7 +1651,7 @@ type RestartQueue struct {
 
 func (x *RestartQueue) Reset() {
 	*x = RestartQueue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1663,7 @@ func (x *RestartQueue) String() string {
 func (*RestartQueue) ProtoMessage() {}
 
 func (x *RestartQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1600,7 +1676,7 @@ func (x *RestartQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartQueue.ProtoReflect.Descriptor instead.
 func (*RestartQueue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RestartQueue) GetId() uint64 {
@@ -1650,7 +1726,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +1738,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +1751,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Origin) GetNode() uint64 {
@@ -1716,7 +1792,7 @@ type Acceptance struct {
 
 func (x *Acceptance) Reset() {
 	*x = Acceptance{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1728,7 +1804,7 @@ func (x *Acceptance) String() string {
 func (*Acceptance) ProtoMessage() {}
 
 func (x *Acceptance) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1741,7 +1817,7 @@ func (x *Acceptance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acceptance.ProtoReflect.Descriptor instead.
 func (*Acceptance) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Acceptance) GetUser() []byte {
@@ -1767,7 +1843,7 @@ type Name struct {
 
 func (x *Name) Reset() {
 	*x = Name{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1779,7 +1855,7 @@ func (x *Name) String() string {
 func (*Name) ProtoMessage() {}
 
 func (x *Name) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1792,7 +1868,7 @@ func (x *Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Name.ProtoReflect.Descriptor instead.
 func (*Name) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Name) GetName() []byte {
@@ -1813,7 +1889,7 @@ type PutUser struct {
 
 func (x *PutUser) Reset() {
 	*x = PutUser{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1825,7 +1901,7 @@ func (x *PutUser) String() string {
 func (*PutUser) ProtoMessage() {}
 
 func (x *PutUser) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1838,7 +1914,7 @@ func (x *PutUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutUser.ProtoReflect.Descriptor instead.
 func (*PutUser) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PutUser) GetUser() *User {
@@ -1874,7 +1950,7 @@ type ClearTopicPermissions struct {
 
 func (x *ClearTopicPermissions) Reset() {
 	*x = ClearTopicPermissions{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1886,7 +1962,7 @@ func (x *ClearTopicPermissions) String() string {
 func (*ClearTopicPermissions) ProtoMessage() {}
 
 func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1899,7 +1975,7 @@ func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearTopicPermissions.ProtoReflect.Descriptor instead.
 func (*ClearTopicPermissions) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ClearTopicPermissions) GetUser() []byte {
@@ -1940,7 +2016,7 @@ type SetLimit struct {
 
 func (x *SetLimit) Reset() {
 	*x = SetLimit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1952,7 +2028,7 @@ func (x *SetLimit) String() string {
 func (*SetLimit) ProtoMessage() {}
 
 func (x *SetLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1965,7 +2041,7 @@ func (x *SetLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLimit.ProtoReflect.Descriptor instead.
 func (*SetLimit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SetLimit) GetOwner() []byte {
@@ -1991,7 +2067,7 @@ type ChangeSet struct {
 
 func (x *ChangeSet) Reset() {
 	*x = ChangeSet{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2003,7 +2079,7 @@ func (x *ChangeSet) String() string {
 func (*ChangeSet) ProtoMessage() {}
 
 func (x *ChangeSet) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2016,7 +2092,7 @@ func (x *ChangeSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeSet.ProtoReflect.Descriptor instead.
 func (*ChangeSet) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ChangeSet) GetChanges() []*Change {
@@ -2051,7 +2127,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2063,7 +2139,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2076,7 +2152,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Snapshot) GetVersion() uint64 {
@@ -2215,13 +2291,14 @@ type Queue struct {
 	Origin        *Origin                `protobuf:"bytes,13,opt,name=origin,proto3" json:"origin,omitempty"`
 	Declarer      []byte                 `protobuf:"bytes,14,opt,name=declarer,proto3" json:"declarer,omitempty"`
 	Protected     bool                   `protobuf:"varint,15,opt,name=protected,proto3" json:"protected,omitempty"`
+	Paused        bool                   `protobuf:"varint,16,opt,name=paused,proto3" json:"paused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2233,7 +2310,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2246,7 +2323,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Queue) GetId() uint64 {
@@ -2354,6 +2431,13 @@ func (x *Queue) GetProtected() bool {
 	return false
 }
 
+func (x *Queue) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
 type Exchange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
@@ -2369,7 +2453,7 @@ type Exchange struct {
 
 func (x *Exchange) Reset() {
 	*x = Exchange{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2381,7 +2465,7 @@ func (x *Exchange) String() string {
 func (*Exchange) ProtoMessage() {}
 
 func (x *Exchange) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2394,7 +2478,7 @@ func (x *Exchange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exchange.ProtoReflect.Descriptor instead.
 func (*Exchange) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Exchange) GetVhost() []byte {
@@ -2460,7 +2544,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2472,7 +2556,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2485,7 +2569,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Binding) GetVhost() []byte {
@@ -2546,7 +2630,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2558,7 +2642,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2571,7 +2655,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Member) GetId() uint64 {
@@ -2643,7 +2727,7 @@ type Tombstone struct {
 
 func (x *Tombstone) Reset() {
 	*x = Tombstone{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2655,7 +2739,7 @@ func (x *Tombstone) String() string {
 func (*Tombstone) ProtoMessage() {}
 
 func (x *Tombstone) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2668,7 +2752,7 @@ func (x *Tombstone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
 func (*Tombstone) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Tombstone) GetQueue() uint64 {
@@ -2716,7 +2800,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2728,7 +2812,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2741,7 +2825,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Replica) GetNode() uint64 {
@@ -2768,7 +2852,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2780,7 +2864,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2793,7 +2877,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Sender) GetNode() uint64 {
@@ -2820,7 +2904,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2832,7 +2916,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2845,7 +2929,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{32}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Owner) GetSender() *Sender {
@@ -2877,7 +2961,7 @@ type VHost struct {
 
 func (x *VHost) Reset() {
 	*x = VHost{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2889,7 +2973,7 @@ func (x *VHost) String() string {
 func (*VHost) ProtoMessage() {}
 
 func (x *VHost) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2902,7 +2986,7 @@ func (x *VHost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VHost.ProtoReflect.Descriptor instead.
 func (*VHost) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{33}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *VHost) GetName() []byte {
@@ -2972,7 +3056,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2984,7 +3068,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2997,7 +3081,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{34}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *User) GetName() []byte {
@@ -3073,7 +3157,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3085,7 +3169,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3098,7 +3182,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{35}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Limit) GetName() []byte {
@@ -3128,7 +3212,7 @@ type Permission struct {
 
 func (x *Permission) Reset() {
 	*x = Permission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3140,7 +3224,7 @@ func (x *Permission) String() string {
 func (*Permission) ProtoMessage() {}
 
 func (x *Permission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3153,7 +3237,7 @@ func (x *Permission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permission.ProtoReflect.Descriptor instead.
 func (*Permission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{36}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Permission) GetUser() []byte {
@@ -3204,7 +3288,7 @@ type TopicPermission struct {
 
 func (x *TopicPermission) Reset() {
 	*x = TopicPermission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3216,7 +3300,7 @@ func (x *TopicPermission) String() string {
 func (*TopicPermission) ProtoMessage() {}
 
 func (x *TopicPermission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3229,7 +3313,7 @@ func (x *TopicPermission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicPermission.ProtoReflect.Descriptor instead.
 func (*TopicPermission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{37}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *TopicPermission) GetUser() []byte {
@@ -3282,7 +3366,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3294,7 +3378,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3307,7 +3391,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{38}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Policy) GetVhost() []byte {
@@ -3369,7 +3453,7 @@ type GlobalParameter struct {
 
 func (x *GlobalParameter) Reset() {
 	*x = GlobalParameter{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3381,7 +3465,7 @@ func (x *GlobalParameter) String() string {
 func (*GlobalParameter) ProtoMessage() {}
 
 func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3394,7 +3478,7 @@ func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GlobalParameter.ProtoReflect.Descriptor instead.
 func (*GlobalParameter) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{39}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GlobalParameter) GetName() []byte {
@@ -3427,7 +3511,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3439,7 +3523,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3452,7 +3536,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{40}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Parameter) GetVhost() []byte {
@@ -3515,7 +3599,7 @@ type ClaimLinks struct {
 
 func (x *ClaimLinks) Reset() {
 	*x = ClaimLinks{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[41]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3527,7 +3611,7 @@ func (x *ClaimLinks) String() string {
 func (*ClaimLinks) ProtoMessage() {}
 
 func (x *ClaimLinks) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[41]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3540,7 +3624,7 @@ func (x *ClaimLinks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimLinks.ProtoReflect.Descriptor instead.
 func (*ClaimLinks) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{41}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ClaimLinks) GetHolder() *Sender {
@@ -3574,7 +3658,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[42]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3586,7 +3670,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[42]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3599,7 +3683,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{42}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Claim) GetLink() uint64 {
@@ -3620,7 +3704,7 @@ var File_trefoil_topology_v1_topology_proto protoreflect.FileDescriptor
 
 const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\n" +
-	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xf4\x15\n" +
+	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xb8\x16\n" +
 	"\x06Change\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12H\n" +
 	"\rdeclare_queue\x18\x02 \x01(\v2!.trefoil.topology.v1.DeclareQueueH\x00R\fdeclareQueue\x12E\n" +
@@ -3667,7 +3751,9 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"claimLinks\x129\n" +
 	"\bset_zone\x18( \x01(\v2\x1c.trefoil.topology.v1.SetZoneH\x00R\asetZone\x12H\n" +
 	"\rprotect_queue\x18) \x01(\v2!.trefoil.topology.v1.ProtectQueueH\x00R\fprotectQueue\x12D\n" +
-	"\x0fretire_password\x18* \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\x0eretirePasswordB\x06\n" +
+	"\x0fretire_password\x18* \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\x0eretirePassword\x12B\n" +
+	"\vpause_queue\x18+ \x01(\v2\x1f.trefoil.topology.v1.PauseQueueH\x00R\n" +
+	"pauseQueueB\x06\n" +
 	"\x04kind\"\xc8\x01\n" +
 	"\bMandated\x123\n" +
 	"\x06change\x18\x01 \x01(\v2\x1b.trefoil.topology.v1.ChangeR\x06change\x12\x12\n" +
@@ -3725,7 +3811,12 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\fProtectQueue\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x1c\n" +
-	"\tprotected\x18\x03 \x01(\bR\tprotected\"\"\n" +
+	"\tprotected\x18\x03 \x01(\bR\tprotected\"N\n" +
+	"\n" +
+	"PauseQueue\x12\x14\n" +
+	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\x12\x16\n" +
+	"\x06paused\x18\x03 \x01(\bR\x06paused\"\"\n" +
 	"\fRemoveMember\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\"\v\n" +
 	"\tColdStart\"#\n" +
@@ -3785,7 +3876,7 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\n" +
 	"parameters\x18\x10 \x03(\v2\x1e.trefoil.topology.v1.ParameterR\n" +
 	"parameters\x122\n" +
-	"\x06claims\x18\x11 \x03(\v2\x1a.trefoil.topology.v1.ClaimR\x06claims\"\x80\x04\n" +
+	"\x06claims\x18\x11 \x03(\v2\x1a.trefoil.topology.v1.ClaimR\x06claims\"\x98\x04\n" +
 	"\x05Queue\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x12\n" +
@@ -3805,7 +3896,8 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x06losses\x18\f \x03(\v2\x1f.trefoil.topology.v1.AcceptanceR\x06losses\x123\n" +
 	"\x06origin\x18\r \x01(\v2\x1b.trefoil.topology.v1.OriginR\x06origin\x12\x1a\n" +
 	"\bdeclarer\x18\x0e \x01(\fR\bdeclarer\x12\x1c\n" +
-	"\tprotected\x18\x0f \x01(\bR\tprotected\"\xbd\x01\n" +
+	"\tprotected\x18\x0f \x01(\bR\tprotected\x12\x16\n" +
+	"\x06paused\x18\x10 \x01(\bR\x06paused\"\xbd\x01\n" +
 	"\bExchange\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x12\n" +
@@ -3925,7 +4017,7 @@ func file_trefoil_topology_v1_topology_proto_rawDescGZIP() []byte {
 	return file_trefoil_topology_v1_topology_proto_rawDescData
 }
 
-var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*Change)(nil),                // 0: trefoil.topology.v1.Change
 	(*Mandated)(nil),              // 1: trefoil.topology.v1.Mandated
@@ -3940,117 +4032,119 @@ var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*SetMemberState)(nil),        // 10: trefoil.topology.v1.SetMemberState
 	(*SetZone)(nil),               // 11: trefoil.topology.v1.SetZone
 	(*ProtectQueue)(nil),          // 12: trefoil.topology.v1.ProtectQueue
-	(*RemoveMember)(nil),          // 13: trefoil.topology.v1.RemoveMember
-	(*ColdStart)(nil),             // 14: trefoil.topology.v1.ColdStart
-	(*RaiseFormat)(nil),           // 15: trefoil.topology.v1.RaiseFormat
-	(*RestartQueue)(nil),          // 16: trefoil.topology.v1.RestartQueue
-	(*Origin)(nil),                // 17: trefoil.topology.v1.Origin
-	(*Acceptance)(nil),            // 18: trefoil.topology.v1.Acceptance
-	(*Name)(nil),                  // 19: trefoil.topology.v1.Name
-	(*PutUser)(nil),               // 20: trefoil.topology.v1.PutUser
-	(*ClearTopicPermissions)(nil), // 21: trefoil.topology.v1.ClearTopicPermissions
-	(*SetLimit)(nil),              // 22: trefoil.topology.v1.SetLimit
-	(*ChangeSet)(nil),             // 23: trefoil.topology.v1.ChangeSet
-	(*Snapshot)(nil),              // 24: trefoil.topology.v1.Snapshot
-	(*Queue)(nil),                 // 25: trefoil.topology.v1.Queue
-	(*Exchange)(nil),              // 26: trefoil.topology.v1.Exchange
-	(*Binding)(nil),               // 27: trefoil.topology.v1.Binding
-	(*Member)(nil),                // 28: trefoil.topology.v1.Member
-	(*Tombstone)(nil),             // 29: trefoil.topology.v1.Tombstone
-	(*Replica)(nil),               // 30: trefoil.topology.v1.Replica
-	(*Sender)(nil),                // 31: trefoil.topology.v1.Sender
-	(*Owner)(nil),                 // 32: trefoil.topology.v1.Owner
-	(*VHost)(nil),                 // 33: trefoil.topology.v1.VHost
-	(*User)(nil),                  // 34: trefoil.topology.v1.User
-	(*Limit)(nil),                 // 35: trefoil.topology.v1.Limit
-	(*Permission)(nil),            // 36: trefoil.topology.v1.Permission
-	(*TopicPermission)(nil),       // 37: trefoil.topology.v1.TopicPermission
-	(*Policy)(nil),                // 38: trefoil.topology.v1.Policy
-	(*GlobalParameter)(nil),       // 39: trefoil.topology.v1.GlobalParameter
-	(*Parameter)(nil),             // 40: trefoil.topology.v1.Parameter
-	(*ClaimLinks)(nil),            // 41: trefoil.topology.v1.ClaimLinks
-	(*Claim)(nil),                 // 42: trefoil.topology.v1.Claim
+	(*PauseQueue)(nil),            // 13: trefoil.topology.v1.PauseQueue
+	(*RemoveMember)(nil),          // 14: trefoil.topology.v1.RemoveMember
+	(*ColdStart)(nil),             // 15: trefoil.topology.v1.ColdStart
+	(*RaiseFormat)(nil),           // 16: trefoil.topology.v1.RaiseFormat
+	(*RestartQueue)(nil),          // 17: trefoil.topology.v1.RestartQueue
+	(*Origin)(nil),                // 18: trefoil.topology.v1.Origin
+	(*Acceptance)(nil),            // 19: trefoil.topology.v1.Acceptance
+	(*Name)(nil),                  // 20: trefoil.topology.v1.Name
+	(*PutUser)(nil),               // 21: trefoil.topology.v1.PutUser
+	(*ClearTopicPermissions)(nil), // 22: trefoil.topology.v1.ClearTopicPermissions
+	(*SetLimit)(nil),              // 23: trefoil.topology.v1.SetLimit
+	(*ChangeSet)(nil),             // 24: trefoil.topology.v1.ChangeSet
+	(*Snapshot)(nil),              // 25: trefoil.topology.v1.Snapshot
+	(*Queue)(nil),                 // 26: trefoil.topology.v1.Queue
+	(*Exchange)(nil),              // 27: trefoil.topology.v1.Exchange
+	(*Binding)(nil),               // 28: trefoil.topology.v1.Binding
+	(*Member)(nil),                // 29: trefoil.topology.v1.Member
+	(*Tombstone)(nil),             // 30: trefoil.topology.v1.Tombstone
+	(*Replica)(nil),               // 31: trefoil.topology.v1.Replica
+	(*Sender)(nil),                // 32: trefoil.topology.v1.Sender
+	(*Owner)(nil),                 // 33: trefoil.topology.v1.Owner
+	(*VHost)(nil),                 // 34: trefoil.topology.v1.VHost
+	(*User)(nil),                  // 35: trefoil.topology.v1.User
+	(*Limit)(nil),                 // 36: trefoil.topology.v1.Limit
+	(*Permission)(nil),            // 37: trefoil.topology.v1.Permission
+	(*TopicPermission)(nil),       // 38: trefoil.topology.v1.TopicPermission
+	(*Policy)(nil),                // 39: trefoil.topology.v1.Policy
+	(*GlobalParameter)(nil),       // 40: trefoil.topology.v1.GlobalParameter
+	(*Parameter)(nil),             // 41: trefoil.topology.v1.Parameter
+	(*ClaimLinks)(nil),            // 42: trefoil.topology.v1.ClaimLinks
+	(*Claim)(nil),                 // 43: trefoil.topology.v1.Claim
 }
 var file_trefoil_topology_v1_topology_proto_depIdxs = []int32{
 	3,  // 0: trefoil.topology.v1.Change.declare_queue:type_name -> trefoil.topology.v1.DeclareQueue
 	4,  // 1: trefoil.topology.v1.Change.delete_queue:type_name -> trefoil.topology.v1.DeleteQueue
 	5,  // 2: trefoil.topology.v1.Change.place_queue:type_name -> trefoil.topology.v1.PlaceQueue
 	6,  // 3: trefoil.topology.v1.Change.clear_tombstones:type_name -> trefoil.topology.v1.ClearTombstones
-	26, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
+	27, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
 	7,  // 5: trefoil.topology.v1.Change.delete_exchange:type_name -> trefoil.topology.v1.DeleteExchange
 	8,  // 6: trefoil.topology.v1.Change.bind:type_name -> trefoil.topology.v1.BindingChange
 	8,  // 7: trefoil.topology.v1.Change.unbind:type_name -> trefoil.topology.v1.BindingChange
 	9,  // 8: trefoil.topology.v1.Change.begin_incarnation:type_name -> trefoil.topology.v1.BeginIncarnation
-	31, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
+	32, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
 	10, // 10: trefoil.topology.v1.Change.set_member_state:type_name -> trefoil.topology.v1.SetMemberState
-	13, // 11: trefoil.topology.v1.Change.remove_member:type_name -> trefoil.topology.v1.RemoveMember
-	14, // 12: trefoil.topology.v1.Change.cold_start:type_name -> trefoil.topology.v1.ColdStart
-	15, // 13: trefoil.topology.v1.Change.raise_format:type_name -> trefoil.topology.v1.RaiseFormat
-	16, // 14: trefoil.topology.v1.Change.restart_queue:type_name -> trefoil.topology.v1.RestartQueue
-	33, // 15: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
-	19, // 16: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
-	20, // 17: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
-	19, // 18: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
-	34, // 19: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
-	36, // 20: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
-	36, // 21: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
-	37, // 22: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
-	21, // 23: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
-	22, // 24: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
-	22, // 25: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
-	38, // 26: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
-	38, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
-	39, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
-	19, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
-	23, // 30: trefoil.topology.v1.Change.change_set:type_name -> trefoil.topology.v1.ChangeSet
+	14, // 11: trefoil.topology.v1.Change.remove_member:type_name -> trefoil.topology.v1.RemoveMember
+	15, // 12: trefoil.topology.v1.Change.cold_start:type_name -> trefoil.topology.v1.ColdStart
+	16, // 13: trefoil.topology.v1.Change.raise_format:type_name -> trefoil.topology.v1.RaiseFormat
+	17, // 14: trefoil.topology.v1.Change.restart_queue:type_name -> trefoil.topology.v1.RestartQueue
+	34, // 15: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
+	20, // 16: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
+	21, // 17: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
+	20, // 18: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
+	35, // 19: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
+	37, // 20: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
+	37, // 21: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
+	38, // 22: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
+	22, // 23: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
+	23, // 24: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
+	23, // 25: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
+	39, // 26: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
+	39, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
+	40, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
+	20, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
+	24, // 30: trefoil.topology.v1.Change.change_set:type_name -> trefoil.topology.v1.ChangeSet
 	1,  // 31: trefoil.topology.v1.Change.mandated:type_name -> trefoil.topology.v1.Mandated
-	40, // 32: trefoil.topology.v1.Change.set_parameter:type_name -> trefoil.topology.v1.Parameter
-	40, // 33: trefoil.topology.v1.Change.clear_parameter:type_name -> trefoil.topology.v1.Parameter
-	41, // 34: trefoil.topology.v1.Change.claim_links:type_name -> trefoil.topology.v1.ClaimLinks
+	41, // 32: trefoil.topology.v1.Change.set_parameter:type_name -> trefoil.topology.v1.Parameter
+	41, // 33: trefoil.topology.v1.Change.clear_parameter:type_name -> trefoil.topology.v1.Parameter
+	42, // 34: trefoil.topology.v1.Change.claim_links:type_name -> trefoil.topology.v1.ClaimLinks
 	11, // 35: trefoil.topology.v1.Change.set_zone:type_name -> trefoil.topology.v1.SetZone
 	12, // 36: trefoil.topology.v1.Change.protect_queue:type_name -> trefoil.topology.v1.ProtectQueue
-	19, // 37: trefoil.topology.v1.Change.retire_password:type_name -> trefoil.topology.v1.Name
-	0,  // 38: trefoil.topology.v1.Mandated.change:type_name -> trefoil.topology.v1.Change
-	2,  // 39: trefoil.topology.v1.Mandated.needs:type_name -> trefoil.topology.v1.Need
-	32, // 40: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
-	32, // 41: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
-	30, // 42: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
-	30, // 43: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
-	27, // 44: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
-	32, // 45: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
-	30, // 46: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
-	18, // 47: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
-	17, // 48: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
-	34, // 49: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
-	35, // 50: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
-	0,  // 51: trefoil.topology.v1.ChangeSet.changes:type_name -> trefoil.topology.v1.Change
-	28, // 52: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
-	26, // 53: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
-	25, // 54: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
-	27, // 55: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
-	29, // 56: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
-	33, // 57: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
-	34, // 58: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
-	36, // 59: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
-	37, // 60: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
-	38, // 61: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
-	39, // 62: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
-	40, // 63: trefoil.topology.v1.Snapshot.parameters:type_name -> trefoil.topology.v1.Parameter
-	42, // 64: trefoil.topology.v1.Snapshot.claims:type_name -> trefoil.topology.v1.Claim
-	32, // 65: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
-	30, // 66: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
-	18, // 67: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
-	17, // 68: trefoil.topology.v1.Queue.origin:type_name -> trefoil.topology.v1.Origin
-	31, // 69: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
-	35, // 70: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
-	35, // 71: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
-	31, // 72: trefoil.topology.v1.ClaimLinks.holder:type_name -> trefoil.topology.v1.Sender
-	31, // 73: trefoil.topology.v1.Claim.holder:type_name -> trefoil.topology.v1.Sender
-	74, // [74:74] is the sub-list for method output_type
-	74, // [74:74] is the sub-list for method input_type
-	74, // [74:74] is the sub-list for extension type_name
-	74, // [74:74] is the sub-list for extension extendee
-	0,  // [0:74] is the sub-list for field type_name
+	20, // 37: trefoil.topology.v1.Change.retire_password:type_name -> trefoil.topology.v1.Name
+	13, // 38: trefoil.topology.v1.Change.pause_queue:type_name -> trefoil.topology.v1.PauseQueue
+	0,  // 39: trefoil.topology.v1.Mandated.change:type_name -> trefoil.topology.v1.Change
+	2,  // 40: trefoil.topology.v1.Mandated.needs:type_name -> trefoil.topology.v1.Need
+	33, // 41: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
+	33, // 42: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
+	31, // 43: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
+	31, // 44: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
+	28, // 45: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
+	33, // 46: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
+	31, // 47: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
+	19, // 48: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
+	18, // 49: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
+	35, // 50: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
+	36, // 51: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
+	0,  // 52: trefoil.topology.v1.ChangeSet.changes:type_name -> trefoil.topology.v1.Change
+	29, // 53: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
+	27, // 54: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
+	26, // 55: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
+	28, // 56: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
+	30, // 57: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
+	34, // 58: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
+	35, // 59: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
+	37, // 60: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
+	38, // 61: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
+	39, // 62: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
+	40, // 63: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
+	41, // 64: trefoil.topology.v1.Snapshot.parameters:type_name -> trefoil.topology.v1.Parameter
+	43, // 65: trefoil.topology.v1.Snapshot.claims:type_name -> trefoil.topology.v1.Claim
+	33, // 66: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
+	31, // 67: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
+	19, // 68: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
+	18, // 69: trefoil.topology.v1.Queue.origin:type_name -> trefoil.topology.v1.Origin
+	32, // 70: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
+	36, // 71: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
+	36, // 72: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
+	32, // 73: trefoil.topology.v1.ClaimLinks.holder:type_name -> trefoil.topology.v1.Sender
+	32, // 74: trefoil.topology.v1.Claim.holder:type_name -> trefoil.topology.v1.Sender
+	75, // [75:75] is the sub-list for method output_type
+	75, // [75:75] is the sub-list for method input_type
+	75, // [75:75] is the sub-list for extension type_name
+	75, // [75:75] is the sub-list for extension extendee
+	0,  // [0:75] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_topology_v1_topology_proto_init() }
@@ -4097,6 +4191,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 		(*Change_SetZone)(nil),
 		(*Change_ProtectQueue)(nil),
 		(*Change_RetirePassword)(nil),
+		(*Change_PauseQueue)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -4104,7 +4199,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_topology_v1_topology_proto_rawDesc), len(file_trefoil_topology_v1_topology_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   43,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -30,7 +30,7 @@ func (m *Machine) followOn() {
 // nextConsumer returns the consumer whose turn it is, or nil if none may take a message now.
 func (m *Machine) nextConsumer() *consumer {
 	cs := &m.consumers
-	if cs.willing.len() == 0 || m.Labelling() {
+	if cs.willing.len() == 0 || m.settings.Paused || m.Labelling() {
 		return nil
 	}
 	if !m.settings.SingleActiveConsumer {
@@ -65,7 +65,7 @@ func (m *Machine) get(s *sender, command control) {
 		return
 	}
 	from := m.ready.next()
-	if from == nil {
+	if from == nil || m.settings.Paused {
 		s.reply(command.request, 0)
 		return
 	}

@@ -127,7 +127,7 @@ func (g *generator) settings() queue.Settings {
 	if g.level >= format.Second {
 		s.OrderBy = pick(g, g.model.settings.OrderBy, "routing-key", "routing-key", "header:h", "")
 		s.ShareBy = pick(g, g.model.settings.ShareBy, "header:h", "header:h", "")
-		s.ShareLimit, s.ParkOverLimit = g.limit(2, 1, 2, 5), g.oneIn(2)
+		s.ShareLimit, s.ParkOverLimit, s.Paused = g.limit(2, 1, 2, 5), g.oneIn(2), g.oneIn(8)
 	}
 	return s
 }

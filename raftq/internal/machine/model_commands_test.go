@@ -11,6 +11,9 @@ import (
 // The model's consumers, requests, settlements and dead letters.
 
 func (q *model) choose() (best *modelConsumer) {
+	if q.settings.Paused {
+		return nil
+	}
 	if !q.settings.SingleActiveConsumer {
 		for _, c := range q.rotation {
 			if c.held < c.Limit && (best == nil || c.Priority > best.Priority) {
@@ -98,7 +101,7 @@ func (q *model) answer(s *modelSender, c testCommand, named func(*modelConsumer)
 		if q.usedAt = q.now; q.labelling() {
 			return Event{Err: queue.ErrLabelling}
 		}
-		if q.next() != nil {
+		if q.next() != nil && !q.settings.Paused {
 			return Event{Found: true, Delivery: q.take(s).Delivery, Count: ready - 1}
 		}
 	case opPurge:

@@ -5,7 +5,7 @@ import { browser } from '../browser.js';
 import { trafficCharts } from '../chart.js';
 import { ask, toast } from '../dialog.js';
 import { h, update } from '../dom.js';
-import { bytes, count, none, plural, sentence, since } from '../format.js';
+import { bytes, count, duration, none, plural, rate, sentence, since } from '../format.js';
 import { rankings } from '../lines.js';
 import { badge, button, card, exchangeLink, facts, heading, muted, tiles } from '../parts.js';
 import { table } from '../table.js';
@@ -19,10 +19,13 @@ const titled = (title, total) => (total > listed ? `${title}: the first ${listed
 
 const consumers = ({ consumer_details: all }) => card(titled('Consumers', all.length), table([
   { title: 'Tag', cell: (consumer) => name(consumer.consumer_tag) },
-  { title: 'Client', cell: ({ channel_details: channel }) => [name(channel.user), muted(` at ${channel.peer_host}:${channel.peer_port}`)] },
+  { title: 'Client', cell: ({ client_name: client, channel_details: channel }) => [client && [name(client), ' · '], name(channel.user), muted(` at ${channel.peer_host}:${channel.peer_port}`)] },
   { title: 'Node', minor: true, cell: (consumer) => name(consumer.channel_details.node) },
   { title: 'Acknowledges', minor: true, cell: (consumer) => (consumer.ack_required ? 'explicitly' : 'automatically') },
-  { title: 'Prefetch', numeric: true, cell: (consumer) => (consumer.prefetch_count ? count(consumer.prefetch_count) : 'no limit') },
+  { title: 'Unacked', numeric: true, cell: (consumer) => count(consumer.messages_unacknowledged) },
+  { title: 'Oldest', numeric: true, cell: ({ oldest_unacknowledged_ms: held }) => (held == null ? none : duration(held)) },
+  { title: 'Acks', numeric: true, minor: true, cell: (consumer) => rate(consumer.ack_details.rate) },
+  { title: 'Prefetch', numeric: true, minor: true, cell: (consumer) => (consumer.prefetch_count ? count(consumer.prefetch_count) : 'no limit') },
 ], all.slice(0, listed), 'No node that answers has a consumer of this queue.', { id: (consumer) => [consumer.channel_details.name, consumer.consumer_tag] }));
 
 const bindings = (list) => card(titled('Bindings', list.total_count), table([
@@ -48,6 +51,7 @@ function advice(queue) {
     return note('This queue has lost most of its copies, may lack confirmed messages, and nacks publishes. Bring a copy back, or run ',
       h('code', {}, 'trefoil accept-loss'), ' to go on from what is left.');
   }
+  if (queue.paused) return note('This queue is paused. It takes messages, and delivers none until it is resumed.');
   if (queue.reading_keys) return note('Deliveries pause while this queue reads the keys of the messages that it had before its policy changed.');
   return queue.messages_parked > 0 &&
     note(`${plural(queue.messages_parked, 'message')} had nowhere to go, and will not be delivered. Choose the state Parked below to replay or remove them.`);
@@ -76,6 +80,18 @@ export default function queuePage(page) {
     },
   });
 
+  const pause = (paused) => ask({
+    title: [paused ? 'Resume ' : 'Pause ', name(queueName), '?'],
+    content: h('p', {}, paused ? 'Its consumers get messages again.' : 'It goes on taking messages, and delivers none. Consumers stay connected, and keep what they hold.'),
+    verb: paused ? 'Resume' : 'Pause',
+    async act() {
+      await call(paused ? 'DELETE' : 'POST', [...path, 'pause']);
+      return paused ? 'Resumed the queue.' : 'Paused the queue.';
+    },
+  });
+  const [pauseButton, resumeButton] = [button('Pause', () => pause(false)), button('Resume', () => pause(true))];
+  resumeButton.hidden = true;
+
   page.live(async () => {
     const [queue, bound] = await Promise.all([get(path), get([...path, 'bindings'], { page: 1, page_size: listed })]).catch((error) => {
       throw error.status === 404 ? Object.assign(error, { message: 'This queue does not exist. It may have been deleted.' }) : error;
@@ -84,6 +100,7 @@ export default function queuePage(page) {
     const lines = queue.order_by || queue.share_by ? await get([...path, 'keys']).catch((error) => ({ error })) : {};
     messages.offer({ order_key: queue.order_by, tenant: queue.share_by });
     update(state, condition(queue));
+    [pauseButton.hidden, resumeButton.hidden] = [Boolean(queue.paused), !queue.paused];
     update(figures, advice(queue), tiles({
       Ready: count(queue.messages_ready),
       Unacked: count(queue.messages_unacknowledged),
@@ -100,7 +117,7 @@ export default function queuePage(page) {
   });
 
   return [
-    heading([name(queueName), ' ', state], muted('in ', name(vhost)),
+    heading([name(queueName), ' ', state], muted('in ', name(vhost)), pauseButton, resumeButton,
       button('Purge', () => get(path).then(purge, (error) => toast(sentence(error.message))), 'danger')),
     figures, messages.element, details,
   ];

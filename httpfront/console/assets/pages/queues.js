@@ -7,6 +7,7 @@ import { name } from '../text.js';
 // condition is the most pressing thing to know about a queue.
 export function condition(queue) {
   if (queue.state !== 'running') return badge(words(queue.state), 'critical');
+  if (queue.paused) return badge('paused', 'warning');
   if (queue.online.length < queue.members.length) return badge(`${queue.online.length} of ${queue.members.length} replicas`, 'warning');
   if (queue.messages_parked > 0) return badge(`${count(queue.messages_parked)} parked`, 'warning');
   if (queue.messages_ready > 0 && queue.consumers === 0) return badge('no consumer', 'notice');
