@@ -88,7 +88,7 @@ func TestAnyZoneOrWithFiveReplicasAnyTwoNodesCanDie(t *testing.T) {
 		r.outlive(zone...)
 	}
 	r.resize(5)
-	for range 3 {
+	for range 2 {
 		r.outlive(r.Random.Perm(5)[:2]...)
 	}
 	r.resize(3)

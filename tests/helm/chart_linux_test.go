@@ -64,7 +64,7 @@ func TestClusterIsUpdatedAndScaledWithoutALoss(t *testing.T) {
 	for _, replicas := range []int{5, 3, 4} {
 		k.apply(replicas)
 		publish(replicas - 1)
-		if nodes := strings.Count(k.exec(0, "status"), " running "); nodes != replicas {
+		if nodes := strings.Count(k.awaitHealthy(), " running "); nodes != replicas {
 			t.Errorf("%d nodes run, want %d", nodes, replicas)
 		}
 	}

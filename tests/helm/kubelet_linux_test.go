@@ -188,6 +188,20 @@ func (k *kubelet) exec(pod int, args ...string) string {
 	return k.run(k.command(pod, k.main(), args))
 }
 
+// awaitHealthy returns the status once it has no problem. A pod is ready before its replicas are filled.
+func (k *kubelet) awaitHealthy() string {
+	k.t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+		status, err := k.command(0, k.main(), []string{"status"}).CombinedOutput()
+		if err == nil {
+			return string(status)
+		}
+		if time.Now().After(deadline) {
+			k.t.Fatalf("%v: %s", err, status)
+		}
+	}
+}
+
 func (k *kubelet) start(pod int) *testbed.Process {
 	k.t.Helper()
 	for _, c := range k.objects["StatefulSet"].Spec.Template.Spec.InitContainers {
