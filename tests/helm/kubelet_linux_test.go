@@ -182,12 +182,6 @@ func (k *kubelet) run(cmd *exec.Cmd) string {
 	return output
 }
 
-// exec is `kubectl exec`.
-func (k *kubelet) exec(pod int, args ...string) string {
-	k.t.Helper()
-	return k.run(k.command(pod, k.main(), args))
-}
-
 // awaitHealthy returns the status once it has no problem. A pod is ready before its replicas are filled.
 func (k *kubelet) awaitHealthy() string {
 	k.t.Helper()
