@@ -67,6 +67,7 @@ deb: build
 	deploy/debian/package $(BIN) $(VERSION) $(GOARCH) dist
 
 # Everything that a release publishes. Tag the commit first, and the binaries carry that version.
+release: export GOFLAGS += -buildvcs=true
 release:
 	@git diff --quiet HEAD || { echo "A release is built from a commit: commit or stash the changes." >&2; exit 1; }
 	rm -rf dist
