@@ -3,12 +3,14 @@ package amqpfront
 import (
 	"cmp"
 	"context"
+	"errors"
 	"runtime"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/auth"
+	"github.com/trefoil-mq/trefoil/broker/auth/oauth"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/frame"
 )
@@ -69,6 +71,9 @@ func (h *handshake) greet(frames *frame.Reader) bool {
 	if err != nil || !supported || c.state.Or(greeted)&closing != 0 {
 		return false
 	}
+	if c.server.config.Broker.Gate().TakesTokens() {
+		frames.FrameMax += oauth.MaxTokenBytes
+	}
 	c.out.send(frame.Start(amqp.Table{
 		"product": "RabbitMQ", "version": amqp.ImitatedVersion, "platform": runtime.Version(),
 		"information": "Trefoil, a broker for RabbitMQ's clients", "trefoil_version": c.server.config.Version,
@@ -107,7 +112,10 @@ func (h *handshake) startOK(arguments []byte) error {
 	if err != nil {
 		return err
 	}
-	switch err := h.authenticate(login); {
+	err = h.authenticate(login)
+	switch down, unavailable := errors.AsType[*auth.Unavailable](err); {
+	case unavailable && has("authentication_failure_close"):
+		return frame.Errorf(frame.AccessRefused, "%s", down.Told())
 	case err == nil:
 		h.expected = frame.ConnectionTuneOK
 		h.conn.out.send(frame.Tune(offer))

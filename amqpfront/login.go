@@ -52,7 +52,7 @@ func (h *handshake) mechanisms() string {
 // readLogin reads a SASL response. A malformed one gives empty credentials, which fail the login.
 func (h *handshake) readLogin(mechanism string, response []byte) (login, error) {
 	var user, password string
-	from := h.listing.Peer.Addr()
+	from := auth.Origin{Address: h.listing.Peer, Protocol: h.listing.Protocol}
 	switch {
 	case mechanism == "PLAIN": // authorisation identity, user and password, separated by zero bytes
 		if parts := strings.Split(string(response), "\x00"); len(parts) == 3 {

@@ -161,11 +161,26 @@ func (r *reader) handleMethod(command *frame.Command) error {
 		}
 		return err
 	case method == frame.ConnectionUpdateSecret:
-		r.conn.out.send(frame.Reply(0, frame.ConnectionUpdateSecretOK)) // A password does not expire, so nothing is renewed.
+		return r.updateSecret(command.Arguments)
 	default:
 		return refuseMethod(method, frame.Errorf(frame.ChannelError, "unexpected method in connection state running"))
 	}
 	return nil
+}
+
+func (r *reader) updateSecret(arguments []byte) error {
+	c := r.conn
+	token, err := frame.DecodeUpdateSecret(arguments)
+	if err != nil {
+		return err
+	}
+	r.endBurst()
+	c.liveness.paused.Store(true) // The provider may take seconds.
+	defer c.liveness.paused.Store(false)
+	if err = c.core.Renew(c.ctx, token); err == nil {
+		c.out.send(frame.Reply(0, frame.ConnectionUpdateSecretOK))
+	}
+	return err
 }
 
 func (r *reader) handleChannelFrame(f frame.Frame) error {

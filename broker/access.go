@@ -16,7 +16,7 @@ import (
 // access follows what one principal may do in one vhost. It is safe for concurrent use.
 type access struct {
 	table     *routing.Table
-	principal *auth.Principal
+	principal atomic.Pointer[auth.Principal] // A renewed token replaces it.
 	vhost     string
 	created   ids.Version // of the vhost, so that a later one of its name is another
 	latest    atomic.Pointer[permissions]
@@ -26,8 +26,10 @@ type access struct {
 // permissions is access as of one version of the table.
 type permissions struct {
 	version      ids.Version
+	of           *auth.Principal
 	rights       *topology.Rights // the same pointer until they change
 	impersonates bool
+	monitors     bool
 	revoked      error // why the connection must close, or nil
 }
 
@@ -43,7 +45,8 @@ func (a *access) open(table *routing.Table, principal *auth.Principal, vhost str
 	if v == nil {
 		return errs.New(errs.NotAllowed, "vhost %s not found", vhost)
 	}
-	a.table, a.principal, a.vhost, a.created = table, principal, vhost, v.Created
+	a.table, a.vhost, a.created = table, vhost, v.Created
+	a.principal.Store(principal)
 	if a.current().revoked != nil {
 		return a.vhostRefused(errs.NotAllowed)
 	}
@@ -51,23 +54,32 @@ func (a *access) open(table *routing.Table, principal *auth.Principal, vhost str
 }
 
 func (a *access) vhostRefused(kind errs.Kind) error {
-	return errs.New(kind, "access to vhost '%s' refused for user '%s'", a.vhost, a.principal.Name)
+	return errs.New(kind, "access to vhost '%s' refused for user '%s'", a.vhost, a.principal.Load().Name)
 }
 
 func (a *access) rights() *topology.Rights { return a.current().rights }
 
 // current costs a few atomic loads while the table is unchanged.
 func (a *access) current() *permissions {
-	who, none := a.principal, func(revoked error) *permissions { return &permissions{rights: new(topology.Rights), revoked: revoked} }
+	principal := a.principal.Load()
+	who, none := principal, func(revoked error) *permissions { return &permissions{rights: new(topology.Rights), revoked: revoked} }
 	if !who.Expires.IsZero() && !time.Now().Before(who.Expires) {
 		return none(errs.New(errs.Disconnected, "the login of user '%s' has expired", who.Name))
 	}
 	version := a.table.Version() // First, so that what follows is at least as new.
-	if known := a.latest.Load(); known != nil && known.version == version {
-		return known
+	known := a.latest.Load()
+	if known != nil && known.of != principal {
+		known = nil
 	}
-	rights := who.Rights[a.vhost]
-	if who.Rights == nil {
+	var rights *topology.Rights
+	switch {
+	case known != nil && known.version == version:
+		return known
+	case known != nil && who.Scoped:
+		rights = known.rights
+	case who.Scoped:
+		rights = who.RightsIn(a.table, a.vhost)
+	default:
 		user := a.table.User(who.Name)
 		if user == nil || user.Created != who.Created {
 			return none(errs.New(errs.Disconnected, "user '%s' is deleted", who.Name))
@@ -80,7 +92,7 @@ func (a *access) current() *permissions {
 	if rights == nil || rights.Permission() == nil {
 		return none(a.vhostRefused(errs.Disconnected))
 	}
-	p := &permissions{version: version, rights: rights, impersonates: who.Has(auth.Impersonator)}
+	p := &permissions{version: version, of: principal, rights: rights, impersonates: who.Has(auth.Impersonator), monitors: who.Has(auth.Monitoring)}
 	a.latest.Store(p)
 	return p
 }

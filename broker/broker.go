@@ -12,9 +12,11 @@ import (
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/broker/budget"
 	"github.com/trefoil-mq/trefoil/broker/discard"
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/logging"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -35,6 +37,7 @@ type Broker struct {
 	forwarders forwarders
 	full       atomic.Pointer[[]string] // the vhosts that have reached their limits in bytes, or nil
 	pauses     pauses
+	feed       feed
 	mailboxes  sync.Map      // reply-to address to *mailbox
 	removals   chan struct{} // holds a token for each exclusive queue that is being deleted
 	warnings   logging.Throttle[string]
@@ -46,19 +49,20 @@ type Broker struct {
 
 // Config is what a Broker works with.
 type Config struct {
-	Table   *routing.Table
-	Cluster Cluster
-	Queues  Queues
-	Mesh    Mesh
-	Alarms  Alarms
-	Clock   Clock
-	Logger  *slog.Logger
+	Table     *routing.Table
+	Cluster   Cluster
+	Queues    Queues
+	Mesh      Mesh
+	Alarms    Alarms
+	Clock     Clock
+	Logger    *slog.Logger
+	Providers auth.Providers
 	// MaxMessageSize bounds a body, in bytes. Zero is DefaultMaxMessageSize.
 	MaxMessageSize int
 	// ConsumerTimeout is how long a delivery may stay unsettled, unless its queue says otherwise. Zero is off.
 	ConsumerTimeout time.Duration
-	// OnEvent must not block.
-	OnEvent func(Event)
+	// OnEvent takes the events that are worth keeping. It must not block.
+	OnEvent func(event.Event)
 }
 
 // The bounds of MaxMessageSize are RabbitMQ's, in bytes.
@@ -111,9 +115,11 @@ type Clock interface {
 func New(config Config) *Broker {
 	config.MaxMessageSize = cmp.Or(config.MaxMessageSize, DefaultMaxMessageSize)
 	b := &Broker{
-		config: config, table: config.Table, cluster: config.Cluster, gate: auth.New(config.Table, config.Logger),
+		config: config, table: config.Table, cluster: config.Cluster,
 		discards: discard.NewLedger(config.Table), removals: make(chan struct{}, parallelRemovals),
 	}
+	b.gate = auth.New(config.Table, config.Providers, config.Logger, b.Emit)
+	b.feed.broker, b.feed.waiting = b, make(chan *message.Stored, maxWaitingEvents)
 	b.warnings.Burst, b.warnings.Interval = 1, time.Minute
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	config.Mesh.Respond(peer.Usage, b.usage.answer)
@@ -121,7 +127,7 @@ func New(config Config) *Broker {
 	config.Mesh.Handle(peer.Replies, b.receiveReplies)
 	config.Mesh.Respond(peer.Replies, b.answerReplyStatus)
 	config.Queues.OnDeadLetters(b.takeDeadLetters)
-	config.Queues.OnDeleted(b.discards.QueueDeleted)
+	config.Queues.OnDeleted(b.queueDeleted)
 	config.Cluster.Watch(b.registry.changed.Fire)
 	config.Alarms.Watch(b.registry.changed.Fire)
 	b.table.Watch(func(notice topology.Notice) {
@@ -132,6 +138,7 @@ func New(config Config) *Broker {
 	})
 	b.tasks.Go(func() { b.discards.Log(b.ctx, config.Logger) })
 	b.tasks.Go(func() { b.registry.supervise(b.ctx, b.cluster) })
+	b.tasks.Go(func() { b.feed.run(b.ctx) })
 	return b
 }
 

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -28,6 +29,7 @@ type Browsed struct {
 
 // Browsing is one step of a search.
 type Browsing struct {
+	Queue    ids.Queue
 	Messages []Browsed
 	Scanned  int
 	Next     Cursor // zero at the end
@@ -73,7 +75,7 @@ func (c *Conn) Browse(ctx context.Context, name string, f Filter, from Cursor, l
 			return Browsing{}, err
 		}
 	}
-	return Browsing{Messages: found, Scanned: s.scanned, Next: s.next()}, nil
+	return Browsing{Queue: q.ID, Messages: found, Scanned: s.scanned, Next: s.next()}, nil
 }
 
 // search walks a queue by rising id. Messages may come and go meanwhile, and none is seen twice.
@@ -90,8 +92,8 @@ type search struct {
 }
 
 func (c *Conn) newSearch(q *topology.Queue, f Filter, from Cursor) *search {
-	ids := numberingOf(q)
-	return &search{conn: c, queue: q, filter: f, ids: ids, after: ids.place(from.After), before: ids.place(from.Before)}
+	numbers := numberingOf(q)
+	return &search{conn: c, queue: q, filter: f, ids: numbers, after: numbers.place(from.After), before: numbers.place(from.Before)}
 }
 
 func (s *search) more() bool {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -17,6 +18,7 @@ import (
 // without channels opens one. It is safe for concurrent use.
 type Channel struct {
 	conn      *Conn
+	number    uint16
 	meter     activity.Meter
 	publisher atomic.Pointer[Publisher]
 	replies   atomic.Pointer[mailbox]      // of the direct reply-to consumer, if there is one
@@ -35,9 +37,10 @@ type Channel struct {
 // OpenChannel adds a channel under the number that operators will see. It waits only if the user has a
 // limit on channels. Closing the connection closes it too.
 func (c *Conn) OpenChannel(ctx context.Context, number uint16) (*Channel, error) {
-	ch := &Channel{conn: c, listing: activity.Channel{Number: number}}
+	ch := &Channel{conn: c, number: number, listing: activity.Channel{Number: number}}
 	c.channels.add(ch)
 	c.countUsage(0, 1)
+	ch.announce(event.ChannelOpened)
 	if err := cmp.Or(c.Err(), c.checkChannelLimit(ctx)); err != nil {
 		ch.Close()
 		return nil, err
@@ -128,6 +131,7 @@ func (ch *Channel) Close() {
 	}
 	if ch.conn.channels.remove(ch) {
 		ch.conn.countUsage(0, -1)
+		ch.announce(event.ChannelClosed)
 	}
 }
 

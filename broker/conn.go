@@ -2,11 +2,13 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/auth"
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -28,6 +30,7 @@ type Conn struct {
 	access    access
 	window    window
 	exclusive exclusiveQueues
+	published tally[ids.Queue]
 	channels  channels
 	// Deliveries have a queue of their own, because they wait for disks and sockets.
 	signals, deliveries wakeQueue
@@ -79,9 +82,7 @@ func (b *Broker) Connect(ctx context.Context, principal *auth.Principal, vhost s
 		return nil, err
 	}
 	b.registry.add(c)
-	if !info.Transient {
-		c.emit(ConnectionOpened, c.info.Listing.Name(), 0)
-	}
+	c.announce(event.ConnectionOpened)
 	return c, nil
 }
 
@@ -94,7 +95,28 @@ func (c *Conn) Notify(changed, idle func()) {
 }
 
 // User is who logged in.
-func (c *Conn) User() string { return c.access.principal.Name }
+func (c *Conn) User() string { return c.access.principal.Load().Name }
+
+// Renew replaces the connection's token, and with it its rights. A password does not expire, so it is not looked at.
+// After an error the front must close the connection.
+func (c *Conn) Renew(ctx context.Context, token string) error {
+	if c.access.principal.Load().Expires.IsZero() {
+		return nil
+	}
+	renewed, err := c.broker.gate.LoginToken(ctx, token, auth.Origin{Address: c.info.Listing.Peer, Protocol: c.info.Listing.Protocol})
+	if down, ok := errors.AsType[*auth.Unavailable](err); ok {
+		return errs.New(errs.NotAllowed, "%s", down.Told())
+	}
+	switch {
+	case err != nil:
+		return errs.New(errs.NotAllowed, "the new token was refused: for details see the broker's log")
+	case renewed.Name != c.User():
+		return errs.New(errs.NotAllowed, "the new token is of user '%s', but the connection is of user '%s'", renewed.Name, c.User())
+	}
+	c.access.principal.Store(renewed)
+	c.broker.registry.changed.Fire()
+	return nil
+}
 
 // VHost is the vhost that the connection opened.
 func (c *Conn) VHost() string { return c.vhost }
@@ -130,10 +152,9 @@ func (c *Conn) Close(ctx context.Context) {
 		ch.Close()
 	}
 	wake.On(ctx, removed)
+	c.handOverTally()
 	c.broker.registry.remove(c)
-	if !c.info.Transient {
-		c.emit(ConnectionClosed, c.info.Listing.Name(), 0)
-	}
+	c.announce(event.ConnectionClosed)
 }
 
 // sender is the connection's way to a queue.
@@ -176,8 +197,10 @@ func (c *Conn) submitWith(ctx context.Context, change topology.Change, needs ...
 	if err := c.authorize(ctx, needs...); err != nil {
 		return topology.Result{}, err
 	}
-	if p := c.access.principal; p.Rights == nil { // Rights that came with a login cannot change.
-		change = topology.Mandated{Mandate: topology.Mandate{User: p.Name, Created: p.Created, VHost: c.vhost, Needs: needs}, Change: change}
+	p := c.access.principal.Load()
+	mandate := topology.Mandate{User: p.Name, Created: p.Created, VHost: c.vhost, Needs: needs}
+	if rights := c.access.rights(); p.Scoped && rights.Permission() != nil { // Without one it has just expired, and the name is refused.
+		mandate = topology.Mandate{User: rights.Author(), VHost: c.vhost, Scoped: true}
 	}
-	return c.submit(ctx, change)
+	return c.submit(ctx, topology.Mandated{Mandate: mandate, Change: change})
 }

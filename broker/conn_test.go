@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -47,9 +48,9 @@ func TestWhatEndsAConnection(t *testing.T) {
 
 func TestAPrincipalMayBringItsOwnRightsAndExpires(t *testing.T) {
 	onCore(t, func(t *testing.T, f front) {
-		rights, err := topology.Rights{}.With(topology.Permission{User: "token", VHost: "/", Configure: "^mine$"})
-		f.must(err)
-		principal := &auth.Principal{Name: "token", Rights: map[string]*topology.Rights{"/": rights}, Expires: time.Now().Add(time.Hour)}
+		identity := auth.Identity{Name: "token", Expires: time.Now().Add(time.Hour)}
+		f.must(identity.Scopes.Add("configure:%2F/mine"))
+		principal := auth.Vouched(identity)
 		guest := f.as(principal)
 		guest.declare("mine", nil)
 		if _, err := guest.Publish(t.Context(), to("mine", "m")); errs.KindOf(err) != errs.Forbidden {
@@ -95,11 +96,11 @@ func TestEventsNameWhoActed(t *testing.T) {
 		f.must(err)
 		_, err = ann.conn.DeleteQueue(t.Context(), "q", false, false)
 		f.must(err)
-		actor := broker.Actor{User: "ann", Protocol: "test"}
-		want := []broker.Event{
-			{Kind: broker.QueuePurged, Actor: actor, VHost: "/", Name: "q", Count: 2}, {Kind: broker.QueueDeleted, Actor: actor, VHost: "/", Name: "q"},
+		var got []string
+		for _, e := range f.node.Events()[before:] {
+			got = append(got, fmt.Sprint(e.Kind, " ", e.Actor.User, " ", e.Actor.Protocol, " ", e.VHost, e.Name, " ", e.Count))
 		}
-		if got := f.node.Events()[before:]; got[0].Kind != broker.ConnectionOpened || !slices.Equal(got[1:], want) {
+		if !slices.Equal(got, []string{"queue.purged ann test /q 2", "queue.deleted ann test /q 0"}) {
 			t.Errorf("the events are %+v", got)
 		}
 	})

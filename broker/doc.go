@@ -1,5 +1,5 @@
 // Package broker is all that the protocols share: connections and their rights, declarations,
-// publishing with confirms, subscriptions, dead letters, statistics and events.
+// publishing with confirms, subscriptions, dead letters, statistics and events (events.go).
 //
 // A front turns bytes into calls on these:
 //

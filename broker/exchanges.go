@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -15,7 +16,7 @@ var withoutLineBreaks = strings.NewReplacer("\n", "", "\r", "").Replace
 func (c *Conn) DeclareExchange(ctx context.Context, x topology.Exchange) error {
 	x.VHost, x.Name = c.vhost, withoutLineBreaks(x.Name)
 	needs := forwarding(onExchange(topology.Configure, x.Name), x.Arguments, topology.AlternateExchangeArgument)
-	return c.change(ctx, ExchangeDeclared, x.Name, topology.DeclareExchange{Exchange: x}, needs...)
+	return c.change(ctx, topology.DeclareExchange{Exchange: x}, needs...)
 }
 
 // InspectExchange checks that an exchange exists.
@@ -35,19 +36,22 @@ func (c *Conn) InspectExchange(ctx context.Context, name string) error {
 // DeleteExchange removes an exchange and its bindings. A missing exchange is no error.
 func (c *Conn) DeleteExchange(ctx context.Context, name string, ifUnused bool) error {
 	name = withoutLineBreaks(name)
-	return c.change(ctx, ExchangeDeleted, name, topology.DeleteExchange{VHost: c.vhost, Name: name, IfUnused: ifUnused}, onExchange(topology.Configure, name))
+	return c.change(ctx, topology.DeleteExchange{VHost: c.vhost, Name: name, IfUnused: ifUnused}, onExchange(topology.Configure, name))
 }
 
 // Bind adds a binding in the connection's vhost.
 func (c *Conn) Bind(ctx context.Context, binding topology.Binding) error {
 	binding = c.place(binding)
-	return c.changeBinding(ctx, BindingCreated, binding, topology.Bind{Binding: binding, Connection: c.owner})
+	if topology.IsEventExchange(binding.VHost, binding.Source) && !c.access.current().monitors {
+		return errs.New(errs.Forbidden, "exchange '%s' tells of every vhost, so binding to it takes the tag monitoring, which user '%s' lacks", binding.Source, c.User())
+	}
+	return c.changeBinding(ctx, binding, topology.Bind{Binding: binding, Connection: c.owner})
 }
 
 // Unbind removes a binding in the connection's vhost.
 func (c *Conn) Unbind(ctx context.Context, binding topology.Binding) error {
 	binding = c.place(binding)
-	return c.changeBinding(ctx, BindingDeleted, binding, topology.Unbind{Binding: binding, Connection: c.owner})
+	return c.changeBinding(ctx, binding, topology.Unbind{Binding: binding, Connection: c.owner})
 }
 
 func (c *Conn) place(b topology.Binding) topology.Binding {
@@ -56,7 +60,7 @@ func (c *Conn) place(b topology.Binding) topology.Binding {
 }
 
 // changeBinding binds or unbinds b.
-func (c *Conn) changeBinding(ctx context.Context, kind EventKind, b topology.Binding, change topology.Change) error {
+func (c *Conn) changeBinding(ctx context.Context, b topology.Binding, change topology.Change) error {
 	needs := []topology.Need{onQueue(topology.Write, b.Destination), onExchange(topology.Read, b.Source)}
 	if b.ToExchange {
 		needs[0] = onExchange(topology.Write, b.Destination)
@@ -67,14 +71,14 @@ func (c *Conn) changeBinding(ctx context.Context, kind EventKind, b topology.Bin
 	if err := c.access.rights().CheckTopics(topology.Read, c.broker.table.Exchange(c.vhost, b.Source), b.Key); err != nil {
 		return err
 	}
-	return c.change(ctx, kind, b.Destination, change, needs...)
+	return c.change(ctx, change, needs...)
 }
 
 // change is submitWith, and an event if anything changed.
-func (c *Conn) change(ctx context.Context, kind EventKind, name string, change topology.Change, needs ...topology.Need) error {
+func (c *Conn) change(ctx context.Context, change topology.Change, needs ...topology.Need) error {
 	result, err := c.submitWith(ctx, change, needs...)
 	if result.Changed {
-		c.emit(kind, name, 0)
+		c.broker.Emit(c.actor(), event.Of(c.broker.table, change)...)
 	}
 	return err
 }

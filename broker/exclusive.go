@@ -68,14 +68,18 @@ func (c *Conn) removeQueues(queues []ids.Queue, inDoubt []topology.DeclareQueue)
 	var removals sync.WaitGroup
 	slots := c.broker.removals
 	remove := func(q ids.Queue) {
-		if c.broker.table.QueueByID(q) == nil {
+		declared := c.broker.table.QueueByID(q)
+		if declared == nil {
 			return
 		}
 		slots <- struct{}{}
 		removals.Go(func() {
 			// Closing makes the queue count what it discards. It is deleted whatever the answer.
-			_, _ = c.closeQueue(c.broker.ctx, q, false, false)
-			c.insist(topology.DeleteQueue{ID: q})
+			ready, err := c.closeQueue(c.broker.ctx, q, false, false)
+			events := c.deletionOf(declared, ready)
+			if c.insist(topology.DeleteQueue{ID: q}); err == nil {
+				c.broker.Emit(c.actor(), events...)
+			}
 			<-slots
 		})
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -48,15 +49,19 @@ func (b *Broker) routeDeadLetter(source *topology.Queue, l queue.DeadLetter, m *
 func (b *Broker) mayForward(source *topology.Queue, f *forwarded) bool {
 	var declarer string
 	_, choseExchange := source.Arguments["x-dead-letter-exchange"]
-	if choseExchange && b.table.Rights(source.Declarer, source.VHost).LimitsTopics() {
+	if choseExchange && b.rightsOf(source.Declarer, source.VHost).LimitsTopics() {
 		declarer = source.Declarer
 	}
 	if source.Behaviour.HasDeadLetterKey {
 		f.Author = declarer
 	}
 	return !slices.ContainsFunc([]string{declarer, f.Author}, func(user string) bool {
-		return user != "" && checkPath(b.table, source.VHost, b.table.Rights(user, source.VHost), new(routableOf(f.Stored, &f.properties))) != nil
+		return user != "" && checkPath(b.table, source.VHost, b.rightsOf(user, source.VHost), new(routableOf(f.Stored, &f.properties))) != nil
 	})
+}
+
+func (b *Broker) rightsOf(author, vhost string) *topology.Rights {
+	return cmp.Or(topology.RightsOfAuthor(author, vhost), b.table.Rights(author, vhost))
 }
 
 // leadsBack reports whether the message would return to source, if it died again and again from start on.

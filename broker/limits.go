@@ -100,7 +100,7 @@ func (c *Conn) checkChannelLimit(ctx context.Context) error {
 }
 
 func (c *Conn) userLimit(name string) (most int64, limited bool) {
-	if user := c.broker.table.User(c.User()); user != nil && !c.info.Transient {
+	if user := c.broker.table.User(c.User()); user != nil && !c.info.Transient && !c.access.principal.Load().Scoped {
 		most, limited = user.Limits[name]
 	}
 	return most, limited

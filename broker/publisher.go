@@ -165,6 +165,7 @@ func (p *Publisher) count(routed *Publication, options SendOptions) {
 	meter.Count(activity.Published, 1)
 	meter.Count(activity.Routed, len(routed.queues))
 	meter.CountBody(len(routed.message.Body))
+	p.conn.countPublish(routed.queues)
 	if options.Confirm {
 		meter.Count(activity.PublishedForConfirm, 1)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -94,7 +95,7 @@ func (c *Conn) declareOnce(ctx context.Context, change topology.DeclareQueue, ne
 		return QueueStatus{}, 0, err
 	}
 	if result.Changed {
-		c.emit(QueueDeclared, change.Name, 0)
+		c.broker.Emit(c.actor(), event.Of(c.broker.table, change)...)
 		for _, warning := range c.broker.table.Warnings(c.vhost, change.Arguments) {
 			if c.broker.warnings.Allow(warning) {
 				c.broker.config.Logger.Warn("declared a queue that will not work as asked", "vhost", c.vhost, "queue", change.Name, "warning", warning)
@@ -158,7 +159,7 @@ func (c *Conn) PurgeQueue(ctx context.Context, name string) (uint64, error) {
 	}
 	removed, err := await(ctx, c.sender(q.ID).Purge, nil)
 	if err == nil {
-		c.emit(QueuePurged, name, removed)
+		c.emit(event.QueuePurged, name, removed)
 	}
 	return removed, queueError(q, err)
 }
@@ -180,8 +181,10 @@ func (c *Conn) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty b
 	if err != nil && !errors.Is(err, queue.ErrGone) && (ifEmpty || !errors.Is(err, queue.ErrUndecided)) {
 		return 0, queueError(q, err)
 	}
-	if _, err = c.submit(ctx, topology.DeleteQueue{ID: q.ID}); err == nil {
-		c.emit(QueueDeleted, q.Name, ready)
+	events, closedHere := c.deletionOf(q, ready), err == nil
+	result, err := c.submit(ctx, topology.DeleteQueue{ID: q.ID})
+	if closedHere || result.Changed { // A closed queue goes, even if the catalog has not answered.
+		c.broker.Emit(c.actor(), events...)
 	}
 	return ready, err
 }

@@ -23,6 +23,8 @@ type registry struct {
 	now      atomic.Int64
 	unleased atomic.Int64 // how long the node has been without a lease
 
+	publishedByGone tally[clientOfQueue]
+
 	mu       sync.Mutex
 	conns    map[*Conn]struct{}
 	departed activity.Counters // of connections that have closed
@@ -111,6 +113,9 @@ func (c *Conn) review() {
 		for _, ch := range c.channels.all() {
 			ch.sweep()
 		}
+		if c.published.tidy(r.time()) {
+			c.remind(r.time() + tallyWindow)
+		}
 	}
 	c.reviewBlocked()
 }
@@ -175,7 +180,7 @@ func (c *Conn) totals() activity.Totals {
 func (c *Conn) describe() activity.Connection {
 	d := c.info.Listing
 	d.User, d.VHost, d.Blocked = c.User(), c.vhost, c.Blocked() != ""
-	d.OldPassword = c.broker.gate.HasOldPassword(c.access.principal)
+	d.OldPassword = c.broker.gate.HasOldPassword(c.access.principal.Load())
 	if bytes := c.info.Bytes; bytes != nil {
 		d.BytesReceived, d.BytesSent = bytes.Received.Load(), bytes.Sent.Load()
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -30,7 +31,7 @@ func (c *Conn) Remove(ctx context.Context, name string, selection Selection) (re
 		return queueError(q, err)
 	})
 	if removed > 0 {
-		c.emit(MessagesRemoved, name, removed)
+		c.emit(event.MessagesRemoved, name, removed)
 	}
 	return removed, next, err
 }

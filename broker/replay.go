@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/message"
@@ -61,7 +62,7 @@ func (c *Conn) Replay(ctx context.Context, name string, selection Selection, to 
 		}
 	})
 	if total.Replayed > 0 {
-		c.emit(MessagesReplayed, name, total.Replayed)
+		c.emit(event.MessagesReplayed, name, total.Replayed)
 	}
 	return total, err
 }

@@ -86,7 +86,7 @@ func (r *router) route(m *message.Message, replies *mailbox) (*Publication, erro
 			return nil, err
 		}
 		if c.broker.table.Format() >= format.Second {
-			stored.Author = c.User()
+			stored.Author = granted.rights.Author()
 		}
 	}
 	p.head, r.routable.Published = stored.AppendHead(p.head[:0]), true

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -95,6 +96,7 @@ func (s *Subscription) consume(wanted queue.ConsumerOptions, done func(struct{},
 	wanted.Limit = uint32(s.flow.atQueue)
 	s.id = s.sender.Consume(wanted, receiver{s}, func(err error) { done(struct{}{}, err) })
 	s.countConsumer(1)
+	s.announce(event.ConsumerCreated)
 }
 
 func (s *Subscription) countConsumer(step int32) {

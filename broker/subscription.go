@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -40,6 +41,7 @@ type Subscription struct {
 	last        DeliveryID
 	unacked     seqmap.Map[unacked]
 	acks        uint64
+	settledAt   time.Duration
 	nextTimeout time.Duration // no delivery is overdue before this
 	timedOut    bool
 	err         error
@@ -247,6 +249,7 @@ func (s *Subscription) settle(how queue.Settlement, messages []queue.MessageID) 
 	}
 	s.updateLimit()
 	s.sender.Settle(how, messages)
+	s.settledAt = s.conn.broker.registry.time()
 	if how == queue.Ack && !s.options.NoAck {
 		s.acks += uint64(len(messages))
 		s.channel.meter.Count(activity.Acknowledged, len(messages))
@@ -287,6 +290,9 @@ func (s *Subscription) end(cause error) {
 	}
 	if s.id != 0 || s.mailbox != nil {
 		s.countConsumer(-1)
+	}
+	if s.id != 0 {
+		s.announce(event.ConsumerDeleted)
 	}
 	s.release(s.pending)
 	if s.pending = nil; s.unacked.Len() == 0 {

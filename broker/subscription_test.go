@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -77,7 +78,7 @@ func TestAConsumerThatSitsOnADeliveryIsCancelled(t *testing.T) {
 		time.Sleep(time.Minute)
 		f.expectEnd(s, func(err error) bool { return errors.Is(err, broker.ErrTimedOut) })
 		f.expect(f.subscribe(broker.SubscribeOptions{}), "a* b*")
-		if last := f.node.Events()[len(f.node.Events())-1]; last.Kind != broker.ConsumerTimedOut || last.Name != "q" {
+		if last := f.node.Events()[len(f.node.Events())-1]; last.Kind != event.ConsumerTimedOut || last.Name != "q" {
 			t.Errorf("the last event is %+v", last)
 		}
 	})

@@ -3,6 +3,7 @@ package broker
 import (
 	"time"
 
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
@@ -70,7 +71,7 @@ func (s *Subscription) expire(now time.Duration) {
 	overdue := s.takeUnacked(now)
 	if len(overdue) > 0 && s.id != 0 {
 		if s.err == nil {
-			s.conn.emit(ConsumerTimedOut, s.queue.Name, uint64(len(overdue)))
+			s.conn.emit(event.ConsumerTimedOut, s.queue.Name, uint64(len(overdue)))
 		}
 		s.end(ErrTimedOut)
 		overdue = append(overdue, s.takeUnacked(never)...)

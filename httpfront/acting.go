@@ -13,10 +13,12 @@ func (r *request) submit(change topology.Change, needs ...topology.Need) error {
 	if mandate.VHost != "" {
 		mandate.Needs = needs
 	}
-	result, err := r.cluster.Submit(r.ctx, topology.Mandated{Mandate: mandate, Change: change})
-	if result.Changed {
-		r.broker.Emit(broker.Event{Kind: broker.DefinitionsChanged, Actor: r.actor(), VHost: r.name("vhost"), Name: r.Method + " " + r.URL.EscapedPath()})
+	if mandate.Scoped { // The catalog does not know these rights.
+		if err := r.user.RightsIn(r.table, mandate.VHost).Check(mandate.Needs...); err != nil {
+			return err
+		}
 	}
+	_, err := r.broker.Submit(r.ctx, r.actor(), topology.Mandated{Mandate: mandate, Change: change})
 	return err
 }
 

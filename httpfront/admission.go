@@ -10,6 +10,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/broker/auth"
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/text"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -42,12 +43,10 @@ func (a *admission) admit(r *request, role auth.Role) (err error) {
 	if role == anyone {
 		return nil
 	}
-	name, password, present := r.BasicAuth()
-	if !present {
-		return errNoLogin
-	}
-	name, password = a.splitLogin(name, password)
-	switch r.user, err = a.broker.Gate().Login(r.ctx, name, password, r.from()); {
+	r.user, err = a.logIn(r)
+	switch down, isDown := errors.AsType[*auth.Unavailable](err); {
+	case isDown:
+		return unavailable(down.Told())
 	case errors.Is(err, auth.ErrStarting):
 		return unavailable(err.Error() + awaited(a.cluster.Status()))
 	case err != nil:
@@ -65,6 +64,19 @@ func (a *admission) admit(r *request, role auth.Role) (err error) {
 	return nil
 }
 
+func (a *admission) logIn(r *request) (*auth.Principal, error) {
+	gate, from := a.broker.Gate(), auth.Origin{Address: r.from(), Protocol: "HTTP"}
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return gate.LoginToken(r.ctx, strings.TrimSpace(token), from)
+	}
+	name, password, present := r.BasicAuth()
+	if !present {
+		return nil, errNoLogin
+	}
+	name, password = a.splitLogin(name, password)
+	return gate.Login(r.ctx, name, password, from)
+}
+
 // splitLogin finds a user whose name has a colon, at which HTTP has cut it.
 func (a *admission) splitLogin(name, password string) (string, string) {
 	login := name + ":" + password
@@ -77,15 +89,15 @@ func (a *admission) splitLogin(name, password string) (string, string) {
 }
 
 // from is the client's address. Behind a proxy on this host it is unknown, and so not loopback.
-func (r *request) from() netip.Addr {
+func (r *request) from() netip.AddrPort {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr) // Without an address it is not loopback.
 	for name := range r.Header {
 		forwards := strings.HasPrefix(name, "X-Forwarded-") || slices.Contains(forwardingHeaders, name)
 		if forwards && from.Addr().Unmap().IsLoopback() {
-			return netip.IPv4Unspecified()
+			return netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
 		}
 	}
-	return from.Addr()
+	return from
 }
 
 var forwardingHeaders = []string{"Forwarded", "Via", "X-Real-Ip", "X-Client-Ip", "True-Client-Ip", "Cf-Connecting-Ip", "X-Original-Forwarded-For"}
@@ -117,14 +129,14 @@ func (a *admission) checkOrigin(r *request) error {
 	return nil
 }
 
-func (r *request) actor() broker.Actor {
+func (r *request) actor() event.Actor {
 	address, _ := netip.ParseAddrPort(r.RemoteAddr) // Every listener is TCP.
-	return broker.Actor{User: r.user.Name, Address: address, Protocol: "HTTP"}
+	return event.Actor{User: r.user.Name, Address: address, Protocol: "HTTP"}
 }
 
 // mandate is what the request was admitted by.
 func (r *request) mandate() topology.Mandate {
-	m := topology.Mandate{User: r.user.Name, Created: r.user.Created, Tags: r.route.role.Tags()}
+	m := topology.Mandate{User: r.user.Name, Created: r.user.Created, Tags: r.route.role.Tags(), Scoped: r.user.Scoped}
 	if r.has(auth.Administrator) {
 		m.Tags = auth.Administrator.Tags() // The handler may have relied on that.
 	} else {
@@ -136,7 +148,7 @@ func (r *request) mandate() topology.Mandate {
 func (r *request) has(role auth.Role) bool { return r.user.Has(role) }
 
 func (r *request) mayEnter(vhost string) bool {
-	return r.has(auth.Administrator) || r.table.Permission(r.user.Name, vhost) != nil
+	return r.has(auth.Administrator) || r.user.RightsIn(r.table, vhost).Permission() != nil
 }
 
 // mayName is mayEnter for a route that answers without a lease too.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/broker/auth"
+	"github.com/trefoil-mq/trefoil/broker/auth/oauth"
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/cluster"
 	"github.com/trefoil-mq/trefoil/httpfront/internal/listing"
@@ -32,7 +34,10 @@ type Config struct {
 	Cluster Cluster
 	Broker  *broker.Broker
 	Stats   *stats.Collector
+	Events  *event.Journal
 	Losses  Losses
+	// OAuth may be nil.
+	OAuth *oauth.Provider
 	// Disk and ClockOffset are the last that is known of a node, also of one that no longer answers.
 	Disk        func(ids.Node) peer.Disk
 	ClockOffset func(ids.Node) time.Duration
@@ -81,8 +86,16 @@ func (a *API) add(r route) {
 // Mount adds a route for administrators, with a pattern such as "PUT /api/nodes/{name}/drain".
 // Call it before the API serves.
 func (a *API) Mount(pattern string, handler http.HandlerFunc) {
-	a.add(route{pattern, auth.Administrator, plain(handler)})
+	a.add(route{pattern, auth.Administrator, func(r *request) (answer, error) {
+		r.Request = r.WithContext(context.WithValue(r.Context(), actorKey{}, r.actor()))
+		return plain(handler)(r)
+	}})
 }
+
+type actorKey struct{}
+
+// ActorOf is who has made a request to a mounted route.
+func ActorOf(r *http.Request) event.Actor { return r.Context().Value(actorKey{}).(event.Actor) }
 
 // Before returns a handler that gives the API its paths, and the pages all others. The API's must not
 // pass through an http.ServeMux, which would redirect some names.
@@ -134,6 +147,9 @@ func (a *API) dispatch(r *request) (answer, error) {
 	err := a.admission.admitNow(r)
 	if err == nil {
 		r.query, err = listing.Parse(r.URL.Query())
+	}
+	if err == nil {
+		err = r.parseSampling()
 	}
 	if err != nil {
 		return answer{}, err

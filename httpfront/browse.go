@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/text"
 )
@@ -40,6 +41,7 @@ type browsedMessage struct {
 	ID           broker.MessageID `json:"id,string"`
 	State        string           `json:"state"`
 	ParkedFor    string           `json:"parked_reason,omitempty"`
+	Holder       *messageHolder   `json:"holder,omitempty"`
 	Age          uint64           `json:"age"`
 	DueIn        uint64           `json:"due_in"`
 	Returns      uint32           `json:"returns"`
@@ -79,10 +81,28 @@ func (h messageHandlers) browseMessages(r *request) (answer, error) {
 	}
 	// A reader goes on to the messages that arrive meanwhile, so its cursor is just an id.
 	page := messagePage{Items: []browsedMessage{}, Scanned: found.Scanned, Next: formatCursor(broker.Cursor{After: found.Next.After})}
+	holders, nodes := h.holdersOf(&found), namesOf(r.table)
 	for i := range found.Messages {
-		page.Items = append(page.Items, describeBrowsed(&found.Messages[i]))
+		described := describeBrowsed(&found.Messages[i])
+		if holder, held := holders[found.Messages[i].Listing.ID]; held {
+			described.Holder = &messageHolder{nodes.describeClient(holder.Client), holder.Channel, text.Name(holder.Tag), holder.For.Milliseconds()}
+		}
+		page.Items = append(page.Items, described)
 	}
 	return one(r, page)
+}
+
+func (h messageHandlers) holdersOf(found *broker.Browsing) map[queue.MessageID]activity.Holder {
+	var held []queue.MessageID
+	for i := range found.Messages {
+		if m := &found.Messages[i].Listing; m.State == queue.Unacknowledged {
+			held = append(held, m.ID)
+		}
+	}
+	if held == nil {
+		return nil
+	}
+	return h.stats.Holders(found.Queue, held)
 }
 
 // parseBrowseQuery refuses what it does not know, because a misspelt filter would pass every message.

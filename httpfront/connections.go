@@ -7,7 +7,9 @@ import (
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/auth"
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/broker/stats"
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
 	"github.com/trefoil-mq/trefoil/internal/text"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -211,5 +213,6 @@ func (h clientHandlers) closeSelected(r *request, selection activity.Selection) 
 	if err := h.stats.CloseConnections(selection, reason); err != nil {
 		return answer{}, unavailable(err.Error())
 	}
+	r.broker.Emit(r.actor(), event.Event{Kind: event.ConnectionsForced, Name: cmp.Or(selection.User, r.name("connection")), Details: amqp.Table{"reason": reason}})
 	return noContent, nil
 }

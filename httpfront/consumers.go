@@ -82,7 +82,7 @@ func (h clientHandlers) consumers(view clientView, wanted func(*topology.Queue) 
 						Name: channelName(c, ch.Number), Number: ch.Number, Connection: c.Name(), Node: view.nodes.of(c.Owner.Sender.Node),
 						User: text.Name(c.User), PeerHost: hostOf(c.Peer), PeerPort: c.Peer.Port(),
 					})
-					info.Client = text.Name(clientName(c))
+					info.Client = text.Name(c.ClientName())
 					info.Ack, info.AckDetails = view.meter.counter(consumer.Holding.Acknowledged, acksOf(view.earlier(c), ch.Number, consumer))
 					all = append(all, info)
 				}
@@ -117,10 +117,4 @@ func acksOf(c *activity.Connection, channel uint16, consumer activity.Consumer) 
 		return 0
 	}
 	return then[at].Holding.Acknowledged
-}
-
-// clientName is what a client calls itself, if anything.
-func clientName(c *activity.Connection) string {
-	name, _ := decodeFields(c.Properties)["connection_name"].(string)
-	return name
 }

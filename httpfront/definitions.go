@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/broker/event"
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -38,14 +40,17 @@ func (h settingHandlers) load(r *request, keepExisting bool) (answer, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), importTimeout)
 	defer cancel()
-	report, err := definitions.Import(ctx, definitions.Target{Table: h.table, Submit: h.importAs(r.mandate()), KeepExisting: keepExisting}, document, r.name("vhost"))
+	report, err := definitions.Import(ctx, definitions.Target{Table: h.table, Submit: r.importer(), KeepExisting: keepExisting}, document, r.name("vhost"))
 	if mistake, ok := errors.AsType[*definitions.Error](err); ok {
 		return answer{}, badRequest("%v", mistake)
 	}
 	if err != nil {
 		return answer{}, unavailable(err.Error())
 	}
-	h.logger.Info("imported definitions", "user", r.user.Name, "changed", report.Changed, "unsupported", report.Unsupported)
+	r.broker.Emit(r.actor(), event.Event{Kind: event.DefinitionsImported, VHost: r.name("vhost"), Details: amqp.Table{"changed": int64(report.Changed)}})
+	for _, sentence := range report.Unsupported {
+		h.logger.Warn("a definition was not imported", "user", r.user.Name, "reason", sentence)
+	}
 	r.warn(report.Warnings...)
 	if r.flag("report") || len(report.Unsupported) > 0 {
 		return one(r, report)
@@ -66,14 +71,15 @@ func (h settingHandlers) previewDefinitions(r *request) (answer, error) {
 	return answer{http.StatusOK, report}, nil
 }
 
-// importAs submits under the mandate, which an import that takes its own user's tag away does not end.
-func (h settingHandlers) importAs(mandate topology.Mandate) func(context.Context, topology.Change) (topology.Result, error) {
+// importer submits under the request's mandate, which an import that takes its own user's tag away does not end.
+func (r *request) importer() func(context.Context, topology.Change) (topology.Result, error) {
+	mandate := r.mandate()
 	altersUser := func(change topology.Change) bool {
 		put, ok := change.(topology.PutUser)
 		return ok && put.User.Name == mandate.User && !put.User.HasTag(topology.AdministratorTag)
 	}
 	return func(ctx context.Context, change topology.Change) (topology.Result, error) {
-		result, err := h.cluster.Submit(ctx, topology.Mandated{Mandate: mandate, Change: change})
+		result, err := r.broker.Import(ctx, r.actor(), topology.Mandated{Mandate: mandate, Change: change})
 		if batch, ok := change.(topology.ChangeSet); ok && slices.ContainsFunc(batch.Changes, altersUser) {
 			mandate.Tags = nil // No other change is under way beside a batch.
 		}

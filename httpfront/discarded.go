@@ -81,8 +81,10 @@ func (h clusterHandlers) getDiscarded(r *request) (answer, error) {
 
 // mayRead reports whether the user could have bound a queue that got the message. Its key and headers are its content.
 func (r *request) mayRead(key *discard.Key) bool {
-	rights := r.table.Rights(r.user.Name, key.VHost)
-	return rights.Allows(topology.Read, cmp.Or(key.Exchange, "amq.default")) && rights.AllowsTopic(topology.Read, key.Exchange, key.RoutingKey)
+	rights := r.user.RightsIn(r.table, key.VHost)
+	x := r.table.Exchange(key.VHost, key.Exchange)
+	direct := x != nil && !x.IsTopic()
+	return rights.Allows(topology.Read, cmp.Or(key.Exchange, "amq.default")) && (direct || rights.AllowsTopic(topology.Read, key.Exchange, key.RoutingKey))
 }
 
 // describeCounts puts the largest first.

@@ -64,7 +64,7 @@ func TestEveryRouteThatReadsABodyJudgesItsUserAfterwards(t *testing.T) {
 	})
 }
 
-var ownState = regexp.MustCompile(`^GET (/api/(health|aliveness-test|status$|pulse$|nodes|whoami$|version$)|/debug/pprof)`)
+var ownState = regexp.MustCompile(`^GET (/api/(health|aliveness-test|status$|pulse$|nodes|whoami$|version$)|/debug/pprof)| /api/sign-on$`)
 
 func TestEveryRouteButHealthAndOwnStateNeedsAMajority(t *testing.T) {
 	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {

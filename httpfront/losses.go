@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/text"
@@ -61,6 +62,7 @@ func (h queueHandlers) acceptLosses(r *request, queues []*topology.Queue) (answe
 		accepting.Go(func() error {
 			accepted, err := h.losses.AcceptLoss(r.ctx, q.ID, r.user.Name)
 			if accepted {
+				r.broker.Emit(r.actor(), event.Event{Kind: event.LossAccepted, VHost: q.VHost, Name: q.Name})
 				mu.Lock()
 				defer mu.Unlock()
 				done.Accepted = append(done.Accepted, queueName{text.Name(q.Name), text.Name(q.VHost)})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/auth"
+	"github.com/trefoil-mq/trefoil/broker/history"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -101,7 +102,7 @@ func (h clusterHandlers) getOverview(r *request) (answer, error) {
 	var nodes stats.Trend[stats.Nodes]
 	var asking sync.WaitGroup
 	asking.Go(func() { nodes = h.stats.Nodes.Trend() })
-	queues := r.viewQueues(h.stats.Queues.Trend())
+	queues := r.viewQueues(h.stats, h.stats.Queues.Trend())
 	asking.Wait()
 
 	o := overview{
@@ -114,17 +115,24 @@ func (h clusterHandlers) getOverview(r *request) (answer, error) {
 		o.ExchangeTypes = append(o.ExchangeTypes, exchangeType{name, name + " exchange", true})
 	}
 	var totals queueTotals
+	var subjects []history.Subject
 	for _, vhost := range r.vhostsWatchedBy() {
 		queues.addUp(&totals, h.table.QueuesIn(vhost.Name))
+		subjects = append(subjects, history.OfVHost(vhost.Created))
 		o.ObjectTotals.Exchanges += len(h.table.Exchanges(vhost.Name))
 	}
-	o.QueueTotals = queues.meter.depth(&totals.now, &totals.before)
+	if r.has(auth.Monitoring) {
+		subjects = []history.Subject{{}}
+	}
+	m := queues.meter.of(queues.history, subjects...)
+	o.QueueTotals = m.depth(&totals.now, &totals.before)
 	o.ObjectTotals.Queues, o.ObjectTotals.Consumers = totals.queues, totals.now.Consumers
 	if r.has(auth.Monitoring) {
-		h.addNodes(&o, nodes, r.meter(nodes.Span))
+		m.Span = nodes.Span
+		h.addNodes(&o, nodes, m)
 		return one(r, o)
 	}
-	o.Stats = queues.meter.flow(&totals.now, &totals.before)
+	o.Stats = m.flow(&totals.now, &totals.before)
 	for _, c := range visibleConnections(r, h.stats.Clients.Now()) {
 		o.ObjectTotals.Connections++
 		o.ObjectTotals.Channels += uint64(len(c.Channels))

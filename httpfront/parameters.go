@@ -93,13 +93,19 @@ func (h settingHandlers) putLinkParameter(r *request) (answer, error) {
 	if err = cmp.Or(err, p.Check()); err != nil {
 		return answer{}, err
 	}
+	if r.user.Scoped && !r.has(auth.Administrator) {
+		return answer{}, notAuthorised("a link outlives a company login and its rights, so it takes the tag administrator, or one of the cluster's own users")
+	}
+	if r.user.Scoped {
+		p.Author = ""
+	}
 	endpoints, err := link.Check(&p)
 	if err != nil {
 		return answer{}, badRequest("%v", err)
 	}
 	for _, e := range endpoints {
 		switch {
-		case e.Local() && h.table.Permission(p.Author, e.VHost) == nil:
+		case e.Local() && p.Author != "" && h.table.Permission(p.Author, e.VHost) == nil:
 			return answer{}, badRequest("%s names the vhost '%s' of this cluster, in which user '%s' has no permission", e.Key, e.VHost, p.Author)
 		case e.TLS != nil && e.TLS.Key != "" && !r.has(auth.Administrator):
 			return answer{}, badRequest("%s names a certificate's key on the nodes, which only an administrator may use", e.Key)

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
 	"github.com/trefoil-mq/trefoil/internal/message"
@@ -15,6 +16,7 @@ import (
 // messageHandlers serves what is done to messages.
 type messageHandlers struct {
 	broker *broker.Broker
+	stats  *stats.Collector
 }
 
 // publish answers once every destination has stored the message, as a confirm would.

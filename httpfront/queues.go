@@ -8,6 +8,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/broker/history"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -73,6 +74,7 @@ type queueCounts struct {
 
 type queueDetails struct {
 	queueInfo
+	Publishers      []publisherInfo    `json:"top_publishers"`
 	ConsumerDetails []consumerInfo     `json:"consumer_details"`
 	Owner           *connectionDetails `json:"owner_pid_details,omitempty"`
 }
@@ -80,12 +82,13 @@ type queueDetails struct {
 // queueView describes queues at one moment.
 type queueView struct {
 	stats.Trend[stats.Queues]
-	meter meter
-	nodes nodeNames
+	meter   meter
+	nodes   nodeNames
+	history *history.Store
 }
 
-func (r *request) viewQueues(trend stats.Trend[stats.Queues]) queueView {
-	return queueView{trend, r.meter(trend.Span), namesOf(r.table)}
+func (r *request) viewQueues(from *stats.Collector, trend stats.Trend[stats.Queues]) queueView {
+	return queueView{trend, r.meter(trend.Span), namesOf(r.table), &from.History}
 }
 
 func (v *queueView) describe(q *topology.Queue) queueInfo {
@@ -122,9 +125,9 @@ func (v *queueView) describe(q *topology.Queue) queueInfo {
 }
 
 func (v *queueView) count(q *topology.Queue, state *stats.Queue) *queueCounts {
-	now, before := &state.Counts, v.before(q, state)
+	now, before, m := &state.Counts, v.before(q, state), v.meter.of(v.history, history.Subject{Queue: q.ID})
 	c := &queueCounts{
-		depth: v.meter.depth(now, before), Stats: v.meter.flow(now, before),
+		depth: m.depth(now, before), Stats: m.flow(now, before),
 		Consumers: now.Consumers, Persistent: now.Persistent, DeadLetters: now.DeadLetters, Waiting: now.Waiting, Labelling: now.Labelling,
 		Bytes: now.Bytes(), ReadyBytes: now.ReadyBytes, UnacknowledgedBytes: now.UnacknowledgedBytes,
 		Delayed: now.Delayed, Parked: now.Parked, ParkedBytes: now.ParkedBytes, OldestReadyAt: now.OldestReadyAt, Asleep: state.Asleep,
@@ -177,10 +180,14 @@ func nameOrNull(name string) *text.Name {
 }
 
 func (h queueHandlers) listQueues(r *request) (answer, error) {
-	view := r.viewQueues(h.stats.Queues.Trend())
+	view := r.viewQueues(h.stats, h.stats.Queues.Trend())
 	var all []queueInfo
 	for _, vhost := range r.vhostsOf() {
-		for _, q := range h.table.QueuesIn(vhost.Name) {
+		queues := h.table.QueuesIn(vhost.Name)
+		if err := r.checkSamplesFor(len(all) + len(queues)); err != nil {
+			return answer{}, err
+		}
+		for _, q := range queues {
 			all = append(all, view.describe(q))
 		}
 	}
@@ -196,8 +203,9 @@ func (h queueHandlers) getQueue(r *request) (answer, error) {
 	if q == nil {
 		return answer{}, errNotFound
 	}
-	view := r.viewQueues(h.stats.Queue(q.ID))
+	view := r.viewQueues(h.stats, h.stats.Queue(q.ID))
 	found := queueDetails{queueInfo: view.describe(q), ConsumerDetails: []consumerInfo{}}
+	found.Publishers = view.nodes.describePublishers(h.stats.Publishers(q.ID)[q.ID])
 	if q.Exclusive() || found.queueCounts != nil && found.Consumers > 0 {
 		clients := h.clients().viewClients(r)
 		found.ConsumerDetails = h.consumersOf(q, clients)

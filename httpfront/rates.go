@@ -4,14 +4,17 @@ import (
 	"math"
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
+	"github.com/trefoil-mq/trefoil/broker/history"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
 // details is how fast the field of the same name changes, per second.
 type details struct {
-	Rate    float64  `json:"rate"`
-	Samples []sample `json:"samples,omitempty"`
+	Rate        float64  `json:"rate"`
+	Samples     []sample `json:"samples,omitempty"`
+	Average     *float64 `json:"avg,omitempty"`
+	AverageRate *float64 `json:"avg_rate,omitempty"`
 }
 
 type sample struct {
@@ -19,21 +22,20 @@ type sample struct {
 	Timestamp int64  `json:"timestamp"`
 }
 
-// meter makes details. No history is kept, so a request for samples gets the two behind the rate.
+// meter makes details. A request for the samples of a figure that has no history gets the two behind its rate.
 type meter struct {
 	stats.Span
-	samples bool
+	sampling       sampling
+	lengths, rates []history.Sample
 }
 
-func (r *request) meter(span stats.Span) meter {
-	query := r.URL.Query()
-	return meter{span, query.Has("lengths_age") || query.Has("msg_rates_age") || query.Has("data_rates_age")}
-}
+func (r *request) meter(span stats.Span) meter { return meter{Span: span, sampling: r.sampling} }
 
 func (m meter) gauge(now, before uint64) (uint64, details) {
 	d := details{Rate: math.Round(m.Slope(now, before)*10) / 10}
-	if m.samples {
+	if m.sampling != (sampling{}) {
 		d.Samples = []sample{{now, m.To.UnixMilli()}, {before, m.From.UnixMilli()}}
+		d.average()
 	}
 	return now, d
 }
@@ -58,6 +60,7 @@ func (m meter) flow(now, before *queue.Counts) (s flowStats) {
 	s.DeliverGet, s.DeliverGetDetails = m.counter(now.Delivered, before.Delivered)
 	s.Redeliver, s.RedeliverDetails = m.counter(now.Redelivered, before.Redelivered)
 	s.Ack, s.AckDetails = m.counter(now.Acknowledged, before.Acknowledged)
+	m.recallFlow(&s)
 	return s
 }
 
@@ -97,6 +100,7 @@ func (m meter) traffic(now, before *activity.Traffic) (s trafficStats) {
 	s.Get, s.GetDetails = count(activity.Got)
 	s.GetNoAck, s.GetNoAckDetails = count(activity.GotNoAck)
 	s.GetEmpty, s.GetEmptyDetails = count(activity.GotNothing)
+	m.recallFlow(&s.flowStats)
 	return s
 }
 
@@ -114,5 +118,6 @@ func (m meter) depth(now, before *queue.Counts) (d depth) {
 	d.Messages, d.MessagesDetails = m.gauge(now.Messages(), before.Messages())
 	d.Ready, d.ReadyDetails = m.gauge(now.Ready, before.Ready)
 	d.Unacknowledged, d.UnacknowledgedDetails = m.gauge(now.Unacknowledged, before.Unacknowledged)
+	m.recallDepth(&d)
 	return d
 }

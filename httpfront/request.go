@@ -24,17 +24,18 @@ type table = map[string]any
 // request is an HTTP request that has been matched and admitted.
 type request struct {
 	*http.Request
-	writer  http.ResponseWriter
-	table   *routing.Table
-	cluster Cluster
-	broker  *broker.Broker
-	ctx     context.Context // ends operationTimeout after the request has arrived
-	cancel  context.CancelFunc
-	route   route
-	readmit func() error
-	names   map[string]string
-	user    *auth.Principal // nil on a route that needs no login
-	query   listing.Query
+	writer   http.ResponseWriter
+	table    *routing.Table
+	cluster  Cluster
+	broker   *broker.Broker
+	ctx      context.Context // ends operationTimeout after the request has arrived
+	cancel   context.CancelFunc
+	route    route
+	readmit  func() error
+	names    map[string]string
+	user     *auth.Principal // nil on a route that needs no login
+	query    listing.Query
+	sampling sampling
 
 	account *budget.Account // of the body
 }

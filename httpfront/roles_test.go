@@ -15,6 +15,7 @@ import (
 // expression that matches a route counts.
 var lowestRoles = []struct{ route, role string }{
 	{`^GET /api/health/checks/(is-in-service|ready-to-serve-clients)$`, "anyone"},
+	{` /api/sign-on$`, "anyone"},
 	{`^GET /api/(vhosts|vhosts/.*/(connections|channels))$`, "management"},
 	{`^GET /api/(policies|operator-policies|vhost-limits|user-limits)(/[^/]+)?$`, "management"},
 	{`^GET /api/(nodes|status|healthchecks/node/)`, "monitoring"},
@@ -71,7 +72,9 @@ func TestEveryRouteRefusesNoLoginAndEachInsufficientRole(t *testing.T) {
 		for _, route := range allRoutes(t) {
 			role, request := lowestRole(route), requestFor(route)
 			if role == "anyone" {
-				stranger.Must(200, request, "")
+				if r := stranger.Call(request, ""); r.Status == 401 || r.Status >= 500 {
+					t.Errorf("%s without a login gave %d", route, r.Status)
+				}
 				continue
 			}
 			if r := stranger.Call(request, "{}"); r.Status != 401 || r.Header.Get("WWW-Authenticate") == "" {

@@ -50,7 +50,7 @@ func (h clientHandlers) listOldPasswordUses(r *request) (answer, error) {
 	nodes := namesOf(h.table)
 	for _, c := range h.stats.Clients.Now() {
 		if c.OldPassword && c.User == r.name("user") {
-			name := clientName(c)
+			name := c.ClientName()
 			uses = append(uses, oldPasswordUse{hostOf(c.Peer), nodes.of(c.Owner.Sender.Node), c.ConnectedAt.UnixMilli(), c.Name(), text.Name(name)})
 		}
 	}

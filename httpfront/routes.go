@@ -19,7 +19,7 @@ type route struct {
 func (r route) needsNoLease() bool {
 	return slices.ContainsFunc([]string{
 		"GET /api/health", "GET /api/aliveness-test/", "GET /api/status", "GET /api/pulse", "GET /api/nodes",
-		"GET /api/whoami", "GET /api/version", "GET /debug/pprof/",
+		"GET /api/whoami", "GET /api/version", "GET /api/sign-on", "POST /api/sign-on", "GET /debug/pprof/",
 	}, func(prefix string) bool { return strings.HasPrefix(r.pattern, prefix) })
 }
 
@@ -34,7 +34,7 @@ func routes(c Config) []route {
 	policies, operatorPolicies := policyHandlers{c.Table, c.Logger, false}, policyHandlers{c.Table, c.Logger, true}
 	exchanges := routingHandlers{c.Table, c.Stats}
 	queues := queueHandlers{c.Table, c.Stats, c.Losses}
-	messages := messageHandlers{c.Broker}
+	messages := messageHandlers{c.Broker, c.Stats}
 	clients := clientHandlers{c.Table, c.Stats}
 	users := userHandlers{c.Table}
 	settings := settingHandlers{c.Table, c.Stats, c.Cluster, c.Logger, operatorPolicies}
@@ -42,11 +42,16 @@ func routes(c Config) []route {
 	links := linkHandlers{c.Table, c.Stats}
 	health := healthHandlers{c.Table, c.Stats, c.Cluster, c.Ready, c.CertificateExpiry}
 	nodes := clusterHandlers{c.Table, c.Stats, c.Cluster, c.Disk, c.ClockOffset, c.Version}
+	signOn := signOnHandlers{c.OAuth, c.Logger}
 	return []route{
 		{"GET /api/overview", management, nodes.getOverview},
 		{"GET /api/status", monitoring, nodes.getStatus},
+		{"GET /api/trouble", management, nodes.getTrouble},
 		{"GET /api/pulse", management, nodes.getPulse},
+		{"GET /api/events", management, eventHandlers{c.Events}.listEvents},
 		{"GET /api/whoami", management, users.whoAmI},
+		{"GET /api/sign-on", anyone, signOn.getSignOn},
+		{"POST /api/sign-on", anyone, signOn.signOn},
 		{"GET /api/version", management, getVersion},
 		{"GET /api/nodes", monitoring, nodes.listNodes},
 		{"GET /api/nodes/{node}", monitoring, nodes.getNode},

@@ -92,6 +92,7 @@ func (h clusterHandlers) getStatus(r *request) (answer, error) {
 	h.addQueues(r, s, queues, running, risks)
 	s.IfLost = risks.harmful()
 	s.examineLinks(r, h.stats.Links.Now())
+	h.examineClients(r, s, func(*topology.Queue) bool { return true })
 	rank := func(p problem) int { return slices.Index([]severity{critical, warning, notice}, p.Severity) }
 	slices.SortStableFunc(s.Problems, func(a, b problem) int { return cmp.Compare(rank(a), rank(b)) })
 	s.Healthy = len(s.Problems) == 0 || s.Problems[0].Severity == notice

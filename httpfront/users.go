@@ -34,7 +34,7 @@ func (h userHandlers) whoAmI(r *request) (answer, error) {
 		Name     text.Name   `json:"name"`
 		Tags     []text.Name `json:"tags"`
 		Internal bool        `json:"is_internal_user"`
-	}{shown.Name, shown.Tags, true})
+	}{shown.Name, shown.Tags, !r.user.Scoped})
 }
 
 func (h userHandlers) listUsers(r *request) (answer, error) {

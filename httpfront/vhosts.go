@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/broker/history"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/jsondoc"
@@ -33,7 +34,7 @@ type vhostInfo struct {
 }
 
 func (h settingHandlers) describeVHosts(r *request, vhosts []*topology.VHost) (all []vhostInfo) {
-	view, states := r.viewQueues(h.stats.Queues.Trend()), map[string]string{}
+	view, states := r.viewQueues(h.stats, h.stats.Queues.Trend()), map[string]string{}
 	for _, member := range h.cluster.Status().Members {
 		if states[member.Name] = "nodedown"; member.Reachable {
 			states[member.Name] = "running"
@@ -42,17 +43,21 @@ func (h settingHandlers) describeVHosts(r *request, vhosts []*topology.VHost) (a
 	for _, v := range vhosts {
 		var totals queueTotals
 		view.addUp(&totals, h.table.QueuesIn(v.Name))
-		shown := definitions.ShowVHost(v)
+		shown, m := definitions.ShowVHost(v), view.meter.of(view.history, history.OfVHost(v.Created))
 		all = append(all, vhostInfo{
 			VHost: shown, DefaultQueueType: shown.Metadata.DefaultQueueType, Protected: v.Protected, ClusterState: states,
-			depth: view.meter.depth(&totals.now, &totals.before), Stats: view.meter.flow(&totals.now, &totals.before),
+			depth: m.depth(&totals.now, &totals.before), Stats: m.flow(&totals.now, &totals.before),
 		})
 	}
 	return all
 }
 
 func (h settingHandlers) listVHosts(r *request) (answer, error) {
-	return list(r, h.describeVHosts(r, r.vhostsWatchedBy()))
+	vhosts := r.vhostsWatchedBy()
+	if err := r.checkSamplesFor(len(vhosts)); err != nil {
+		return answer{}, err
+	}
+	return list(r, h.describeVHosts(r, vhosts))
 }
 
 func (h settingHandlers) getVHost(r *request) (answer, error) {
@@ -74,6 +79,9 @@ func (h settingHandlers) putVHost(r *request) (answer, error) {
 	}
 	if err != nil || old != nil {
 		return noContent, err
+	}
+	if r.user.Scoped {
+		return created, nil
 	}
 	everything := topology.Permission{User: r.user.Name, VHost: name, Configure: ".*", Write: ".*", Read: ".*"}
 	return r.put(false, topology.SetPermission{Permission: everything})

@@ -12,6 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/link"
+	"github.com/trefoil-mq/trefoil/internal/scope"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/links/client"
 	"github.com/trefoil-mq/trefoil/links/transfer"
@@ -102,16 +103,19 @@ func (r *runner) dial(ctx context.Context, uri link.URI) (end, error) {
 }
 
 func (r *runner) byAdministrator() bool {
-	author, err := r.author("")
+	author, err := r.author()
 	return err == nil && author.Has(auth.Administrator)
 }
 
 // author returns whose rights a local end has. A link that came with the cluster's definitions has them all.
-func (r *runner) author(vhost string) (*auth.Principal, error) {
+func (r *runner) author() (*auth.Principal, error) {
 	p := r.parameter
 	if p.Author == "" {
-		rights, err := topology.Rights{}.With(topology.Permission{VHost: vhost, Configure: ".*", Write: ".*", Read: ".*"})
-		return &auth.Principal{Tags: auth.Administrator.Tags(), Rights: map[string]*topology.Rights{vhost: rights}}, err
+		everything := auth.Identity{Scopes: scope.Set{Tags: auth.Administrator.Tags()}}
+		for right := range scope.Rights {
+			everything.Scopes.Grants = append(everything.Scopes.Grants, scope.Grant{Right: right, VHost: "*", Name: "*", Key: "*"})
+		}
+		return auth.Vouched(everything), nil
 	}
 	user := r.supervisor.config.Table.User(p.Author)
 	if user == nil || user.Created != p.AuthorCreated {

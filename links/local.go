@@ -22,7 +22,7 @@ type localEnd struct {
 }
 
 func (r *runner) connectLocally(ctx context.Context, vhost string, vouched bool) (end, error) {
-	author, err := r.author(vhost)
+	author, err := r.author()
 	if err != nil {
 		return nil, err
 	}

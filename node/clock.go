@@ -40,4 +40,7 @@ func (n *Node) clockRole() clock.Role {
 }
 
 // ClockAdvanced follows a change of Config.Advanced.
-func (n *Node) ClockAdvanced() { n.queues.ClockMoved() }
+func (n *Node) ClockAdvanced() {
+	n.queues.ClockMoved()
+	n.stats.ClockMoved()
+}

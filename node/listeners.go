@@ -48,7 +48,12 @@ func (n *Node) open(flag, address string) (net.Listener, error) {
 		_ = listener.Close() // Its server has closed it already, unless the start failed.
 		return nil
 	})
-	return &sparingListener{TCPListener: listener.(*net.TCPListener), forOperators: !strings.HasPrefix(flag, "--amqp"), refused: &n.listeners.refused, logger: n.logger}, nil
+	forOperators := !strings.HasPrefix(flag, "--amqp")
+	sparing := &sparingListener{TCPListener: listener.(*net.TCPListener), forOperators: forOperators, refused: &n.listeners.refused, logger: n.logger}
+	if flag == "--metrics" {
+		return sparing, nil
+	}
+	return n.config.Proxies.wrap(sparing, forOperators)
 }
 
 // Addresses are where the node listens, with the ports that the system chose.

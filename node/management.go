@@ -14,13 +14,13 @@ func (n *Node) manage(pages, metricsMux *http.ServeMux) http.Handler {
 	n.stats = stats.New(stats.Config{
 		Self: n.directory.Node(), Version: n.config.Version, Listeners: n.describeListeners(),
 		Table: n.table, Mesh: n.mesh, Registry: n.broker, Replicas: n.queues, Links: n.links, Lease: n.cluster, Alarms: n.alarms,
-		Discards: n.broker.Discards(), Host: n.describeHost,
+		Discards: n.broker.Discards(), Host: n.describeHost, Date: n.broker.Date,
 	})
 	n.metrics.Mount(metricsMux, metrics.Sources{
 		Name: n.Name(), Table: n.table, Cluster: n.cluster, Stats: n.stats, Replicas: n.queues, Discards: n.broker.Discards(),
 	})
 	config := httpfront.Config{
-		Table: n.table, Cluster: n.cluster, Broker: n.broker, Stats: n.stats, Ready: n.Ready, Losses: n.queues,
+		Table: n.table, Cluster: n.cluster, Broker: n.broker, Stats: n.stats, Ready: n.Ready, Losses: n.queues, Events: n.journal, OAuth: n.config.OAuth,
 		Disk: n.mesh.Disk, ClockOffset: n.clock.Offset, Profiles: n.config.Profiles,
 		Version: n.config.Version, Logger: n.logger,
 	}

@@ -79,7 +79,7 @@ func (n *Node) drain(r *http.Request, member topology.Member) (pending string, e
 	}
 	// A drain that a person began outlasts the restart.
 	untilRestart := r.URL.Query().Has("until-restart") && (!member.Draining || member.UntilRestart)
-	if _, err := n.cluster.Submit(r.Context(), topology.SetMemberState{Node: member.ID, Draining: true, Leaving: member.Leaving, UntilRestart: untilRestart}); err != nil {
+	if _, err := n.broker.Submit(r.Context(), httpfront.ActorOf(r), topology.SetMemberState{Node: member.ID, Draining: true, Leaving: member.Leaving, UntilRestart: untilRestart}); err != nil {
 		return "", err
 	}
 	leads, err := n.askLeading(r.Context(), member.ID)
@@ -160,7 +160,7 @@ func (n *Node) checkOthersRun(member topology.Member) error {
 }
 
 func (n *Node) resume(r *http.Request, member topology.Member) (pending string, err error) {
-	_, err = n.cluster.Submit(r.Context(), topology.SetMemberState{Node: member.ID})
+	_, err = n.broker.Submit(r.Context(), httpfront.ActorOf(r), topology.SetMemberState{Node: member.ID})
 	return "", err
 }
 
@@ -171,7 +171,7 @@ func (n *Node) remove(r *http.Request, member topology.Member) (pending string, 
 		return "", errs.New(errs.Invalid, "node %q cannot remove itself: ask a node that stays", member.Name)
 	}
 	if n.mesh.Reachable(member.ID) {
-		if _, err := n.cluster.Submit(r.Context(), topology.SetMemberState{Node: member.ID, Draining: member.Draining, Leaving: true}); err != nil {
+		if _, err := n.broker.Submit(r.Context(), httpfront.ActorOf(r), topology.SetMemberState{Node: member.ID, Draining: member.Draining, Leaving: true}); err != nil {
 			return "", err
 		}
 		replicas, _ := n.table.Load(member.ID)
@@ -189,7 +189,7 @@ func (n *Node) remove(r *http.Request, member topology.Member) (pending string, 
 			return "queues that are still moving a replica: " + nameQueues(needy), nil
 		}
 	}
-	_, err = n.cluster.Submit(r.Context(), topology.RemoveMember{Node: member.ID})
+	_, err = n.broker.Submit(r.Context(), httpfront.ActorOf(r), topology.RemoveMember{Node: member.ID})
 	return "", err
 }
 

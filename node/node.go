@@ -13,8 +13,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/trefoil-mq/trefoil/amqpfront"
 	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/auth"
+	"github.com/trefoil-mq/trefoil/broker/auth/oauth"
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/cluster"
 	"github.com/trefoil-mq/trefoil/cluster/alarm"
@@ -31,7 +36,6 @@ import (
 	"github.com/trefoil-mq/trefoil/raftq"
 	"github.com/trefoil-mq/trefoil/routing"
 	"github.com/trefoil-mq/trefoil/rpc"
-	"golang.org/x/sync/errgroup"
 )
 
 // DefaultConsumerTimeout is RabbitMQ's.
@@ -57,6 +61,10 @@ type Config struct {
 
 	TLS        TLS
 	Provisions Provisions
+	Proxies    Proxies
+	// OAuth and Directory vouch for users that the cluster does not have. Each may be nil.
+	OAuth     *oauth.Provider
+	Directory auth.Provider
 
 	// Zero selects the default of each size, and switches ConsumerTimeout off.
 	MaxMessageSize             int
@@ -89,6 +97,7 @@ type Node struct {
 	queues    *raftq.Host
 	alarms    *alarm.Monitor
 	cluster   *cluster.Cluster
+	journal   *event.Journal
 	broker    *broker.Broker
 	front     *amqpfront.Server
 	links     *links.Supervisor
@@ -117,7 +126,7 @@ func Start(config Config) (*Node, error) {
 		n.logger = slog.New(slog.DiscardHandler)
 	}
 	n.logger = n.names.Logger(n.logger)
-	for _, step := range []func() error{n.listen, n.listenWithTLS, n.openData, n.join, n.provision, n.serveAMQP, n.serveHTTP, n.runLinks, n.limitVHosts, n.watchClaim} {
+	for _, step := range []func() error{n.listen, n.listenWithTLS, n.openData, n.join, n.provision, n.serveAMQP, n.serveHTTP, n.runLinks, n.watchQueues, n.watchNodes, n.watchClaim} {
 		if err := step(); err != nil {
 			_ = n.release() // The cause is the one line worth reading.
 			return nil, err
@@ -151,6 +160,7 @@ func (n *Node) openData() (err error) {
 	if err := n.openClock(); err != nil {
 		return err
 	}
+	n.openJournal()
 
 	n.queues, err = raftq.Open(raftq.Config{
 		Self: n.directory.Node(), NewNode: n.directory.IsNew(), FS: n.watchdog.FS(cmp.Or(config.LogFS, vfs.OS)), Dir: filepath.Join(config.Data, "log"),
@@ -190,9 +200,13 @@ func (n *Node) join() (err error) {
 	n.clock.Start(n.clockRole)
 	n.atClose(n.handOver)
 
+	providers := auth.Providers{Directory: config.Directory}
+	if config.OAuth != nil {
+		providers.Tokens = config.OAuth
+	}
 	n.broker = broker.New(broker.Config{
 		Table: n.table, Cluster: n.cluster, Queues: n.queues, Mesh: n.mesh, Alarms: n.alarms, Clock: n.clock, Logger: n.logger,
-		MaxMessageSize: config.MaxMessageSize, ConsumerTimeout: config.ConsumerTimeout, OnEvent: n.logEvent,
+		MaxMessageSize: config.MaxMessageSize, ConsumerTimeout: config.ConsumerTimeout, OnEvent: n.journal.Add, Providers: providers,
 	})
 	n.atClose(func() error { n.broker.Close(); return nil })
 	n.links = links.New(links.Config{
@@ -216,22 +230,10 @@ func (n *Node) runLinks() error {
 	return nil
 }
 
-func (n *Node) limitVHosts() error {
-	stop := n.stats.WatchBytes(n.broker.SetFull)
-	n.atClose(func() error { stop(); return nil })
+func (n *Node) watchQueues() error {
+	stopLimits, stopHistory := n.stats.WatchBytes(n.broker.SetFull), n.stats.Record()
+	n.atClose(func() error { stopLimits(); stopHistory(); return nil })
 	return nil
-}
-
-// logEvent leaves what applications do all day to the debug level.
-func (n *Node) logEvent(e broker.Event) {
-	level := slog.LevelDebug
-	switch e.Kind {
-	case broker.ConsumerTimedOut, broker.MessagesRemoved, broker.MessagesReplayed, broker.DefinitionsChanged:
-		level = slog.LevelInfo
-	}
-	if ctx := context.Background(); n.logger.Enabled(ctx, level) {
-		n.logger.Log(ctx, level, string(e.Kind), "user", e.Actor.User, "client", e.Actor.Address, "vhost", e.VHost, "name", e.Name, "messages", e.Count)
-	}
 }
 
 // Name is the node's name, which may have come from its data directory.
@@ -250,7 +252,9 @@ func (n *Node) fail(err error) {
 // closeClients is the first step of Close: it stops the links, and ends every AMQP connection with 320.
 // CloseAll calls it on each node first, while there is still a majority to take back their deliveries.
 func (n *Node) closeClients() {
-	n.stopping.Store(true)
+	if !n.stopping.Swap(true) {
+		n.emit(event.NodeStopping, n.Name(), nil)
+	}
 	n.links.Close()
 	n.front.Close()
 }

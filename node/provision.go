@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/broker/event"
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -79,7 +81,10 @@ func (n *Node) createFirstUser(ctx context.Context) error {
 }
 
 func (n *Node) importDefinitions(ctx context.Context, path string, document []byte) error {
-	report, err := definitions.Import(ctx, definitions.Target{Table: n.table, Submit: n.cluster.Submit}, document, "")
+	submit := func(ctx context.Context, change topology.Change) (topology.Result, error) {
+		return n.broker.Import(ctx, event.Actor{}, change)
+	}
+	report, err := definitions.Import(ctx, definitions.Target{Table: n.table, Submit: submit}, document, "")
 	if err != nil {
 		return fmt.Errorf("%s: %w", strings.TrimSuffix(fmt.Sprintf("--definitions %q", path), ` ""`), err)
 	}
@@ -88,6 +93,9 @@ func (n *Node) importDefinitions(ctx context.Context, path string, document []by
 	}
 	for _, warning := range report.Warnings {
 		n.logger.Warn("a definition will not work as asked", "file", path, "warning", warning)
+	}
+	if report.Changed > 0 {
+		n.emit(event.DefinitionsImported, path, amqp.Table{"changed": int64(report.Changed)})
 	}
 	n.logger.Info("imported definitions", "file", path, "changed", report.Changed)
 	return nil

@@ -62,6 +62,23 @@ func (h *Host) Reports() []queue.Report {
 	return reports
 }
 
+// RecentReports is Reports for the replicas that have been awake within a time.
+func (h *Host) RecentReports(within time.Duration) (reports []queue.Report) {
+	since := h.now() - within.Milliseconds()
+	for r := range h.replicas.all() {
+		if r.awake.Load() != nil || r.stoppedAt.Load() >= since && r.loaded() {
+			reports = append(reports, r.report())
+		}
+	}
+	return reports
+}
+
+func (r *replica) loaded() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.machine != nil
+}
+
 // Report describes this node's replica of a queue, if it has one or knows the queue to be undecided.
 func (h *Host) Report(q ids.Queue) (queue.Report, bool) {
 	if r := h.replicas.existing(q); r != nil {
@@ -109,8 +126,20 @@ func (r *replica) accountable() bool {
 
 func (r *replica) reportDeletion() {
 	if tell := r.host.deletions.Load(); tell != nil && r.host.deleted(r.id) {
-		(*tell)(r.declared, r.report().Counts)
+		last := r.report().Counts
+		last.Abandoned = r.abandoned()
+		(*tell)(r.declared, last)
 	}
+}
+
+func (r *replica) abandoned() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.machine == nil {
+		return false
+	}
+	closed, byRequest := r.machine.Closed()
+	return closed && !byRequest
 }
 
 // Replicated returns nil if every queue has all its replicas placed, and this node's are caught-up

@@ -116,6 +116,7 @@ func (b *binding) attach() {
 	b.siblings().add(b)
 	b.source.matcher.add(b)
 	b.source.revision.Add(1)
+	b.source.bound.Store(true)
 }
 
 // unbind succeeds when there is no such binding, or not even its two ends, as in RabbitMQ.
@@ -148,6 +149,7 @@ func (v *vhost) removeBindings(doomed []*binding) {
 		b.siblings().remove(b)
 		delete(x.outbound, b.bindingID)
 		x.revision.Add(1)
+		x.bound.Store(len(x.outbound) > 0)
 		if x.AutoDelete && len(x.outbound) == 0 {
 			doomed = append(doomed, v.detach(x)...)
 		}

@@ -14,6 +14,7 @@ type exchange struct {
 	alternate atomic.Pointer[string] // nil if there is none
 	traffic   traffic
 	revision  atomic.Uint64 // counts the changes to outbound
+	bound     atomic.Bool   // outbound is not empty
 
 	// For the writer only.
 	outbound map[bindingID]*binding
@@ -47,6 +48,15 @@ func (t *Table) Exchange(vhost, name string) *topology.Exchange {
 		}
 	}
 	return nil
+}
+
+// IsBound reports whether any binding leads from the exchange. It takes no lock.
+func (t *Table) IsBound(vhost, name string) bool {
+	if v := t.state.Load().vhosts.get(vhost); v != nil {
+		x := v.exchanges.get(name)
+		return x != nil && x.bound.Load()
+	}
+	return false
 }
 
 func (s *state) declareExchange(c topology.DeclareExchange) (plan, error) {

@@ -37,6 +37,7 @@ var builtInExchanges = []topology.Exchange{
 	{Name: "amq.match", Type: headersType},
 	{Name: "amq.rabbitmq.log", Type: topicType, Internal: true},
 	{Name: "amq.rabbitmq.trace", Type: topicType, Internal: true},
+	{Name: topology.EventExchange, Type: topicType, Internal: true},
 }
 
 func isBuiltIn(exchange string) bool {
@@ -48,6 +49,9 @@ func newVHost(described topology.VHost) *vhost {
 	v.Store(&described)
 	v.policies.Store(new(topology.PolicySet))
 	for _, declared := range builtInExchanges {
+		if declared.Name == topology.EventExchange && described.Name != topology.DefaultVHost {
+			continue
+		}
 		declared.VHost, declared.Durable = described.Name, true
 		x, err := newExchange(declared)
 		if err != nil {

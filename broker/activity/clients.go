@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -37,6 +38,12 @@ func (c *Connection) Name() string {
 		return fmt.Sprintf("<link.%d.%d>", c.Owner.Sender.Incarnation, c.Owner.Connection)
 	}
 	return c.Peer.String() + " -> " + c.Local.String()
+}
+
+// ClientName is what the client calls itself, if anything.
+func (c *Connection) ClientName() string {
+	name, _ := amqp.FindBytes(c.Properties, "connection_name")
+	return string(name)
 }
 
 // Direct reports whether it is the local end of a link, which has no socket.

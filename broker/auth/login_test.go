@@ -12,12 +12,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/routing"
 )
 
 // The addresses are only compared, never dialled.
-var here, afar = netip.MustParseAddr("::ffff:127.0.0.1"), netip.MustParseAddr("192.0.2.1")
+var here, afar = Origin{Address: netip.MustParseAddrPort("[::ffff:127.0.0.1]:1")}, Origin{Address: netip.MustParseAddrPort("192.0.2.1:1")}
 
 func newGate(t *testing.T) (*Gate, *bytes.Buffer) {
 	table, log := routing.NewTable(), new(bytes.Buffer)
@@ -26,7 +27,7 @@ func newGate(t *testing.T) (*Gate, *bytes.Buffer) {
 			t.Fatal(err)
 		}
 	}
-	return New(table, slog.New(slog.NewTextHandler(log, nil))), log
+	return New(table, Providers{}, slog.New(slog.NewTextHandler(log, nil)), func(event.Actor, ...event.Event) {}), log
 }
 
 func TestLogins(t *testing.T) {
@@ -34,7 +35,7 @@ func TestLogins(t *testing.T) {
 		gate, log := newGate(t)
 		for _, c := range []struct {
 			user, password string
-			from           netip.Addr
+			from           Origin
 			want           error
 		}{
 			{"app", "right-secret", afar, nil},
@@ -55,7 +56,7 @@ func TestLogins(t *testing.T) {
 }
 
 func TestAnEmptyTableAdmitsNobody(t *testing.T) {
-	if _, err := New(routing.NewTable(), nil).Login(t.Context(), "guest", "guest", here); !errors.Is(err, ErrStarting) {
+	if _, err := New(routing.NewTable(), Providers{}, nil, nil).Login(t.Context(), "guest", "guest", here); !errors.Is(err, ErrStarting) {
 		t.Errorf("got %v", err)
 	}
 }

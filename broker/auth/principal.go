@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/scope"
 	"github.com/trefoil-mq/trefoil/internal/topology"
+	"github.com/trefoil-mq/trefoil/routing"
 )
 
 // Principal is who has logged in. It need not be a user of the table.
@@ -14,8 +16,9 @@ type Principal struct {
 	Tags []string
 	// Created tells a user of the table from a later one of the same name.
 	Created ids.Version
-	// Rights, by vhost, come with a login that the table does not know. With nil the table has them.
-	Rights map[string]*topology.Rights
+	// Scoped is set for a login that the table does not know. Its rights are then Grants.
+	Scoped bool
+	Grants []scope.Grant
 	// Expires is when its connections end. Zero is never.
 	Expires time.Time
 
@@ -25,6 +28,19 @@ type Principal struct {
 // Of returns the principal of a user of the table.
 func Of(user *topology.User) *Principal {
 	return &Principal{Name: user.Name, Tags: user.Tags, Created: user.Created}
+}
+
+// Vouched returns the principal of a login from outside the table.
+func Vouched(i Identity) *Principal {
+	return &Principal{Name: i.Name, Tags: i.Scopes.Tags, Scoped: true, Grants: i.Scopes.Grants, Expires: i.Expires}
+}
+
+// RightsIn never returns nil.
+func (p *Principal) RightsIn(table *routing.Table, vhost string) *topology.Rights {
+	if p.Scoped {
+		return topology.RightsByScopes(p.Name, vhost, p.Grants)
+	}
+	return table.Rights(p.Name, vhost)
 }
 
 // Role is what a user's tag allows. Its value is the tag.

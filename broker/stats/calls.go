@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
+	"github.com/trefoil-mq/trefoil/broker/history"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/queue"
 )
 
 // question is the head of a call on peer.Admin. It and its answer are gobs: nothing here is stored,
@@ -19,8 +21,12 @@ import (
 type question struct {
 	Subject subject
 	// Queue narrows aboutQueues to one, and names that of aboutLines.
-	Queue ids.Queue
-	Link  ids.Link // for restartLink
+	Queue    ids.Queue
+	Link     ids.Link          // for restartLink
+	Queues   []ids.Queue       // for aboutPublishers
+	Messages []queue.MessageID // for aboutHolders
+	Within   time.Duration     // for aboutChanges
+	From     history.Subject   // for aboutHistory
 	// For closeConnections.
 	Selection activity.Selection
 	Reason    string
@@ -41,6 +47,11 @@ const (
 	restartLink
 	aboutLimitedQueues
 	aboutOldLogins
+	aboutPublishers
+	aboutStuckConsumers
+	aboutHolders
+	aboutChanges
+	aboutHistory
 )
 
 // askTimeout bounds the wait for a node that is connected but slow. The mesh gives up on a frozen one sooner.
@@ -62,6 +73,16 @@ func (c *Collector) answer(ctx context.Context, _ ids.Node, request peer.Message
 		return encode(c.config.Registry.OldLogins())
 	case aboutClients:
 		return encode(c.config.Registry.Connections())
+	case aboutPublishers:
+		return encode(c.localPublishers(q.Queues))
+	case aboutStuckConsumers:
+		return encode(c.config.Registry.StuckConsumers())
+	case aboutHolders:
+		return encode(c.config.Registry.Holders(q.Queue, q.Messages))
+	case aboutChanges:
+		return encode(c.localChanges(q.Within))
+	case aboutHistory:
+		return encode(c.History.Page(q.From))
 	case aboutDiscards:
 		return encode(c.discards(ctx))
 	case aboutExchanges:
@@ -86,6 +107,10 @@ func (c *Collector) answer(ctx context.Context, _ ids.Node, request peer.Message
 
 // askAll returns the answers of the nodes that gave one, this one included.
 func askAll[T any](c *Collector, q question) map[ids.Node]T {
+	return askEach[T](c, func(ids.Node) question { return q })
+}
+
+func askEach[T any](c *Collector, questionFor func(ids.Node) question) map[ids.Node]T {
 	var (
 		asking  sync.WaitGroup
 		mu      sync.Mutex
@@ -93,7 +118,7 @@ func askAll[T any](c *Collector, q question) map[ids.Node]T {
 	)
 	for _, node := range append([]ids.Node{c.config.Self}, c.config.Mesh.Peers()...) {
 		asking.Go(func() {
-			if answer, err := ask[T](c, node, q); err == nil {
+			if answer, err := ask[T](c, node, questionFor(node)); err == nil {
 				mu.Lock()
 				defer mu.Unlock()
 				answers[node] = answer

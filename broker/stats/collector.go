@@ -7,11 +7,13 @@ import (
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/discard"
+	"github.com/trefoil-mq/trefoil/broker/history"
 	"github.com/trefoil-mq/trefoil/cluster/alarm"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/link"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/routing"
 )
 
@@ -24,9 +26,12 @@ type Collector struct {
 	Discards  *Survey[map[ids.Node]Discards]
 	Exchanges *Survey[map[ids.Node]Exchanges]
 	Links     *Survey[[]link.Status]
+	Stuck     *Survey[[]activity.Holder]
+	History   history.Store
 
-	config  Config
-	started time.Time
+	config     Config
+	started    time.Time
+	clockMoved wake.Signal
 
 	queuesCreated, queuesDeleted atomic.Uint64
 }
@@ -45,9 +50,17 @@ type Config struct {
 	Replicas  Replicas
 	Links     Links
 	Discards  *discard.Ledger
-	Lease     interface{ Leased() bool }
+	Lease     Lease
 	Alarms    interface{ Usage() alarm.Usage }
 	Host      func() Host
+	// Date is the time of day that the nodes agree on.
+	Date func() time.Time
+}
+
+// Lease says whether the node is with the majority.
+type Lease interface {
+	Leased() bool
+	AwaitLease(context.Context) error
 }
 
 // Mesh reaches the other nodes.
@@ -62,12 +75,16 @@ type Registry interface {
 	Connections() []activity.Connection
 	Totals() activity.Totals
 	OldLogins() []activity.Login
+	Publishers([]ids.Queue) []activity.Publisher
+	StuckConsumers() []activity.Holder
+	Holders(ids.Queue, []queue.MessageID) map[queue.MessageID]activity.Holder
 	CloseConnections(selection activity.Selection, reason string)
 }
 
 // Replicas is the node's share of the queues.
 type Replicas interface {
 	Reports() []queue.Report
+	RecentReports(within time.Duration) []queue.Report
 	Report(ids.Queue) (queue.Report, bool)
 	Lines(id ids.Queue, n int) (queue.Lines, bool)
 	Totals() queue.Totals
@@ -82,6 +99,7 @@ func New(config Config) *Collector {
 	c.Discards = newSurvey(func() map[ids.Node]Discards { return askAll[Discards](c, question{Subject: aboutDiscards}) })
 	c.Exchanges = newSurvey(func() map[ids.Node]Exchanges { return askAll[Exchanges](c, question{Subject: aboutExchanges}) })
 	c.Links = newSurvey(c.gatherLinks)
+	c.Stuck = newSurvey(c.gatherStuck)
 	config.Table.Watch(c.countQueueChurn)
 	config.Mesh.Respond(peer.Admin, c.answer)
 	return c

@@ -1,5 +1,6 @@
 // Package stats lets any node describe the whole cluster: its nodes, the counts of its queues and
-// its clients. It asks every reachable node when someone wants to know, and does nothing otherwise.
+// its clients. It asks every reachable node when someone wants to know, and otherwise only for the
+// history, which takes a round of what has changed every ten seconds (recorder.go).
 //
 // An answer is at most a second old, wakes no queue, and leaves out a node that is down or slow
 // rather than wait for it. Rates compare an answer with an earlier one.

@@ -104,7 +104,7 @@ func (m *Monitor) Close() {
 // Reason is the text for connection.blocked, or "" if there is no alarm. It takes no lock.
 func (m *Monitor) Reason() string { return alarms(m.combined.Load()).reason() }
 
-// Watch calls watcher after each later change of Reason, possibly on several goroutines at once.
+// Watch calls watcher after each later change of Reason or of Own, possibly on several goroutines at once.
 // It must not block.
 func (m *Monitor) Watch(watcher func()) {
 	m.mu.Lock()
@@ -217,7 +217,7 @@ func (m *Monitor) record(node ids.Node, now alarms) bool {
 	before := alarms(m.combined.Swap(uint32(all)))
 	watchers := m.watchers
 	m.mu.Unlock()
-	if before.reason() != all.reason() {
+	if before.reason() != all.reason() || changed && node == thisNode {
 		for _, watcher := range watchers {
 			watcher()
 		}

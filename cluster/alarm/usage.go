@@ -7,15 +7,17 @@ type Usage struct {
 	MemoryAlarm, DiskAlarm  bool
 }
 
+// Own says which of its own alarms this node has raised.
+func (m *Monitor) Own() (memory, disk bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.raised[thisNode]&memoryAlarm != 0, m.raised[thisNode]&diskAlarm != 0
+}
+
 // Usage measures this node now. DiskFree is zero if it cannot be measured, which the monitor logs.
 func (m *Monitor) Usage() Usage {
-	m.mu.Lock()
-	own := m.raised[thisNode]
-	m.mu.Unlock()
-	free, _ := m.disk.diskFree(m.disk.dir)
-	return Usage{
-		MemoryUsed: m.memory.memoryInUse(), MemoryLimit: m.memory.limit.bytes(),
-		DiskFree: free, DiskFreeLimit: m.disk.limit.bytes(),
-		MemoryAlarm: own&memoryAlarm != 0, DiskAlarm: own&diskAlarm != 0,
-	}
+	u := Usage{MemoryUsed: m.memory.memoryInUse(), MemoryLimit: m.memory.limit.bytes(), DiskFreeLimit: m.disk.limit.bytes()}
+	u.DiskFree, _ = m.disk.diskFree(m.disk.dir)
+	u.MemoryAlarm, u.DiskAlarm = m.Own()
+	return u
 }

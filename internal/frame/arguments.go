@@ -40,6 +40,14 @@ func DecodeOpen(arguments []byte) (vhost string, err error) {
 	return vhost, d.finish()
 }
 
+// DecodeUpdateSecret reads connection.update-secret.
+func DecodeUpdateSecret(arguments []byte) (secret string, err error) {
+	d := decoder{all: arguments}
+	secret = string(d.longBytes())
+	d.shortBytes() // the reason
+	return secret, d.finish()
+}
+
 // DecodeFlag reads a method whose one argument is a flag: channel.flow (active),
 // basic.recover (requeue) or confirm.select (no-wait).
 func DecodeFlag(arguments []byte) (flag bool, err error) {

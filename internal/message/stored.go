@@ -18,7 +18,7 @@ type Stored struct {
 	Message
 	CC, BCC []string // further keys that it was routed by, and that a dead letter is routed by again
 	Died    bool
-	// Author is the user who chose the keys, if topic permissions limit that choice.
+	// Author names the rights of whoever chose the keys, if topic permissions limit that choice.
 	Author string
 }
 

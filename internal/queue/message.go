@@ -151,6 +151,8 @@ type Counts struct {
 	Waiting, Keys, Tenants uint64
 	// Labelling means that deliveries pause while the keys and tenants of earlier messages are read.
 	Labelling bool
+	// Abandoned is set in the last counts of a queue that has ended by itself, through expiry or auto-delete.
+	Abandoned bool
 	// Totals since the queue was declared.
 	Published, Delivered, Redelivered, Acknowledged uint64
 	Discarded                                       [Reasons]uint64

@@ -237,7 +237,7 @@ func decodeGlobalParameter(m *pb.GlobalParameter) GlobalParameter {
 
 func encodeMandated(c Mandated) *pb.Mandated {
 	return &pb.Mandated{
-		Change: encodeChange(c.Change), User: []byte(c.User), Created: uint64(c.Created), Tags: each(c.Tags, bytesOf), Vhost: []byte(c.VHost),
+		Change: encodeChange(c.Change), User: []byte(c.User), Created: uint64(c.Created), Tags: each(c.Tags, bytesOf), Vhost: []byte(c.VHost), Scoped: c.Scoped,
 		Needs: each(c.Needs, func(n Need) *pb.Need {
 			return &pb.Need{Right: uint32(n.Right), Kind: []byte(n.Kind), Name: []byte(n.Name)}
 		}),
@@ -247,7 +247,7 @@ func encodeMandated(c Mandated) *pb.Mandated {
 func (d *decoder) mandated(m *pb.Mandated) Mandated {
 	return Mandated{Change: d.change(m.GetChange()), Mandate: Mandate{
 		User: string(m.GetUser()), Created: ids.Version(m.GetCreated()), Tags: each(m.GetTags(), stringOf), VHost: string(m.GetVhost()),
-		Needs: each(m.GetNeeds(), d.need),
+		Needs: each(m.GetNeeds(), d.need), Scoped: m.GetScoped(),
 	}}
 }
 

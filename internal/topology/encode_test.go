@@ -35,7 +35,7 @@ func TestChangesSurviveEncoding(t *testing.T) {
 		RestartQueue{ID: 7, Was: []Replica{{1, 2}}, Nodes: []ids.Node{3, 1}, Origin: Origin{3, 4, 5, true}},
 		RestartQueue{ID: 7, Nodes: []ids.Node{3}, Loss: Acceptance{"u\xff", 9}},
 		PutVHost{VHost{"v\xff", "about", []string{"a", "b"}, "quorum", Limits{MaxQueues: 0}, true, 3}},
-		Mandated{Mandate{"u\xff", 3, []string{"administrator"}, "v", []Need{{Read, "queue", "q"}}}, DeleteVHost{"v"}},
+		Mandated{Mandate{"u\xff", 3, []string{"administrator"}, "v", []Need{{Read, "queue", "q"}}, true}, DeleteVHost{"v"}},
 		DeleteVHost{"v"},
 		SetVHostLimit{"v", MaxQueues, -1},
 		PutUser{User{"u\xff", Password{[]byte{1}, MD5}, Password{[]byte{2}, SHA512}, []string{"a"}, Limits{MaxChannels: 2}, 3}, true, true},

@@ -39,6 +39,10 @@ func FormatNeeded(change Change) format.Level {
 		if c.Exchange.Type == FederationExchangeType {
 			level = format.Second
 		}
+	case Bind:
+		if b := c.Binding; b.Source == EventExchange || b.ToExchange && b.Destination == EventExchange {
+			level = format.Second
+		}
 	case Mandated:
 		level = max(format.Second, FormatNeeded(c.Change))
 	case PutVHost:

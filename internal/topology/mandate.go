@@ -30,6 +30,8 @@ type Mandate struct {
 	Tags    []string    // the user needs one of them, unless there are none
 	VHost   string      // the user needs a permission in it, unless it is empty
 	Needs   []Need      // in that vhost
+	// Scoped means that the rights came with a login, and cannot change. User is then their Author.
+	Scoped bool
 }
 
 // Need is one right to one queue or exchange.
@@ -41,6 +43,8 @@ type Need struct {
 // Check takes the user and the rights in the vhost as they are now.
 func (m *Mandate) Check(user *User, rights *Rights) error {
 	switch {
+	case m.Scoped:
+		return nil
 	case user == nil || user.Created != m.Created:
 		return errs.New(errs.Forbidden, "user '%s' is deleted", m.User)
 	case len(m.Tags) > 0 && !slices.ContainsFunc(m.Tags, user.HasTag):

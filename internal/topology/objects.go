@@ -12,6 +12,12 @@ import (
 // DefaultVHost exists from the start.
 const DefaultVHost = "/"
 
+// EventExchange carries the cluster's events. Only the default vhost has it.
+const EventExchange = "amq.rabbitmq.event"
+
+// IsEventExchange reports whether the names are that exchange's.
+func IsEventExchange(vhost, name string) bool { return vhost == DefaultVHost && name == EventExchange }
+
 // Queue is a declared queue. Like every object here it never changes: a change makes a new value.
 type Queue struct {
 	ID         ids.Queue
@@ -22,7 +28,7 @@ type Queue struct {
 	Owner      Owner // zero unless the queue is exclusive
 	Arguments  amqp.Table
 
-	// Declarer is the user who chose the arguments, if a client did at the second level or later.
+	// Declarer is the Author of the rights of whoever chose the arguments, if a client did at the second level or later.
 	Declarer string
 	// Protected keeps it from being deleted or purged, by anyone or by itself.
 	Protected bool

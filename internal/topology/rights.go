@@ -46,6 +46,7 @@ type Rights struct {
 	permission *Permission
 	patterns   [Read + 1]pattern.Pattern
 	topics     map[string]topicRights // by exchange
+	scoped     *scoped                // in place of both, for a login from outside the table
 }
 
 type topicRights struct {
@@ -65,7 +66,12 @@ func (r *Rights) TopicPermissions() (permissions []TopicPermission) {
 }
 
 // Allows reports whether the user has the right to a queue or an exchange of that name.
-func (r *Rights) Allows(right Right, name string) bool { return r.patterns[right].Match(name) }
+func (r *Rights) Allows(right Right, name string) bool {
+	if r.scoped != nil {
+		return r.scoped.allows(right, name)
+	}
+	return r.patterns[right].Match(name)
+}
 
 // Check refuses the first need that the rights do not cover. With needs, there must be a permission.
 func (r *Rights) Check(needs ...Need) error {
@@ -78,18 +84,25 @@ func (r *Rights) Check(needs ...Need) error {
 	return nil
 }
 
-// LimitsTopics reports whether there is any topic permission.
-func (r *Rights) LimitsTopics() bool { return len(r.topics) > 0 }
+// LimitsTopics reports whether publishing may be closed to some routing key.
+func (r *Rights) LimitsTopics() bool {
+	return len(r.topics) > 0 || r.scoped != nil && !r.scoped.anyKey[Write]
+}
+
+// IsTopic reports whether rights to routing keys apply to the exchange, which may be nil.
+func (x *Exchange) IsTopic() bool {
+	return x != nil && (x.Type == "topic" || x.Type == DelayedExchangeType && x.Arguments[DelayedTypeArgument] == "topic")
+}
 
 // CheckTopics refuses the first routing key that the user may not use on the exchange.
 func (r *Rights) CheckTopics(right Right, x *Exchange, keys ...string) error {
-	if x == nil || x.Type != "topic" && (x.Type != DelayedExchangeType || x.Arguments[DelayedTypeArgument] != "topic") {
+	if !x.IsTopic() {
 		return nil
 	}
 	for _, key := range keys {
 		if !r.AllowsTopic(right, x.Name, key) {
 			return errs.New(errs.Forbidden, "%s access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'",
-				right, key, x.Name, x.VHost, r.topics[x.Name].permission.User)
+				right, key, x.Name, x.VHost, cmp.Or(r.topics[x.Name].permission.User, cmp.Or(r.permission, new(Permission)).User))
 		}
 	}
 	return nil
@@ -97,6 +110,9 @@ func (r *Rights) CheckTopics(right Right, x *Exchange, keys ...string) error {
 
 // AllowsTopic reports whether the user may use a routing key. Without a topic permission all may be used.
 func (r *Rights) AllowsTopic(right Right, exchange, key string) bool {
+	if r.scoped != nil {
+		return r.scoped.allowsTopic(right, exchange, key)
+	}
 	topic, limited := r.topics[exchange]
 	return !limited || len(key) <= pattern.LongestName && topic.patterns[right].Match(key) // A key in CC can be longer.
 }

@@ -45,7 +45,7 @@ var varying = regexp.MustCompile(`<[^<>\s]+\.\d+\.\d+\.\d+>|peer1@localhost|node
 func rowsOf(output string) []string {
 	var lines []string
 	for line := range strings.Lines(varying.ReplaceAllString(output, "_")) {
-		if !strings.HasPrefix(line, "amq.rabbitmq.log") { // RabbitMQ has it only if it logs there.
+		if !strings.HasPrefix(line, "amq.rabbitmq.log") && !strings.HasPrefix(line, "amq.rabbitmq.event") { // RabbitMQ has them only if asked.
 			lines = append(lines, strings.TrimPrefix(line, ","))
 		}
 	}

@@ -131,5 +131,6 @@ func TestNodeTakesRabbitMQsConfigurationAndVariables(t *testing.T) {
 	if !strings.Contains(log, `"keys":"channel_max"`) {
 		t.Errorf("the log does not list what is ignored:\n%s", log)
 	}
+	o.fails("list the proxies with --proxy-from", "serve", "--http", node.Address(testbed.HTTP), "--config", o.file("proxy.conf", "proxy_protocol = true"))
 	o.fails("auth_backends.1", "serve", "--http", node.Address(testbed.HTTP), "--config", o.file("ldap.conf", "auth_backends.1 = ldap"))
 }

@@ -33,7 +33,7 @@ func TestLogInAndOut(t *testing.T) {
 	p.click("button", "Log out")
 	p.do(chromedp.Reload())
 	p.submitLogin("märy", "pä:ss")
-	p.seesOnly("nav a", "Overview", "Queues", "Routing", "Discards", "Connections", "Links", "Policies")
+	p.seesOnly("nav a", "Overview", "Events", "Exchanges", "Queues", "Routing", "Discards", "Connections", "Links", "Policies")
 	p.sees(".problems", "orders")
 
 	// A right that is missing is reported, and does not end the login.

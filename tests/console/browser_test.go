@@ -46,13 +46,13 @@ func TestMain(m *testing.M) {
 
 var launch = sync.OnceValue(func() error { return chromedp.Do(browser) })
 
-func open(t *testing.T, nodes int) tab {
+func open(t *testing.T, nodes int, flags ...string) tab {
 	t.Helper()
 	if browser == nil {
 		t.Skipf("this test needs a browser, and PATH has none of %v", browserNames)
 	}
 	t.Parallel()
-	b := start(t, nodes)
+	b := start(t, nodes, flags...)
 	b.must(launch())
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewWindow(true)) // A hidden tab would not refresh.
 	messages, watched := chromedp.Console(ctx), make(chan struct{})

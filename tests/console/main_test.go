@@ -27,11 +27,11 @@ type broker struct {
 	channel *amqp.Channel
 }
 
-func start(t *testing.T, nodes int) broker {
+func start(t *testing.T, nodes int, flags ...string) broker {
 	t.Helper()
 	b := broker{T: t}
 	var err error
-	b.cluster, err = testbed.Start(nodes)
+	b.cluster, err = testbed.Start(nodes, flags...)
 	b.must(err)
 	t.Cleanup(b.cluster.Close)
 	b.connect()

@@ -44,7 +44,7 @@ func TestEveryPageFitsADesktopAndAPhone(t *testing.T) {
 		for address, text := range map[string]string{
 			"": "being discarded", "queues": "orders.dead", "queue?name=orders.dead": "1 message shown", "discards": "typing slip",
 			"routing?vhost=%2F&key=" + long: "reaches 1 queue", "connections": "127.0.0.1", "nodes": "Free disk", "policies": "max-length", "users": long,
-			"links": "no exchange",
+			"links": "no exchange", "events": "policy.set", "exchanges": "amq.topic", "bindings?exchange=events": long, "channels": "guest", "vhosts": long,
 		} {
 			page, _, _ := strings.Cut(address, "?")
 			p.visit(address)

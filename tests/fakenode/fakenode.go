@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/trefoil-mq/trefoil/amqpfront"
 	"github.com/trefoil-mq/trefoil/broker"
+	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/httpfront"
 	"github.com/trefoil-mq/trefoil/httpfront/metrics"
@@ -50,10 +50,10 @@ type Node struct {
 	// Network is what the node's links can dial: at first only the node itself.
 	Network Network
 	stats   *stats.Collector
+	journal *event.Journal
 
-	mu     sync.Mutex
-	log    strings.Builder
-	events []broker.Event
+	mu  sync.Mutex
+	log strings.Builder
 }
 
 // ConsumerTimeout is the node's, unless an option changes it.
@@ -78,9 +78,14 @@ func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	disk := crashfs.New() // Tests break the other one.
+	if err := disk.MakeDir("data"); err != nil {
+		t.Fatal(err)
+	}
+	n.journal = event.Open(event.Config{Node: name, FS: disk, Dir: "data", Mesh: alone, Logger: logger, Now: time.Now, Version: n.Table.Version})
 	config := broker.Config{
 		Table: n.Table, Cluster: n.Catalog, Queues: queues, Mesh: alone, Alarms: &n.Alarms, Clock: clock{}, Logger: logger,
-		ConsumerTimeout: ConsumerTimeout, OnEvent: n.record,
+		ConsumerTimeout: ConsumerTimeout, OnEvent: n.journal.Add,
 	}
 	for _, option := range options {
 		option(&config)
@@ -103,14 +108,16 @@ func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
 	})
 	web := &http.Server{Handler: n.site(queues, supervisor, alone, logger)}
 	supervisor.Start()
-	stopLimits := n.stats.WatchBytes(n.Broker.SetFull)
+	stopLimits, stopHistory := n.stats.WatchBytes(n.Broker.SetFull), n.stats.Record()
 	go func() { _ = web.Serve(httpPort) }() // It ends at Close.
 	t.Cleanup(func() {
 		stopLimits()
+		stopHistory()
 		supervisor.Close()
 		front.Close()
 		_ = web.Close() // Pipes close without errors.
 		n.Broker.Close()
+		n.journal.Close()
 		if err := queues.Close(); err != nil {
 			t.Error("closing the queues:", err)
 		}
@@ -127,13 +134,13 @@ const segmentBytes = 1 << 20
 func (n *Node) site(queues *raftq.Host, supervisor *links.Supervisor, alone mesh, logger *slog.Logger) http.Handler {
 	n.stats = stats.New(stats.Config{
 		Self: self, Table: n.Table, Mesh: alone, Registry: n.Broker, Replicas: queues, Links: supervisor, Discards: n.Broker.Discards(),
-		Lease: n.Catalog, Alarms: &n.Alarms, Host: func() stats.Host { return stats.Host{} },
+		Date: time.Now, Lease: n.Catalog, Alarms: &n.Alarms, Host: func() stats.Host { return stats.Host{} },
 		Listeners: []stats.Listener{{Protocol: "amqp", Address: n.AMQP}, {Protocol: "http", Address: n.HTTP}},
 	})
 	pages := http.NewServeMux()
 	metrics.New().Mount(pages, metrics.Sources{Name: name, Table: n.Table, Cluster: n.Catalog, Stats: n.stats, Replicas: queues, Discards: n.Broker.Discards()})
 	return httpfront.New(httpfront.Config{
-		Table: n.Table, Cluster: n.Catalog, Broker: n.Broker, Stats: n.stats, Losses: queues, Logger: logger,
+		Table: n.Table, Cluster: n.Catalog, Broker: n.Broker, Stats: n.stats, Events: n.journal, Losses: queues, Logger: logger,
 		Disk: alone.Disk, ClockOffset: func(ids.Node) time.Duration { return 0 }, Ready: func() error { return nil }, Profiles: http.NotFoundHandler(),
 	}).Before(pages)
 }
@@ -151,15 +158,7 @@ func (n *Node) Log() string {
 	return n.log.String()
 }
 
-func (n *Node) record(e broker.Event) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.events = append(n.events, e)
-}
-
-// Events is all that the broker has reported.
-func (n *Node) Events() []broker.Event {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return slices.Clone(n.events)
+// Events is what the node's list has, oldest first.
+func (n *Node) Events() []*event.Record {
+	return n.journal.List(context.Background(), func(*event.Record) bool { return true })
 }

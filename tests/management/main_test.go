@@ -39,7 +39,7 @@ func closeCluster(cluster *testbed.Cluster, failed bool, out io.Writer) {
 	defer cluster.Close()
 	for _, node := range cluster.Nodes() {
 		for line := range strings.Lines(node.Log()) {
-			if failed && !strings.Contains(line, "definitions.changed") {
+			if failed && !strings.Contains(line, "user=guest") {
 				fmt.Fprint(out, node.Name(), ": ", line)
 			}
 		}

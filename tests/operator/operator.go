@@ -194,9 +194,15 @@ func contains(got, want any) bool {
 // Connect opens an AMQP connection with one channel.
 func (o Operator) Connect() (*amqp.Connection, *amqp.Channel) {
 	o.T.Helper()
+	return o.ConnectAs("test")
+}
+
+// ConnectAs is Connect for a client that gives itself a name.
+func (o Operator) ConnectAs(name string) (*amqp.Connection, *amqp.Channel) {
+	o.T.Helper()
 	connection, err := amqp.DialConfig("amqp://"+o.Door.AMQP, amqp.Config{
 		Dial: o.Door.Dial, Vhost: o.VHost, SASL: []amqp.Authentication{&amqp.PlainAuth{Username: o.User, Password: o.Password}},
-		Properties: amqp.Table{"connection_name": "test"},
+		Properties: amqp.Table{"connection_name": name},
 	})
 	o.Check(err)
 	o.T.Cleanup(func() { connection.Close() })

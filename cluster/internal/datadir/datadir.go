@@ -29,6 +29,7 @@ const (
 	copyFile     = "identity.copy"
 	catalogDir   = "catalog"
 	logDir       = "log"
+	eventsFile   = "events"
 
 	// maxNameBytes keeps a node's description within memberlist's 512 bytes.
 	maxNameBytes = 128
@@ -189,7 +190,7 @@ func (d *Dir) RemoveLog() error {
 
 // Empty deletes the node's data, and its identity last. Only Close may follow.
 func (d *Dir) Empty() error {
-	for _, name := range []string{logDir, catalogDir, copyFile, identityFile} {
+	for _, name := range []string{logDir, catalogDir, eventsFile, copyFile, identityFile} {
 		if err := errors.Join(os.RemoveAll(filepath.Join(d.path, name)), SyncDirectory(d.path)); err != nil {
 			return err
 		}

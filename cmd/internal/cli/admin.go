@@ -3,9 +3,10 @@ package cli
 // adminCommands are the commands that use the management API.
 type adminCommands struct {
 	Status      statusCommand      `cmd:"" group:"Inspect" help:"Show whether the cluster is healthy, and what is wrong."`
+	Events      eventsCommand      `cmd:"" group:"Inspect" help:"Show who did what, and what befell the nodes."`
 	Queues      queueCommands      `cmd:"" group:"Inspect" help:"List, declare and delete queues."`
-	Exchanges   exchangesCommand   `cmd:"" group:"Inspect" help:"List exchanges."`
-	Bindings    bindingsCommand    `cmd:"" group:"Inspect" help:"List bindings."`
+	Exchanges   exchangeCommands   `cmd:"" group:"Inspect" help:"List, declare and delete exchanges."`
+	Bindings    bindingCommands    `cmd:"" group:"Inspect" help:"List, add and delete bindings."`
 	Connections connectionCommands `cmd:"" group:"Inspect" help:"List and close connections."`
 	Channels    channelsCommand    `cmd:"" group:"Inspect" help:"List channels."`
 	Consumers   consumersCommand   `cmd:"" group:"Inspect" help:"List consumers."`

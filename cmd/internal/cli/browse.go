@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -99,6 +100,11 @@ type browsedMessage struct {
 	Bytes              int    `json:"payload_bytes"`
 	Truncated          bool
 	Properties         struct{ Headers object }
+	Holder             *struct {
+		Client string `json:"client_name"`
+		User   string
+		Host   string `json:"peer_host"`
+	}
 }
 
 func (c *browseCommand) Run(ctx context.Context) error {
@@ -173,6 +179,9 @@ func (m *browsedMessage) state() string {
 	}
 	if m.ParkedFor != "" {
 		return "parked: " + cell(m.ParkedFor)
+	}
+	if h := m.Holder; h != nil {
+		return fmt.Sprintf("%s by %s at %s", cell(m.State), cell(cmp.Or(h.Client, h.User)), cell(h.Host))
 	}
 	return cell(m.State)
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-type discardedCommand struct{ listing }
+type discardedCommand struct{ inVhosts }
 
 func (discardedCommand) Help() string {
 	return "It lists the counts by reason, and then the latest keys that reached no queue, each with its nearest binding.\n\n" +

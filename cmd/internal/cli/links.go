@@ -29,7 +29,7 @@ Examples:
 	trefoil links delete shovel move`
 }
 
-type linksList struct{ listing }
+type linksList struct{ inVhosts }
 
 // linkRow is a shovel or a federation link, as the API lists it.
 type linkRow struct {

@@ -12,29 +12,10 @@ var (
 	nameColumn      = column{"NAME", "name"}
 	userColumn      = column{"USER", "user"}
 	argumentsColumn = column{"ARGUMENTS", "arguments"}
+	inColumn        = column{"IN/S", "message_stats.publish_details.rate"}
+	outColumn       = column{"OUT/S", "message_stats.deliver_get_details.rate"}
+	acksColumn      = column{"ACKS/S", "message_stats.ack_details.rate"}
 )
-
-type exchangesCommand struct{ listing }
-
-func (exchangesCommand) Help() string {
-	return "The default exchange is shown as \"\".\n\nExample:\n\n\ttrefoil exchanges --vhost shop"
-}
-
-func (c *exchangesCommand) Run(ctx context.Context) error {
-	return c.list(ctx, "exchanges", vhostColumn, nameColumn, column{"TYPE", "type"}, column{"DURABLE", "durable"},
-		column{"INTERNAL", "internal"}, column{"POLICY", "policy"}, argumentsColumn)
-}
-
-type bindingsCommand struct{ listing }
-
-func (bindingsCommand) Help() string {
-	return "Those of the default exchange have the source \"\".\n\nExample:\n\n\ttrefoil bindings --vhost shop"
-}
-
-func (c *bindingsCommand) Run(ctx context.Context) error {
-	return c.list(ctx, "bindings", vhostColumn, column{"SOURCE", "source"}, column{"DESTINATION", "destination"},
-		column{"KIND", "destination_type"}, column{"KEY", "routing_key"}, argumentsColumn)
-}
 
 type channelsCommand struct{ listing }
 
@@ -42,7 +23,7 @@ func (channelsCommand) Help() string { return "Example:\n\n\ttrefoil channels --
 
 func (c *channelsCommand) Run(ctx context.Context) error {
 	return c.listBelowVhost(ctx, "channels", vhostColumn, nameColumn, userColumn, column{"CONSUMERS", "consumer_count"},
-		column{"PREFETCH", "prefetch_count"}, column{"UNACKED", "messages_unacknowledged"}, column{"CONFIRMS", "confirm"})
+		column{"PREFETCH", "prefetch_count"}, column{"UNACKED", "messages_unacknowledged"}, column{"CONFIRMS", "confirm"}, inColumn, outColumn, acksColumn)
 }
 
 type consumersCommand struct{ listing }
@@ -68,7 +49,8 @@ type connectionsList struct{ listing }
 
 func (c *connectionsList) Run(ctx context.Context) error {
 	return c.listBelowVhost(ctx, "connections", vhostColumn, nameColumn, userColumn, column{"NODE", "node"}, column{"STATE", "state"},
-		column{"CHANNELS", "channels"}, column{"CLIENT", "client_properties.connection_name"})
+		column{"CHANNELS", "channels"}, column{"CLIENT", "client_properties.connection_name"},
+		column{"IN B/S", "recv_oct_details.rate"}, column{"OUT B/S", "send_oct_details.rate"})
 }
 
 type connectionsClose struct {

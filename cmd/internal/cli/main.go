@@ -13,17 +13,19 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 
 	"github.com/trefoil-mq/trefoil/cmd/internal/ctl"
 	"github.com/trefoil-mq/trefoil/node"
 )
 
 type commands struct {
-	Dev     devCommand     `cmd:"" set:"level=warn" group:"Run" help:"Run a three-node cluster on this machine."`
-	Serve   serveCommand   `cmd:"" group:"Run" help:"Run one node."`
-	Bench   benchCommand   `cmd:"" group:"Run" help:"Measure the throughput and latency of any AMQP 0-9-1 broker."`
-	Secret  secretCommand  `cmd:"" group:"Run" help:"Make a cluster secret."`
-	Version versionCommand `cmd:"" group:"Run" help:"Show the version."`
+	Dev        devCommand        `cmd:"" set:"level=warn" group:"Run" help:"Run a three-node cluster on this machine."`
+	Serve      serveCommand      `cmd:"" group:"Run" help:"Run one node."`
+	Bench      benchCommand      `cmd:"" group:"Run" help:"Measure the throughput and latency of any AMQP 0-9-1 broker."`
+	Secret     secretCommand     `cmd:"" group:"Run" help:"Make a cluster secret."`
+	Completion completionCommand `cmd:"" group:"Run" help:"Print what a shell needs to complete commands and flags."`
+	Version    versionCommand    `cmd:"" group:"Run" help:"Show the version."`
 
 	adminCommands
 
@@ -47,6 +49,7 @@ func Main() {
 		os.Exit(asRabbitMQTool(os.Args[1:]))
 	}
 	parser := newParser()
+	kongplete.Complete(parser)
 	parser.FatalIfErrorf(checkEnvironment(parser.Model))
 	args := os.Args[1:]
 	if len(args) == 0 {

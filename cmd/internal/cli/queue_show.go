@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 type queuesShow struct {
 	Name string `arg:"" help:"Name of the queue."`
 	JSON bool   `help:"Print the API's JSON, with every field, in place of tables."`
+	watch
 	inVhost
 }
 
@@ -47,51 +49,46 @@ var shownFields = []column{
 	{"Policy", "policy"}, {"Set by policy", "effective_policy_definition"}, {"Consumers", "consumers"},
 	{"Ready", "messages_ready"}, {"Of those, waiting for their key", "messages_waiting"},
 	{"Unacked", "messages_unacknowledged"}, {"Delayed", "messages_delayed"}, {"Parked", "messages_parked"},
+	{"In/s", inColumn.field}, {"Out/s", outColumn.field}, {"Acks/s", acksColumn.field}, {"Redelivered/s", "message_stats.redeliver_details.rate"},
 }
 
 func (c *queuesShow) Run(ctx context.Context) error {
-	return about(c.named("queue", c.Name), c.show(ctx))
+	return about(c.named("queue", c.Name), c.repeat(ctx, func() (func() error, error) { return c.look(ctx) }))
 }
 
-func (c *queuesShow) show(ctx context.Context) error {
-	body, err := c.call(ctx, http.MethodGet, apiPath("queues", c.Vhost, c.Name), nil)
+func (c *queuesShow) look(ctx context.Context) (func() error, error) {
+	path := apiPath("queues", c.Vhost, c.Name)
+	if !c.JSON {
+		path += dayOfHistory
+	}
+	body, err := c.call(ctx, http.MethodGet, path, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	queue, err := decode[object](body)
-	if err != nil {
-		return err
-	}
-	if !c.JSON {
-		if err := printQueue(queue); err != nil {
-			return err
-		}
-	}
 	lines := json.RawMessage(`{"keys": null, "tenants": null}`)
+	var linesErr error                                        // The rest is shown all the same.
 	if queue["order_by"] != nil || queue["share_by"] != nil { // Only these need the right to read.
-		if lines, err = c.call(ctx, http.MethodGet, apiPath("queues", c.Vhost, c.Name, "keys"), nil); err != nil {
-			return err
-		}
+		lines, linesErr = c.call(ctx, http.MethodGet, apiPath("queues", c.Vhost, c.Name, "keys"), nil)
 	}
 	if c.JSON {
 		both, _ := json.Marshal(map[string]json.RawMessage{"queue": body, "keys": lines}) // What is not JSON is refused below.
-		return printJSON(both)
+		return func() error { return printJSON(both) }, cmp.Or(err, linesErr)
 	}
-	ranked, err := decode[struct{ Keys, Tenants *ranking }](lines)
-	if err != nil {
-		return err
-	}
-	if err := ranked.Keys.print("key"); err != nil {
-		return err
-	}
-	return ranked.Tenants.print("tenant")
+	return func() error {
+		if err := cmp.Or(printQueue(queue, body), printQueueClients(queue), linesErr); err != nil {
+			return err
+		}
+		ranked, err := decode[struct{ Keys, Tenants *ranking }](lines)
+		return cmp.Or(err, ranked.Keys.print("key"), ranked.Tenants.print("tenant"))
+	}, err
 }
 
-func printQueue(queue object) error {
+func printQueue(queue object, body []byte) error {
 	var rows [][]string
 	for _, f := range shownFields {
 		if f.field != "messages_waiting" || queue["order_by"] != nil {
-			rows = append(rows, []string{f.heading, cell(queue[f.field])})
+			rows = append(rows, []string{f.heading, cell(queue.field(f.field))})
 		}
 	}
 	if queue["paused"] == true {
@@ -99,7 +96,8 @@ func printQueue(queue object) error {
 	} else if queue["reading_keys"] == true {
 		rows = append(rows, []string{"Paused", "while it reads the keys of its messages"})
 	}
-	return printTable([]string{"Queue", cell(queue["name"])}, rows)
+	history, err := decode[queueHistory](body)
+	return cmp.Or(err, printTable([]string{"Queue", cell(queue["name"])}, append(rows, history.peaks()...)))
 }
 
 func (r *ranking) print(noun string) error {

@@ -8,7 +8,7 @@ import (
 
 type queueCommands struct {
 	List      queuesList      `cmd:"" default:"withargs" help:"List queues."`
-	Show      queuesShow      `cmd:"" help:"Show one queue, with its largest and longest-blocked keys and tenants."`
+	Show      queuesShow      `cmd:"" help:"Show one queue, with its peaks, publishers, consumers, keys and tenants."`
 	Declare   queuesDeclare   `cmd:"" help:"Declare a durable queue."`
 	Delete    queuesDelete    `cmd:"" help:"Delete a queue and its messages."`
 	Pause     queuesPause     `cmd:"" help:"Stop a queue's deliveries. It goes on taking messages."`
@@ -22,6 +22,7 @@ func (queueCommands) Help() string {
 
 	trefoil queues
 	trefoil queues --vhost shop --json
+	trefoil queues --filter 'ready>0' --sort in --watch
 	trefoil queues show orders
 	trefoil queues declare orders --arguments '{"x-max-length": 100000}'
 	trefoil queues delete orders --if-empty`
@@ -32,7 +33,8 @@ type queuesList struct{ listing }
 func (c *queuesList) Run(ctx context.Context) error {
 	return c.list(ctx, "queues", vhostColumn, nameColumn, column{"TYPE", "type"}, column{"READY", "messages_ready"},
 		column{"UNACKED", "messages_unacknowledged"}, column{"CONSUMERS", "consumers"}, column{"STATE", "state"},
-		column{"LEADER", "node"}, column{"POLICY", "policy"}, column{"DELAYED", "messages_delayed"}, column{"PARKED", "messages_parked"})
+		column{"LEADER", "node"}, column{"POLICY", "policy"}, column{"DELAYED", "messages_delayed"}, column{"PARKED", "messages_parked"},
+		inColumn, outColumn, acksColumn)
 }
 
 type queuesDeclare struct {

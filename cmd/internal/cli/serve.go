@@ -46,6 +46,7 @@ type serveCommand struct {
 
 	nodeOptions
 	securityOptions
+	loginOptions
 }
 
 // nodeOptions are the flags that serve and dev share.
@@ -117,14 +118,17 @@ func (c *serveCommand) configure(command *kong.Context, log *logging.Queue) (con
 	}
 	config.Name, config.Data, config.Advertise, config.Expect = c.Name, c.Data, c.Advertise, c.Expect
 	config.HoldFormat, config.Zone = c.HoldFormat, strings.TrimSpace(c.Zone)
-	config.Join = strings.Fields(strings.Join(c.Join, " ")) // "a, b" and "a b" are two addresses too.
+	config.Join = listed(c.Join)
 	config.Listen = node.Addresses{AMQP: unlessOff(c.AMQP), HTTP: unlessOff(c.HTTP), Metrics: unlessOff(c.Metrics), RPC: c.RPC, Gossip: c.Gossip}
 	for flag, address := range map[string]string{"--amqp": c.AMQP, "--http": c.HTTP, "--metrics": c.Metrics} {
 		if address == "" {
 			return config, fmt.Errorf("%s is empty: give it a HOST:PORT, or off", flag)
 		}
 	}
-	return config, cmp.Or(c.readSecrets(&config), c.apply(&config, file.DefaultPass))
+	if file.ProxyProtocol != "" && c.ProxyFrom == nil {
+		return config, fmt.Errorf("--config: %s: any client could then claim any address: list the proxies with --proxy-from", file.ProxyProtocol)
+	}
+	return config, cmp.Or(c.readSecrets(&config), c.apply(&config, file.DefaultPass), c.applyLogins(&config, file.OAuthClientSecret))
 }
 
 func (c *serveCommand) readSecrets(config *node.Config) (err error) {

@@ -11,7 +11,10 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-type statusCommand struct{ report }
+type statusCommand struct {
+	watch
+	report
+}
 
 func (statusCommand) Help() string {
 	return `It exits with a non-zero status if there is any problem.
@@ -51,10 +54,13 @@ type nodeStatus struct {
 }
 
 func (c *statusCommand) Run(ctx context.Context) error {
-	body, err := c.call(ctx, http.MethodGet, apiPath("status"), nil)
-	if err != nil {
-		return err
-	}
+	return c.repeat(ctx, func() (func() error, error) {
+		body, err := c.call(ctx, http.MethodGet, apiPath("status"), nil)
+		return func() error { return c.show(body) }, err
+	})
+}
+
+func (c *statusCommand) show(body []byte) error {
 	status, err := decode[clusterStatus](body)
 	if err != nil {
 		return err

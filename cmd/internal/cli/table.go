@@ -25,10 +25,23 @@ type report struct {
 	remote
 }
 
+// inVhosts is the flags of a report on things that belong to virtual hosts.
+type inVhosts struct {
+	Vhost string `placeholder:"NAME" help:"Only this virtual host."`
+	report
+}
+
+// tabular is the flags of a list.
+type tabular struct {
+	rowChoice
+	watch
+	report
+}
+
 // listing is the flags of a list of things that belong to virtual hosts.
 type listing struct {
 	Vhost string `placeholder:"NAME" help:"Only this virtual host."`
-	report
+	tabular
 }
 
 // list shows a collection that the API narrows by a virtual host after its name.
@@ -47,30 +60,66 @@ func (l *listing) listBelowVhost(ctx context.Context, collection string, columns
 	return about(named("vhost", l.Vhost), l.show(ctx, apiPath("vhosts", l.Vhost, collection), columns))
 }
 
-func (r *report) show(ctx context.Context, path string, columns []column) error {
-	body, err := r.call(ctx, http.MethodGet, path, nil)
-	if err != nil {
-		return err
-	}
-	objects, err := decode[[]object](body)
-	if err != nil {
-		return err
-	}
-	if r.JSON {
-		return printJSON(body)
-	}
-	rows := make([][]string, len(objects))
-	for i, o := range objects {
-		for _, column := range columns {
-			rows[i] = append(rows[i], cell(o.field(column.field)))
+func (t *tabular) show(ctx context.Context, path string, columns []column) error {
+	return t.repeat(ctx, func() (func() error, error) {
+		rows, err := t.fetch(ctx, path, columns)
+		if err != nil {
+			return nil, err
 		}
+		if t.JSON {
+			return func() error { return printSources(rows) }, nil
+		}
+		return func() error { return printRows(columns, rows) }, nil
+	})
+}
+
+func (t *tabular) fetch(ctx context.Context, path string, columns []column) ([]row, error) {
+	body, err := t.call(ctx, http.MethodGet, path, nil)
+	if err != nil {
+		return nil, err
 	}
-	slices.SortFunc(rows, slices.Compare)
+	sources, err := decode[[]json.RawMessage](body)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]row, len(sources))
+	for i, source := range sources {
+		o, err := decode[object](source)
+		if err != nil {
+			return nil, err
+		}
+		rows[i] = rowOf(o, columns)
+		rows[i].source = source
+	}
+	return t.choose(columns, rows)
+}
+
+func rowOf(o object, columns []column) (r row) {
+	for _, column := range columns {
+		value := o.field(column.field)
+		r.values, r.cells = append(r.values, value), append(r.cells, cell(value))
+	}
+	return r
+}
+
+func printRows(columns []column, rows []row) error {
 	var headings []string
 	for _, column := range columns {
 		headings = append(headings, column.heading)
 	}
-	return printTable(headings, rows)
+	cells := make([][]string, len(rows))
+	for i := range rows {
+		cells[i] = rows[i].cells
+	}
+	return printTable(headings, cells)
+}
+
+func printSources(rows []row) error {
+	sources := make([][]byte, len(rows))
+	for i := range rows {
+		sources[i] = rows[i].source
+	}
+	return printJSON(slices.Concat([]byte("["), bytes.Join(sources, []byte(",")), []byte("]")))
 }
 
 func (o object) field(path string) any {

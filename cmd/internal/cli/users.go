@@ -30,7 +30,7 @@ Examples:
 	trefoil users delete guest`
 }
 
-type usersList struct{ report }
+type usersList struct{ tabular }
 
 func (c *usersList) Run(ctx context.Context) error {
 	return c.show(ctx, apiPath("users"), []column{nameColumn, {"TAGS", "tags"}, {"OLD PASSWORD", "has_old_password"}})

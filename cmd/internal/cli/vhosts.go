@@ -18,7 +18,7 @@ func (vhostCommands) Help() string {
 	return "Examples:\n\n\ttrefoil vhosts\n\ttrefoil vhosts add shop --default-queue-type quorum\n\ttrefoil vhosts delete shop"
 }
 
-type vhostsList struct{ report }
+type vhostsList struct{ tabular }
 
 func (c *vhostsList) Run(ctx context.Context) error {
 	return c.show(ctx, apiPath("vhosts"), []column{

@@ -15,6 +15,7 @@ var builtIn = []string{
 	"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_auth_mechanism_ssl",
 	"rabbitmq_federation", "rabbitmq_federation_management", "rabbitmq_management", "rabbitmq_management_agent",
 	"rabbitmq_message_deduplication", "rabbitmq_prometheus", "rabbitmq_shovel", "rabbitmq_shovel_management",
+	"rabbitmq_event_exchange", "rabbitmq_auth_backend_oauth2",
 }
 
 func (r *run) listPlugins() error {

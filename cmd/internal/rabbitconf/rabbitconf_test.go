@@ -95,12 +95,12 @@ func TestValues(t *testing.T) {
 func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 	const tls = "listeners.ssl.default = 5671\n"
 	for text, want := range map[string]string{
-		"\nauth_backends.1 = ldap":                      ":2: auth_backends.1: Trefoil checks logins",
+		"\nauth_backends.1 = ldap":                      ":2: auth_backends.1: Trefoil has its own users",
 		"auth_mechanisms.1 = EXTERNAL":                  "takes passwords too",
 		"loopback_users.ops = true":                     "weaken security",
 		"default_permissions.write = ^$":                "weaken security",
 		"prometheus.ssl.port = 15691":                   "without TLS",
-		"proxy_protocol = true":                         "weaken security",
+		"auth_backends.1 = oauth2":                      "own users can log in too",
 		tls + "ssl_options.versions.1 = tlsv1.3":        "TLS 1.2 too",
 		tls + "ssl_options.crl_check = true":            "revoked",
 		tls + "ssl_options.ciphers.1 = ECDHE":           "weaken security",

@@ -14,8 +14,10 @@ import (
 // Config is what a configuration amounts to.
 type Config struct {
 	// Flags are those of `trefoil serve`, without their dashes.
-	Flags       map[string]Value
-	DefaultPass string
+	Flags                          map[string]Value
+	DefaultPass, OAuthClientSecret string
+	// ProxyProtocol is the place and key that switch it on, if any. RabbitMQ has no list of proxies.
+	ProxyProtocol string
 	// Ignored names the keys that have no counterpart.
 	Ignored []string
 }
@@ -37,6 +39,7 @@ func Read(paths ...string) (Config, error) {
 	t.certificates()
 	t.versions()
 	t.logins()
+	t.oauth()
 	t.limits()
 	t.cluster()
 	t.simple()
@@ -101,6 +104,9 @@ func (t *translator) isTrue(e entry) bool {
 }
 
 func (t *translator) listeners() {
+	if e := t.take("proxy_protocol"); t.isTrue(e) {
+		t.ProxyProtocol = e.place + ": " + e.key
+	}
 	t.amqpListener("amqp", "listeners.tcp")
 	t.amqpListener("amqps", "listeners.ssl")
 	t.httpListener("https", "15671", "management.ssl")

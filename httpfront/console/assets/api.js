@@ -2,8 +2,10 @@
 // another site could ride on.
 
 const stored = 'trefoil-login';
+const storedRefresh = 'trefoil-refresh';
 // A request gets this long, in ms. The API gives up on its own after 30 s.
 const timeout = 40_000;
+const importTimeout = 610_000;
 
 let skew = 0;
 
@@ -11,10 +13,32 @@ let skew = 0;
 export const now = () => Date.now() + skew;
 
 export const hasLogin = () => sessionStorage.getItem(stored) !== null;
-export const forgetLogin = () => sessionStorage.removeItem(stored);
+export const forgetLogin = () => [stored, storedRefresh].forEach((item) => sessionStorage.removeItem(item));
 
 export function keepLogin(user, password) {
-  sessionStorage.setItem(stored, btoa(String.fromCharCode(...new TextEncoder().encode(`${user}:${password}`))));
+  sessionStorage.setItem(stored, `Basic ${btoa(String.fromCharCode(...new TextEncoder().encode(`${user}:${password}`)))}`);
+}
+
+// A token is renewed after this share of its life, so that its end is not logged as a failed login.
+const renewalShare = 0.6;
+let renewAt = Infinity;
+let renewal;
+
+export function keepTokens({ access_token: access, refresh_token: refresh, expires_in: life }) {
+  renewAt = life ? Date.now() + renewalShare * life * 1000 : Infinity;
+  sessionStorage.setItem(stored, `Bearer ${access}`);
+  if (refresh) sessionStorage.setItem(storedRefresh, refresh);
+}
+
+// renewed reports whether there is a newer login than one that was refused. A refresh token works once, so requests share its use.
+async function renewed(refused) {
+  const token = sessionStorage.getItem(storedRefresh);
+  if (token && sessionStorage.getItem(stored) === refused) {
+    renewAt = Infinity;
+    renewal ??= post(['sign-on'], { refresh_token: token }).then((tokens) => hasLogin() && keepTokens(tokens)).finally(() => { renewal = undefined; });
+    await renewal.catch((error) => error.status === 400 || Promise.reject(error));
+  }
+  return Boolean(token) && hasLogin() && sessionStorage.getItem(stored) !== refused;
 }
 
 // The API has RabbitMQ's words for these, which say little to a person.
@@ -63,7 +87,11 @@ export const keepDigits = (_, value, context) =>
 
 // call takes the path below /api as a list of names, and skips those that are undefined. exact holds
 // parameters that count even when they are empty. warn is given what the node has to say beside its answer.
-export async function call(method, names, { query = {}, exact = [], body, reviver, warn } = {}) {
+// A body that is a file is sent as it is, and raw returns the answer's text.
+export async function call(method, names, options = {}) {
+  const { query = {}, exact = [], body, reviver, warn, raw, again } = options;
+  if (Date.now() > renewAt) await renewed(sessionStorage.getItem(stored)).catch(() => {}); // The old token may still do.
+  const login = sessionStorage.getItem(stored);
   const parameters = new URLSearchParams([...new URLSearchParams(search(query)), ...exact]);
   const unanswered = () => {
     const doubt = method === 'GET' ? '' : ', so the request may or may not have taken effect';
@@ -71,17 +99,22 @@ export async function call(method, names, { query = {}, exact = [], body, revive
   };
   const response = await fetch(`api/${names.filter((name) => name !== undefined).map(segment).join('/')}?${parameters}`, {
     method,
-    body: body && JSON.stringify(body),
+    body: body instanceof Blob ? body : body && JSON.stringify(body),
     // Another site cannot add a header, so ours shows where a request comes from, whatever a proxy does to the Host.
-    headers: { Authorization: `Basic ${sessionStorage.getItem(stored)}`, 'Content-Type': 'application/json', 'X-Trefoil-Console': 'true' },
+    headers: { Authorization: login ?? '', 'Content-Type': 'application/json', 'X-Trefoil-Console': 'true' },
     credentials: 'omit', // Otherwise a 401 opens the browser's own login box.
-    signal: AbortSignal.timeout(timeout),
+    signal: AbortSignal.timeout(body instanceof Blob ? importTimeout : timeout),
   }).catch(unanswered);
   const offset = Date.parse(response.headers.get('Date')) - Date.now();
   skew = Math.abs(offset) > 2000 ? offset : 0; // The header counts whole seconds.
-  if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => ({})));
+  if (!response.ok) {
+    const refusal = new Refusal(response.status, await response.json().catch(() => ({})));
+    if (refusal.badLogin && !again && await renewed(login)) return call(method, names, { ...options, again: true });
+    throw refusal;
+  }
   if (response.headers.has('X-Trefoil-Warning')) warn?.(response.headers.get('X-Trefoil-Warning'));
   const text = await response.text().catch(unanswered);
+  if (raw) return text;
   return text ? JSON.parse(text, reviver) : null;
 }
 

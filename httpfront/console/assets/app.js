@@ -1,12 +1,14 @@
 // The frame around the pages: login, navigation, and the choice of a page by the address.
 
 import { forgetLogin, get, hasLogin } from './api.js';
-import { forgetHistory } from './chart.js';
 import { toasts } from './dialog.js';
 import { fill, h, svg } from './dom.js';
 import { Page } from './page.js';
+import channels from './pages/channels.js';
 import connections from './pages/connections.js';
 import discards from './pages/discards.js';
+import events from './pages/events.js';
+import exchanges, { bindings } from './pages/exchanges.js';
 import links from './pages/links.js';
 import login from './pages/login.js';
 import nodes from './pages/nodes.js';
@@ -16,21 +18,28 @@ import queue from './pages/queue.js';
 import queues from './pages/queues.js';
 import routing from './pages/routing.js';
 import users from './pages/users.js';
+import vhosts from './pages/vhosts.js';
 import { address, button, empty, heading, labelled, select } from './parts.js';
+import { arrive } from './signon.js';
 import { name } from './text.js';
 import { watch } from './watch.js';
 
 // A page's module takes a Page and returns its content. Those with an icon are in the menu, for users with the tag.
 const pages = new Map(Object.entries({
   '': { title: 'Overview', show: overview, icon: 'M2 10h4l2-6 4 12 2-6h4' },
+  events: { title: 'Events', show: events, icon: 'M3 10a7 7 0 1 0 14 0a7 7 0 1 0-14 0M10 6v4l3 2' },
   queues: { title: 'Queues', show: queues, icon: 'M2 5h16v10H2zM10 5v10M14 5v10' },
   queue: { title: 'Queue', show: queue, under: 'queues' },
+  exchanges: { title: 'Exchanges', show: exchanges, icon: 'M10 3l7 7-7 7-7-7z' },
+  bindings: { title: 'Bindings', show: bindings, under: 'exchanges' },
   routing: { title: 'Routing', show: routing, icon: 'M2 10h5c4 0 3-6 7-6h4M7 10h11M7 10c4 0 3 6 7 6h4' },
   discards: { title: 'Discards', show: discards, icon: 'M3 5h14M8 5V3h4v2M5 5l1 12h8l1-12' },
   connections: { title: 'Connections', show: connections, icon: 'M3 7h13l-3-3M17 13H4l3 3' },
+  channels: { title: 'Channels', show: channels, under: 'connections' },
   links: { title: 'Links', show: links, icon: 'M2 7h5v6H2zM13 7h5v6h-5zM7 10h6' },
   nodes: { title: 'Nodes', show: nodes, tag: 'monitoring', icon: 'M3 3h14v6H3zM3 11h14v6H3zM6 6h1M6 14h1' },
   policies: { title: 'Policies', show: policies, icon: 'M3 6h14M3 14h14M7 3v6M13 11v6' },
+  vhosts: { title: 'Virtual hosts', show: vhosts, tag: 'administrator', icon: 'M3 3h6v6H3zM11 3h6v6h-6zM3 11h6v6H3zM11 11h6v6h-6z' },
   users: { title: 'Users', show: users, tag: 'administrator', icon: 'M7 6a3 3 0 1 0 6 0a3 3 0 1 0-6 0M4 17c0-6 12-6 12 0' },
 }));
 const missing = { title: 'Not found', show: () => [heading('Not found'), empty('The console has no such page.')] };
@@ -58,7 +67,6 @@ function leave(reason) {
   page?.close();
   [page, session] = [];
   forgetLogin();
-  forgetHistory();
   sessionStorage.removeItem(chosenVhost);
   document.title = 'Log in · Trefoil';
   fill(document.body, login(enter, reason));
@@ -119,5 +127,4 @@ addEventListener('keydown', (event) => {
   field.focus();
 });
 
-if (hasLogin()) enter().catch((error) => leave(shutOutReason(error)));
-else leave();
+arrive().then(() => (hasLogin() ? enter() : leave())).catch((error) => leave(shutOutReason(error)));

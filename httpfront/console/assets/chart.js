@@ -1,38 +1,56 @@
-// Live charts. Nodes keep no history, so a chart shows what this tab has seen.
+// Charts of the cluster's history, with its events marked.
 
+import { get, now } from './api.js';
 import { h, svg } from './dom.js';
-import { compact, count, duration, rate } from './format.js';
+import { describe } from './events.js';
+import { compact, count, duration, moment, rate } from './format.js';
 
-// The span grows from the shortest to the longest, in ms. A pause longer than maxGap breaks the line.
-const spans = [30_000, 120_000, 300_000, 600_000];
-const maxGap = 20_000;
-// maxHistories bounds the memory of a tab that visits many queues. The one unseen for longest goes first.
-const maxHistories = 40;
+// A span has its length and its step, in seconds.
+const spans = new Map([['10 min', [600, 10]], ['2 h', [7200, 30]], ['24 h', [86_400, 300]]]);
+const usualSpan = '2 h';
+// A young history is drawn over this many ms at least.
+const shortest = 120_000;
+// At most this many events are marked.
+const marked = 50;
 
-const histories = new Map();
+const spanOf = (page) => (spans.has(page.query.span) ? page.query.span : usualSpan);
 
-export const forgetHistory = () => histories.clear();
-
-// trafficCharts adds the latest figures of a subject, such as one queue, and draws its rates and its depth.
-export function trafficCharts(subject, stats, depth) {
-  return h('div', { class: 'columns' },
-    chart('Message rates', rate, record(`rates ${subject}`, {
-      Published: stats.publish_details.rate, Delivered: stats.deliver_get_details.rate, Acknowledged: stats.ack_details.rate,
-    })),
-    chart('Depth', count, record(`depth ${subject}`, {
-      Ready: depth.messages_ready,
-      Unacknowledged: depth.messages_unacknowledged,
-      Delayed: depth.messages - depth.messages_ready - depth.messages_unacknowledged,
-    })));
+// sampling is the parameters that make an answer carry the page's span of history.
+export function sampling(page) {
+  const [age, step] = spans.get(spanOf(page));
+  return { lengths_age: age, lengths_incr: step, msg_rates_age: age, msg_rates_incr: step };
 }
 
-function record(id, values) {
-  const at = performance.now();
-  const samples = [...(histories.get(id) ?? []).filter((sample) => at - sample.at < spans.at(-1)), { at, values }];
-  histories.delete(id);
-  histories.set(id, samples);
-  if (histories.size > maxHistories) histories.delete(histories.keys().next().value);
-  return samples;
+export const eventsInSpan = (page, filter) => get(['events'], { since: Math.round(now() - 1000 * spans.get(spanOf(page))[0]), limit: marked, ...filter });
+
+// Samples come newest first. A series is [time, value] pairs, oldest first, that end in the present.
+const levels = (details, present) => [...(details.samples ?? []).map(({ timestamp, sample }) => [timestamp, sample]).reverse(), [now(), present]];
+
+const slopes = ({ samples = [], rate: present }) => [
+  ...samples.slice(1).map((before, i) => [samples[i].timestamp, Math.max(0, (1000 * (samples[i].sample - before.sample)) / (samples[i].timestamp - before.timestamp))]).reverse(),
+  [now(), present],
+];
+
+// trafficCharts draws the rates and the depth of an answer that was asked with sampling.
+export function trafficCharts(page, stats, depth, events) {
+  const [ready, unacknowledged] = [levels(depth.messages_ready_details, depth.messages_ready), levels(depth.messages_unacknowledged_details, depth.messages_unacknowledged)];
+  const choose = (span) => h('button', {
+    type: 'button', class: 'small', 'aria-pressed': String(span === spanOf(page)),
+    onclick() {
+      page.remember({ span });
+      page.refresh();
+    },
+  }, span);
+  return [
+    h('div', { class: 'actions spans', role: 'group', 'aria-label': 'Span of the charts' }, [...spans.keys()].map(choose)),
+    h('div', { class: 'columns' },
+      chart('Message rates', rate, events, { Published: slopes(stats.publish_details), Delivered: slopes(stats.deliver_get_details), Acknowledged: slopes(stats.ack_details) }),
+      chart('Depth', count, events, {
+        Ready: ready,
+        Unacknowledged: unacknowledged,
+        Delayed: levels(depth.messages_details, depth.messages).map(([at, all], i) => [at, all - ready[i][1] - unacknowledged[i][1]]),
+      })),
+  ];
 }
 
 // ceiling is a round number whose half is round too.
@@ -41,25 +59,27 @@ function ceiling(highest) {
   return power * [2, 4, 6, 8, 10].find((step) => step * power >= highest);
 }
 
-function chart(title, format, samples) {
-  const last = samples.at(-1);
-  const labels = Object.keys(last.values);
-  const span = spans.find((length) => length >= last.at - samples[0].at);
-  const top = ceiling(Math.max(...samples.flatMap((sample) => Object.values(sample.values))));
-  const stretches = [];
-  samples.forEach((sample, i) => (i && sample.at - samples[i - 1].at < maxGap ? stretches.at(-1).push(sample) : stretches.push([sample])));
+function chart(title, format, events, series) {
+  const all = Object.entries(series);
+  const points = all.flatMap(([, line]) => line);
+  const end = Math.max(...points.map(([at]) => at));
+  const span = Math.max(shortest, end - Math.min(...points.map(([at]) => at)));
+  const [peakAt, peak] = points.reduce((best, point) => (point[1] > best[1] ? point : best));
+  const top = ceiling(peak);
 
-  const x = (sample) => (100 - (100 * (last.at - sample.at)) / span).toFixed(2);
-  const line = (stretch, label) => `M${stretch.map((sample) => `${x(sample)} ${(100 - (100 * sample.values[label]) / top).toFixed(2)}`).join('L')}h0`;
-  const series = (label, i) => svg('g', { class: `series-${i}` },
-    i === 0 && svg('path', { class: 'area', d: stretches.map((stretch) => `${line(stretch, label)}V100H${x(stretch[0])}Z`).join('') }),
-    svg('path', { class: 'line', d: stretches.map((stretch) => line(stretch, label)).join('') }));
+  const x = (at) => (100 - (100 * (end - at)) / span).toFixed(2);
+  const path = (line) => `M${line.map(([at, value]) => `${x(at)} ${(100 - (100 * value) / top).toFixed(2)}`).join('L')}h0`;
+  const drawn = ([, line], i) => svg('g', { class: `series-${i}` },
+    i === 0 && svg('path', { class: 'area', d: `${path(line)}V100H${x(line[0][0])}Z` }), svg('path', { class: 'line', d: path(line) }));
+  const mark = (event) => svg('g', { class: 'event', 'data-key': event.id }, svg('title', {}, `${moment(event.at)}: ${describe(event)}`),
+    ['reach', 'tick'].map((part) => svg('path', { class: part, d: `M${x(Math.min(event.at, end))} 0V100` })));
 
   return h('section', { class: 'card chart' }, h('h2', {}, title),
-    h('ul', { class: 'legend' }, labels.map((label, i) => h('li', { class: `series-${i}` }, label, ' ', h('b', {}, format(last.values[label]))))),
+    h('ul', { class: 'legend' }, all.map(([label, line], i) => h('li', { class: `series-${i}` }, label, ' ', h('b', {}, format(line.at(-1)[1]))))),
     h('div', { class: 'plot', 'aria-hidden': 'true' },
-      h('div', { class: 'scale' }, [top, top / 2, 0].map((mark) => h('span', {}, compact(mark)))),
+      h('div', { class: 'scale' }, [top, top / 2, 0].map((level) => h('span', {}, compact(level)))),
       svg('svg', { viewBox: '0 0 100 100', preserveAspectRatio: 'none' },
-        svg('path', { class: 'grid', d: 'M0 0H100M0 50H100M0 100H100' }), labels.map(series).reverse()),
-      h('div', { class: 'times' }, h('span', {}, `${duration(span)} ago`), h('span', {}, 'now'))));
+        svg('path', { class: 'grid', d: 'M0 0H100M0 50H100M0 100H100' }), all.map(drawn).reverse(), events.filter((event) => event.at >= end - span).map(mark)),
+      h('div', { class: 'times' }, h('span', {}, `${duration(span)} ago`), h('span', {}, 'now'))),
+    h('p', { class: 'peak muted' }, peak > 0 ? `Peak: ${format(peak)} at ${moment(peakAt)}` : 'Nothing in this time.'));
 }

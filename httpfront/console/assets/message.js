@@ -84,6 +84,9 @@ function body(message, loadMore) {
   return section;
 }
 
+const holder = ({ client_name: client, user, peer_host: host, consumer_tag: tag, held_ms: held }) =>
+  [client && [name(client), ' · '], name(user), muted(` at ${host}`, tag && [', as ', name(tag)], `, for ${duration(held)}`)];
+
 function contents(vhost, message, deaths, loadMore) {
   const { headers = {}, ...properties } = message.properties;
   const plainHeaders = Object.entries(headers).filter(([header]) => header !== 'x-death' || deaths.length === 0);
@@ -97,6 +100,7 @@ function contents(vhost, message, deaths, loadMore) {
         ['routing key', key(message.routing_key)],
         message.order_key !== undefined && ['order key', key(message.order_key)],
         message.tenant !== undefined && ['tenant', key(message.tenant)],
+        message.holder && ['held by', holder(message.holder)],
         message.returns > 0 && ['returned', plural(message.returns, 'time')],
         ...Object.entries(properties).map(([property, content]) => [words(property), value(content)]),
       ]),
@@ -110,7 +114,7 @@ function stateOf(message, elapsed) {
   if (message.state === 'delayed') return badge(ticking(due), 'notice');
   if (message.state === 'waiting') return badge('waiting for its key', 'notice');
   if (message.state === 'parked') return badge(`parked: ${words(message.parked_reason)}`, 'warning');
-  return message.state !== 'ready' && badge(message.state, 'warning');
+  return message.state !== 'ready' && badge([message.state, message.holder && [' by ', name(message.holder.client_name ?? message.holder.user)]], 'warning');
 }
 
 // messageRow returns {element, box}. A message that a consumer holds has no checkbox. loadMore fetches it with more of its body.

@@ -29,7 +29,7 @@ export const briefVhost = (page, row) => page.manyVhosts && h('small', { class: 
 
 // pagedTable is a live list that the node filters, sorts and cuts into pages. Its state is kept in the address.
 // Without a sort in the address the node's own order holds. extend may add to the rows before they are shown.
-export function pagedTable(page, { path, columns, noun, by = 'name', fields, id, extend }) {
+export function pagedTable(page, { path, parameters, columns, noun, by = 'name', fields, id, extend }) {
   const { query } = page;
   const body = h('div', {});
   const change = (changes) => {
@@ -68,7 +68,7 @@ export function pagedTable(page, { path, columns, noun, by = 'name', fields, id,
   async function load() {
     try {
       return await get(path, {
-        page: query.page || 1, page_size: pageSize, name: query.filter?.trim(), filter_by: fields, sort: query.sort, sort_reverse: query.reverse,
+        ...parameters, page: query.page || 1, page_size: pageSize, name: query.filter?.trim(), filter_by: fields, sort: query.sort, sort_reverse: query.reverse,
       });
     } catch (error) {
       if (error.kind !== 'page_out_of_range') throw error;

@@ -419,6 +419,195 @@ func (x *Pause) GetBegin() bool {
 	return false
 }
 
+// Event is one record of the list of events, on disk and between nodes.
+type Event struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Run    uint64                 `protobuf:"fixed64,1,opt,name=run,proto3" json:"run,omitempty"`
+	Number uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	UnixNs int64                  `protobuf:"varint,3,opt,name=unix_ns,json=unixNs,proto3" json:"unix_ns,omitempty"`
+	Node   []byte                 `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	Kind   []byte                 `protobuf:"bytes,5,opt,name=kind,proto3" json:"kind,omitempty"`
+	User   []byte                 `protobuf:"bytes,6,opt,name=user,proto3" json:"user,omitempty"`
+	// An IP address and a port, in the binary form of Go's netip.AddrPort.
+	Address  []byte `protobuf:"bytes,7,opt,name=address,proto3" json:"address,omitempty"`
+	Protocol []byte `protobuf:"bytes,8,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	Vhost    []byte `protobuf:"bytes,9,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Version  uint64 `protobuf:"varint,10,opt,name=version,proto3" json:"version,omitempty"`
+	Name     []byte `protobuf:"bytes,11,opt,name=name,proto3" json:"name,omitempty"`
+	Count    uint64 `protobuf:"varint,12,opt,name=count,proto3" json:"count,omitempty"`
+	// The fields of an AMQP 0-9-1 table.
+	Details       []byte `protobuf:"bytes,13,opt,name=details,proto3" json:"details,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Event) Reset() {
+	*x = Event{}
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Event) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Event) ProtoMessage() {}
+
+func (x *Event) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Event.ProtoReflect.Descriptor instead.
+func (*Event) Descriptor() ([]byte, []int) {
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Event) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *Event) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Event) GetUnixNs() int64 {
+	if x != nil {
+		return x.UnixNs
+	}
+	return 0
+}
+
+func (x *Event) GetNode() []byte {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+func (x *Event) GetKind() []byte {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Event) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *Event) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *Event) GetProtocol() []byte {
+	if x != nil {
+		return x.Protocol
+	}
+	return nil
+}
+
+func (x *Event) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *Event) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Event) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Event) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Event) GetDetails() []byte {
+	if x != nil {
+		return x.Details
+	}
+	return nil
+}
+
+// EventsSeen asks a node for the events that come after these.
+type EventsSeen struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The highest number, by run.
+	Latest        map[uint64]uint64 `protobuf:"bytes,1,rep,name=latest,proto3" json:"latest,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EventsSeen) Reset() {
+	*x = EventsSeen{}
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EventsSeen) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EventsSeen) ProtoMessage() {}
+
+func (x *EventsSeen) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EventsSeen.ProtoReflect.Descriptor instead.
+func (*EventsSeen) Descriptor() ([]byte, []int) {
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *EventsSeen) GetLatest() map[uint64]uint64 {
+	if x != nil {
+		return x.Latest
+	}
+	return nil
+}
+
 var File_trefoil_broker_v1_broker_proto protoreflect.FileDescriptor
 
 const file_trefoil_broker_v1_broker_proto_rawDesc = "" +
@@ -449,7 +638,28 @@ const file_trefoil_broker_v1_broker_proto_rawDesc = "" +
 	"\x05Pause\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x06R\x05token\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\x12\x14\n" +
-	"\x05begin\x18\x03 \x01(\bR\x05beginB4Z2github.com/trefoil-mq/trefoil/internal/pb/brokerpbb\x06proto3"
+	"\x05begin\x18\x03 \x01(\bR\x05begin\"\xb0\x02\n" +
+	"\x05Event\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\x06R\x03run\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x17\n" +
+	"\aunix_ns\x18\x03 \x01(\x03R\x06unixNs\x12\x12\n" +
+	"\x04node\x18\x04 \x01(\fR\x04node\x12\x12\n" +
+	"\x04kind\x18\x05 \x01(\fR\x04kind\x12\x12\n" +
+	"\x04user\x18\x06 \x01(\fR\x04user\x12\x18\n" +
+	"\aaddress\x18\a \x01(\fR\aaddress\x12\x1a\n" +
+	"\bprotocol\x18\b \x01(\fR\bprotocol\x12\x14\n" +
+	"\x05vhost\x18\t \x01(\fR\x05vhost\x12\x18\n" +
+	"\aversion\x18\n" +
+	" \x01(\x04R\aversion\x12\x12\n" +
+	"\x04name\x18\v \x01(\fR\x04name\x12\x14\n" +
+	"\x05count\x18\f \x01(\x04R\x05count\x12\x18\n" +
+	"\adetails\x18\r \x01(\fR\adetails\"\x8a\x01\n" +
+	"\n" +
+	"EventsSeen\x12A\n" +
+	"\x06latest\x18\x01 \x03(\v2).trefoil.broker.v1.EventsSeen.LatestEntryR\x06latest\x1a9\n" +
+	"\vLatestEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B4Z2github.com/trefoil-mq/trefoil/internal/pb/brokerpbb\x06proto3"
 
 var (
 	file_trefoil_broker_v1_broker_proto_rawDescOnce sync.Once
@@ -463,7 +673,7 @@ func file_trefoil_broker_v1_broker_proto_rawDescGZIP() []byte {
 	return file_trefoil_broker_v1_broker_proto_rawDescData
 }
 
-var file_trefoil_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_trefoil_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_trefoil_broker_v1_broker_proto_goTypes = []any{
 	(*Reply)(nil),         // 0: trefoil.broker.v1.Reply
 	(*ReplyStatus)(nil),   // 1: trefoil.broker.v1.ReplyStatus
@@ -472,14 +682,18 @@ var file_trefoil_broker_v1_broker_proto_goTypes = []any{
 	(*Load)(nil),          // 4: trefoil.broker.v1.Load
 	(*LoadedMessage)(nil), // 5: trefoil.broker.v1.LoadedMessage
 	(*Pause)(nil),         // 6: trefoil.broker.v1.Pause
+	(*Event)(nil),         // 7: trefoil.broker.v1.Event
+	(*EventsSeen)(nil),    // 8: trefoil.broker.v1.EventsSeen
+	nil,                   // 9: trefoil.broker.v1.EventsSeen.LatestEntry
 }
 var file_trefoil_broker_v1_broker_proto_depIdxs = []int32{
 	5, // 0: trefoil.broker.v1.Load.messages:type_name -> trefoil.broker.v1.LoadedMessage
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	9, // 1: trefoil.broker.v1.EventsSeen.latest:type_name -> trefoil.broker.v1.EventsSeen.LatestEntry
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_broker_v1_broker_proto_init() }
@@ -493,7 +707,7 @@ func file_trefoil_broker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_broker_v1_broker_proto_rawDesc), len(file_trefoil_broker_v1_broker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

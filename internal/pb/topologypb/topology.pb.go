@@ -717,6 +717,7 @@ type Mandated struct {
 	Tags          [][]byte               `protobuf:"bytes,4,rep,name=tags,proto3" json:"tags,omitempty"`
 	Vhost         []byte                 `protobuf:"bytes,5,opt,name=vhost,proto3" json:"vhost,omitempty"`
 	Needs         []*Need                `protobuf:"bytes,6,rep,name=needs,proto3" json:"needs,omitempty"`
+	Scoped        bool                   `protobuf:"varint,7,opt,name=scoped,proto3" json:"scoped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -791,6 +792,13 @@ func (x *Mandated) GetNeeds() []*Need {
 		return x.Needs
 	}
 	return nil
+}
+
+func (x *Mandated) GetScoped() bool {
+	if x != nil {
+		return x.Scoped
+	}
+	return false
 }
 
 type Need struct {
@@ -3754,14 +3762,15 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\x0fretire_password\x18* \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\x0eretirePassword\x12B\n" +
 	"\vpause_queue\x18+ \x01(\v2\x1f.trefoil.topology.v1.PauseQueueH\x00R\n" +
 	"pauseQueueB\x06\n" +
-	"\x04kind\"\xc8\x01\n" +
+	"\x04kind\"\xe0\x01\n" +
 	"\bMandated\x123\n" +
 	"\x06change\x18\x01 \x01(\v2\x1b.trefoil.topology.v1.ChangeR\x06change\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\fR\x04user\x12\x18\n" +
 	"\acreated\x18\x03 \x01(\x04R\acreated\x12\x12\n" +
 	"\x04tags\x18\x04 \x03(\fR\x04tags\x12\x14\n" +
 	"\x05vhost\x18\x05 \x01(\fR\x05vhost\x12/\n" +
-	"\x05needs\x18\x06 \x03(\v2\x19.trefoil.topology.v1.NeedR\x05needs\"D\n" +
+	"\x05needs\x18\x06 \x03(\v2\x19.trefoil.topology.v1.NeedR\x05needs\x12\x16\n" +
+	"\x06scoped\x18\a \x01(\bR\x06scoped\"D\n" +
 	"\x04Need\x12\x14\n" +
 	"\x05right\x18\x01 \x01(\rR\x05right\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\fR\x04kind\x12\x12\n" +

@@ -2,7 +2,8 @@ import { call, find } from '../api.js';
 import { ask } from '../dialog.js';
 import { h } from '../dom.js';
 import { bytes, count, since } from '../format.js';
-import { badge, button, facts, heading, muted } from '../parts.js';
+import { checkbox, refreshed } from '../forms.js';
+import { address, badge, button, facts, heading, muted } from '../parts.js';
 import { briefVhost, pagedTable, vhostColumn } from '../table.js';
 import { name } from '../text.js';
 
@@ -29,10 +30,12 @@ export default function connections(page) {
         ['Virtual host', name(connection.vhost)], ['Node', name(connection.node)], ['Channels', count(connection.channels)],
       ]),
       h('p', {}, 'Its unacknowledged messages go back to their queues.'),
+      checkbox('all', ['Close every connection of ', name(connection.user)]),
     ],
     verb: 'Close connection',
     danger: true,
-    async act() {
+    async act(form) {
+      if (form.has('all')) return call('DELETE', ['connections', 'username', connection.user]).then(() => refreshed(page, 'Closed the user’s connections.'));
       const path = ['connections', connection.name];
       // A later connection can have the same address.
       if ((await find(path))?.connected_at !== connection.connected_at) throw new Error('This connection has closed already.');
@@ -43,7 +46,7 @@ export default function connections(page) {
   });
   const mayClose = (connection) => page.can('administrator') || connection.user === page.user.name;
 
-  return [heading('Connections', !page.can('monitoring') && muted('Only your own are shown.')), pagedTable(page, {
+  return [heading('Connections', !page.can('monitoring') && muted('Only your own are shown.'), h('a', { href: address('channels') }, 'Channels')), pagedTable(page, {
     path: page.vhost === undefined ? ['connections'] : ['vhosts', page.vhost, 'connections'],
     noun: 'connections',
     by: 'client, user or address',

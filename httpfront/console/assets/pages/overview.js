@@ -1,8 +1,9 @@
 // The first page: what is wrong, and then how much is moving.
 
 import { get, now } from '../api.js';
-import { trafficCharts } from '../chart.js';
+import { eventsInSpan, sampling, trafficCharts } from '../chart.js';
 import { h, update } from '../dom.js';
+import { notable } from '../events.js';
 import { count, plural, sentence, since } from '../format.js';
 import { isAboutHeaders } from '../misses.js';
 import { address, card, exchangeLink, heading, muted, queueLink, tiles } from '../parts.js';
@@ -24,6 +25,11 @@ const some = (items, show) => [
 // The node's remedies put commands in backticks.
 const withCode = (text) => sentence(text).split('`').map((part, i) => (i % 2 ? h('code', {}, part) : part));
 
+const pageOf = new Map([['queues', 'queues'], ['consumers', 'queues'], ['links', 'links']]);
+
+const reported = ({ severity, kind, summary, remedy }) =>
+  ({ severity, summary: sentence(summary), detail: [withCode(remedy), '.'], page: pageOf.get(kind.split('_')[0]) ?? 'nodes' });
+
 function clusterProblems(status) {
   const short = status.nodes.filter((node) => node.state === 'down' && node.replicas > 0).map((node) => ({
     severity: 'warning',
@@ -31,10 +37,7 @@ function clusterProblems(status) {
     detail: ['The missing copies are on ', name(node.name), '. They catch up when it returns.'],
     page: 'queues',
   }));
-  const reported = status.problems.map(({ severity, kind, summary, remedy }) => ({
-    severity, summary: sentence(summary), detail: [withCode(remedy), '.'], page: ['queues', 'links'].find((page) => kind.startsWith(page)) ?? 'nodes',
-  }));
-  return [...reported, ...short];
+  return [...status.problems.map(reported), ...short];
 }
 
 // Without the monitoring tag there is no status, and the user's own queues must tell.
@@ -114,16 +117,18 @@ export default function overview(page) {
       page: 1, page_size: deepest, sort: field, sort_reverse: true, columns: 'name,vhost,state,messages_ready,messages_parked,consumers,oldest_ready_at',
     }).then(({ items }) => items);
     const monitors = page.can('monitoring');
-    const [totals, status, discarded, queues, parking] = await Promise.all([
-      get(['overview']),
+    const [totals, status, discarded, queues, parking, trouble, events] = await Promise.all([
+      get(['overview'], sampling(page)),
       monitors ? get(['status']) : undefined,
       get(['discarded'], { columns: 'total,unroutable,unroutable_hidden' }),
       largest('messages_ready'),
       monitors ? [] : largest('messages_parked'),
+      monitors ? [] : get(['trouble']),
+      eventsInSpan(page, { kind: notable }),
     ]);
     const problems = [
       ...(status ? clusterProblems(status) : ownProblems(page.pulse, queues, parking)),
-      discardProblem(discarded.unroutable), backlogProblem(queues), ...blindSpots(page.pulse, discarded),
+      ...trouble.map(reported), discardProblem(discarded.unroutable), backlogProblem(queues), ...blindSpots(page.pulse, discarded),
     ];
     update(body,
       heading('Overview', muted(name(totals.cluster_name), ' · answered by ', name(totals.node))),
@@ -136,7 +141,7 @@ export default function overview(page) {
         Discarded: count(discarded.total),
         ...(status && { 'Nodes up': h('span', { class: 'claim' }, `${status.nodes.filter((node) => node.has_majority).length} of ${status.nodes.length}`) }),
       }),
-      trafficCharts('cluster', totals.message_stats, totals.queue_totals),
+      trafficCharts(page, totals.message_stats, totals.queue_totals, events),
       deepestQueues(page, queues));
   });
   return body;

@@ -2,6 +2,7 @@ import { call, find, get, put, unchanged } from '../api.js';
 import { ask, toast } from '../dialog.js';
 import { h, update } from '../dom.js';
 import { sentence } from '../format.js';
+import { refreshed, vhostField } from '../forms.js';
 import { button, card, facts, heading, input, labelled, parseObject, select } from '../parts.js';
 import { briefVhost, pagedTable, table, vhostColumn } from '../table.js';
 import { fields, key, name } from '../text.js';
@@ -44,11 +45,6 @@ const columns = (page) => [
 ];
 
 export default function policies(page) {
-  const done = (text) => {
-    page.refresh();
-    return text;
-  };
-
   const pathOf = (policy) => ['policies', policy.vhost, policy.name];
   // A form opens on the present state, not on the list's.
   const opening = (open, policy) => () => get(pathOf(policy)).then(open, (error) => toast(sentence(error.message)));
@@ -58,8 +54,7 @@ export default function policies(page) {
     verb: 'Save',
     content: [
       !policy && labelled('Name', input({ name: 'policy', required: true })),
-      !policy && labelled('Virtual host', select({ name: 'vhost', required: true },
-        [...(page.manyVhosts ? [['', 'Choose…']] : []), ...page.vhosts.map((vhost) => [vhost])], page.vhost)),
+      !policy && vhostField(page),
       labelled('Pattern', input({ name: 'pattern', value: policy?.pattern, placeholder: '^orders\\.', required: !policy }), 'A regular expression for names, such as .* for all.'),
       labelled('Applies to', select({ name: 'apply-to' }, [...new Set([policy?.['apply-to'] ?? targets[0], ...targets])].map((target) => [target]))),
       labelled('Priority', input({ name: 'priority', type: 'number', value: policy?.priority ?? 0 }), 'Of the policies that match, only the highest applies.'),
@@ -74,7 +69,7 @@ export default function policies(page) {
       else if (await find(path)) throw new Error('A policy of that name exists.');
       await put(path, { pattern: form.get('pattern'), 'apply-to': form.get('apply-to'), priority: Number(form.get('priority')), definition },
         (warning) => toast(`Warning: ${warning}.`));
-      return done('Saved the policy.');
+      return refreshed(page, 'Saved the policy.');
     },
   });
 
@@ -87,7 +82,7 @@ export default function policies(page) {
     async act() {
       await unchanged(pathOf(policy), policy, 'This policy');
       await call('DELETE', pathOf(policy));
-      return done('Deleted the policy.');
+      return refreshed(page, 'Deleted the policy.');
     },
   });
 

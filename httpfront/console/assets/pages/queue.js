@@ -2,12 +2,14 @@
 
 import { call, get } from '../api.js';
 import { browser } from '../browser.js';
-import { trafficCharts } from '../chart.js';
+import { eventsInSpan, sampling, trafficCharts } from '../chart.js';
 import { ask, toast } from '../dialog.js';
 import { h, update } from '../dom.js';
-import { bytes, count, duration, none, plural, rate, sentence, since } from '../format.js';
+import { eventColumns } from '../events.js';
+import { bytes, count, duration, moment, none, plural, rate, sentence, since } from '../format.js';
+import { addBinding, publish, unbindButton } from '../forms.js';
 import { rankings } from '../lines.js';
-import { badge, button, card, exchangeLink, facts, heading, muted, tiles } from '../parts.js';
+import { address, badge, button, card, exchangeLink, facts, heading, muted, tiles } from '../parts.js';
 import { table } from '../table.js';
 import { fields, key, name } from '../text.js';
 import { condition } from './queues.js';
@@ -16,6 +18,19 @@ import { condition } from './queues.js';
 const listed = 100;
 
 const titled = (title, total) => (total > listed ? `${title}: the first ${listed} of ${count(total)}` : title);
+
+// A queue's page lists this many of its latest events.
+const latestEvents = 5;
+
+const publishers = ({ top_publishers: top }) => top.length > 0 && card('Top publishers', table([
+  { title: 'Client', cell: ({ client_name: client, user, peer_host: host }) => [client && [name(client), ' · '], name(user), muted(` at ${host}`)] },
+  { title: 'Connection', minor: true, cell: ({ connection_name: connection }) => connection ?? muted('several, closed by now') },
+  { title: 'Rate', numeric: true, cell: (publisher) => rate(publisher.rate) },
+], top, '', { id: (publisher) => [publisher.node, publisher.connection_name, publisher.peer_host, publisher.user, publisher.client_name] }));
+
+// Consumers that have held a delivery for this long, in ms, come first. The others keep their places.
+const slow = 10_000;
+const slowness = ({ oldest_unacknowledged_ms: held }) => (held >= slow ? held : 0);
 
 const consumers = ({ consumer_details: all }) => card(titled('Consumers', all.length), table([
   { title: 'Tag', cell: (consumer) => name(consumer.consumer_tag) },
@@ -26,11 +41,12 @@ const consumers = ({ consumer_details: all }) => card(titled('Consumers', all.le
   { title: 'Oldest', numeric: true, cell: ({ oldest_unacknowledged_ms: held }) => (held == null ? none : duration(held)) },
   { title: 'Acks', numeric: true, minor: true, cell: (consumer) => rate(consumer.ack_details.rate) },
   { title: 'Prefetch', numeric: true, minor: true, cell: (consumer) => (consumer.prefetch_count ? count(consumer.prefetch_count) : 'no limit') },
-], all.slice(0, listed), 'No node that answers has a consumer of this queue.', { id: (consumer) => [consumer.channel_details.name, consumer.consumer_tag] }));
+], all.toSorted((a, b) => slowness(b) - slowness(a)).slice(0, listed), 'No node that answers has a consumer of this queue.', { id: (consumer) => [consumer.channel_details.name, consumer.consumer_tag] }));
 
-const bindings = (list) => card(titled('Bindings', list.total_count), table([
+const bindings = (page, list) => card(titled('Bindings', list.total_count), table([
   { title: 'From exchange', cell: (binding) => exchangeLink(binding.vhost, binding.source, binding.routing_key) },
   { title: 'Key', cell: (binding) => [key(binding.routing_key), fields(binding.arguments)] },
+  { title: '', numeric: true, cell: (binding) => unbindButton(page, binding) },
 ], list.items, 'It has no bindings.', { id: (binding) => [binding.source, binding.properties_key] }));
 
 const settings = (queue) => card('Settings', facts([
@@ -80,6 +96,29 @@ export default function queuePage(page) {
     },
   });
 
+  const remove = (queue) => ask({
+    title: ['Delete ', name(queueName), '?'],
+    content: [
+      facts([['Queue', name(queueName)], ['Virtual host', name(vhost)], ['Messages', queue.messages === undefined ? 'unknown' : count(queue.messages + queue.messages_parked)], ['Consumers', count(queue.consumers)]]),
+      h('p', {}, 'It goes for good, with its bindings and all its messages. Its consumers are cancelled.'),
+    ],
+    verb: 'Delete queue',
+    danger: true,
+    async act() {
+      await call('DELETE', path);
+      location.hash = address('queues');
+      return 'Deleted the queue.';
+    },
+  });
+  const opening = (open) => () => get(path).then(open, (error) => toast(sentence(error.message)));
+
+  // missing says who has deleted the queue, if the events know.
+  async function missing(error) {
+    const [deletion] = await get(['events'], { vhost, object: queueName, kind: 'queue.deleted', limit: 1 }).catch(() => []);
+    const by = deletion?.user ? `by ${deletion.user} from ${deletion.address}` : `by the broker (${deletion?.details.reason})`;
+    throw Object.assign(error, { message: `This queue does not exist. It ${deletion ? `was deleted ${by} at ${moment(deletion.at)}` : 'may have been deleted'}.` });
+  }
+
   const pause = (paused) => ask({
     title: [paused ? 'Resume ' : 'Pause ', name(queueName), '?'],
     content: h('p', {}, paused ? 'Its consumers get messages again.' : 'It goes on taking messages, and delivers none. Consumers stay connected, and keep what they hold.'),
@@ -93,9 +132,10 @@ export default function queuePage(page) {
   resumeButton.hidden = true;
 
   page.live(async () => {
-    const [queue, bound] = await Promise.all([get(path), get([...path, 'bindings'], { page: 1, page_size: listed })]).catch((error) => {
-      throw error.status === 404 ? Object.assign(error, { message: 'This queue does not exist. It may have been deleted.' }) : error;
-    });
+    const [queue, bound, events, around] = await Promise.all([
+      get(path, sampling(page)), get([...path, 'bindings'], { page: 1, page_size: listed }),
+      eventsInSpan(page, { vhost, object: queueName, kind: 'queue,binding,messages,consumer' }), eventsInSpan(page, { kind: 'node,alarm,policy' }),
+    ]).catch((error) => (error.status === 404 ? missing(error) : Promise.reject(error)));
     // A user without the right to read sees the rest of the page all the same.
     const lines = queue.order_by || queue.share_by ? await get([...path, 'keys']).catch((error) => ({ error })) : {};
     messages.offer({ order_key: queue.order_by, tenant: queue.share_by });
@@ -109,16 +149,18 @@ export default function queuePage(page) {
       Consumers: count(queue.consumers),
       Oldest: since(queue.oldest_ready_at),
       Size: bytes(queue.message_bytes),
-    }), queue.message_stats && trafficCharts(JSON.stringify(path), queue.message_stats, queue),
+    }), queue.message_stats && trafficCharts(page, queue.message_stats, queue, [...events, ...around.filter((event) => (event.vhost ?? vhost) === vhost)]),
     lines.error && card('Keys and tenants', h('p', { class: 'error' }, sentence(lines.error.message))),
     rankings('key', lines.keys, (wanted) => messages.searchFor('order_key', wanted), `${count(queue.messages_waiting)} of the ready messages wait for their key.`),
     rankings('tenant', lines.tenants, (wanted) => messages.searchFor('tenant', wanted)));
-    update(details, consumers(queue), h('div', { class: 'columns' }, bindings(bound), settings(queue)));
+    update(details, publishers(queue), consumers(queue), h('div', { class: 'columns' }, bindings(page, bound), settings(queue)),
+      events.length > 0 && card('Latest events', table(eventColumns(page), events.slice(0, latestEvents), '', { id: (event) => event.id })));
   });
 
   return [
-    heading([name(queueName), ' ', state], muted('in ', name(vhost)), pauseButton, resumeButton,
-      button('Purge', () => get(path).then(purge, (error) => toast(sentence(error.message))), 'danger')),
+    heading([name(queueName), ' ', state], muted('in ', name(vhost)), button('Publish', () => publish(vhost, { queue: queueName }, messages.reload)),
+      button('Bind', () => addBinding(page, vhost, { queue: queueName })), pauseButton, resumeButton,
+      button('Purge', opening(purge), 'danger'), button('Delete', opening(remove), 'danger')),
     figures, messages.element, details,
   ];
 }

@@ -1,6 +1,7 @@
 import { h } from '../dom.js';
 import { count, plural, rate, since, words } from '../format.js';
-import { badge, heading, muted, queueLink } from '../parts.js';
+import { addQueue } from '../forms.js';
+import { badge, button, heading, muted, queueLink } from '../parts.js';
 import { pagedTable, vhostColumn } from '../table.js';
 import { name } from '../text.js';
 
@@ -26,7 +27,8 @@ const brief = (page, queue) => h('small', { class: 'brief' }, page.manyVhosts &&
   h('span', { class: 'field' }, `Unacked\u00a0${count(queue.messages_unacknowledged)} · Delayed\u00a0${count(queue.messages_delayed)} · Parked\u00a0${count(queue.messages_parked)}`));
 
 export default function queues(page) {
-  return [heading('Queues', page.pulse.other_vhosts > 0 && muted('Only those of the virtual hosts in which you have a permission are shown.')), pagedTable(page, {
+  return [heading('Queues', page.pulse.other_vhosts > 0 && muted('Only those of the virtual hosts in which you have a permission are shown.'),
+    button('Add a queue', () => addQueue(page), 'primary')), pagedTable(page, {
     path: ['queues', page.vhost],
     noun: 'queues',
     columns: [

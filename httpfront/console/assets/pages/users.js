@@ -2,6 +2,7 @@ import { call, find, get, keepLogin, put, unchanged } from '../api.js';
 import { ask, toast } from '../dialog.js';
 import { fill, h } from '../dom.js';
 import { sentence } from '../format.js';
+import { refreshed } from '../forms.js';
 import { badge, button, facts, heading, input, labelled, muted, select } from '../parts.js';
 import { pagedTable } from '../table.js';
 import { key, name } from '../text.js';
@@ -24,10 +25,6 @@ const tagBoxes = (tags) => h('fieldset', {}, h('legend', {}, 'Tags'),
 const passwordField = (required) => input({ name: 'password', type: 'password', autocomplete: 'new-password', required });
 
 export default function users(page) {
-  const done = (text) => {
-    page.refresh();
-    return text;
-  };
   // A form opens on the present state, not on the list's.
   const opening = (open) => () => open().catch((error) => toast(sentence(error.message)));
 
@@ -39,7 +36,7 @@ export default function users(page) {
       const path = ['users', form.get('user').trim()];
       if (await find(path)) throw new Error('A user of that name exists.'); // The API would replace them.
       await put(path, { password: form.get('password'), tags: form.getAll('tags') });
-      return done('Added the user, with no permissions yet.');
+      return refreshed(page, 'Added the user, with no permissions yet.');
     },
   });
 
@@ -54,7 +51,7 @@ export default function users(page) {
         await unchanged(path, user, 'This user');
         await put(path, { tags: form.getAll('tags'), ...(password ? { password } : { password_hash: user.password_hash, hashing_algorithm: user.hashing_algorithm }) });
         if (password && user.name === page.user.name) keepLogin(user.name, password);
-        return done('Saved the user.');
+        return refreshed(page, 'Saved the user.');
       },
     });
   }
@@ -81,7 +78,7 @@ export default function users(page) {
         const path = ['permissions', vhost.value, user.name];
         await unchanged(path, current(), 'This permission');
         await put(path, Object.fromEntries(rights.map((right) => [right, form.get(right)])));
-        return done('Saved the permissions.');
+        return refreshed(page, 'Saved the permissions.');
       },
     });
   }
@@ -92,7 +89,7 @@ export default function users(page) {
       h('p', {}, 'The user’s connections to it close.')],
     verb: 'Revoke access',
     danger: true,
-    act: () => call('DELETE', ['permissions', permission.vhost, permission.user]).then(() => done('Revoked the access.')),
+    act: () => call('DELETE', ['permissions', permission.vhost, permission.user]).then(() => refreshed(page, 'Revoked the access.')),
   });
 
   const remove = (user) => ask({
@@ -100,7 +97,7 @@ export default function users(page) {
     content: h('p', {}, 'The user’s connections close, and their permissions go too', user.permissions.map(({ vhost }, i) => [i ? ', ' : ', in ', name(vhost)]), '.'),
     verb: 'Delete user',
     danger: true,
-    act: () => call('DELETE', ['users', user.name]).then(() => done('Deleted the user.')),
+    act: () => call('DELETE', ['users', user.name]).then(() => refreshed(page, 'Deleted the user.')),
   });
 
   const grants = (user) => (user.permissions.length === 0 ? muted('no virtual host') : user.permissions.map((permission) =>
