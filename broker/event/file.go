@@ -64,12 +64,12 @@ func decode(data []byte) (records []*Record, whole bool) {
 
 // file is the list on disk.
 type file struct {
-	fs      vfs.FS
-	dir     string
-	logger  *slog.Logger
-	open    vfs.File // nil while there is none
-	size    int64
-	failing bool
+	fs             vfs.FS
+	dir            string
+	logger         *slog.Logger
+	open           vfs.File // nil while there is none
+	size           int64
+	dirty, failing bool
 }
 
 func (f *file) path() string { return filepath.Join(f.dir, fileName) }
@@ -91,7 +91,7 @@ func (f *file) read() (records []*Record, whole bool) {
 	return records, whole && err == nil
 }
 
-// write adds records, or replaces all with them, and reports whether they are on disk.
+// write adds records, or replaces all with them, and reports whether that worked.
 func (f *file) write(records []*Record, replace bool) bool {
 	var err error
 	if replace {
@@ -110,8 +110,18 @@ func (f *file) append(data []byte) error {
 	if _, err := f.open.WriteAt(data, f.size); err != nil {
 		return err
 	}
-	f.size += int64(len(data))
-	return f.open.Sync()
+	f.size, f.dirty = f.size+int64(len(data)), true
+	return nil
+}
+
+// sync only logs a failure. What the file then lacks comes from the peers at the next start.
+func (f *file) sync() {
+	if f.open != nil && f.dirty {
+		if err := f.open.Sync(); err != nil {
+			f.logger.Warn("cannot sync the list of events", "error", err)
+		}
+	}
+	f.dirty = false
 }
 
 func (f *file) replace(data []byte) error {
@@ -123,7 +133,7 @@ func (f *file) replace(data []byte) error {
 		return err
 	}
 	f.open, f.size = open, 0
-	if err := f.append(data); err != nil {
+	if err := errors.Join(f.append(data), open.Sync()); err != nil {
 		return err
 	}
 	return errors.Join(f.fs.Rename(next, f.path()), f.fs.SyncDir(f.dir))

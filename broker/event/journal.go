@@ -69,8 +69,10 @@ const (
 	trimmedRecords = 9_000
 	// maxDetailBytes bounds one record's details. The largest are left out until the rest fit.
 	maxDetailBytes = 1 << 10
-	// restBetween spaces out syncs and copies, so that a storm of events costs a few of each in a second.
+	// restBetween spaces out writes and copies, so that a storm of events costs a few of each in a second.
 	restBetween = 250 * time.Millisecond
+	// syncEvery is how often the file is synced during a storm. Its disk is the one that confirms wait for.
+	syncEvery = 5 * time.Second
 )
 
 // Open reads the stored list, and from then on keeps it and trades it with the peers. A file that cannot
@@ -178,11 +180,15 @@ func (j *Journal) List(ctx context.Context, wanted func(*Record) bool) []*Record
 // keep alone touches the file.
 func (j *Journal) keep(ctx context.Context, f *file) {
 	defer f.close()
-	for wake.On(ctx, j.unsaved) {
+	for synced := time.Now(); wake.On(ctx, j.unsaved); {
 		j.save(f)
-		wake.Sleep(ctx, restBetween, nil)
+		if wake.Sleep(ctx, restBetween, nil); len(j.unsaved) == 0 || time.Since(synced) > syncEvery {
+			f.sync()
+			synced = time.Now()
+		}
 	}
 	j.save(f)
+	f.sync()
 }
 
 func (j *Journal) save(f *file) {
