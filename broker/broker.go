@@ -14,6 +14,7 @@ import (
 	"github.com/trefoil-mq/trefoil/broker/discard"
 	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/errs"
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/logging"
 	"github.com/trefoil-mq/trefoil/internal/message"
@@ -169,6 +170,12 @@ func (b *Broker) AwaitLease(ctx context.Context) error {
 	}
 	return nil
 }
+
+// Format is the level at which the cluster works.
+func (b *Broker) Format() format.Level { return b.table.Format() }
+
+// TableVersion changes whenever a queue or an exchange may have come or gone.
+func (b *Broker) TableVersion() ids.Version { return b.table.Version() }
 
 // Budget bounds the publishes in flight on this node, in every protocol.
 func (b *Broker) Budget() *budget.Budget { return &b.budget }

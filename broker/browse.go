@@ -22,7 +22,7 @@ type Cursor struct {
 type Browsed struct {
 	queue.Listing
 	ID               MessageID
-	message.Message  // with its body cut short
+	message.Message  // as AMQP 0-9-1 has it, with its payload cut short
 	BodySize         int
 	OrderKey, Tenant string
 }
@@ -62,10 +62,9 @@ func (c *Conn) Browse(ctx context.Context, name string, f Filter, from Cursor, l
 	}
 	for s.more() && len(found) < limit && size < maxBrowsedBytes {
 		err := s.step(ctx, pageSize, func(l queue.Listing, m message.Message) bool {
-			shown := m
-			shown.Body = m.Body[:min(len(m.Body), bodyBytes)]
+			shown, bodySize := shownOf(&m, bodyBytes)
 			found = append(found, Browsed{
-				Listing: l, ID: s.ids.public(l.ID), Message: shown.Clone(), BodySize: len(m.Body),
+				Listing: l, ID: s.ids.public(l.ID), Message: shown.Clone(), BodySize: bodySize,
 				OrderKey: string(q.Behaviour.Settings.OrderBy.Text(&m)), Tenant: string(q.Behaviour.Settings.ShareBy.Text(&m)),
 			})
 			size += len(shown.Properties) + len(shown.Body)
@@ -76,6 +75,14 @@ func (c *Conn) Browse(ctx context.Context, name string, f Filter, from Cursor, l
 		}
 	}
 	return Browsing{Queue: q.ID, Messages: found, Scanned: s.scanned, Next: s.next()}, nil
+}
+
+// shownOf also returns the size of the whole body.
+func shownOf(m *message.Message, bodyBytes int) (shown message.Message, size int) {
+	shown = m.As091()
+	payload, _ := m.Payload()
+	shown.Body = payload[:min(len(payload), bodyBytes)]
+	return shown, len(payload)
 }
 
 // search walks a queue by rising id. Messages may come and go meanwhile, and none is seen twice.

@@ -62,7 +62,7 @@ func (ch *Channel) Excuse() { ch.excused.Store(true) }
 // SettleAll settles all that the channel holds in one way.
 func (ch *Channel) SettleAll(how queue.Settlement) {
 	for _, s := range ch.all() {
-		s.settleAll(how)
+		s.SettleAll(how)
 	}
 }
 
@@ -83,9 +83,9 @@ func stopChannels(channels ...*Channel) {
 			continue
 		}
 		if s.channel.excused.Load() && s.conn.broker.table.Format() >= format.Second {
-			s.settleAll(queue.ReturnUncounted)
+			s.SettleAll(queue.ReturnUncounted)
 		} else {
-			s.settleAll(queue.Requeue)
+			s.SettleAll(queue.Requeue)
 		}
 	}
 }

@@ -46,6 +46,7 @@ type pendingConfirm struct {
 	waiting  int32        // copies
 	result   queue.Outcome
 	confirm  bool // the client asked for one
+	reported bool // the client hears if it is unroutable
 	dropped  bool // it is counted as unroutable already
 }
 

@@ -40,6 +40,9 @@ func recordDeath(m *message.Stored, source *topology.Queue, letter queue.DeadLet
 		"queue": source.Name, "reason": reason, "count": int64(1), "exchange": exchange,
 		"routing-keys": keys, "time": amqp.Timestamp(letter.DiedAt / 1000),
 	}
+	if m.Protocol == message.AMQP10 {
+		death[message.FirstDeathTime], death[message.LastDeathTime] = letter.DiedAt, letter.DiedAt
+	}
 	if properties.Flags&amqp.FlagExpiration != 0 {
 		death["original-expiration"] = string(properties.Expiration)
 	}
@@ -81,6 +84,9 @@ func (d deaths) add(death amqp.Table) deaths {
 		if amqp.Equal(earlier["queue"], death["queue"]) && amqp.Equal(earlier["reason"], death["reason"]) {
 			count, _ := amqp.Integer(earlier["count"])
 			earlier["count"] = count + 1
+			if last, kept := death[message.LastDeathTime]; kept {
+				earlier[message.LastDeathTime] = last
+			}
 			return slices.Concat(deaths{earlier}, d[:i], d[i+1:])
 		}
 	}
@@ -91,7 +97,7 @@ func (d deaths) add(death amqp.Table) deaths {
 func (d deaths) field() []any {
 	list := make([]any, len(d))
 	for i, death := range d {
-		list[i] = amqp.InOrder(death, "original-expiration", "count", "reason", "queue", "time", "exchange", "routing-keys")
+		list[i] = amqp.InOrder(death, "original-expiration", "count", "reason", "queue", "time", "exchange", "routing-keys", message.FirstDeathTime, message.LastDeathTime)
 	}
 	return list
 }

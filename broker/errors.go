@@ -23,6 +23,11 @@ var (
 	ErrBlocked = errs.New(errs.Overloaded, "the node accepts no messages now")
 )
 
+// FalseUser refuses a message that claims to be from another user.
+type FalseUser struct{ error }
+
+func (e FalseUser) Unwrap() error { return e.error }
+
 // queueError turns what a queue's sender or a wait for it reported into the client's answer.
 func queueError(q *topology.Queue, err error) error {
 	switch {

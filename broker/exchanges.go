@@ -59,12 +59,16 @@ func (c *Conn) place(b topology.Binding) topology.Binding {
 	return b
 }
 
+func bindingNeeds(b topology.Binding) []topology.Need {
+	if b.ToExchange {
+		return []topology.Need{onExchange(topology.Write, b.Destination), onExchange(topology.Read, b.Source)}
+	}
+	return []topology.Need{onQueue(topology.Write, b.Destination), onExchange(topology.Read, b.Source)}
+}
+
 // changeBinding binds or unbinds b.
 func (c *Conn) changeBinding(ctx context.Context, b topology.Binding, change topology.Change) error {
-	needs := []topology.Need{onQueue(topology.Write, b.Destination), onExchange(topology.Read, b.Source)}
-	if b.ToExchange {
-		needs[0] = onExchange(topology.Write, b.Destination)
-	}
+	needs := bindingNeeds(b)
 	if err := c.authorize(ctx, needs...); err != nil {
 		return err
 	}

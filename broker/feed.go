@@ -53,7 +53,7 @@ func (f *feed) offer(e *event.Event) {
 	m := &message.Stored{Message: message.Message{Exchange: []byte(topology.EventExchange), Key: []byte(e.Kind)}}
 	m.SetView(&message.View{
 		Flags: amqp.FlagHeaders | amqp.FlagDeliveryMode | amqp.FlagTimestamp, Headers: amqp.SetFields(details, headers),
-		DeliveryMode: persistent, Timestamp: uint64(now.Unix()),
+		DeliveryMode: message.Persistent, Timestamp: uint64(now.Unix()),
 	})
 	select {
 	case f.waiting <- m:

@@ -41,7 +41,7 @@ func (f *Filter) suits(q *topology.Queue) error {
 }
 
 func (f *Filter) passes(m *message.Message, s *queue.Settings) bool {
-	if !bytes.Contains(m.Body, f.Contains) {
+	if payload, _ := m.Payload(); !bytes.Contains(payload, f.Contains) {
 		return false
 	}
 	properties, _ := m.View()

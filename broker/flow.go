@@ -61,25 +61,12 @@ func (s *Subscription) SetLimit(limit queue.Limit) {
 	s.updateLimit()
 }
 
-// SetCredit sets how many more deliveries Next may give. Unlike a prefetch, settling does not restore it.
-func (s *Subscription) SetCredit(credit queue.Limit) {
+// Grant lets Next give deliveries until it has given so many in all. Unlike a prefetch, settling does not restore that credit.
+func (s *Subscription) Grant(total uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.flow.credit = credit
+	s.flow.credit = queue.LimitOf(total - min(total, uint64(s.last)))
 	s.keep(s.flow.allows(len(s.pending)))
-}
-
-// Drain lets the queue use the credit for the messages that it has now, and then gives up the rest.
-// It reports false if ctx ended first.
-func (s *Subscription) Drain(ctx context.Context) bool {
-	if !Flush(ctx, s) {
-		return false
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.flow.credit = queue.LimitOf(uint64(s.flow.allows(len(s.pending))))
-	s.updateLimit()
-	return true
 }
 
 // Keep gives the deliveries that wait for Next back to the queue unchanged, except for the first n.

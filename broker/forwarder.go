@@ -208,7 +208,7 @@ func (f *forwarder) send(source *topology.Queue, l *letter, m *message.Stored) e
 	meta.Redelivered = l.Redelivered
 	routable := routableOf(m, &routed.properties)
 	options := publishOptions{meta: meta}
-	options.readKey(&routed.properties, routed.destinations)
+	options.readKey(m.Protocol, &routed.properties, routed.destinations)
 	if f.broker.readExchangeDelay(&options, source.VHost, &routable, routed.destinations) != nil {
 		options.behindDelay = nil // Nobody is left to refuse, so a malformed delay is none.
 	}

@@ -57,7 +57,7 @@ func (b *Broker) checkLoaded(m *Loaded, q *topology.Queue) (queue.Meta, error) {
 	var options publishOptions
 	options.meta, err = metaOf(&view, m.Body)
 	options.meta.Redelivered, options.meta.OnlyIfRoom = m.Redelivered, true
-	options.readKey(&view, []*topology.Queue{q})
+	options.readKey(m.Protocol, &view, []*topology.Queue{q})
 	return options.meta, cmp.Or(err, b.CheckSize(uint64(len(m.Body))), checkKey(m.Key), checkLabels(&view, []*topology.Queue{q}))
 }
 

@@ -121,11 +121,14 @@ func toNumber(value any) (float64, bool) {
 }
 
 // readKey digests the message's identity, if one of its queues will look at it.
-func (o *publishOptions) readKey(properties *message.View, queues []*topology.Queue) {
+func (o *publishOptions) readKey(protocol message.Protocol, properties *message.View, queues []*topology.Queue) {
 	if !slices.ContainsFunc(queues, deduplicates) {
 		return
 	}
 	identity := properties.MessageID
+	if identity == nil && protocol == message.AMQP10 {
+		identity, _ = amqp.FindBytes(properties.Headers, message.LongIDHeader)
+	}
 	if value, _ := properties.Header(deduplicationHeader); value != nil && !amqp.Equal(value, "") {
 		identity = identityOf(value)
 	}

@@ -30,6 +30,8 @@ type SendOptions struct {
 	Token uint64
 	// Mandatory has an unroutable message returned and not dropped. Confirm counts only in statistics.
 	Mandatory, Confirm bool
+	// Reported means that the client hears of an unroutable message, though it does not get it back.
+	Reported bool
 	// Redelivered marks a message that a link may have sent before.
 	Redelivered bool
 }
@@ -136,6 +138,8 @@ func (p *Publisher) send(routed *Publication, options SendOptions) {
 	switch {
 	case routed.isReply() && c.sendReply(string(m.Key), slices.Concat(routed.head, m.Body)):
 		pending.result = queue.Stored
+	case options.Reported:
+		pending.reported = true
 	case options.Mandatory:
 		pending.original = keep(m)
 	case copies == 0:
@@ -222,6 +226,8 @@ func (p *Publisher) Outcomes(outcomes []Outcome) []Outcome {
 		switch {
 		case pending.result != queue.Unroutable:
 			pending.original.free()
+		case pending.reported && !p.closed.Load():
+			counts[activity.Returned]++
 		case pending.original == nil:
 			if counts[activity.Dropped]++; !pending.dropped {
 				dropped = append(dropped, nil)

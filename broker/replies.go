@@ -49,17 +49,29 @@ type mailbox struct {
 	closed   bool
 }
 
-func (ch *Channel) subscribeToReplies(options SubscribeOptions) (*Subscription, error) {
+// subscribeAsReplyQueue adds the one consumer whose address stands in for ReplyQueue in the channel's publishes.
+func (ch *Channel) subscribeAsReplyQueue(options SubscribeOptions) (*Subscription, error) {
 	if ch.replies.Load() != nil {
 		return nil, errs.New(errs.Invalid, "reply consumer already set")
+	}
+	s, err := ch.SubscribeToReplies(options)
+	if err == nil {
+		ch.replies.Store(s.mailbox)
+	}
+	return s, err
+}
+
+// SubscribeToReplies adds a consumer of direct replies, whose Queue is its address. It knows no credit.
+func (ch *Channel) SubscribeToReplies(options SubscribeOptions) (*Subscription, error) {
+	if err := ch.checkConsumerLimits(); err != nil {
+		return nil, err
 	}
 	if !options.NoAck {
 		return nil, errs.New(errs.Invalid, "reply consumer cannot acknowledge")
 	}
 	c, s := ch.conn, ch.newSubscription(nil, options)
-	s.mailbox = &mailbox{conn: c, address: RandomName(replyPrefix + c.owner.Sender.Node.String() + "."), arrived: s.wake}
+	s.mailbox = &mailbox{conn: c, address: RandomName(replyPrefix + c.owner.Sender.Node.String() + "."), arrived: s.Wake}
 	s.countConsumer(1)
-	ch.replies.Store(s.mailbox)
 	c.broker.mailboxes.Store(s.mailbox.address, s.mailbox)
 	if err := ch.add(s); err != nil {
 		s.Cancel()
@@ -69,19 +81,22 @@ func (ch *Channel) subscribeToReplies(options SubscribeOptions) (*Subscription, 
 }
 
 func (s *Subscription) nextReplies(into []Delivery, maxCount, maxBytes int) ([]Delivery, error) {
+	if maxCount == 0 {
+		return into, nil
+	}
 	for size := 0; size < maxBytes && maxCount > 0; maxCount-- {
 		payload := s.mailbox.take()
 		if payload == nil {
 			return into, nil
 		}
 		if m := new(message.Stored); m.Decode(payload) == nil {
-			into, size = append(into, Delivery{Message: m.Message}), size+len(payload)
+			into, size = append(into, s.options.deliveryOf(m)), size+len(payload)
 			s.channel.meter.Count(activity.DeliveredNoAck, 1)
 		} else {
 			s.conn.countDiscard(discard.ReplyDropped, nil)
 		}
 	}
-	s.wake()
+	s.Wake()
 	return into, nil
 }
 

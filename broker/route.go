@@ -32,7 +32,6 @@ type router struct {
 }
 
 const (
-	persistent = 2 // the delivery mode
 	// maxExpiration is RabbitMQ's bound of ten years, in milliseconds.
 	maxExpiration = 315_360_000_000
 	// maxKeptHead is the largest head buffer that a router keeps, in bytes.
@@ -95,12 +94,12 @@ func (r *router) route(m *message.Message, replies *mailbox) (*Publication, erro
 	case x == nil:
 		return nil, topology.NoExchange(c.vhost, string(m.Exchange))
 	case x.Internal:
-		return nil, errs.New(errs.Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.Name, c.vhost)
+		return nil, errInternal(x)
 	}
 	if err := checkLabels(&r.view, p.queues); err != nil {
 		return nil, err
 	}
-	if p.readKey(&r.view, p.queues); !mayAskForDelay(r.view.Headers) {
+	if p.readKey(m.Protocol, &r.view, p.queues); !mayAskForDelay(r.view.Headers) {
 		return p, nil
 	}
 	if err := p.readDeliveryTime(r.view.Headers, c.broker.config.Clock); err != nil {
@@ -119,7 +118,7 @@ func (r *router) check(m *message.Message, granted *permissions) (err error) {
 		return errs.New(errs.Malformed, "cannot decode the message's properties: %v", err)
 	}
 	if r.view.Flags&amqp.FlagUserID != 0 && string(r.view.UserID) != c.User() && !granted.impersonates && !c.info.Vouched {
-		return errs.New(errs.Invalid, "user_id property set to '%s' but authenticated user was '%s'", r.view.UserID, c.User())
+		return FalseUser{errs.New(errs.Invalid, "user_id property set to '%s' but authenticated user was '%s'", r.view.UserID, c.User())}
 	}
 	return nil
 }
@@ -156,7 +155,9 @@ func routableOf(m *message.Stored, view *message.View) topology.Routable {
 // address. Properties that need none of this stay byte for byte as they came.
 func adapt(m *message.Stored, view *message.View, replies *mailbox) (err error) {
 	var changed bool
-	if len(view.Headers) > 0 {
+	if m.Protocol != message.AMQP091 { // There, such headers are the application's, unless the view made them.
+		m.CC, _, _ = headerKeys(view.Headers, "CC")
+	} else if len(view.Headers) > 0 {
 		if m.CC, _, err = headerKeys(view.Headers, "CC"); err != nil {
 			return err
 		}
@@ -167,7 +168,7 @@ func adapt(m *message.Stored, view *message.View, replies *mailbox) (err error) 
 			view.Headers = amqp.SetFields(view.Headers, nil, "BCC")
 		}
 	}
-	if string(view.ReplyTo) == ReplyQueue {
+	if string(view.ReplyTo) == ReplyQueue && m.Protocol == message.AMQP091 {
 		if replies == nil {
 			return errs.New(errs.Invalid, "fast reply consumer does not exist")
 		}
@@ -176,8 +177,8 @@ func adapt(m *message.Stored, view *message.View, replies *mailbox) (err error) 
 	if changed {
 		m.SetView(view)
 	}
-	if len(m.Properties) > message.MaxProperties {
-		return errs.New(errs.Invalid, "the properties take %d bytes, expected at most %d", len(m.Properties), message.MaxProperties)
+	if !m.Deliverable() {
+		return errs.New(errs.Invalid, "the properties take %d bytes, expected at most %d", max(len(m.Properties), len(view.Headers)), message.MaxProperties)
 	}
 	return nil
 }
@@ -206,7 +207,7 @@ func metaOf(properties *message.View, body []byte) (queue.Meta, error) {
 		BodySize:    uint32(len(body)),
 		Priority:    properties.Priority,
 		HasPriority: properties.Flags&amqp.FlagPriority != 0,
-		Persistent:  properties.DeliveryMode == persistent,
+		Persistent:  properties.DeliveryMode == message.Persistent,
 	}
 	if properties.Flags&amqp.FlagExpiration == 0 {
 		return meta, nil

@@ -22,9 +22,13 @@ type SubscribeOptions struct {
 	NoAck bool
 	// Prefetch bounds the unsettled deliveries. Zero is no bound.
 	Prefetch int
-	// Limit and Credit are the first values for SetLimit and SetCredit.
-	Limit, Credit queue.Limit
-	Arguments     amqp.Table
+	// Limit is the first value for SetLimit.
+	Limit queue.Limit
+	// OnCredit means that it gets only what Grant allows.
+	OnCredit bool
+	// AsStored leaves messages in their own protocol. Otherwise they come as those of AMQP 0-9-1.
+	AsStored  bool
+	Arguments amqp.Table
 }
 
 // A consumer costs memory here and in every replica of its queue. One more than these is refused.
@@ -39,13 +43,11 @@ const maxListedArguments = 1 << 10
 // Subscribe adds a consumer to a queue, or to ReplyQueue. Call Notify on the result.
 func (ch *Channel) Subscribe(ctx context.Context, name string, options SubscribeOptions) (*Subscription, error) {
 	c := ch.conn
-	switch {
-	case ch.consumers.Load() >= maxChannelConsumers:
-		return nil, errs.New(errs.NotAllowed, "reached maximum (%d) of consumers per channel", maxChannelConsumers)
-	case c.consumers.Load() >= maxConnectionConsumers:
-		return nil, errs.New(errs.NotAllowed, "reached maximum (%d) of consumers per connection", maxConnectionConsumers)
-	case name == ReplyQueue:
-		return ch.subscribeToReplies(options)
+	if err := ch.checkConsumerLimits(); err != nil {
+		return nil, err
+	}
+	if name == ReplyQueue {
+		return ch.subscribeAsReplyQueue(options)
 	}
 	q, err := c.source(ctx, name)
 	if err != nil {
@@ -69,6 +71,16 @@ func (ch *Channel) Subscribe(ctx context.Context, name string, options Subscribe
 	}
 }
 
+func (ch *Channel) checkConsumerLimits() error {
+	switch {
+	case ch.consumers.Load() >= maxChannelConsumers:
+		return errs.New(errs.NotAllowed, "reached maximum (%d) of consumers per channel", maxChannelConsumers)
+	case ch.conn.consumers.Load() >= maxConnectionConsumers:
+		return errs.New(errs.NotAllowed, "reached maximum (%d) of consumers per connection", maxConnectionConsumers)
+	}
+	return nil
+}
+
 func (ch *Channel) newSubscription(q *topology.Queue, options SubscribeOptions) *Subscription {
 	s := &Subscription{channel: ch, conn: ch.conn, options: options, queue: q, nextTimeout: never}
 	if q != nil {
@@ -78,7 +90,7 @@ func (ch *Channel) newSubscription(q *topology.Queue, options SubscribeOptions) 
 		s.arguments = fields
 	}
 	s.options.Arguments = nil
-	s.flow = flow{prefetch: options.Prefetch, limit: options.Limit, credit: options.Credit}
+	s.flow = flow{prefetch: options.Prefetch, limit: options.Limit, credit: queue.Limit{Set: options.OnCredit}}
 	if options.NoAck {
 		s.flow.prefetch = deliveryWindow
 	}

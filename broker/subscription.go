@@ -40,6 +40,7 @@ type Subscription struct {
 	pending     []queue.Delivery
 	last        DeliveryID
 	unacked     seqmap.Map[unacked]
+	annotations map[queue.MessageID][]byte // of those that have any
 	acks        uint64
 	settledAt   time.Duration
 	nextTimeout time.Duration // no delivery is overdue before this
@@ -52,10 +53,21 @@ type Delivery struct {
 	message.Message
 	ID          DeliveryID
 	Redelivered bool
+	// Failures counts the earlier deliveries that a client failed at, or held when it went.
+	Failures uint32
 }
 
 // DeliveryID numbers the deliveries of one subscription, from 1.
 type DeliveryID uint64
+
+// IDsOf lists the ids of deliveries.
+func IDsOf(deliveries []Delivery) []DeliveryID {
+	ids := make([]DeliveryID, len(deliveries))
+	for i := range deliveries {
+		ids[i] = deliveries[i].ID
+	}
+	return ids
+}
 
 type unacked struct {
 	id              queue.MessageID
@@ -67,7 +79,7 @@ type receiver struct{ subscription *Subscription }
 
 func (r receiver) Deliver(deliveries []queue.Delivery) {
 	r.subscription.arrive(deliveries)
-	r.subscription.wake()
+	r.subscription.Wake()
 }
 
 func (r receiver) Cancelled(cause error) { r.subscription.fail(cause) }
@@ -76,7 +88,8 @@ func (r receiver) Cancelled(cause error) { r.subscription.fail(cause) }
 // Nothing is missed before it is set, so a front can answer its client first.
 func (s *Subscription) Notify(wake func()) { s.conn.deliveries.attach(&s.waker, wake) }
 
-func (s *Subscription) wake() { s.conn.deliveries.wake(&s.waker) }
+// Wake has that function run once more, for a front that had no room the last time.
+func (s *Subscription) Wake() { s.conn.deliveries.wake(&s.waker) }
 
 func (s *Subscription) arrive(deliveries []queue.Delivery) {
 	s.mu.Lock()
@@ -100,6 +113,7 @@ func (s *Subscription) release(deliveries []queue.Delivery) {
 			messages[i] = d.ID
 		}
 		s.sender.Settle(queue.Release, messages)
+		s.forgetAnnotations(messages)
 	}
 }
 
@@ -124,7 +138,10 @@ func (s *Subscription) Next(ctx context.Context, into []Delivery, maxCount, maxB
 	payloads, err := s.sender.Load(ctx, chosen)
 	loaded := slices.Grow(into, len(chosen))[len(into):][:len(chosen)]
 	for i := 0; i < len(payloads) && err == nil; i++ {
-		loaded[i], err = openDelivery(q, chosen[i], payloads[i])
+		loaded[i], err = s.options.open(q, chosen[i], payloads[i])
+	}
+	if err == nil {
+		err = s.loadAnnotations(ctx, chosen)
 	}
 	if ctx.Err() != nil {
 		return into, ctx.Err()
@@ -148,19 +165,30 @@ func (s *Subscription) choose(maxCount, maxBytes int) (*topology.Queue, []queue.
 	return s.queue, slices.Clone(s.pending[:n]), s.err
 }
 
-// openDelivery adds x-delivery-count where RabbitMQ would. It leaves the id zero if no good copy is left.
-func openDelivery(q *topology.Queue, d queue.Delivery, payload []byte) (Delivery, error) {
+// open adds x-delivery-count where RabbitMQ would. It leaves the id zero if no good copy is left.
+func (o *SubscribeOptions) open(q *topology.Queue, d queue.Delivery, payload []byte) (Delivery, error) {
+	var m message.Stored
 	if payload == nil {
 		return Delivery{}, nil
 	}
-	var m message.Stored
-	err := m.Decode(payload)
-	if err == nil && d.Returns > 0 && (q.Behaviour.Quorum || q.Behaviour.Settings.DeliveryLimit.Set) {
-		view, _ := m.View()
-		view.SetHeaders(amqp.Table{"x-delivery-count": int64(d.Returns)})
-		m.SetView(&view)
+	if err := m.Decode(payload); err != nil {
+		return Delivery{}, err
 	}
-	return Delivery{m.Message, 1, d.Redelivered}, err
+	opened := o.deliveryOf(&m)
+	opened.ID, opened.Redelivered, opened.Failures = 1, d.Redelivered, d.Returns-min(d.Returns, uint32(d.Unfailed))
+	if !o.AsStored && d.Returns > 0 && (q.Behaviour.Quorum || q.Behaviour.Settings.DeliveryLimit.Set) {
+		view, _ := opened.View()
+		view.SetHeaders(amqp.Table{"x-delivery-count": int64(d.Returns)})
+		opened.SetView(&view)
+	}
+	return opened, nil
+}
+
+func (o *SubscribeOptions) deliveryOf(m *message.Stored) Delivery {
+	if o.AsStored {
+		return Delivery{Message: m.Message}
+	}
+	return Delivery{Message: m.As091()}
 }
 
 // hand numbers the loaded deliveries that have not been given back meanwhile. It checks the right to
@@ -185,7 +213,7 @@ func (s *Subscription) hand(chosen []queue.Delivery, loaded []Delivery) ([]Deliv
 		s.pending = s.pending[:0]
 	} else {
 		s.pending = s.pending[n:]
-		s.wake()
+		s.Wake()
 	}
 	s.flow.credit.Value -= min(s.flow.credit.Value, uint64(len(handed)))
 	s.updateLimit()
@@ -225,7 +253,8 @@ func (s *Subscription) Settle(how queue.Settlement, deliveries ...DeliveryID) in
 	return len(messages)
 }
 
-func (s *Subscription) settleAll(how queue.Settlement) {
+// SettleAll settles all that Next has given in one way.
+func (s *Subscription) SettleAll(how queue.Settlement) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.settle(how, s.takeUnacked(never))
@@ -249,6 +278,7 @@ func (s *Subscription) settle(how queue.Settlement, messages []queue.MessageID) 
 	}
 	s.updateLimit()
 	s.sender.Settle(how, messages)
+	s.forgetAnnotations(messages)
 	s.settledAt = s.conn.broker.registry.time()
 	if how == queue.Ack && !s.options.NoAck {
 		s.acks += uint64(len(messages))
@@ -278,7 +308,7 @@ func (s *Subscription) end(cause error) {
 	}
 	switch s.err = cause; {
 	case s.mailbox != nil:
-		s.channel.replies.Store(nil)
+		s.channel.replies.CompareAndSwap(s.mailbox, nil)
 		s.mailbox.close()
 	case s.id == 0:
 	case s.queue.Behaviour.Settings.SingleActiveConsumer:
@@ -299,7 +329,7 @@ func (s *Subscription) end(cause error) {
 		s.channel.remove(s)
 	}
 	if !errors.Is(cause, ErrClosed) {
-		s.wake()
+		s.Wake()
 	}
 }
 
@@ -308,7 +338,7 @@ func (s *Subscription) Queue() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.mailbox != nil {
-		return ReplyQueue
+		return s.mailbox.address
 	}
 	return s.queue.Name
 }

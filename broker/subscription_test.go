@@ -16,12 +16,13 @@ import (
 func TestSettlingRestoresAPrefetchButNotCredit(t *testing.T) {
 	onCore(t, func(_ *testing.T, f front) {
 		f.fill("a b c d e f")
-		s := f.subscribe(broker.SubscribeOptions{Prefetch: 2, Credit: queue.LimitOf(3)})
+		s := f.subscribe(broker.SubscribeOptions{Prefetch: 2, OnCredit: true})
+		s.Grant(3)
 		s.Settle(queue.Ack, f.expect(s, "a b")...)
 		s.Settle(queue.Ack, f.expect(s, "c")...)
 		f.expect(s, "")
 		f.expectReady(3)
-		s.SetCredit(queue.LimitOf(1))
+		s.Grant(4)
 		f.expect(s, "d")
 	})
 }
@@ -29,24 +30,13 @@ func TestSettlingRestoresAPrefetchButNotCredit(t *testing.T) {
 func TestLoweredCreditGivesMessagesBackInOrder(t *testing.T) {
 	onCore(t, func(_ *testing.T, f front) {
 		f.fill("a b c d")
-		s := f.subscribe(broker.SubscribeOptions{Credit: queue.LimitOf(4)})
-		s.SetCredit(queue.LimitOf(1))
+		s := f.subscribe(broker.SubscribeOptions{OnCredit: true})
+		s.Grant(4)
+		f.expectReady(0)
+		s.Grant(1)
 		f.expectReady(3)
-		s.SetCredit(queue.LimitOf(4))
+		s.Grant(4)
 		f.expect(s, "a b c d")
-	})
-}
-
-func TestADrainUsesWhatIsThereAndGivesUpTheRest(t *testing.T) {
-	onCore(t, func(t *testing.T, f front) {
-		f.fill("a b")
-		s := f.subscribe(broker.SubscribeOptions{Credit: queue.LimitOf(0)})
-		if s.SetCredit(queue.LimitOf(5)); !s.Drain(t.Context()) {
-			t.Fatal("the drain failed")
-		}
-		f.fill("late")
-		f.expect(s, "a b")
-		f.expectReady(1)
 	})
 }
 

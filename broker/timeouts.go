@@ -82,7 +82,7 @@ func (s *Subscription) expire(now time.Duration) {
 	}
 	if s.settle(queue.Requeue, overdue); len(overdue) > 0 {
 		s.timedOut = true
-		s.wake()
+		s.Wake()
 	}
 }
 

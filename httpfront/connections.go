@@ -107,7 +107,7 @@ func (v *clientView) describe(connections ...*activity.Connection) (all []connec
 		if c.Direct() {
 			info.Type = "direct"
 		}
-		info.ClientName, _ = info.Properties["connection_name"].(string)
+		info.ClientName = c.ClientName()
 		if tls := c.TLS; tls != nil {
 			info.TLS, info.TLSProtocol, info.TLSCipher, info.Subject, info.Issuer = true, &tls.Protocol, &tls.Cipher, &tls.Subject, &tls.Issuer
 		}

@@ -39,6 +39,8 @@ type shovelInfo struct {
 
 	SourceURI           string     `json:"src_uri,omitempty"`
 	SourceProtocol      string     `json:"src_protocol,omitempty"`
+	SourceAddress       text.Name  `json:"src_address,omitempty"`
+	DestinationAddress  text.Name  `json:"dest_address,omitempty"`
 	SourceQueue         text.Name  `json:"src_queue,omitempty"`
 	SourceExchange      *text.Name `json:"src_exchange,omitempty"`
 	SourceKey           *text.Name `json:"src_exchange_key,omitempty"`
@@ -96,7 +98,7 @@ func (h linkHandlers) listShovels(r *request) (answer, error) {
 		from, to := s.Source, s.Destination
 		info := shovelInfo{
 			Name: text.Name(s.Name), Reason: text.Name(s.Problem), Remaining: "unlimited",
-			SourceURI: from.URI, SourceProtocol: from.Protocol, SourceQueue: text.Name(from.Queue),
+			SourceURI: from.URI, SourceProtocol: from.Protocol, SourceAddress: text.Name(from.Address), DestinationAddress: text.Name(to.Address), SourceQueue: text.Name(from.Queue),
 			SourceExchange: (*text.Name)(from.Exchange), SourceKey: (*text.Name)(from.Key),
 			DestinationURI: to.URI, DestinationProtocol: to.Protocol, DestinationQueue: text.Name(to.Queue),
 			DestinationExchange: (*text.Name)(to.Exchange), DestinationKey: (*text.Name)(to.Key),

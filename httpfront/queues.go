@@ -94,14 +94,11 @@ func (r *request) viewQueues(from *stats.Collector, trend stats.Trend[stats.Queu
 func (v *queueView) describe(q *topology.Queue) queueInfo {
 	state := v.Now.Of(q)
 	info := queueInfo{
-		Name: text.Name(q.Name), VHost: text.Name(q.VHost), Type: "classic", State: state.State,
+		Name: text.Name(q.Name), VHost: text.Name(q.VHost), Type: q.Type(), State: state.State,
 		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive(), Protected: q.Protected, Paused: q.Paused,
 		Policy: nameOrNull(q.Policy.Name), OperatorPolicy: nameOrNull(q.Policy.Operator), EffectivePolicy: jsondoc.FromTable(q.Policy.Definition),
 		OrderBy: text.Name(q.Behaviour.Settings.OrderBy), ShareBy: text.Name(q.Behaviour.Settings.ShareBy),
 		Members: []string{}, Online: []string{},
-	}
-	if q.Behaviour.Quorum {
-		info.Type = "quorum"
 	}
 	info.Arguments = jsondoc.FromTable(q.Arguments)
 	info.Arguments["x-queue-type"] = info.Type

@@ -82,9 +82,14 @@ func (r *runner) connect(ctx context.Context, uris []link.URI, vouched bool) (e 
 
 var errGuest = errs.New(errs.Forbidden, "only an administrator's link may log in as guest from loopback: name another user in the URI")
 
-// dial keeps a link from being a way around the rule that only this machine's own users can be guest.
 func (r *runner) dial(ctx context.Context, uri link.URI) (end, error) {
-	conn, err := client.Dial(ctx, uri, r.title(), func(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := client.Dial(ctx, uri, r.title(), r.dialer(uri))
+	return remoteEnd{conn}, err
+}
+
+// dialer keeps a link from being a way around the rule that only this machine's own users can be guest.
+func (r *runner) dialer(uri link.URI) client.DialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		dial := r.supervisor.config.Dial
 		if dial == nil {
 			dial = new(net.Dialer).DialContext
@@ -94,12 +99,11 @@ func (r *runner) dial(ctx context.Context, uri link.URI) (end, error) {
 			return nil, err
 		}
 		from, _ := netip.ParseAddrPort(socket.LocalAddr().String())
-		if uri.User == topology.GuestName && !uri.External && from.Addr().Unmap().IsLoopback() && !r.byAdministrator() {
+		if (uri.User == topology.GuestName || uri.SASL != "plain") && !uri.External && from.Addr().Unmap().IsLoopback() && !r.byAdministrator() {
 			return nil, errors.Join(errGuest, socket.Close())
 		}
 		return socket, nil
-	})
-	return remoteEnd{conn}, err
+	}
 }
 
 func (r *runner) byAdministrator() bool {

@@ -57,7 +57,7 @@ func (e localEnd) consume(ctx context.Context, how client.Consumption, wake func
 	}
 	channel.Excuse()
 	subscription, err := channel.Subscribe(ctx, how.Queue, broker.SubscribeOptions{
-		Tag: cmp.Or(how.Tag, broker.RandomName("link-")), Prefetch: how.Prefetch, Limit: queue.Limit{Set: how.Paused}, Arguments: how.Arguments,
+		Tag: cmp.Or(how.Tag, broker.RandomName("link-")), Prefetch: how.Prefetch, Limit: queue.Limit{Set: how.Paused}, Arguments: how.Arguments, AsStored: true,
 	})
 	if err != nil {
 		return nil, err

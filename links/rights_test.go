@@ -111,7 +111,7 @@ func TestABadDefinitionNamesItsKeyAndNoPassword(t *testing.T) {
 			{"shovel", "src-prefetch-count is 70000", shovel(keys{"src-prefetch-count": 70000})},
 			{"shovel", "reconnect-delay is -1", shovel(keys{"reconnect-delay": -1})},
 			{"shovel", `dest-publish-properties."colour"`, shovel(keys{"dest-publish-properties": keys{"colour": 1}})},
-			{"shovel", "dest-protocol is amqp10", shovel(keys{"dest-protocol": "amqp10"})},
+			{"shovel", "dest-address must be given", shovel(keys{"dest-protocol": "amqp10"})},
 			{"shovel", "value is not a JSON object", `{"src-uri":"` + uri + `"}`},
 			{"shovel", "value has", shovel(keys{"src-queue-args": keys{"x": strings.Repeat("x", 40<<10)}})},
 			{"federation-upstream", "max-hops is 0", keys{"uri": uri, "max-hops": 0}},

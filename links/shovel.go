@@ -58,7 +58,7 @@ func optionalBytes(text *string) []byte {
 
 // show notes which URI an end has.
 func (s *shovel) show(uri link.URI, e *link.ShovelEnd, into *link.End) {
-	*into = link.End{URI: uri.String(), Protocol: e.Protocol, Queue: e.Queue, Exchange: e.Exchange, Key: e.Key}
+	*into = link.End{URI: uri.String(), Protocol: e.Protocol, Address: e.Address, Queue: e.Queue, Exchange: e.Exchange, Key: e.Key}
 	s.update(func(status *link.Status) {
 		status.Source, status.Destination, status.Remaining = s.from, s.to, s.remaining
 	})
@@ -95,6 +95,9 @@ func (s *shovel) deleteItself() error {
 }
 
 func (s *shovel) openSource(ctx context.Context, wake func()) (transfer.Source, error) {
+	if s.Source.Protocol == link.AMQP10 {
+		return s.openSource10(ctx, wake)
+	}
 	return openEnd(ctx, s.runner, s.Source.URIs, false, func(e end, uri link.URI) (transfer.Source, error) {
 		q, err := s.sourceQueue(ctx, e)
 		if err != nil {
@@ -137,6 +140,9 @@ func findQueue(ctx context.Context, e end, at *link.ShovelEnd) (broker.QueueStat
 }
 
 func (s *shovel) openDestination(ctx context.Context, wake func()) (transfer.Destination, error) {
+	if s.Destination.Protocol == link.AMQP10 {
+		return s.openDestination10(ctx, wake)
+	}
 	// This cluster has checked the user id of a message that is in it already.
 	vouched := s.Properties.Flags&amqp.FlagUserID == 0 && !slices.ContainsFunc(s.Source.URIs, func(uri link.URI) bool { return !uri.Local() })
 	to := &s.Destination
@@ -155,6 +161,10 @@ func (s *shovel) openDestination(ctx context.Context, wake func()) (transfer.Des
 }
 
 func (s *shovel) adapt(d *transfer.Delivery) bool {
+	if s.Destination.Protocol == link.AMQP10 {
+		s.adapt10(d)
+		return true
+	}
 	if s.exchange != nil {
 		d.Exchange = s.exchange
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/broker/auth/oauth"
 	"github.com/trefoil-mq/trefoil/broker/event"
+	"github.com/trefoil-mq/trefoil/broker/front"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/cluster"
 	"github.com/trefoil-mq/trefoil/cluster/alarm"
@@ -99,7 +100,7 @@ type Node struct {
 	cluster   *cluster.Cluster
 	journal   *event.Journal
 	broker    *broker.Broker
-	front     *amqpfront.Server
+	front     *front.Server
 	links     *links.Supervisor
 	metrics   *metrics.Metrics
 	stats     *stats.Collector
@@ -217,7 +218,7 @@ func (n *Node) join() (err error) {
 }
 
 func (n *Node) serveAMQP() error {
-	n.front = amqpfront.Serve(amqpfront.Config{
+	n.front = amqpfront.Serve(front.Config{
 		Listeners: present(n.listeners.amqp, n.listeners.amqps), CertifiedName: certs.Namers[n.config.TLS.LoginFrom],
 		Broker: n.broker, Version: n.config.Version, Logger: n.logger,
 	})

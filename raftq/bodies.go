@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
@@ -35,6 +36,25 @@ func (r *replica) holds(index, term uint64) bool {
 
 // load implements queue.Sender's Load and, unless the messages are held, its Peek.
 func (ss *senders) load(ctx context.Context, id sender.ID, deliveries []queue.Delivery, held bool) ([][]byte, error) {
+	records := slices.Clip(deliveries)
+	for _, d := range deliveries {
+		if d.Annotations.Size > 0 {
+			records = append(records, queue.Delivery{ID: d.Annotations.ID, Size: d.Annotations.Size, Term: d.Term})
+		}
+	}
+	payloads, err := ss.loadRecords(ctx, id, records, held)
+	if err != nil {
+		return nil, err
+	}
+	for i, annotations := 0, payloads[len(deliveries):]; len(annotations) > 0; i++ {
+		if deliveries[i].Annotations.Size > 0 {
+			payloads[i], annotations = message.Annotated(payloads[i], annotations[0]), annotations[1:]
+		}
+	}
+	return payloads[:len(deliveries)], nil
+}
+
+func (ss *senders) loadRecords(ctx context.Context, id sender.ID, deliveries []queue.Delivery, held bool) ([][]byte, error) {
 	q := id.Queue
 	if now := ss.table.QueueByID(q); now != nil && now.Epoch != id.Epoch {
 		return nil, queue.ErrRestarted // The ids may name other messages by now.

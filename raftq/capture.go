@@ -139,7 +139,7 @@ func (c *capture) read(ctx context.Context, portion []queue.Saved, visit func(qu
 	}
 	deliveries := make([]queue.Delivery, len(portion))
 	for i, saved := range portion {
-		deliveries[i] = queue.Delivery{ID: saved.ID, Size: saved.Size, Term: c.term}
+		deliveries[i] = queue.Delivery{ID: saved.ID, Size: saved.Size, Term: c.term, Annotations: saved.Annotations}
 	}
 	payloads, err := c.host.senders.Peek(ctx, c.sender, deliveries)
 	for i := 0; err == nil && i < len(portion); i++ {

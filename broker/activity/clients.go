@@ -42,8 +42,12 @@ func (c *Connection) Name() string {
 
 // ClientName is what the client calls itself, if anything.
 func (c *Connection) ClientName() string {
-	name, _ := amqp.FindBytes(c.Properties, "connection_name")
-	return string(name)
+	for _, property := range [...]string{"connection_name", "container_id", "client_id"} {
+		if name, _ := amqp.FindBytes(c.Properties, property); len(name) > 0 {
+			return string(name)
+		}
+	}
+	return ""
 }
 
 // Direct reports whether it is the local end of a link, which has no socket.

@@ -27,6 +27,8 @@ const (
 	Overloaded Kind = 506
 	// NotAllowed refuses a connection: its vhost is closed to it, or a limit is reached.
 	NotAllowed Kind = 530
+	// Unsupported means that the object cannot do what was asked, whoever asks.
+	Unsupported Kind = 540
 	// Failed means that the cluster failed or did not answer. The request may have taken effect.
 	Failed Kind = 541
 )

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/trefoil-mq/trefoil/internal/input"
 )
 
 const testMaxBody, testMaxPartial = 100, 200
@@ -110,7 +112,7 @@ func TestABodyIsAllocatedOnceAndOnlyAfterItsHeader(t *testing.T) {
 
 func TestAPublishInOneFrameDoesNotAllocate(t *testing.T) {
 	stream, socket := publishing(1, "body"), &trickle{chunk: math.MaxInt}
-	r, a := NewReader(socket, MinSize), newAssembler()
+	r, a := NewReader(input.New(socket), MinSize), newAssembler()
 	allocations := testing.AllocsPerRun(100, func() {
 		socket.data = stream
 		var key []byte

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/trefoil-mq/trefoil/internal/input"
 )
 
 var benchBodySizes = []int{16, 1 << 10, 1 << 20}
@@ -15,7 +17,7 @@ func BenchmarkReadPublish(b *testing.B) {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			stream := string(AppendContent([]byte(publishFrame(1)), 1, []byte(persistent), make([]byte, size), MaxSize))
 			socket := &trickle{chunk: math.MaxInt}
-			r, a := NewReader(socket, MaxSize), &Assembler{MaxBody: size, MaxPartial: size + MinSize}
+			r, a := NewReader(input.New(socket), MaxSize), &Assembler{MaxBody: size, MaxPartial: size + MinSize}
 			handle := func(c *Command) {
 				if _, err := DecodePublish(c.Arguments); err != nil {
 					b.Fatal(err)

@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/trefoil-mq/trefoil/internal/input"
 )
 
 // These helpers spell the wire format out, so that the tests do not rest on the encoder.
@@ -98,7 +100,7 @@ func pump(r *Reader, a *Assembler, handle func(*Command)) error {
 }
 
 func assemble(a *Assembler, stream string, chunk int) (commands []Command, err error) {
-	err = pump(NewReader(&trickle{data: stream, chunk: chunk}, MinSize), a, func(c *Command) {
+	err = pump(NewReader(input.New(&trickle{data: stream, chunk: chunk}), MinSize), a, func(c *Command) {
 		commands = append(commands, *c.Clone())
 	})
 	return commands, err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -24,6 +25,7 @@ type Shovel struct {
 	DeleteAfterQueueLength bool
 	// Properties replace those of each message.
 	Properties                     amqp.Properties
+	Changes                        message.Changes // take their place at a destination of AMQP 1.0
 	ForwardHeader, TimestampHeader bool
 }
 
@@ -31,6 +33,7 @@ type Shovel struct {
 type ShovelEnd struct {
 	URIs           []URI
 	Protocol       string
+	Address        string // takes the place of all the rest in AMQP 1.0
 	Queue          string
 	QueueArguments amqp.Table
 	// Predeclared has the shovel wait for a queue that is missing, and not declare it.
@@ -44,11 +47,6 @@ func ReadShovel(p *topology.Parameter) (Shovel, error) {
 	if err != nil {
 		return Shovel{}, err
 	}
-	for _, key := range []string{"src-protocol", "dest-protocol"} {
-		if v.Word(key, "") == "amqp10" {
-			return Shovel{}, fmt.Errorf("%s is amqp10, %w", key, ErrUnsupported)
-		}
-	}
 	if v.Bool("internal", false) {
 		return Shovel{}, fmt.Errorf("internal marks a shovel of RabbitMQ's own making, %w", ErrUnsupported)
 	}
@@ -59,10 +57,18 @@ func ReadShovel(p *topology.Parameter) (Shovel, error) {
 		ForwardHeader:   v.Bool(v.either("dest-add-forward-headers", "add-forward-headers"), false),
 		TimestampHeader: v.Bool(v.either("dest-add-timestamp-header", "add-timestamp-header"), false),
 	}
-	properties := v.Object.Object(v.either("dest-publish-properties", "publish-properties"))
-	s.Properties = properties.Properties()
-	_ = value{properties}.finish() // It reports to v.
-	switch from := s.Source; {
+	if s.Destination.Protocol == AMQP10 {
+		s.Changes = v.changes()
+	} else {
+		properties := v.Object.Object(v.either("dest-publish-properties", "publish-properties"))
+		s.Properties = properties.Properties()
+		_ = value{properties}.finish() // It reports to v.
+	}
+	switch from, to := s.Source, s.Destination; {
+	case from.Protocol == AMQP10:
+		if to.Address == "" && to.Queue == "" && to.Exchange == nil {
+			v.Fail("dest-queue", "or dest-exchange must be given, since a message of AMQP 1.0 has no exchange of its own")
+		}
 	case from.Queue == "" && from.Exchange == nil:
 		v.Fail("src-queue", "or src-exchange must be given")
 	case from.Exchange != nil && *from.Exchange == "":
@@ -73,8 +79,12 @@ func ReadShovel(p *topology.Parameter) (Shovel, error) {
 }
 
 func (v value) shovelEnd(side string) ShovelEnd {
+	protocol := v.choice(side+"-protocol", "amqp091", "amqp091", AMQP10, "local")
+	if protocol == AMQP10 {
+		return v.shovelEnd10(side)
+	}
 	end := ShovelEnd{
-		URIs: v.uris(side + "-uri"), Protocol: v.choice(side+"-protocol", "amqp091", "amqp091", "local"),
+		URIs: v.uris(side + "-uri"), Protocol: protocol,
 		Queue: v.name(side+"-queue", ""), QueueArguments: v.Table(side + "-queue-args"), Predeclared: v.Bool(side+"-predeclared", false),
 		Exchange: v.optionalName(side + "-exchange"), Key: v.optionalName(side + "-exchange-key"),
 	}
@@ -98,7 +108,9 @@ func (s *Shovel) readDeleteAfter(v value) {
 	case "never":
 		return
 	case "queue-length":
-		s.DeleteAfterQueueLength = true
+		if s.DeleteAfterQueueLength = true; s.Source.Protocol == AMQP10 {
+			v.Fail(key, "is queue-length, which AMQP 1.0 cannot ask for")
+		}
 	default:
 		s.DeleteAfter = queue.LimitOf(uint64(v.number(key, 0, 0, math.MaxInt64)))
 		if s.AckMode == NoAck {

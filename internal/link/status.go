@@ -68,8 +68,8 @@ type Status struct {
 
 // End is one end of a link, fit to be shown.
 type End struct {
-	URI, Protocol, Queue, ConsumerTag string
-	Exchange, Key                     *string
+	URI, Protocol, Address, Queue, ConsumerTag string
+	Exchange, Key                              *string
 }
 
 // Troubled reports whether the link moves nothing although it should.

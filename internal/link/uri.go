@@ -7,6 +7,7 @@ import (
 	"math"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,7 +23,9 @@ type URI struct {
 	VHost          string // empty if it names none
 	User, Password string
 	// External logs in with the certificate in place of the password.
-	External           bool
+	External bool
+	// Only AMQP 1.0 has these two. SASL is plain, anon, external or none.
+	SASL, Hostname     string
 	TLS                *TLS // nil for plain TCP
 	Heartbeat, Timeout time.Duration
 
@@ -85,6 +88,10 @@ func (u *URI) readQuery(query url.Values) (err error) {
 	}
 	u.Timeout = cmp.Or(u.Timeout, defaultTimeout)
 	u.External = strings.EqualFold(query.Get("auth_mechanism"), "external")
+	if u.SASL, u.Hostname = cmp.Or(query.Get("sasl"), "plain"), query.Get("hostname"); !slices.Contains([]string{"plain", "anon", "external", "none"}, u.SASL) {
+		return errors.New("has an unknown value for sasl, expected plain, anon, external or none")
+	}
+	u.External = u.External || u.SASL == "external"
 	t := TLS{Authorities: query.Get("cacertfile"), Cert: query.Get("certfile"), Key: query.Get("keyfile")}
 	verify := query.Get("verify")
 	switch {

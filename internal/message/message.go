@@ -2,6 +2,7 @@
 //
 // A message is stored as it came, tagged with its protocol. Routing, dead letters and search read it
 // through its View, so they never look at the tag. Read message.go, then stored.go.
+// from10.go and to10.go convert between the two AMQPs, for a consumer of the other.
 package message
 
 import (
@@ -14,7 +15,16 @@ type Protocol uint8
 const (
 	// AMQP091 is the flags and property list of a content header.
 	AMQP091 Protocol = iota
+	// AMQP10 is the sections before the body. A body of one data section and no footer is its content, and the
+	// properties then end with that section's beginning. Any other stays encoded. It needs the second format level.
+	AMQP10
 	protocols
+)
+
+// The delivery modes of a View.
+const (
+	Transient  = 1
+	Persistent = 2
 )
 
 // Message is what a client publishes or receives. Its slices are views, and are read-only.
@@ -29,16 +39,25 @@ type Message struct {
 // AMQP 0-9-1, in whose terms RabbitMQ defines routing and dead letters.
 type View = amqp.Properties
 
-// View decodes the properties, and allocates nothing. It cannot fail for a message that was accepted.
+// View decodes the properties. It cannot fail for a message that was accepted, and allocates nothing for AMQP091.
 func (m *Message) View() (View, error) {
+	if m.Protocol == AMQP10 {
+		return m.view10()
+	}
 	if m.Properties == nil {
 		return View{}, nil
 	}
 	return amqp.ParseProperties(m.Properties)
 }
 
-// SetView replaces the properties with those of a changed view.
-func (m *Message) SetView(v *View) { m.Properties = v.Append(nil) }
+// SetView replaces the properties with those of a changed view. A message whose protocol cannot take the change becomes one of AMQP091.
+func (m *Message) SetView(v *View) {
+	if m.Protocol == AMQP10 && m.setView10(v) {
+		return
+	}
+	m.Body, _ = m.content(false)
+	m.Protocol, m.Properties = AMQP091, v.Append(nil)
+}
 
 // Size is the number of bytes that the message refers to.
 func (m *Message) Size() int { return len(m.Exchange) + len(m.Key) + len(m.Properties) + len(m.Body) }

@@ -49,7 +49,7 @@ func (s *Stored) AppendHead(dst []byte) []byte {
 	if s.Author != "" {
 		dst = appendSized(dst, s.Author)
 	}
-	if s.Properties == nil {
+	if s.Properties == nil && s.Protocol == AMQP091 {
 		return append(dst, 2, 0, 0) // A word of flags that names no property.
 	}
 	return appendSized(dst, s.Properties)

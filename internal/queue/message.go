@@ -39,6 +39,9 @@ type Meta struct {
 	OnlyIfRoom bool
 	// Restored is set for a message from a backup.
 	Restored *Restored
+	// Annotates makes this no message, but the annotations of one that the sender holds. They replace
+	// any that it has, and stay with it. It needs the second format level.
+	Annotates MessageID
 }
 
 // Key is the digest by which a deduplicating queue recognises a message. Zero is none.
@@ -50,9 +53,18 @@ type Delivery struct {
 	ID   MessageID
 	Term uint64 // of the leader that announced it, which tells whether the local log can be trusted
 	Size uint32 // stored bytes: the payload and a few more
-	// Returns counts how often the message came back from a client.
+	// Returns counts how often the message came back from a client, and Unfailed those times that were a Return.
 	Returns     uint32
+	Unfailed    uint16
 	Redelivered bool
+	// Annotations is where those are that consumers have added. It has no size if there are none.
+	Annotations Record
+}
+
+// Record is a place in a queue's log.
+type Record struct {
+	ID   MessageID
+	Size uint32
 }
 
 // DeadLetter is a message that this node must forward, and then settle with Ack.

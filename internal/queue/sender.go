@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/trefoil-mq/trefoil/internal/ids"
 )
 
 // Sender is one incarnation's ordered, exactly-once conversation with one queue. Commands take
@@ -53,7 +55,10 @@ type Sender interface {
 	// Restore takes a step in filling the queue from a backup. It needs the second format level.
 	Restore(step RestoreStep, done func(Restoration, error))
 
-	// Load returns the verified, read-only payloads of held messages, from this node's log or a
+	// Leader is the node that last answered as the queue's leader, or zero.
+	Leader() ids.Node
+
+	// Load returns the verified, read-only payloads of held messages with their annotations, from this node's log or a
 	// peer's. It waits while no replica is in reach, or the node has no lease. A payload is nil when
 	// no good copy is left; that message has been reported and settled.
 	Load(ctx context.Context, deliveries []Delivery) ([][]byte, error)

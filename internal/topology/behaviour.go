@@ -126,3 +126,11 @@ func queueType(arguments amqp.Table) any {
 	}
 	return classic
 }
+
+// Type is the queue's, by RabbitMQ's name.
+func (q *Queue) Type() string {
+	if q.Behaviour.Quorum {
+		return quorum
+	}
+	return classic
+}

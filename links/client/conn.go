@@ -2,11 +2,7 @@ package client
 
 import (
 	"context"
-	"errors"
-	"net"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/frame"
@@ -15,15 +11,10 @@ import (
 
 // Conn is a connection to a broker. It is safe for concurrent use.
 type Conn struct {
-	socket   net.Conn // below TLS, whose own Close would wait for the peer
-	out      outbox
+	transport
 	reader   reader
 	frameMax int
 	cluster  string
-
-	ctx   context.Context // ends with the connection, for the reason that it gives
-	fail  context.CancelCauseFunc
-	tasks sync.WaitGroup
 
 	calling     wake.Turn
 	channelOpen bool // belongs to whoever has the turn
@@ -39,13 +30,7 @@ type answer struct {
 	refusal   error
 }
 
-const (
-	channel = 1
-	// closeTimeout bounds the wait for a broker to see the last acknowledgements and say goodbye.
-	closeTimeout = 5 * time.Second
-)
-
-var errClosed = errors.New("the connection is closed")
+const channel = 1
 
 // ClusterName is what the broker calls its cluster.
 func (c *Conn) ClusterName() string { return c.cluster }
@@ -85,38 +70,9 @@ func (c *Conn) exchange(ctx context.Context, request []byte, expected frame.Meth
 // Close says goodbye, unless ctx has ended, and then hangs up. It waits for an answer only while the
 // broker reads, which a blocked one does not.
 func (c *Conn) Close(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
-	defer cancel()
-	if p := c.publisher.Load(); ctx.Err() == nil && (p == nil || p.Blocked() == "") {
-		c.out.send(frame.Close(0, frame.Errorf(frame.ReplySuccess, "goodbye"), 0))
-		wake.On(ctx, c.ctx.Done())
+	var goodbye []byte
+	if p := c.publisher.Load(); p == nil || p.Blocked() == "" {
+		goodbye = frame.Close(0, frame.Errorf(frame.ReplySuccess, "goodbye"), 0)
 	}
-	c.fail(errClosed)
-	c.tasks.Wait()
-}
-
-// keepAlive sends heartbeats, and ends a connection on which nothing has come for two intervals. It
-// closes the socket at the end, which releases the reader and the writer.
-func (c *Conn) keepAlive(interval time.Duration) {
-	defer c.socket.Close()
-	const ticksOfSilence = 4
-	var ticks <-chan time.Time
-	if interval > 0 {
-		ticker := time.NewTicker(interval / 2)
-		defer ticker.Stop()
-		ticks = ticker.C
-	}
-	for silent := 0; ; {
-		select {
-		case <-ticks:
-		case <-c.ctx.Done():
-			return
-		}
-		c.out.sendIfIdle(frame.Heartbeat())
-		if silent++; c.reader.heard.Swap(false) || c.reader.paused.Load() {
-			silent = 0
-		} else if silent >= ticksOfSilence {
-			c.fail(errors.New("the broker has missed its heartbeats"))
-		}
-	}
+	c.hangUp(ctx, goodbye)
 }

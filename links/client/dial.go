@@ -4,87 +4,37 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"errors"
-	"fmt"
 	"io"
 	"net"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
-	"github.com/trefoil-mq/trefoil/internal/certs"
 	"github.com/trefoil-mq/trefoil/internal/frame"
 	"github.com/trefoil-mq/trefoil/internal/link"
 )
 
-// DialFunc opens a socket.
-type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
-
-// TLSError is a failure to read a certificate, or to agree on encryption.
-type TLSError struct{ error }
-
-func (e TLSError) Unwrap() error { return e.error }
-
-// What another kind of server sends is not repeated, or a link would be a way to read it.
-var errNotAMQP = errors.New("it does not answer in AMQP 0-9-1: check the port, and whether it wants amqps://")
+var errNotAMQP = noGreeting(nil, "AMQP 0-9-1")
 
 // Dial connects and logs in. The broker shows the connection under the name. A nil dial uses the network.
 func Dial(ctx context.Context, uri link.URI, name string, dial DialFunc) (*Conn, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, uri.Timeout, fmt.Errorf("no answer within %v", uri.Timeout))
-	defer cancel()
-	if dial == nil {
-		dial = new(net.Dialer).DialContext
-	}
-	socket, err := dial(ctx, "tcp", uri.Address)
-	if err != nil {
+	c := &Conn{answers: make(chan answer, 1)}
+	if err := c.connect(ctx, uri, dial, func() (pulse, error) {
+		interval, err := c.logIn(c.stream, uri, name)
+		return pulse{frame.Heartbeat(), interval / 2, 2 * interval}, err
+	}, c.read); err != nil {
 		return nil, err
 	}
-	c := &Conn{socket: socket, answers: make(chan answer, 1)}
-	inTime := context.AfterFunc(ctx, func() { socket.Close() })
-	stream, err := secure(socket, uri.TLS)
-	var heartbeat time.Duration
-	if err == nil {
-		heartbeat, err = c.logIn(stream, uri, name)
-	}
-	if !inTime() || err != nil {
-		socket.Close()
-		return nil, cmp.Or(context.Cause(ctx), err)
-	}
-	c.ctx, c.fail = context.WithCancelCause(context.Background())
-	c.tasks.Go(c.read)
-	c.tasks.Go(func() { c.keepAlive(heartbeat) })
-	// A failed write leaves the reader to find the broker's last words, which say more.
-	c.tasks.Go(func() { _ = c.out.write(c.ctx, stream) })
 	return c, nil
 }
 
-func secure(socket net.Conn, options *link.TLS) (net.Conn, error) {
-	if options == nil {
-		return socket, nil
-	}
-	config, err := certs.ForClient(options.Authorities, options.Cert, options.Key)
-	if err != nil {
-		return nil, TLSError{err}
-	}
-	config.ServerName, config.InsecureSkipVerify = options.ServerName, options.Unverified
-	stream := tls.Client(socket, config)
-	if err := stream.Handshake(); err != nil {
-		return nil, TLSError{fmt.Errorf("the TLS handshake failed: %w", err)}
-	}
-	return stream, nil
-}
-
 func (c *Conn) logIn(stream net.Conn, uri link.URI, name string) (heartbeat time.Duration, _ error) {
-	c.reader.frames = frame.NewReader(stream, frame.MaxSize)
+	c.reader.frames, c.reader.fill = frame.NewReader(c.in, frame.MaxSize), c.fill
 	c.reader.assembler = frame.Assembler{MaxBody: broker.HighestMaxMessageSize, MaxPartial: broker.HighestMaxMessageSize + 2*frame.MaxSize, Client: true}
 	arguments, err := c.negotiate(stream, []byte(frame.ProtocolHeader), frame.ConnectionStart)
-	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" { // TLS 1.3 refuses a client's certificate only now.
-		return 0, TLSError{err}
-	}
 	server, decodeErr := frame.DecodeStart(arguments)
 	if err != nil || decodeErr != nil {
-		return 0, errNotAMQP
+		return 0, noGreeting(err, "AMQP 0-9-1")
 	}
 	c.cluster, _ = server["cluster_name"].(string)
 	if arguments, err = c.negotiate(stream, introduction(uri, name).Encode(), frame.ConnectionTune); err != nil {

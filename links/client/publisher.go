@@ -39,7 +39,8 @@ func (p *Publisher) Send(d *transfer.Delivery, token uint64) (bool, error) {
 	p.mu.Unlock()
 	p.conn.out.gather(func(dst []byte) []byte {
 		dst = frame.Publish{Exchange: d.Exchange, Key: d.Key, Mandatory: p.mandatory}.Append(dst, channel)
-		return frame.AppendContent(dst, channel, d.Properties, d.Body, p.conn.frameMax)
+		m := d.As091()
+		return frame.AppendContent(dst, channel, m.Properties, m.Body, p.conn.frameMax)
 	})
 	return true, nil
 }

@@ -3,10 +3,7 @@ package client
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
-	"sync/atomic"
 
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/frame"
@@ -16,8 +13,7 @@ import (
 type reader struct {
 	frames    *frame.Reader
 	assembler frame.Assembler
-	// heard is set by every read, and paused while the consumer has no room for one.
-	heard, paused atomic.Bool
+	fill      func() error
 }
 
 // next calls idle before it waits for the socket.
@@ -29,12 +25,9 @@ func (r *reader) next(idle func()) (*frame.Command, error) {
 			return nil, err
 		case !ok:
 			idle()
-			if err := r.frames.Fill(); errors.Is(err, io.EOF) {
-				return nil, errors.New("the broker closed the socket")
-			} else if err != nil {
+			if err := r.fill(); err != nil {
 				return nil, err
 			}
-			r.heard.Store(true)
 		case f.Type != frame.TypeHeartbeat:
 			if command, err := r.assembler.Add(f); command != nil || err != nil {
 				return command, err
@@ -71,9 +64,9 @@ func (c *Conn) announce() {
 func (c *Conn) idle() {
 	c.announce()
 	if consumer := c.consumer.Load(); consumer != nil {
-		c.reader.paused.Store(true)
+		c.paused.Store(true)
 		consumer.awaitRoom()
-		c.reader.paused.Store(false)
+		c.paused.Store(false)
 	}
 }
 

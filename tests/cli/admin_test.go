@@ -174,7 +174,7 @@ func TestDefinitions(t *testing.T) {
 	const definitions = "\uFEFF" + `{
 		"vhosts": [{"name": "shop"}],
 		"queues": [{"vhost": "shop", "name": "orders", "durable": true}],
-		"parameters": [{"vhost": "shop", "component": "shovel", "name": "mover", "value": {"src-protocol": "amqp10"}}]
+		"parameters": [{"vhost": "shop", "component": "shovel", "name": "mover", "value": {"internal": true}}]
 	}`
 	preview := o.typing(definitions).run("definitions", "import", "--dry-run", "-")
 	if !strings.Contains(preview, `Would create queue "orders" in vhost "shop"`) || strings.Contains(o.run("vhosts"), "shop") {

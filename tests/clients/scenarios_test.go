@@ -35,6 +35,16 @@ func TestPika(t *testing.T) { runScenario(t, nil, python(t), "pika_client.py") }
 
 func TestAmqplib(t *testing.T) { runScenario(t, nil, "node", "amqplib_client.js") }
 
+func TestRhea(t *testing.T) { runScenario(t, nil, "node", "rhea_client.js") }
+
+func TestQpidProton(t *testing.T) {
+	const system = "/usr/bin/python3"
+	if exec.Command(system, "-c", "import proton").Run() != nil {
+		t.Skip("install Debian's python3-qpid-proton")
+	}
+	runScenario(t, nil, system, "proton_client.py")
+}
+
 func python(t *testing.T) string {
 	path := os.Getenv("CLIENTS_PYTHON")
 	if path == "" {

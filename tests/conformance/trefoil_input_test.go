@@ -98,7 +98,7 @@ func TestTrefoilHugeFrameIsRefusedUnread(t *testing.T) {
 
 func TestTrefoilOtherProtocolsGetOurHeader(t *testing.T) {
 	f := trefoil(t)
-	for _, greeting := range []string{"GET / HTTP/1.1\r\n\r\n", "AMQP\x00\x01\x00\x00", "AMQP\x03\x01\x00\x00"} {
+	for _, greeting := range []string{"GET / HTTP/1.1\r\n\r\n", "AMQP\x02\x01\x00\x00"} {
 		r := f.rawSocket()
 		r.write([]byte(greeting))
 		reply := make([]byte, len(protocolHeader))

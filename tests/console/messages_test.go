@@ -131,5 +131,5 @@ func TestFindTheKeyThatIsBlocked(t *testing.T) {
 	p.sees("td", "(none)")
 	p.click("td button", "<b>a</b>")
 	p.seesOnly(".messages .preview", "m0", "m1", "m3")
-	p.seesOnly(".messages .badge", "unacknowledged", "waiting for its key", "waiting for its key")
+	p.seesOnly(".messages .badge", "unacknowledged by guest", "waiting for its key", "waiting for its key")
 }

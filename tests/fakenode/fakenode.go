@@ -18,6 +18,7 @@ import (
 	"github.com/trefoil-mq/trefoil/amqpfront"
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/broker/event"
+	"github.com/trefoil-mq/trefoil/broker/front"
 	"github.com/trefoil-mq/trefoil/broker/stats"
 	"github.com/trefoil-mq/trefoil/httpfront"
 	"github.com/trefoil-mq/trefoil/httpfront/metrics"
@@ -102,7 +103,7 @@ func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
 		return httpPort.dial()
 	}
 	n.Network.Connect(n.AMQP, n)
-	front := amqpfront.Serve(amqpfront.Config{Listeners: []net.Listener{amqpPort}, Broker: n.Broker, Logger: logger})
+	amqp := amqpfront.Serve(front.Config{Listeners: []net.Listener{amqpPort}, Broker: n.Broker, Logger: logger})
 	supervisor := links.New(links.Config{
 		Table: n.Table, Cluster: n.Catalog, Broker: n.Broker, Hungry: func(q *topology.Queue) bool { return n.stats.Hungry(q) }, Logger: logger, Dial: n.Network.dial,
 	})
@@ -114,7 +115,7 @@ func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
 		stopLimits()
 		stopHistory()
 		supervisor.Close()
-		front.Close()
+		amqp.Close()
 		_ = web.Close() // Pipes close without errors.
 		n.Broker.Close()
 		n.journal.Close()

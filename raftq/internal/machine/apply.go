@@ -100,7 +100,7 @@ func (m *Machine) applyBatch(item []byte, offset int) {
 		command := item[at : at+commandSize(item[at:])]
 		switch command[0] {
 		case opPublish, opPublishOptions:
-			if outcome := m.publish(queue.MessageAt(m.index, uint32(offset+at)), command); outcome != queue.Stored {
+			if outcome := m.publish(s, queue.MessageAt(m.index, uint32(offset+at)), command); outcome != queue.Stored {
 				s.emit(NotStored, byte(outcome), header.Sequence, publishes)
 			}
 			publishes++

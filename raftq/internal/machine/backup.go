@@ -64,6 +64,7 @@ func (f *found) joined() place {
 
 func (m *Machine) save(f *found) queue.Saved {
 	s := queue.Saved{Delivery: queue.Delivery{ID: f.id, Size: f.size, Returns: f.returns}, State: queue.Ready}
+	s.Annotations = queue.Record{ID: f.annotations, Size: f.annotationsSize}
 	switch {
 	case f.parked:
 		s.State, s.Reason = queue.Parked, f.reason

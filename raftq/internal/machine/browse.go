@@ -73,8 +73,7 @@ func (m *Machine) firstAfter(after queue.MessageID, states queue.State, n int) [
 
 func (m *Machine) list(s *sender, f *found) {
 	dueIn := max(f.due(), m.clock.now) - m.clock.now
-	event := s.emit(Listed, byte(f.state), uint64(m.clock.now-f.arrived), uint64(dueIn))
-	if event.setMessage(&f.message); f.state == queue.Parked {
+	if event := s.emitAbout(&f.message, Listed, byte(f.state), uint64(m.clock.now-f.arrived), uint64(dueIn)); f.state == queue.Parked {
 		event.setReason(f.reason)
 	}
 }

@@ -77,7 +77,7 @@ func (m *Machine) handOutLetters(leader ids.Sender) {
 	for i := range d.window {
 		if l := &d.window[i]; !l.carried {
 			l.carried = true
-			d.forwarder.emit(DeadLettered, byte(l.reason), 0, uint64(l.diedAt())).setMessage(&l.message)
+			d.forwarder.emitAbout(&l.message, DeadLettered, byte(l.reason), 0, uint64(l.diedAt()))
 		}
 	}
 	d.carried = len(d.window)

@@ -55,7 +55,7 @@ func (m *Machine) deliver(c *consumer, msg *message) {
 		cs.willing.remove(c.willingAt)
 	}
 	m.hold(c.sender, c, msg)
-	c.sender.emit(Delivered, 0, uint64(c.id), 0).setMessage(msg)
+	c.sender.emitAbout(msg, Delivered, 0, uint64(c.id), 0)
 }
 
 func (m *Machine) get(s *sender, command control) {
@@ -72,7 +72,7 @@ func (m *Machine) get(s *sender, command control) {
 	var msg message
 	m.ready.pop(from, &msg)
 	m.hold(s, nil, &msg)
-	s.reply(command.request, m.ready.messages).setMessage(&msg)
+	s.emitAbout(&msg, Replied, replyCode(nil), uint64(command.request), m.ready.messages)
 }
 
 func (m *Machine) hold(s *sender, c *consumer, msg *message) {

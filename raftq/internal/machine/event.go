@@ -46,6 +46,8 @@ const (
 	// Listed gives a message's Delivery, State, Age and DueIn to the browse or take whose reply is
 	// next, and the Reason of a parked one.
 	Listed
+	// Remarked precedes the event about a message that has remarks. Remark reads it.
+	Remarked
 )
 
 // replyErrors gives the stored code of each error that a reply can carry.
@@ -62,6 +64,7 @@ var replyErrors = [...]error{nil, queue.ErrGone, queue.ErrExclusiveUse, queue.Er
 //	NotStored     outcome  sequence  publish
 //	Replied       error    request   count     without a message, the id field counts consumers
 //	Listed        state    age       due in
+//	Remarked                         unfailed  the id and size are those of the annotations
 const eventSize = 35
 
 // Where the fields of an event start.
@@ -132,6 +135,8 @@ func NextEvent(encoded []byte, into *Event) (rest []byte, err error) {
 	case into.Kind == Listed && queue.State(code) <= queue.Waiting && e.reason() < queue.Reasons:
 		into.Delivery, into.State, into.Age, into.DueIn = e.delivery(), queue.State(code), subject, number
 		into.Reason = e.reason()
+	case into.Kind == Remarked:
+		into.Delivery, into.Count = e.delivery(), number
 	default:
 		return nil, fmt.Errorf("%w: an event of kind %d with code %d", ErrMalformed, e[0], code)
 	}

@@ -196,6 +196,8 @@ func (g *generator) command(s ids.Sender) testCommand {
 		ifUnused: g.oneIn(2), ifEmpty: g.oneIn(2),
 	}
 	switch n := g.IntN(1000); {
+	case n < 25 && g.level >= format.Second:
+		c = g.publish(queue.Meta{Annotates: pick(g, append(g.messages(s), 1)...)})
 	case n < 450:
 		c = g.publish(g.meta())
 	case n < 720:

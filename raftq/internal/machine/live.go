@@ -59,13 +59,19 @@ func (m *Machine) Live() iter.Seq2[queue.MessageID, uint32] {
 }
 
 // unorderedRuns sorts the messages that are not kept by rising id: all but those in the lanes that
-// were never delayed.
+// were never delayed. It adds the annotations of all.
 func (m *Machine) unorderedRuns() []run {
 	var runs []run
+	addAnnotations := func(msg message) {
+		if msg.annotations != 0 {
+			runs = append(runs, run{msg.annotations, msg.annotationsSize})
+		}
+	}
 	add := func(msg message) {
 		if next := (run{msg.id, msg.size}); len(runs) == 0 || !runs[len(runs)-1].join(next) {
 			runs = append(runs, next)
 		}
+		addAnnotations(msg)
 	}
 	for _, s := range m.senders {
 		for _, h := range s.held.sorted() {
@@ -79,6 +85,10 @@ func (m *Machine) unorderedRuns() []run {
 		if state != queue.Ready || !c.rises() {
 			for msg := range c.all() {
 				add(msg)
+			}
+		} else if m.annotated {
+			for msg := range c.all() {
+				addAnnotations(msg)
 			}
 		}
 	}

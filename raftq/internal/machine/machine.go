@@ -32,6 +32,8 @@ type Machine struct {
 	totals    totals
 
 	restoration restoration
+	// annotated is false only if no message has annotations. It is not part of the replicated state.
+	annotated bool
 }
 
 // totals count from the queue's declaration. Every message published is either still in the queue

@@ -18,6 +18,7 @@ type message struct {
 	bodySize uint32
 	returns  uint32
 	traits
+	remarks
 }
 
 type traits struct {
@@ -87,17 +88,18 @@ const (
 	traitTurnFollows   = 1 << 15
 	traitKeyFollows    = 1 << 16
 	traitTenantFollows = 1 << 17
-	traitUnusedShift   = 18
+	traitRemarksFollow = 1 << 18
+	traitUnusedShift   = 19
 )
 
 // appendAfter encodes msg as its difference from the previous message. Neighbours mostly share an
 // entry, a size and a TTL, so a message takes one byte at best and seldom more than twelve.
 //
-//	| which differ 1 | id | size | size - body size | arrived | lifetime | returns | timing | traits | turn | key 8 | tenant 8 |
+//	| which differ 1 | id | size | size - body size | arrived | lifetime | returns | timing | traits | turn | key 8 | tenant 8 | remarks |
 //
 // Each field is a varint, present only if its bit is set. The id is counted from the end of the
 // previous record and arrived and timing from the previous message's; those three are signed.
-// The traits say whether the last three differ, and the turn is counted like arrived.
+// The traits say whether the last four differ, and the turn is counted like arrived.
 func (msg *message) appendAfter(dst []byte, previous *message) []byte {
 	at := len(dst)
 	dst = append(dst, 0)
@@ -129,7 +131,7 @@ func (msg *message) appendAfter(dst []byte, previous *message) []byte {
 		dst[at] |= differsTiming
 		dst = binary.AppendVarint(dst, msg.timing-previous.timing)
 	}
-	if msg.traits != previous.traits || msg.labels != previous.labels {
+	if msg.traits != previous.traits || msg.labels != previous.labels || msg.remarks != previous.remarks {
 		dst[at] |= differsTraits
 		dst = msg.appendTraits(dst, previous)
 	}
@@ -139,6 +141,7 @@ func (msg *message) appendAfter(dst []byte, previous *message) []byte {
 func (msg *message) appendTraits(dst []byte, previous *message) []byte {
 	newTurn, newKey, newTenant := msg.turn != previous.turn, msg.key != previous.key, msg.tenant != previous.tenant
 	follow := uint64(flagIf(newTurn, 1))*traitTurnFollows | uint64(flagIf(newKey, 1))*traitKeyFollows | uint64(flagIf(newTenant, 1))*traitTenantFollows
+	follow |= uint64(flagIf(msg.remarks != previous.remarks, 1)) * traitRemarksFollow
 	if dst = binary.AppendUvarint(dst, msg.pack()|follow); newTurn {
 		dst = binary.AppendVarint(dst, int64(msg.turn-previous.turn))
 	}
@@ -147,6 +150,9 @@ func (msg *message) appendTraits(dst []byte, previous *message) []byte {
 	}
 	if newTenant {
 		dst = le.AppendUint64(dst, uint64(msg.tenant))
+	}
+	if msg.remarks != previous.remarks {
+		dst = appendUnsigned(dst, uint64(msg.unfailed), uint64(msg.annotations), uint64(msg.annotationsSize))
 	}
 	return dst
 }
@@ -198,6 +204,9 @@ func (msg *message) readTraits(r *reader) {
 	}
 	if packed&traitTenantFollows != 0 {
 		msg.tenant = digest(r.fixed())
+	}
+	if packed&traitRemarksFollow != 0 {
+		msg.remarks = remarks{unfailed: uint16(r.unsigned()), annotations: queue.MessageID(r.unsigned()), annotationsSize: uint32(r.unsigned())}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -155,7 +156,9 @@ func (q *model) settle(m *modelMessage, how queue.Settlement) {
 	returned := how == queue.Requeue || how == queue.Return
 	if returned {
 		m.Redelivered = true
-		m.Returns++
+		if m.Returns++; how == queue.Return && q.level >= format.Second {
+			m.Unfailed++
+		}
 		q.postpone(m, how)
 	}
 	switch limit := q.settings.DeliveryLimit; {

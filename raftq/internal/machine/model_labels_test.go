@@ -205,7 +205,7 @@ func (q *model) unpark(s *modelSender, c testCommand) (reply Event) {
 		if slices.Contains(c.messages, m.ID) && (q.settings.Overflow != queue.DropHead || !q.overLimit(slices.Concat(q.ready, q.delayed, []*modelMessage{m}))) {
 			q.list(s, m)
 			drop(&q.parked, m)
-			m.parked, m.Returns, m.Redelivered = false, 0, true
+			m.parked, m.Returns, m.Unfailed, m.Redelivered = false, 0, 0, true
 			q.usedAt, q.hadConsumer = q.now, len(q.consumers) > 0
 			q.enqueue(m)
 			reply.Count++

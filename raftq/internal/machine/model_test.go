@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 )
@@ -14,6 +15,7 @@ import (
 // It shares no logic with Machine.
 type model struct {
 	started         bool
+	level           format.Level
 	now, wall       int64
 	coldStart       ids.Version
 	version         ids.Version
@@ -90,7 +92,7 @@ func extract[T any](list *[]T, matches func(T) bool) (taken []T) {
 }
 
 func (q *model) apply(e testEntry) {
-	if q.started {
+	if q.level = max(q.level, e.header.Format); q.started {
 		q.now += max(e.header.Now-q.wall, 0)
 	}
 	if back := q.wall - e.header.Now; !q.started || back < 0 || back > maxSkew {
@@ -153,7 +155,7 @@ func (q *model) applyItem(item testItem) {
 			if c.op != opPublish {
 				q.command(s, c)
 			} else {
-				if outcome := q.publish(c); outcome != queue.Stored {
+				if outcome := q.publish(s, c); outcome != queue.Stored {
 					s.tell(Event{Kind: NotStored, Sequence: s.applied, Publish: publishes, Outcome: outcome})
 				}
 				publishes++
@@ -163,7 +165,13 @@ func (q *model) applyItem(item testItem) {
 	}
 }
 
-func (s *modelSender) tell(e Event) { s.events = append(s.events, e) }
+func (s *modelSender) tell(e Event) {
+	if d := &e.Delivery; d.Unfailed > 0 || d.Annotations.Size > 0 {
+		s.events = append(s.events, Event{Kind: Remarked, Count: uint64(d.Unfailed), Delivery: queue.Delivery{ID: d.Annotations.ID, Size: d.Annotations.Size}})
+		d.Unfailed, d.Annotations = 0, queue.Record{}
+	}
+	s.events = append(s.events, e)
+}
 
 func (q *model) sender(id ids.Sender) *modelSender {
 	s := q.senders[id.Node]
@@ -229,9 +237,17 @@ func (q *model) later(from int64, limit queue.Limit) int64 {
 	return from + int64(limit.Value)
 }
 
-func (q *model) publish(c testCommand) queue.Outcome {
+func (q *model) publish(s *modelSender, c testCommand) queue.Outcome {
 	if q.closed {
 		return queue.Unroutable
+	}
+	if c.meta.Annotates != 0 {
+		for _, m := range q.held {
+			if m.ID == c.meta.Annotates && m.holder == s {
+				m.Annotations = queue.Record{ID: c.id, Size: c.size}
+			}
+		}
+		return queue.Stored
 	}
 	if c.meta.OnlyIfRoom && q.overLimit(slices.Concat(q.ready, q.delayed, []*modelMessage{{meta: c.meta}})) {
 		return queue.Refused

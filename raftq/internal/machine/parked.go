@@ -53,7 +53,7 @@ func (m *Machine) unpark(s *sender, named []queue.MessageID) (count uint64) {
 		}
 		m.list(s, &found{msg, queue.Parked})
 		m.awaitConsumer()
-		msg.parked, msg.reason, msg.returns, msg.redelivered = false, 0, 0, true
+		msg.parked, msg.reason, msg.returns, msg.unfailed, msg.redelivered = false, 0, 0, 0, true
 		m.ready.push(&msg, true)
 		count++
 		return true

@@ -197,8 +197,13 @@ func (q *model) counts() queue.Counts {
 }
 
 func (q *model) live() (runs []run) {
-	all := q.all()
-	slices.SortFunc(all, func(a, b *modelMessage) int { return cmp.Compare(a.ID, b.ID) })
+	var all []queue.Record
+	for _, m := range q.all() {
+		if all = append(all, queue.Record{ID: m.ID, Size: m.Size}); m.Annotations.Size > 0 {
+			all = append(all, m.Annotations)
+		}
+	}
+	slices.SortFunc(all, func(a, b queue.Record) int { return cmp.Compare(a.ID, b.ID) })
 	for _, m := range all {
 		if end := len(runs) - 1; end >= 0 && runs[end].start+queue.MessageID(runs[end].length) == m.ID {
 			runs[end].length += m.Size

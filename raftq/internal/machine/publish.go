@@ -2,12 +2,16 @@ package machine
 
 import "github.com/trefoil-mq/trefoil/internal/queue"
 
-func (m *Machine) publish(id queue.MessageID, record []byte) queue.Outcome {
+func (m *Machine) publish(s *sender, id queue.MessageID, record []byte) queue.Outcome {
 	if m.lifetime.closed {
 		return queue.Unroutable
 	}
 	var meta queue.Meta
 	decodeMeta(record, &meta)
+	if meta.Annotates != 0 {
+		m.annotate(s, meta.Annotates, queue.Record{ID: id, Size: uint32(len(record))})
+		return queue.Stored
+	}
 	var msg message
 	msg.id, msg.size = id, uint32(len(record))
 	if m.describe(&meta, &msg); hasLabels(&m.settings) {

@@ -39,6 +39,7 @@ const (
 	optionDelay
 	optionKey
 	optionRestored
+	optionAnnotates
 )
 
 const (
@@ -62,7 +63,7 @@ func appendRecord(dst []byte, level format.Level, meta *queue.Meta, head, body [
 	flags := flagIf(meta.Persistent, recordPersistent) | flagIf(meta.Redelivered, recordRedelivered) | flagIf(meta.HasPriority, recordHasPriority) |
 		flagIf(meta.OnlyIfRoom, recordOnlyIfRoom) | flagIf(meta.DelayIsTime && meta.Delay > 0, recordDelayIsTime)
 	dst = le.AppendUint32(append(dst, opPublish, 0, 0, 0, 0, 0, 0, 0, 0, flags, meta.Priority), meta.BodySize)
-	if meta.TTL.Set || meta.Delay > 0 || meta.Key != (queue.Key{}) || meta.Restored != nil {
+	if meta.TTL.Set || meta.Delay > 0 || meta.Key != (queue.Key{}) || meta.Restored != nil || meta.Annotates != 0 {
 		dst = appendOptions(dst, start, level >= format.Second, meta)
 	}
 	dst = append(append(dst, head...), body...)
@@ -90,6 +91,7 @@ func appendOptions(dst []byte, start int, tagged bool, meta *queue.Meta) []byte 
 	add(meta.TTL.Set, optionTTL, recordHasTTL, le.AppendUint64(number[:0], meta.TTL.Value))
 	add(meta.Delay > 0, optionDelay, recordHasDelay, le.AppendUint64(number[:0], meta.Delay))
 	add(meta.Key != queue.Key{}, optionKey, recordHasKey, meta.Key[:])
+	add(tagged && meta.Annotates != 0, optionAnnotates, 0, le.AppendUint64(number[:0], uint64(meta.Annotates)))
 	if meta.Restored != nil {
 		add(tagged, optionRestored, 0, appendRestored(make([]byte, 0, restoredSize), meta.Restored))
 	}
@@ -176,6 +178,8 @@ func decodeOptions(options []byte, into *queue.Meta) bool {
 			into.Key = queue.Key(value)
 		case tag == optionRestored && len(value) == restoredSize:
 			into.Restored = decodeRestored(value)
+		case tag == optionAnnotates && len(value) == 8:
+			into.Annotates = queue.MessageID(le.Uint64(value))
 		default:
 			return false
 		}

@@ -172,7 +172,8 @@ func (r *restorer) accept(msg *message) bool {
 		}
 		ks.addHolder(k)
 	}
-	return msg.id != 0 && msg.id.Index() <= r.m.index && msg.size >= recordHeaderSize &&
+	r.m.annotated = r.m.annotated || msg.annotations != 0
+	return msg.id != 0 && max(msg.id, msg.annotations).Index() <= r.m.index && (msg.annotations == 0) == (msg.annotationsSize == 0) && msg.size >= recordHeaderSize &&
 		msg.arrived <= r.m.clock.now && msg.reason <= queue.OverDeliveryLimit
 }
 

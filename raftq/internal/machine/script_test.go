@@ -354,6 +354,7 @@ func (p *player) sayEvent(node ids.Node, e Event) {
 		marks += fmt.Sprintf(" returns=%d", e.Delivery.Returns)
 	}
 	switch {
+	case e.Kind == Remarked:
 	case e.Kind == Delivered:
 		p.say("deliver %s to %s%s", name, p.consumers[e.Consumer], marks)
 	case e.Kind == DeadLettered:

@@ -72,6 +72,9 @@ func (m *Machine) requeue(msg *message, how queue.Settlement) {
 	if msg.returns < math.MaxUint32 {
 		msg.returns++
 	}
+	if how == queue.Return && m.format >= format.Second && msg.unfailed < math.MaxUint16 {
+		msg.unfailed++
+	}
 	switch s := &m.settings; {
 	case !exceeds(uint64(msg.returns), s.DeliveryLimit):
 		m.postpone(msg, how)

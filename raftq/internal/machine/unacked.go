@@ -55,6 +55,14 @@ func (t *unackedTable) put(msg *message, c *consumer) {
 	t.count++
 }
 
+// get returns nil if the table lacks the message.
+func (t *unackedTable) get(id queue.MessageID) *unacked {
+	if len(t.slots) == 0 || t.slots[t.find(id)].id == 0 {
+		return nil
+	}
+	return &t.slots[t.find(id)]
+}
+
 func (t *unackedTable) take(id queue.MessageID, into *unacked) bool {
 	if len(t.slots) == 0 {
 		return false

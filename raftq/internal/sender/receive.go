@@ -45,6 +45,10 @@ func (s *Sender) Receive(events Events) error {
 		}
 		if number > seen {
 			a.event.Delivery.Term = events.Term
+			if a.remarks.Kind != 0 {
+				a.remarks.Remark(&a.event.Delivery)
+				a.remarks.Kind = 0
+			}
 			a.answer(s, applied)
 		}
 	}
@@ -93,6 +97,7 @@ func (s *Sender) advance(events Events) (seen uint64, applied []*sealedBatch, er
 // dispatcher turns events into callbacks, joining neighbours that go to the same place.
 type dispatcher struct {
 	event       machine.Event
+	remarks     machine.Event // for the next one, which always comes with it
 	deliveries  map[queue.ConsumerID][]queue.Delivery
 	spare       [][]queue.Delivery
 	deadLetters []queue.DeadLetter
@@ -113,6 +118,8 @@ func (d *dispatcher) answer(s *Sender, applied []*sealedBatch) {
 			list, d.spare = d.spare[n-1], d.spare[:n-1]
 		}
 		d.deliveries[e.Consumer] = append(list, e.Delivery)
+	case machine.Remarked:
+		d.remarks = *e
 	case machine.DeadLettered:
 		d.deadLetters = append(d.deadLetters, queue.DeadLetter{Delivery: e.Delivery, Reason: e.Reason, DiedAt: e.DiedAt})
 	case machine.Listed:

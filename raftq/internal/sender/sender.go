@@ -84,6 +84,13 @@ func (s *Sender) Sequence() uint64 {
 	return s.sequence
 }
 
+// Leader implements queue.Sender.
+func (s *Sender) Leader() ids.Node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.leader
+}
+
 // Waits reports whether any command awaits a leader's answer.
 func (s *Sender) Waits() bool {
 	s.mu.Lock()

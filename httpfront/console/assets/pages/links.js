@@ -39,8 +39,8 @@ export default function links(page) {
   ];
   const shovelColumns = [
     { title: 'Name', cell: (link) => [name(link.name), briefVhost(page, link)] },
-    { title: 'From', minor: true, cell: (link) => place(link.src_uri, link.src_queue, link.src_exchange) },
-    { title: 'To', minor: true, cell: (link) => place(link.dest_uri, link.dest_queue, link.dest_exchange) },
+    { title: 'From', minor: true, cell: (link) => place(link.src_uri, link.src_queue ?? link.src_address, link.src_exchange) },
+    { title: 'To', minor: true, cell: (link) => place(link.dest_uri, link.dest_queue ?? link.dest_address, link.dest_exchange) },
     ...common((link) => ['shovels', 'vhost', link.vhost, link.name]),
   ];
   const federationColumns = [

@@ -78,12 +78,9 @@ func (c *client) publish(p *publisher) error {
 	}
 }
 
-func (c *client) send(o order, m history.Message) (unconfirmed, error) {
+// announce records a publish, and makes its body and headers.
+func (w *Workload) announce(from history.Connection, o order, m history.Message) ([]byte, amqp.Table) {
 	body := noise[rand.IntN(maxBody):][:o.size]
-	key := o.key
-	if o.exchange == "" {
-		key = c.name(key)
-	}
 	headers := amqp.Table{}
 	if o.delay > 0 {
 		headers["x-opt-delivery-delay"] = o.delay.Milliseconds()
@@ -94,12 +91,23 @@ func (c *client) send(o order, m history.Message) (unconfirmed, error) {
 	if o.account != "" {
 		headers["account"], headers["tenant"] = o.account, o.tenant
 	}
-	c.record(history.Event{
-		Kind: history.Published, Message: m, Routes: o.routes, Checksum: crc32.ChecksumIEEE(body), Delay: o.delay, Key: o.uniqueKey,
+	w.Record(history.Event{
+		Kind: history.Published, Connection: from, Message: m, Routes: o.routes, Checksum: crc32.ChecksumIEEE(body), Delay: o.delay, Key: o.uniqueKey,
 		Account: o.account, Tenant: o.tenant,
 	})
+	return body, headers
+}
+
+func idOf(m history.Message) string { return fmt.Sprintf(idFormat, m.Publisher, m.Sequence) }
+
+func (c *client) send(o order, m history.Message) (unconfirmed, error) {
+	body, headers := c.announce(c.id, o, m)
+	key := o.key
+	if o.exchange == "" {
+		key = c.name(key)
+	}
 	confirmation, err := c.channel.PublishWithDeferredConfirm(c.name(o.exchange), key, true, false, amqp.Publishing{
-		MessageId: fmt.Sprintf(idFormat, m.Publisher, m.Sequence), DeliveryMode: amqp.Persistent, Headers: headers, Body: body,
+		MessageId: idOf(m), DeliveryMode: amqp.Persistent, Headers: headers, Body: body,
 	})
 	return unconfirmed{m, confirmation}, err
 }
@@ -137,14 +145,12 @@ func (c *client) consume(queue string) error {
 		return err
 	}
 	for d := range deliveries {
-		m := parseID(d.MessageId)
-		c.record(history.Event{
-			Kind: history.Delivered, Queue: queue, Message: m, Redelivered: d.Redelivered, Checksum: crc32.ChecksumIEEE(d.Body),
-		})
-		if queue == ordered {
-			time.Sleep(workTime)
+		if outcome := c.work(c.id, queue, parseID(d.MessageId), d.Redelivered, crc32.ChecksumIEEE(d.Body)); outcome == history.Acked {
+			err = d.Ack(false)
+		} else {
+			err = d.Reject(outcome == history.Requeued)
 		}
-		if err := c.settle(queue, m, d); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -155,19 +161,21 @@ func (c *client) consume(queue string) error {
 	return errors.New("the consumer was cancelled")
 }
 
-func (c *client) settle(queue string, m history.Message, d amqp.Delivery) error {
-	event := history.Event{Kind: history.Acked, Queue: queue, Message: m}
+// work records a delivery, and what its consumer is about to do with it.
+func (w *Workload) work(by history.Connection, queue string, m history.Message, redelivered bool, checksum uint32) history.Kind {
+	w.Record(history.Event{Kind: history.Delivered, Connection: by, Queue: queue, Message: m, Redelivered: redelivered, Checksum: checksum})
+	if queue == ordered {
+		time.Sleep(workTime)
+	}
+	event := history.Event{Kind: history.Acked, Connection: by, Queue: queue, Message: m}
 	switch {
-	case (queue == retried || queue == pausing) && m.Sequence%3 == 0 && !d.Redelivered:
+	case (queue == retried || queue == pausing) && m.Sequence%3 == 0 && !redelivered:
 		event.Kind = history.Requeued
-	case queue == ordered && m.Sequence%7 == 0 && !d.Redelivered:
+	case queue == ordered && m.Sequence%7 == 0 && !redelivered:
 		event.Kind = history.Requeued
 	case queue == retried && m.Sequence%2 == 0:
 		event.Kind = history.Rejected
 	}
-	c.record(event)
-	if event.Kind == history.Acked {
-		return d.Ack(false)
-	}
-	return d.Reject(event.Kind == history.Requeued)
+	w.Record(event)
+	return event.Kind
 }

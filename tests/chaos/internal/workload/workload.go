@@ -37,7 +37,7 @@ type Workload struct {
 	*history.Recorder
 	seed        uint64
 	prefix      string
-	links       bool
+	links       bool // and all else that the first release lacks
 	connections atomic.Int64
 
 	producing, running  context.Context
@@ -57,7 +57,7 @@ type site struct {
 	lookups                 chan string
 }
 
-// Start declares the queues and starts clients on the nodes. For the first release no queue is ordered, and there are no links.
+// Start declares the queues and starts clients on the nodes. For the first release no queue is ordered, and there are no links and no other protocols.
 func Start(seed uint64, firstRelease bool, nodes ...Node) (*Workload, error) {
 	declared := slices.Clone(queues)
 	for i := range declared {
@@ -95,6 +95,9 @@ func (w *Workload) Attach(node Node) {
 	for _, p := range []*publisher{&s.traffic, &s.probes, &s.bursts} {
 		w.keep(w.running, &w.clients, node, func(c *client) error { return c.publish(p) })
 	}
+	if w.links { // It takes its turns at the same inbox.
+		w.keep10(node, func(c client10) error { return c.publish(&s.traffic) })
+	}
 	w.consume(node, shared)
 	w.consume(node, retried)
 	w.consume(node, ordered)
@@ -105,7 +108,12 @@ func (w *Workload) Attach(node Node) {
 	w.clients.Go(func() { w.replay(node) })
 }
 
+// consume uses each protocol for about half of the consumers.
 func (w *Workload) consume(node Node, queue string) {
+	if w.links && (node.Index()+len(queue))%2 == 0 {
+		w.keep10(node, func(c client10) error { return c.consume(queue) })
+		return
+	}
 	w.keep(w.running, &w.clients, node, func(c *client) error { return c.consume(queue) })
 }
 
