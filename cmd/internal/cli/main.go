@@ -71,7 +71,7 @@ func Main() {
 func newParser() *kong.Kong {
 	return kong.Must(&commands{},
 		kong.Name("trefoil"),
-		kong.Description("Trefoil is a clustered AMQP 0-9-1 broker. `trefoil dev` starts a cluster to try."),
+		kong.Description("Trefoil is a clustered message broker for RabbitMQ's clients. `trefoil dev` starts a cluster to try."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 120}),
 		kong.KindMapper(reflect.String, kong.MapperFunc(keepBytes)),
 	)

@@ -89,7 +89,7 @@ func (r *run) listenersOf(node string) ([]object, error) {
 }
 
 var purposes = map[any]string{
-	"amqp": "AMQP 0-9-1", "amqp/ssl": "AMQP 0-9-1 over TLS", "http": "HTTP API", "https": "HTTP API over TLS (HTTPS)",
+	"amqp": "AMQP 0-9-1 and AMQP 1.0", "amqp/ssl": "AMQP 0-9-1 and AMQP 1.0 over TLS", "http": "HTTP API", "https": "HTTP API over TLS (HTTPS)",
 	"http/prometheus": "Prometheus exporter API over HTTP", "clustering": "inter-node communication",
 }
 
