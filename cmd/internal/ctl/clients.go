@@ -27,8 +27,11 @@ func host(path string) column {
 }
 
 func protocol(o object) cell {
-	if o.text("protocol") == "AMQP 0-9-1" {
+	switch o.text("protocol") {
+	case "AMQP 0-9-1":
 		return cell{"{0,9,1}", []int{0, 9, 1}}
+	case "AMQP 1-0":
+		return cell{"{1,0}", []int{1, 0}}
 	}
 	return field("protocol")(o)
 }

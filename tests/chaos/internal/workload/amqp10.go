@@ -44,7 +44,7 @@ func (w *Workload) keep10(node Node, role func(client10) error) {
 func (c client10) play(socket net.Conn, role func(client10) error) error {
 	defer socket.Close() // A polite close would wait for a frozen node.
 	defer context.AfterFunc(c.running, func() { socket.Close() })()
-	conn, err := amqp.NewConn(c.running, socket, &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous(), IdleTimeout: heartbeat, WriteTimeout: -1})
+	conn, err := amqp.NewConn(c.running, socket, &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous(), IdleTimeout: heartbeat, WriteTimeout: time.Hour})
 	if err == nil {
 		c.session, err = conn.NewSession(c.running, nil)
 	}
