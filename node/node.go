@@ -165,7 +165,8 @@ func (n *Node) openData() (err error) {
 
 	n.queues, err = raftq.Open(raftq.Config{
 		Self: n.directory.Node(), NewNode: n.directory.IsNew(), FS: n.watchdog.FS(cmp.Or(config.LogFS, vfs.OS)), Dir: filepath.Join(config.Data, "log"),
-		Table: n.table, Mesh: n.mesh, Clock: n.clock, Logger: n.logger, OnFailure: n.fail, OnSync: n.metrics.ObserveSync,
+		StreamFS: cmp.Or(config.LogFS, vfs.OS), // Their syncs are large, so a long one says nothing of the disk.
+		Table:    n.table, Mesh: n.mesh, Clock: n.clock, Logger: n.logger, OnFailure: n.fail, OnSync: n.metrics.ObserveSync,
 		OnFull: func(full bool) { n.logFull.Store(full); n.alarms.Check() },
 	})
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/hashicorp/raft"
+
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
 )
 
@@ -29,7 +30,11 @@ func (a applier) ApplyBatch(logs []*raft.Log) []any {
 		leader.send(reports)
 		leader.committed(own)
 	}
-	if g.progress.Fire(); snapshotDue {
+	if g.progress.Fire(); g.stream != nil {
+		if g.writeChunks(g.ctx, maxUnwrittenBytes, nil) && snapshotDue {
+			g.host.tasks.GoOnce(&g.stream.snapshotting, g.takeSnapshot)
+		}
+	} else if snapshotDue {
 		g.takeSnapshot()
 	}
 	return make([]any, len(logs))

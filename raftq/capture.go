@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/stream"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/raftq/internal/machine"
@@ -119,6 +121,9 @@ func (c *capture) Keys() []queue.Accepted {
 }
 
 func (c *capture) Read(ctx context.Context, visit func(queue.Saved, []byte) error) error {
+	if c.state.Settings().Stream {
+		return c.readStream(ctx, visit)
+	}
 	var portion []queue.Saved
 	size := 0
 	for saved := range c.state.Saved() {
@@ -131,6 +136,27 @@ func (c *capture) Read(ctx context.Context, visit func(queue.Saved, []byte) erro
 		}
 	}
 	return c.read(ctx, portion, visit)
+}
+
+// readStream pins nothing: what retention drops meanwhile is left out.
+func (c *capture) readStream(ctx context.Context, visit func(queue.Saved, []byte) error) (err error) {
+	reader, end := c.host.ReadStream(c.sender.Queue, c.sender.Sender.Incarnation, stream.At(0)), c.state.Extent().Next()
+	for saved := (stream.Saved{}); err == nil && saved.Chunk.End() < end; {
+		if saved.Chunk, err = reader.Next(ctx, end); err == nil && saved.Chunk.First < end {
+			err = visit(queue.Saved{Records: saved.Chunk.Records}, saved.Append(nil))
+		}
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	for _, which := range [...]stream.Question{stream.Sequence, stream.StoredOffset} {
+		for _, named := range c.state.Names(which) {
+			if err := visit(queue.Saved{}, (&stream.Saved{Question: which, Named: named}).Append(nil)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (c *capture) read(ctx context.Context, portion []queue.Saved, visit func(queue.Saved, []byte) error) error {

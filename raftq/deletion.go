@@ -1,6 +1,7 @@
 package raftq
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -14,7 +15,7 @@ const maxDeleted = 4096
 // dropMoved frees the copies of queues that have moved to other nodes. The table drops a replica
 // only after the queue's group has.
 func (s *supervisor) dropMoved() {
-	for _, id := range s.log.Groups() {
+	for _, id := range append(s.log.Groups(), s.streams.Streams()...) {
 		version, q := s.table.Version(), s.table.QueueByID(id)
 		if _, placed := s.placed(q); q == nil || placed {
 			continue
@@ -42,7 +43,7 @@ func (s *supervisor) deleteData() {
 		var last wal.Ticket
 		var err error
 		for _, id := range queues {
-			if last, err = s.log.Group(id).Drop(); err != nil {
+			if last, err = s.log.Group(id).Drop(); err != nil || !s.dropChunks(id) {
 				return
 			}
 		}
@@ -68,4 +69,13 @@ func (s *supervisor) reportUnknownGroups() {
 			s.logger.Warn("the log holds a queue that the routing table does not mention; keeping it", s.describe(id))
 		}
 	}
+}
+
+// dropChunks removes the files of a stream that has no replica here, and stops the node if it cannot.
+func (e *env) dropChunks(id ids.Queue) bool {
+	err := e.streams.Drop(id)
+	if err != nil {
+		e.fail(fmt.Errorf("removing a stream: %w", err))
+	}
+	return err == nil
 }

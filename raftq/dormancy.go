@@ -101,8 +101,12 @@ func (g *group) replayElection() {
 func (r *replica) tellFollowers(all []topology.Replica, e *queuepb.Envelope) {
 	for _, follower := range all {
 		if follower != r.self() {
-			e.Queue, e.ReplicaEpoch = uint64(r.id), uint64(follower.Epoch)
-			r.host.peers.send(follower.Node, e)
+			r.tellFollower(follower, e)
 		}
 	}
+}
+
+func (r *replica) tellFollower(follower topology.Replica, e *queuepb.Envelope) {
+	e.Queue, e.ReplicaEpoch = uint64(r.id), uint64(follower.Epoch)
+	r.host.peers.send(follower.Node, e)
 }

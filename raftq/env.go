@@ -12,6 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/wake"
+	"github.com/trefoil-mq/trefoil/raftq/internal/segments"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 	"github.com/trefoil-mq/trefoil/routing"
 )
@@ -26,6 +27,7 @@ type env struct {
 	logger        *slog.Logger
 	fail          func(error)
 	log           *wal.Log
+	streams       *segments.Store
 	snapshotAfter int // bytes
 	deletions     atomic.Pointer[func(*topology.Queue, queue.Counts)]
 

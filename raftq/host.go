@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -13,6 +14,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/vfs"
+	"github.com/trefoil-mq/trefoil/raftq/internal/segments"
 	"github.com/trefoil-mq/trefoil/raftq/internal/sender"
 	"github.com/trefoil-mq/trefoil/raftq/internal/wal"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -22,12 +24,14 @@ import (
 type Config struct {
 	Self ids.Node
 	// FS holds the log in Dir. Nil is the operating system's.
-	FS     vfs.FS
-	Dir    string
-	Table  *routing.Table
-	Mesh   Mesh
-	Clock  Clock
-	Logger *slog.Logger
+	FS  vfs.FS
+	Dir string
+	// StreamFS holds the streams, in a directory beside Dir. Nil is FS.
+	StreamFS vfs.FS
+	Table    *routing.Table
+	Mesh     Mesh
+	Clock    Clock
+	Logger   *slog.Logger
 	// NewNode says that no process has run as Self before, so an empty log has lost nothing.
 	NewNode bool
 	// OnFailure is called once when a write or sync has failed. The node must stop.
@@ -92,6 +96,9 @@ func Open(config Config) (*Host, error) {
 		h.logger = slog.New(slog.DiscardHandler)
 	}
 	var err error
+	if h.streams, err = segments.Open(cmp.Or(config.StreamFS, config.FS, vfs.OS), filepath.Join(filepath.Dir(config.Dir), "streams")); err != nil {
+		return nil, fmt.Errorf("opening the streams: %w", err)
+	}
 	h.log, err = wal.Open(wal.Options{
 		FS: config.FS, Dir: config.Dir, Logger: h.logger, OnFailure: config.OnFailure, OnSync: config.OnSync, OnFull: config.OnFull,
 		SegmentBytes: config.SegmentBytes,
@@ -101,7 +108,7 @@ func Open(config Config) (*Host, error) {
 	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.peers = peers{env: h.env, dispatch: h.dispatch}
-	h.replicas = replicas{env: h.env, host: h, peers: &h.peers, damage: &h.damage}
+	h.replicas = replicas{env: h.env, host: h, peers: &h.peers, damage: &h.damage, clearing: map[ids.Queue]bool{}}
 	h.senders = senders{env: h.env, peers: &h.peers, replicas: &h.replicas, elections: &h.elections, recovery: &h.recovery, pool: sender.NewPool(&h.senders)}
 	h.elections = elections{env: h.env, peers: &h.peers, senders: &h.senders, recovery: &h.recovery}
 	h.recovery = recovery{env: h.env, peers: &h.peers, replicas: &h.replicas, senders: &h.senders}
@@ -158,6 +165,7 @@ func (h *Host) Close() error {
 	for r := range h.replicas.all() {
 		r.close()
 	}
+	h.streams.Close()
 	_, _ = h.history.store() // A failure is the log's.
 	return h.log.Close()
 }

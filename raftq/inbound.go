@@ -16,7 +16,7 @@ var (
 	errMalformedAppend = errors.New("an append's terms, kinds and entries differ in number")
 )
 
-// Nobody waits for a follower to apply. So in a busy queue it is told of commits only every so many entries.
+// Nobody waits for a follower to apply, except the readers of a stream. So in a busy queue it is told of commits only every so many entries.
 const (
 	applyEvery  = 8
 	applyWithin = 50 * time.Millisecond
@@ -74,7 +74,7 @@ func (g *group) append(from ids.Node, a *queuepb.Append, blobs [][]byte) (*queue
 		// Beyond this append, our log may hold entries of another history.
 		LeaderCommitIndex: min(a.CommitIndex, a.PreviousIndex+uint64(len(blobs))),
 	}
-	if len(blobs) > 0 && request.LeaderCommitIndex < g.applied.Load()+applyEvery && g.appliedAt.age() < applyWithin {
+	if len(blobs) > 0 && g.stream == nil && request.LeaderCommitIndex < g.applied.Load()+applyEvery && g.appliedAt.age() < applyWithin {
 		request.LeaderCommitIndex = 0
 	} else {
 		g.appliedAt.mark()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"sync"
 
 	"github.com/hashicorp/raft"
 
@@ -29,7 +30,8 @@ func (l *leader) offerSnapshot(to topology.Replica) (*queuepb.Reply, error) {
 	ctx, cancel := g.untilStale(l.ctx)
 	defer cancel()
 	g.holdSnapshot(1)
-	defer g.holdSnapshot(-1)
+	release := sync.OnceFunc(func() { g.holdSnapshot(-1) })
+	defer release()
 
 	index, term, _ := g.log().SnapshotInfo()
 	meta := g.meta.Load()
@@ -37,6 +39,9 @@ func (l *leader) offerSnapshot(to topology.Replica) (*queuepb.Reply, error) {
 	if err != nil {
 		g.failedToRead(err)
 		return nil, err
+	}
+	if g.stream != nil {
+		release() // Its chunks are not in the log, which must not grow for as long as a terabyte takes.
 	}
 	reply, _, err := l.host.peers.requestBulk(ctx, g.id, to, &queuepb.Envelope{Body: &queuepb.Envelope_Install{Install: &queuepb.Install{
 		Term: l.term, LeaderEpoch: uint64(g.epoch), LastIndex: index, LastTerm: term,
@@ -96,7 +101,7 @@ func (r *replica) dropStaleData() error {
 		return err
 	}
 	r.stored.Store(r.host.log.Group(r.id))
-	return nil
+	return r.clearStaleChunks()
 }
 
 // install is called with the lifecycle turn and the group stopped.
@@ -119,6 +124,11 @@ func (r *replica) install(ctx context.Context, leader topology.Replica, offer *q
 			return errLeaderGone
 		}
 		if _, err := r.log().PutSpansUnless(ctx.Done(), spans, copies); err != nil {
+			return err
+		}
+	}
+	if r.stream != nil {
+		if err := r.fill(ctx, m, mending{leader: leader}); err != nil {
 			return err
 		}
 	}

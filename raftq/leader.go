@@ -62,6 +62,7 @@ type leader struct {
 	format     format.Level // the highest that a sender has written at: its table may be ahead of ours
 	runs       map[ids.Node]run
 	matches    map[topology.Replica]uint64
+	shared     map[topology.Replica]uint64 // see shareCommit
 }
 
 // run is the consecutive batches of one sender that this leader has taken, first to next-1.
@@ -73,7 +74,7 @@ type run struct {
 func newLeader(g *group, term uint64) *leader {
 	l := &leader{
 		group: g, host: g.host, term: term,
-		runs: map[ids.Node]run{}, matches: map[topology.Replica]uint64{},
+		runs: map[ids.Node]run{}, matches: map[topology.Replica]uint64{}, shared: map[topology.Replica]uint64{},
 	}
 	l.reporter = reporter{leader: l, lastSent: map[ids.Node]sentEvent{}}
 	l.ctx, l.stop = context.WithCancel(g.ctx)
@@ -157,6 +158,7 @@ func (l *leader) committed(entries int) {
 		l.gathering.committed(time.Now())
 	}
 	l.propose()
+	l.shareCommit()
 }
 
 // propose is called with mu held, which keeps entries in order. Raft's queue has room for them.
@@ -233,6 +235,7 @@ func (l *leader) nextEntry() []byte {
 func (l *leader) matched(follower topology.Replica, index uint64) {
 	l.mu.Lock()
 	l.matches[follower] = index
+	l.shareCommit()
 	l.mu.Unlock()
 	l.group.progress.Fire()
 }

@@ -148,7 +148,7 @@ func (r *replica) rebuild() {
 	index, term := max(last, foundingIndex)+1, max(log.Vote().Term, lastTerm)+restartTerms
 	s.machine.Restart(index, machine.Header{Format: h.table.Format(), Now: h.now()}, !q.Origin.Whole)
 	live := liveSpans(s.machine)
-	if r.repairBodies(cmp.Or(h.table.QueueByID(r.id), q), live) != nil {
+	if r.repairBodies(cmp.Or(h.table.QueueByID(r.id), q), live) != nil || r.stream != nil && r.fill(r.ctx, s.machine, mending{stale: true}) != nil {
 		return
 	}
 	meta := r.metaOf(s.machine, raft.Configuration{Servers: []raft.Server{voter(r.self())}}, index)

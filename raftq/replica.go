@@ -40,6 +40,7 @@ type replica struct {
 	epoch    ids.Version
 	declared *topology.Queue // as it was when the replica was made
 	volatile bool            // of an exclusive queue
+	stream   *streamCopy     // nil unless it is a stream
 	ctx      context.Context // ends when the replica is retired
 	cancel   context.CancelFunc
 
@@ -203,7 +204,9 @@ func restore(state []byte) (*machine.Machine, error) {
 func (r *replica) adopt(m *machine.Machine, index, term uint64, meta *queuepb.SnapshotMeta) {
 	r.machine, r.appliedTerm, r.unsnapshotted = m, term, 0
 	r.configuration, r.configurationIndex = r.configurationIn(meta), meta.ConfigurationIndex
-	r.applied.Store(index)
+	if r.applied.Store(index); r.stream != nil {
+		r.stream.publish(m.Extent())
+	}
 }
 
 // stop shuts the group down, if it is running. The caller has the lifecycle turn.
@@ -216,8 +219,10 @@ func (r *replica) stop(asleep bool) {
 	}
 	g.shutDown()
 	r.written.Store(uint64(g.store.Written()))
+	// It fails only for a replica that has ended, and so will not begin again in this process.
+	durable := r.stream == nil || r.syncChunks(r.ctx, 0, nil)
 	r.mu.Lock()
-	if r.halted.Load() == nil {
+	if durable && r.halted.Load() == nil {
 		r.snapshot(r.applied.Load()+1, asleep)
 	}
 	r.machine.Trim()

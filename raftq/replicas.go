@@ -6,10 +6,12 @@ import (
 	"iter"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/queuepb"
 	"github.com/trefoil-mq/trefoil/internal/peer"
-	"google.golang.org/protobuf/proto"
+	"github.com/trefoil-mq/trefoil/internal/stream"
 )
 
 // replicas is the node's replicas, and answers what peers ask of them.
@@ -19,8 +21,9 @@ type replicas struct {
 	peers  *peers
 	damage *damage
 
-	placing sync.Mutex // held while a replica is added
-	byQueue sync.Map   // ids.Queue to *replica
+	placing  sync.Mutex         // held while a replica is added
+	clearing map[ids.Queue]bool // streams that have moved away, and get no replica here until their files are gone
+	byQueue  sync.Map           // ids.Queue to *replica
 }
 
 // dropUnused frees the data of a queue that has no replica here, unless that is from after a version.
@@ -29,7 +32,19 @@ func (rs *replicas) dropUnused(id ids.Queue, version ids.Version) {
 	defer rs.placing.Unlock()
 	if log := rs.log.Group(id); rs.existing(id) == nil && ids.Version(storedMeta(log).GetReplicaEpoch()) <= version {
 		_, _ = log.Drop() // A failure is the log's, which stops the node.
+		if rs.streams.Has(id) && !rs.clearing[id] {
+			rs.clearing[id] = true
+			rs.tasks.Go(func() { rs.clear(id) })
+		}
 	}
+}
+
+func (rs *replicas) clear(id ids.Queue) {
+	rs.dropChunks(id)
+	rs.placing.Lock()
+	defer rs.placing.Unlock()
+	delete(rs.clearing, id)
+	rs.work.add([]ids.Queue{id}, false)
 }
 
 func (rs *replicas) all() iter.Seq[*replica] {
@@ -99,6 +114,10 @@ func (rs *replicas) respond(ctx context.Context, from ids.Node, request peer.Mes
 	switch body := e.Body.(type) {
 	case *queuepb.Envelope_Fetch:
 		reply, blobs, err = r.serveFetch(body.Fetch)
+	case *queuepb.Envelope_ReadStream:
+		reply, blobs, err = r.serveRead(ctx, body.ReadStream)
+	case *queuepb.Envelope_FetchChunks:
+		reply, blobs, err = r.serveChunks(body.FetchChunks)
 	case *queuepb.Envelope_Capture:
 		reply, blobs, err = r.serveCapture(ctx, from, body.Capture)
 	case *queuepb.Envelope_Pin:
@@ -139,12 +158,14 @@ func (rs *replicas) place(id ids.Queue) *replica {
 	}
 	q := rs.table.QueueByID(id)
 	epoch, ok := rs.placed(q)
-	if !ok || rs.damage.suspects(id, epoch) {
+	if !ok || rs.clearing[id] || rs.damage.suspects(id, epoch) {
 		return nil
 	}
 	r := &replica{host: rs.host, id: id, epoch: epoch, declared: q, volatile: q.Exclusive()}
 	r.ctx, r.cancel = context.WithCancel(rs.ctx)
-	r.stoppedAt.Store(rs.now())
+	if r.stoppedAt.Store(rs.now()); q.Behaviour.Settings.Stream {
+		r.stream = &streamCopy{files: rs.streams.Of(id), scrubbed: stream.Cursor{Start: stream.At(0)}}
+	}
 	r.stored.Store(rs.log.Group(id))
 	if meta := storedMeta(r.log()); meta.GetReplicaEpoch() == uint64(epoch) {
 		r.meta.Store(meta)

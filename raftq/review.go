@@ -22,6 +22,9 @@ func (r *replica) review(q *topology.Queue) {
 		return // It has halted, or is being replaced.
 	}
 	g := r.awake.Load()
+	if r.stream != nil {
+		r.reviewStream(g)
+	}
 	if g == nil {
 		if r.mustWake(q) {
 			r.host.elections.search(r.id, inBackground)

@@ -51,7 +51,9 @@ func (r *replica) scrub(pace func(bytes int) bool) int {
 		r.failedToRead(err)
 		return 0
 	}
-	pace(len(state))
+	if pace(len(state)); r.stream != nil {
+		return r.scrubStream(pace)
+	}
 	r.mu.Lock()
 	var live []wal.Span
 	if r.loadMachine() == nil {

@@ -159,6 +159,8 @@ const simPrefetch = 8
 
 func (c *consumer) Deliver(deliveries []queue.Delivery) { c.deliveries <- slices.Clone(deliveries) }
 
+func (c *consumer) Activated(bool) {}
+
 func (c *consumer) Cancelled(cause error) {
 	if c.alive() && (!errors.Is(cause, queue.ErrInterrupted) || !c.record.mayInterrupt.Load()) {
 		c.record.w.t.Errorf("a consumer on node %d was cancelled: %v", c.as.Node, cause)
@@ -309,7 +311,7 @@ func (w *world) restsInAgreement() bool {
 	for _, p := range w.processes() {
 		for _, report := range p.host.Reports() {
 			r := p.host.replicas.existing(report.Queue)
-			if r == nil || !report.Asleep || !report.Filled || report.Counts.Messages() > 0 {
+			if r == nil || !report.Asleep || !report.Filled || report.Counts.Messages() > 0 && r.stream == nil {
 				return false
 			}
 			r.mu.Lock()

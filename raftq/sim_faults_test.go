@@ -1,6 +1,7 @@
 package raftq
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -55,7 +56,7 @@ func TestSimulationOfQuietQueues(t *testing.T) {
 			simulate(t, seed, 3+int(seed%4/3), format.Highest, func(w *world) {
 				publishing, stop := context.WithCancel(w.ctx)
 				defer stop()
-				for i, name := range []string{"busy", "backlog", "sleepy"} { // The faults know these names.
+				for i, name := range []string{"busy", "backlog", "sleepy"} { // A fault knows the first name.
 					q := w.declare(name, i, (i+1)%3, (i+2)%3)
 					w.keepPublishing(publishing, q, 8*idleAfter)
 					w.keepConsuming(q)
@@ -162,7 +163,8 @@ func fillDisk(w *world, s []*server) {
 
 // moveReplica does what rebalancing would: it moves a copy to a spare node, or else the lead.
 func moveReplica(w *world, s []*server) {
-	q := w.catalog.Queue("/", []string{"busy", "backlog", "sleepy"}[w.intN(3)])
+	queues := slices.SortedFunc(w.catalog.Queues(), func(a, b *topology.Queue) int { return cmp.Compare(a.ID, b.ID) })
+	q := queues[w.intN(len(queues))]
 	next := slices.Concat(q.Replicas[1:], q.Replicas[:1])
 	for _, spare := range s {
 		if !slices.ContainsFunc(q.Replicas, func(r topology.Replica) bool { return r.Node == spare.id }) {

@@ -19,7 +19,8 @@ const idleAfter = 4 * time.Second
 func (l *leader) canSleep(m *machine.Machine) bool {
 	deadline, hasDeadline := m.Deadline()
 	closed, _ := m.Closed()
-	return l.used.age() > idleAfter && !closed && !m.Labelling() && (!hasDeadline || l.host.until(deadline) > idleAfter) &&
+	lags := l.group.stream != nil && l.group.stream.lags.Load()
+	return l.used.age() > idleAfter && !closed && !lags && !m.Labelling() && (!hasDeadline || l.host.until(deadline) > idleAfter) &&
 		!slices.ContainsFunc(m.Senders(), func(p machine.Progress) bool { return p.EventsSeen < p.LastEvent })
 }
 

@@ -37,7 +37,11 @@ func (g *group) takeSnapshot() {
 	if lead := g.leader.Load(); lead != nil {
 		keepFrom = lead.slowest()
 	}
-	g.snapshotKeeping(g.ctx, keepFrom)
+	if g.stream != nil {
+		g.snapshotStream(g.ctx, keepFrom)
+	} else {
+		g.snapshotKeeping(g.ctx, keepFrom)
+	}
 }
 
 // holdSnapshot keeps the latest snapshot in place from a step of 1 until one of -1.
@@ -47,14 +51,17 @@ func (r *replica) holdSnapshot(step int) {
 	r.snapshotHolds += step
 }
 
-// snapshotKeeping keeps the entries from an index on, as far as maxTrailingBytes allows.
 func (r *replica) snapshotKeeping(running context.Context, keepFrom uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.snapshotHolds > 0 || running.Err() != nil {
-		return
+	if r.snapshotHolds == 0 && running.Err() == nil {
+		r.snapshot(r.trailing(r.applied.Load(), keepFrom), false)
 	}
-	first, size := r.applied.Load()+1, 0
+}
+
+// trailing returns the first entry to keep beside a snapshot: keepFrom, as far as maxTrailingBytes allows.
+func (r *replica) trailing(snapshot, keepFrom uint64) uint64 {
+	first, size := snapshot+1, 0
 	for first > keepFrom && size < maxTrailingBytes {
 		_, _, length, ok := r.log().Describe(first - 1)
 		if !ok {
@@ -62,7 +69,7 @@ func (r *replica) snapshotKeeping(running context.Context, keepFrom uint64) {
 		}
 		first, size = first-1, size+int(length)+bytesPerEntry
 	}
-	r.snapshot(first, false)
+	return first
 }
 
 // snapshot stores the applied state. The caller holds mu. A failure is the log's, which stops the node.

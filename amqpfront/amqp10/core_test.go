@@ -34,7 +34,7 @@ func TestAcceptedWaitsForTheSync(t *testing.T) {
 }
 
 func TestAnAlarmHoldsPublishesWhileTheSameSessionConsumes(t *testing.T) {
-	simulate(t, func(t *testing.T, c client) {
+	simulate(t, func(_ *testing.T, c client) {
 		c.send(c.queue, texts("a b")...)
 		s, r := c.sender("/queues/"+c.queue), c.receiver(c.queue, 1)
 		c.node.Alarms.SetMemory(true)

@@ -29,7 +29,7 @@ const (
 func (r *reader) handshake() bool {
 	c := r.conn
 	c.Listing.Protocol, r.frameMax = "AMQP 1-0", c.MaxHandshakeFrame()
-	principal, refusal, ok := r.logIn()
+	principal, ok, refusal := r.logIn()
 	if !ok {
 		return false
 	}
@@ -84,7 +84,7 @@ func expect[P wire.Performative](r *reader) (expected P, _ error) {
 
 // logIn lets a client pass with a refusal if we could not check it: SASL has no place for a reason, and
 // clients take any failure there for a wrong password.
-func (r *reader) logIn() (principal *auth.Principal, refusal error, ok bool) {
+func (r *reader) logIn() (principal *auth.Principal, ok bool, refusal error) {
 	c, offered := r.conn, []string{"PLAIN", "ANONYMOUS"}
 	if c.Certified != "" {
 		offered = append(offered, "EXTERNAL")
@@ -102,10 +102,10 @@ func (r *reader) logIn() (principal *auth.Principal, refusal error, ok bool) {
 		refusal = err
 	} else if err != nil {
 		c.Out.Send(wire.AppendFrame(nil, 0, &wire.Outcome{Code: wire.LoginRefused}))
-		return nil, nil, false
+		return nil, false, nil
 	}
 	c.Out.Send(wire.AppendFrame(nil, 0, &wire.Outcome{Code: wire.LoginAccepted}))
-	return principal, refusal, true
+	return principal, true, refusal
 }
 
 func (r *reader) readCredentials() (who front.Credentials, _ error) {

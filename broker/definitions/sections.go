@@ -36,8 +36,8 @@ func (r *dryRun) vhostOf(e entry) string {
 func (r *dryRun) readVHost(e entry) error {
 	name := required(e, "name")
 	change := ReadVHost(e.Object, name, r.table.VHost(name))
-	if change.VHost.DefaultQueueType == stream {
-		r.leaveOut("the default queue type stream is not supported")
+	if change.VHost.DefaultQueueType == stream && r.table.Format() < format.Second {
+		r.leaveOut("the default queue type stream needs every node to be upgraded")
 		change.VHost.DefaultQueueType = ""
 	}
 	for _, field := range e.Object.Object("metadata").Unread() {
@@ -172,6 +172,9 @@ func (r *dryRun) lackFor(key string) string {
 	if feature := topology.UnsupportedFeature(key); feature != "" {
 		return feature + ", which Trefoil does not support"
 	}
+	if topology.IsStreamKey(key) && r.table.Format() < format.Second {
+		return "streams, which need every node to be upgraded"
+	}
 	if strings.HasPrefix(key, topology.UpstreamKey) && r.table.Format() < format.Second {
 		return "federation, which needs every node to be upgraded"
 	}
@@ -194,8 +197,8 @@ func (r *dryRun) readExchange(e entry) error {
 
 func (r *dryRun) readQueue(e entry) error {
 	switch q := ReadQueue(e.Object, r.vhostOf(e), declaredName(e)); {
-	case q.Arguments[typeArgument] == stream:
-		r.skip(q.VHost, q.Name, false, "a stream is not supported")
+	case q.Arguments[typeArgument] == stream && r.table.Format() < format.Second:
+		r.skip(q.VHost, q.Name, false, "a stream needs every node to be upgraded")
 	case e.Bool("exclusive", false):
 		r.skip(q.VHost, q.Name, false, "an exclusive queue belongs to a connection")
 	case strings.HasPrefix(q.Name, "amq.") && !strings.HasPrefix(q.Name, "amq.gen-"):

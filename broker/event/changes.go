@@ -49,7 +49,7 @@ func Of(table *routing.Table, change topology.Change) []Event {
 	case topology.PutPolicy:
 		p := c.Policy
 		return one(PolicySet, p.VHost, p.Name, amqp.Table{
-			"pattern": p.Pattern, "apply-to": p.ApplyTo, "priority": int64(p.Priority), "definition": p.Definition, "operator": p.Operator,
+			"pattern": p.Pattern, "apply-to": p.ApplyTo, "priority": p.Priority, "definition": p.Definition, "operator": p.Operator,
 		})
 	case topology.DeletePolicy:
 		return one(PolicyCleared, c.VHost, c.Name, amqp.Table{"operator": c.Operator})

@@ -7,10 +7,12 @@ const (
 )
 
 const (
-	// MinFrame is the smallest frame size that a peer may ask for, and MaxFrame the largest that we use, in bytes.
-	MinFrame, MaxFrame = 512, 128 << 10
-	frameHeaderSize    = 8
-	typeSASL           = 1
+	// MinFrame is the smallest frame size that a peer may ask for, in bytes.
+	MinFrame = 512
+	// MaxFrame is the largest that we use.
+	MaxFrame        = 128 << 10
+	frameHeaderSize = 8
+	typeSASL        = 1
 )
 
 // EmptyFrame only shows that its sender lives.

@@ -7,8 +7,11 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/amqp10"
 )
 
-// MaxAnnotations bounds what consumers may add to one message, in bytes. MaxAnnotationCount bounds their number.
-const MaxAnnotations, MaxAnnotationCount = 16 << 10, 256
+// The bounds of what consumers may add to one message: its bytes, and the number of annotations.
+const (
+	MaxAnnotations     = 16 << 10
+	MaxAnnotationCount = 256
+)
 
 // setView10 reports false, and changes nothing, if the view differs in the part that AMQP 1.0 forbids to change.
 func (m *Message) setView10(v *View) bool {

@@ -33,6 +33,8 @@ type Saved struct {
 	State            State
 	Reason           Reason
 	DueAt, ExpiresAt int64
+	// In a stream each payload is a stream.Saved, with so many messages, and State is zero.
+	Records uint32
 }
 
 // Restored marks a publish as an item of a backup. The queue takes each item once, in order, and only

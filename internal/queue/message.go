@@ -161,6 +161,8 @@ type Counts struct {
 	Consumers     uint64
 	// Waiting is those of the Ready that are behind an earlier message of their key.
 	Waiting, Keys, Tenants uint64
+	// In a stream, Ready and ReadyBytes are all that is kept.
+	FirstOffset, NextOffset, Segments uint64
 	// Labelling means that deliveries pause while the keys and tenants of earlier messages are read.
 	Labelling bool
 	// Abandoned is set in the last counts of a queue that has ended by itself, through expiry or auto-delete.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/stream"
 )
 
 // Sender is one incarnation's ordered, exactly-once conversation with one queue. Commands take
@@ -55,6 +56,13 @@ type Sender interface {
 	// Restore takes a step in filling the queue from a backup. It needs the second format level.
 	Restore(step RestoreStep, done func(Restoration, error))
 
+	// Append stores entries in a stream, with one outcome. It and the next two are for streams only.
+	// If the publisher has a name, an id that is not above its highest is confirmed and not stored.
+	Append(publisher string, items stream.Items, to Publisher, token uint64)
+	// Ask answers as of all earlier commands.
+	Ask(question stream.Question, name string, done func(stream.Answer, error))
+	StoreOffset(offset stream.Named)
+
 	// Leader is the node that last answered as the queue's leader, or zero.
 	Leader() ids.Node
 
@@ -98,6 +106,9 @@ type ConsumerOptions struct {
 	Limit     uint32 // messages it may hold; zero pauses it
 	Priority  int32
 	Exclusive bool
+	// Group makes a stream's consumer a member of the group of that name. Partition counts if it is the first.
+	Group     string
+	Partition uint32
 }
 
 // Receiver takes a consumer's messages.
@@ -106,6 +117,8 @@ type Receiver interface {
 	Deliver(deliveries []Delivery)
 	// Cancelled reports that the queue ended the consumer, with ErrGone, ErrIncarnationEnded or ErrInterrupted.
 	Cancelled(cause error)
+	// Activated tells a member of a group to begin, or to stop. It answers the latter with a limit of zero.
+	Activated(active bool)
 }
 
 // Got is the answer to a get.

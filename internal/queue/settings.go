@@ -33,6 +33,11 @@ type Settings struct {
 	// OrderBy gives each message its key, and ShareBy its tenant. These three need the second format level.
 	OrderBy, ShareBy message.Selector
 	ShareLimit       Limit // unacknowledged messages of one tenant
+
+	// Stream makes it a stream, for which only MaxLengthBytes and these count. They need the second format level.
+	Stream       bool
+	MaxAge       Limit // milliseconds
+	SegmentBytes Limit
 }
 
 // Limit is a bound that may be absent. Zero is a real bound.

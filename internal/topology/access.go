@@ -23,7 +23,7 @@ type VHost struct {
 	Name        string
 	Description string
 	Tags        []string
-	// DefaultQueueType is classic, quorum, or empty, which amounts to classic.
+	// DefaultQueueType is classic, quorum, stream, or empty, which amounts to classic.
 	DefaultQueueType string
 	Limits           Limits
 	// Protected keeps it from being deleted.
@@ -85,8 +85,8 @@ func (u *User) Check() error {
 
 // Check refuses a vhost that cannot be stored.
 func (v *VHost) Check() error {
-	if t := v.DefaultQueueType; t != "" && t != classic && t != quorum {
-		return invalid("default_queue_type %q is not supported, expected classic or quorum", t)
+	if t := v.DefaultQueueType; t != "" && t != classic && t != quorum && t != StreamType {
+		return invalid("default_queue_type %q is not supported, expected classic, quorum or stream", t)
 	}
 	return cmp.Or(checkName("name", v.Name), checkTags(v.Tags), checkSize("description", v.Description, MaxDescriptionBytes))
 }
@@ -97,13 +97,13 @@ func (v *VHost) IsFullAt(bytes uint64) bool {
 	return limited && bytes >= uint64(most)
 }
 
-// WithDefaultType fills in the vhost's queue type. As in RabbitMQ, a queue that could not be a
-// quorum queue there stays classic.
+// WithDefaultType fills in the vhost's queue type. As in RabbitMQ, a queue that could not have
+// that type there stays classic.
 func (v *VHost) WithDefaultType(d DeclareQueue) DeclareQueue {
-	if _, typed := d.Arguments[queueTypeArgument]; typed || v.DefaultQueueType != quorum || !d.IsDurable() || d.AutoDelete {
+	if _, typed := d.Arguments[queueTypeArgument]; typed || cmp.Or(v.DefaultQueueType, classic) == classic || !d.IsDurable() || d.AutoDelete {
 		return d
 	}
-	arguments := amqp.Table{queueTypeArgument: quorum}
+	arguments := amqp.Table{queueTypeArgument: v.DefaultQueueType}
 	maps.Copy(arguments, d.Arguments)
 	d.Arguments = arguments
 	return d

@@ -48,7 +48,7 @@ func decodeArguments(fields []byte) (amqp.Table, error) {
 type check func(value any) (problem string)
 
 // queueArguments are the arguments that mean something, in the order in which RabbitMQ checks them.
-// Those in ordering.go apart, any other is stored and ignored.
+// Those in ordering.go and stream.go apart, any other is stored and ignored.
 var queueArguments = []struct {
 	name     string
 	check    check // nil accepts anything
@@ -68,7 +68,7 @@ var queueArguments = []struct {
 	{"x-queue-mode", supported("queue mode", "default", "lazy"), true},
 	{"x-queue-version", queueVersion, true},
 	{"x-single-active-consumer", boolean, true},
-	{queueTypeArgument, supported("queue type", classic, quorum), true},
+	{queueTypeArgument, supported("queue type", classic, quorum, StreamType), true},
 	{"x-quorum-initial-group-size", atLeast(1), true},
 	{"x-delivery-limit", atLeast(math.MinInt64), true},
 	{"x-queue-master-locator", nil, true},
@@ -85,7 +85,7 @@ var queueArguments = []struct {
 }
 
 // streamArguments ask for retention that a queue cannot give, so ignoring them would mislead.
-var streamArguments = []string{"x-max-age", "x-stream-max-segment-size-bytes", "x-initial-cluster-size"}
+var streamArguments = []string{"x-" + maxAge, "x-" + segmentBytes, "x-" + clusterSize}
 
 func (q *Queue) checkArguments() error {
 	for _, argument := range queueArguments {
@@ -95,10 +95,12 @@ func (q *Queue) checkArguments() error {
 			}
 		}
 	}
+	if queueType(q.Arguments) == StreamType {
+		return q.checkStream()
+	}
 	for _, name := range streamArguments {
 		if _, present := q.Arguments[name]; present {
-			return errs.New(errs.Invalid, "invalid arg '%s' for %s of queue type rabbit_%s_queue",
-				name, q.resource(), queueType(q.Arguments))
+			return q.notForType(name)
 		}
 	}
 	return nil

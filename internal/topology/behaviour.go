@@ -36,6 +36,9 @@ func (q *Queue) DeriveBehaviour() (Behaviour, error) {
 	if err := q.checkArguments(); err != nil {
 		return Behaviour{}, err
 	}
+	if queueType(q.Arguments) == StreamType {
+		return q.streamBehaviour(), nil
+	}
 	b := Behaviour{Quorum: queueType(q.Arguments) == quorum}
 	_, namesExchange, err := q.resource().nameArgument(q.Arguments, "x-dead-letter-exchange")
 	if err != nil {
@@ -129,8 +132,11 @@ func queueType(arguments amqp.Table) any {
 
 // Type is the queue's, by RabbitMQ's name.
 func (q *Queue) Type() string {
-	if q.Behaviour.Quorum {
+	switch {
+	case q.Behaviour.Quorum:
 		return quorum
+	case q.IsStream():
+		return StreamType
 	}
 	return classic
 }

@@ -40,7 +40,7 @@ func (q *Queue) CheckEquivalent(d DeclareQueue) error {
 			err = r.sameArgument(argument.name, d.Arguments, q.Arguments)
 		}
 	}
-	return cmp.Or(err, q.checkSameOrdering(d))
+	return cmp.Or(err, q.checkSameOrdering(d), q.checkSameStream(d))
 }
 
 // CheckEquivalent refuses a declaration that asks for another exchange than this one.

@@ -35,6 +35,10 @@ func FormatNeeded(change Change) format.Level {
 		if c.Name == MaxBytes {
 			level = format.Second
 		}
+	case DeclareQueue:
+		if c.Arguments[queueTypeArgument] == StreamType {
+			level = format.Second
+		}
 	case DeclareExchange:
 		if c.Exchange.Type == FederationExchangeType {
 			level = format.Second
@@ -46,11 +50,11 @@ func FormatNeeded(change Change) format.Level {
 	case Mandated:
 		level = max(format.Second, FormatNeeded(c.Change))
 	case PutVHost:
-		if c.VHost.Protected {
+		if c.VHost.Protected || c.VHost.DefaultQueueType == StreamType {
 			level = format.Second
 		}
 	case PutPolicy:
-		if level = formatOfPatterns(c.Policy.Pattern); namesOrdering(c.Policy.Definition, "") || len(federationKeysOf(&c.Policy)) > 0 {
+		if level = formatOfPatterns(c.Policy.Pattern); namesOrdering(c.Policy.Definition, "") || namesStreamKey(c.Policy.Definition) || len(federationKeysOf(&c.Policy)) > 0 {
 			level = format.Second
 		}
 	case SetPermission:

@@ -126,11 +126,11 @@ func (s *PolicySet) Concerns(policy string, operator bool) func(name string, was
 // ApplyToQueue returns the queue under these policies, which is q itself if nothing would differ.
 // The queue's arguments must be valid.
 func (s *PolicySet) ApplyToQueue(q *Queue) *Queue {
-	kind := "classic_queues"
-	if q.Behaviour.Quorum {
-		kind = "quorum_queues"
+	kind := q.Type() + "_queues"
+	if q.IsStream() {
+		kind = "streams"
 	}
-	applied := merge(s.first(q.Name, false, "queues", kind), s.first(q.Name, true, "queues", kind))
+	applied := merge(s.first(q.Name, false, q.suits, "queues", kind), s.first(q.Name, true, q.suits, "queues", kind))
 	if applied.Name == q.Policy.Name && applied.Operator == q.Policy.Operator && amqp.Equal(applied.Definition, q.Policy.Definition) {
 		return q
 	}
@@ -148,13 +148,13 @@ func (s *PolicySet) ForExchange(name string) AppliedPolicy {
 	if name == "" {
 		return AppliedPolicy{}
 	}
-	return merge(s.first(name, false, "exchanges"), Policy{})
+	return merge(s.first(name, false, func(*Policy) bool { return true }, "exchanges"), Policy{})
 }
 
 // first returns the zero value if no policy matches.
-func (s *PolicySet) first(name string, operator bool, targets ...string) Policy {
+func (s *PolicySet) first(name string, operator bool, suits func(*Policy) bool, targets ...string) Policy {
 	for _, p := range s.policies {
-		if p.Operator == operator && (p.ApplyTo == "all" || slices.Contains(targets, p.ApplyTo)) && p.pattern.Match(name) {
+		if p.Operator == operator && (p.ApplyTo == "all" || slices.Contains(targets, p.ApplyTo)) && p.pattern.Match(name) && suits(&p.Policy) {
 			return p.Policy
 		}
 	}

@@ -41,6 +41,11 @@ var policyKeys = map[string]policyKey{
 	shareBy:    {selector, true, false},
 	shareLimit: {shareLimits, true, true},
 
+	maxAge:       {check: age},
+	segmentBytes: {check: between(1, maxSegmentBytes)},
+	filterBytes:  {check: between(16, 255)},
+	clusterSize:  {check: between(1, math.MaxInt64)},
+
 	targetSizeKey: {check: between(1, math.MaxInt64), operator: true},
 
 	UpstreamKey:        {check: anyName},
@@ -65,10 +70,7 @@ var policyKeys = map[string]policyKey{
 
 // UnsupportedFeature returns the feature of RabbitMQ that a policy key belongs to, if Trefoil lacks it.
 func UnsupportedFeature(policyKey string) string {
-	switch policyKey {
-	case "max-age", "stream-max-segment-size-bytes", "stream-filter-size-bytes", "initial-cluster-size":
-		return "streams"
-	case "shards-per-node", "routing-key":
+	if policyKey == "shards-per-node" || policyKey == "routing-key" {
 		return "sharding"
 	}
 	return ""
@@ -77,8 +79,8 @@ func UnsupportedFeature(policyKey string) string {
 // TakesNumber reports whether a policy key or a queue argument can only be a number.
 func TakesNumber(name string) bool {
 	accepts := policyKeys[name].check
-	if name == "x-"+shareLimit {
-		return true
+	if key := strings.TrimPrefix(name, "x-"); key == shareLimit || IsStreamKey(key) {
+		accepts = policyKeys[key].check
 	}
 	for _, argument := range queueArguments {
 		if argument.name == name {

@@ -27,7 +27,7 @@ func (q *Queue) Size() int { return cmp.Or(q.Behaviour.GroupSize, DefaultSize) }
 
 // sizeAsked puts the policy first, because arguments can never change.
 func (q *Queue) sizeAsked() int {
-	for _, value := range []any{q.Policy.Definition[targetSizeKey], q.Arguments[targetSizeArgument], q.Arguments[initialSizeArgument]} {
+	for _, value := range []any{q.Policy.Definition[targetSizeKey], q.Arguments[targetSizeArgument], q.Arguments[initialSizeArgument], q.Policy.Definition[clusterSize], q.Arguments["x-"+clusterSize]} {
 		if asked, _ := amqp.Integer(value); asked > 0 {
 			return groupSize(asked)
 		}

@@ -18,7 +18,7 @@ func Warnings(settings amqp.Table, hasExchange func(name string) bool) (warnings
 			warnings = append(warnings, fmt.Sprintf("%s names the exchange %+q, which does not exist: until it does, %s", key, name, fate))
 		}
 	}
-	for _, key := range []string{targetSizeKey, targetSizeArgument, initialSizeArgument} {
+	for _, key := range []string{targetSizeKey, targetSizeArgument, initialSizeArgument, clusterSize, "x-" + clusterSize} {
 		if asked, _ := amqp.Integer(settings[key]); asked > 0 && int64(groupSize(asked)) != asked {
 			warnings = append(warnings, fmt.Sprintf("%s asks for %d replicas, but a queue has 1, 3, 5 or 7: it gets %d", key, asked, groupSize(asked)))
 		}

@@ -45,10 +45,9 @@ func (l *link10) attach(ctx context.Context, uri link.URI, dial DialFunc, a *amq
 		return p, err
 	}, func() {
 		defer l.wake()
-		for err := error(nil); l.ctx.Err() == nil; {
-			var p amqp10.Performative
-			var payload []byte
-			if p, payload, err = l.next(idle); err == nil {
+		for l.ctx.Err() == nil {
+			p, payload, err := l.next(idle)
+			if err == nil {
 				l.mu.Lock()
 				err = handle(p, payload)
 				l.mu.Unlock()

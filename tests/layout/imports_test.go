@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"tests"},
 	{"cmd", ".", "trefoiltest"},
 	{"node"},
-	{"amqpfront", "httpfront", "links"},
+	{"amqpfront", "streamfront", "httpfront", "links"},
 	{"broker"},
 	{"raftq", "cluster"},
 	{"routing", "rpc"},
@@ -108,7 +108,7 @@ func readImports(t *testing.T) map[string][]string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !slices.Contains(imports["amqpfront"], "broker") {
+	if !slices.Contains(imports["httpfront"], "broker") {
 		t.Fatal("the module's imports were not found")
 	}
 	return imports

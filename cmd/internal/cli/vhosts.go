@@ -29,7 +29,7 @@ func (c *vhostsList) Run(ctx context.Context) error {
 type vhostsAdd struct {
 	Name             string  `arg:"" help:"Name of the virtual host."`
 	Description      *string `placeholder:"TEXT" help:"What it is for."`
-	DefaultQueueType *string `placeholder:"TYPE" help:"For queues declared without a type: classic or quorum."`
+	DefaultQueueType *string `placeholder:"TYPE" help:"For queues declared without a type: classic, quorum or stream."`
 	Protected        *bool   `negatable:"" help:"Refuse to delete it."`
 	MaxBytes         *string `placeholder:"SIZE" help:"Block its publishers while its queues hold this much, or none."`
 	remote

@@ -50,6 +50,8 @@ type Envelope struct {
 	//	*Envelope_Examine
 	//	*Envelope_Capture
 	//	*Envelope_Pin
+	//	*Envelope_ReadStream
+	//	*Envelope_FetchChunks
 	Body isEnvelope_Body `protobuf_oneof:"body"`
 	// The run of the sending node, and how far that has synced its log.
 	Run           uint64 `protobuf:"fixed64,20,opt,name=run,proto3" json:"run,omitempty"`
@@ -260,6 +262,24 @@ func (x *Envelope) GetPin() *Pin {
 	return nil
 }
 
+func (x *Envelope) GetReadStream() *ReadStream {
+	if x != nil {
+		if x, ok := x.Body.(*Envelope_ReadStream); ok {
+			return x.ReadStream
+		}
+	}
+	return nil
+}
+
+func (x *Envelope) GetFetchChunks() *FetchChunks {
+	if x != nil {
+		if x, ok := x.Body.(*Envelope_FetchChunks); ok {
+			return x.FetchChunks
+		}
+	}
+	return nil
+}
+
 func (x *Envelope) GetRun() uint64 {
 	if x != nil {
 		return x.Run
@@ -342,6 +362,14 @@ type Envelope_Pin struct {
 	Pin *Pin `protobuf:"bytes,19,opt,name=pin,proto3,oneof"`
 }
 
+type Envelope_ReadStream struct {
+	ReadStream *ReadStream `protobuf:"bytes,22,opt,name=read_stream,json=readStream,proto3,oneof"`
+}
+
+type Envelope_FetchChunks struct {
+	FetchChunks *FetchChunks `protobuf:"bytes,23,opt,name=fetch_chunks,json=fetchChunks,proto3,oneof"`
+}
+
 func (*Envelope_Reply) isEnvelope_Body() {}
 
 func (*Envelope_Append) isEnvelope_Body() {}
@@ -374,16 +402,23 @@ func (*Envelope_Capture) isEnvelope_Body() {}
 
 func (*Envelope_Pin) isEnvelope_Body() {}
 
+func (*Envelope_ReadStream) isEnvelope_Body() {}
+
+func (*Envelope_FetchChunks) isEnvelope_Body() {}
+
 // Reply answers any request.
 type Reply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set when the request did not reach a replica. Nothing else is then.
-	Failure       string      `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
-	Ok            bool        `protobuf:"varint,2,opt,name=ok,proto3" json:"ok,omitempty"`
-	Term          uint64      `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
-	LastIndex     uint64      `protobuf:"varint,4,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
-	ProbeReply    *ProbeReply `protobuf:"bytes,5,opt,name=probe_reply,json=probeReply,proto3" json:"probe_reply,omitempty"`
-	Survivor      *Survivor   `protobuf:"bytes,6,opt,name=survivor,proto3" json:"survivor,omitempty"`
+	Failure    string      `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	Ok         bool        `protobuf:"varint,2,opt,name=ok,proto3" json:"ok,omitempty"`
+	Term       uint64      `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
+	LastIndex  uint64      `protobuf:"varint,4,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
+	ProbeReply *ProbeReply `protobuf:"bytes,5,opt,name=probe_reply,json=probeReply,proto3" json:"probe_reply,omitempty"`
+	Survivor   *Survivor   `protobuf:"bytes,6,opt,name=survivor,proto3" json:"survivor,omitempty"`
+	Cursor     *Cursor     `protobuf:"bytes,7,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Answers FetchChunks: retention has dropped the segment.
+	Gone          bool `protobuf:"varint,8,opt,name=gone,proto3" json:"gone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -458,6 +493,20 @@ func (x *Reply) GetSurvivor() *Survivor {
 		return x.Survivor
 	}
 	return nil
+}
+
+func (x *Reply) GetCursor() *Cursor {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+func (x *Reply) GetGone() bool {
+	if x != nil {
+		return x.Gone
+	}
+	return false
 }
 
 // Append is Raft's AppendEntries. There is one blob for each entry.
@@ -2183,11 +2232,221 @@ func (x *RunReport) GetYours() []*SeenRun {
 	return nil
 }
 
+// Cursor is where a reader of a stream stands.
+type Cursor struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Offset        uint64                 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	Time          int64                  `protobuf:"zigzag64,2,opt,name=time,proto3" json:"time,omitempty"`
+	Segment       uint64                 `protobuf:"varint,3,opt,name=segment,proto3" json:"segment,omitempty"`
+	Position      int64                  `protobuf:"varint,4,opt,name=position,proto3" json:"position,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cursor) Reset() {
+	*x = Cursor{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cursor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cursor) ProtoMessage() {}
+
+func (x *Cursor) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
+func (*Cursor) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Cursor) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Cursor) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Cursor) GetSegment() uint64 {
+	if x != nil {
+		return x.Segment
+	}
+	return 0
+}
+
+func (x *Cursor) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+// ReadStream waits for a stream's next chunks, for a node that cannot read them itself. The reply has the cursor
+// after them and, unless the wait was in vain, one blob. It is ok instead if the stream ends at until or later.
+type ReadStream struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	QueueEpoch    uint64                 `protobuf:"varint,1,opt,name=queue_epoch,json=queueEpoch,proto3" json:"queue_epoch,omitempty"`
+	Cursor        *Cursor                `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Until         uint64                 `protobuf:"varint,3,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadStream) Reset() {
+	*x = ReadStream{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadStream) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadStream) ProtoMessage() {}
+
+func (x *ReadStream) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadStream.ProtoReflect.Descriptor instead.
+func (*ReadStream) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ReadStream) GetQueueEpoch() uint64 {
+	if x != nil {
+		return x.QueueEpoch
+	}
+	return 0
+}
+
+func (x *ReadStream) GetCursor() *Cursor {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+func (x *ReadStream) GetUntil() uint64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+// FetchChunks asks for a replica's own copy of part of a segment. The reply is ok if that is final. Its blob is
+// the intact chunks from the position on. If there are none, its cursor has the position at which the damage ends.
+type FetchChunks struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	QueueEpoch uint64                 `protobuf:"varint,1,opt,name=queue_epoch,json=queueEpoch,proto3" json:"queue_epoch,omitempty"`
+	Segment    uint64                 `protobuf:"varint,2,opt,name=segment,proto3" json:"segment,omitempty"`
+	Position   int64                  `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	Size       int64                  `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
+	// Also from what an earlier replica has left.
+	Stale         bool `protobuf:"varint,5,opt,name=stale,proto3" json:"stale,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FetchChunks) Reset() {
+	*x = FetchChunks{}
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FetchChunks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FetchChunks) ProtoMessage() {}
+
+func (x *FetchChunks) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_queue_v1_queue_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FetchChunks.ProtoReflect.Descriptor instead.
+func (*FetchChunks) Descriptor() ([]byte, []int) {
+	return file_trefoil_queue_v1_queue_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *FetchChunks) GetQueueEpoch() uint64 {
+	if x != nil {
+		return x.QueueEpoch
+	}
+	return 0
+}
+
+func (x *FetchChunks) GetSegment() uint64 {
+	if x != nil {
+		return x.Segment
+	}
+	return 0
+}
+
+func (x *FetchChunks) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *FetchChunks) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *FetchChunks) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
 var File_trefoil_queue_v1_queue_proto protoreflect.FileDescriptor
 
 const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\n" +
-	"\x1ctrefoil/queue/v1/queue.proto\x12\x10trefoil.queue.v1\"\xe2\a\n" +
+	"\x1ctrefoil/queue/v1/queue.proto\x12\x10trefoil.queue.v1\"\xe7\b\n" +
 	"\bEnvelope\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12#\n" +
 	"\rreplica_epoch\x18\x02 \x01(\x04R\freplicaEpoch\x12\x12\n" +
@@ -2209,10 +2468,13 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"run_report\x18\x10 \x01(\v2\x1b.trefoil.queue.v1.RunReportH\x00R\trunReport\x125\n" +
 	"\aexamine\x18\x11 \x01(\v2\x19.trefoil.queue.v1.ExamineH\x00R\aexamine\x125\n" +
 	"\acapture\x18\x12 \x01(\v2\x19.trefoil.queue.v1.CaptureH\x00R\acapture\x12)\n" +
-	"\x03pin\x18\x13 \x01(\v2\x15.trefoil.queue.v1.PinH\x00R\x03pin\x12\x10\n" +
+	"\x03pin\x18\x13 \x01(\v2\x15.trefoil.queue.v1.PinH\x00R\x03pin\x12?\n" +
+	"\vread_stream\x18\x16 \x01(\v2\x1c.trefoil.queue.v1.ReadStreamH\x00R\n" +
+	"readStream\x12B\n" +
+	"\ffetch_chunks\x18\x17 \x01(\v2\x1d.trefoil.queue.v1.FetchChunksH\x00R\vfetchChunks\x12\x10\n" +
 	"\x03run\x18\x14 \x01(\x06R\x03run\x12\x1a\n" +
 	"\bposition\x18\x15 \x01(\x04R\bpositionB\x06\n" +
-	"\x04body\"\xdb\x01\n" +
+	"\x04body\"\xa1\x02\n" +
 	"\x05Reply\x12\x18\n" +
 	"\afailure\x18\x01 \x01(\tR\afailure\x12\x0e\n" +
 	"\x02ok\x18\x02 \x01(\bR\x02ok\x12\x12\n" +
@@ -2221,7 +2483,9 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"last_index\x18\x04 \x01(\x04R\tlastIndex\x12=\n" +
 	"\vprobe_reply\x18\x05 \x01(\v2\x1c.trefoil.queue.v1.ProbeReplyR\n" +
 	"probeReply\x126\n" +
-	"\bsurvivor\x18\x06 \x01(\v2\x1a.trefoil.queue.v1.SurvivorR\bsurvivor\"\xf0\x01\n" +
+	"\bsurvivor\x18\x06 \x01(\v2\x1a.trefoil.queue.v1.SurvivorR\bsurvivor\x120\n" +
+	"\x06cursor\x18\a \x01(\v2\x18.trefoil.queue.v1.CursorR\x06cursor\x12\x12\n" +
+	"\x04gone\x18\b \x01(\bR\x04gone\"\xf0\x01\n" +
 	"\x06Append\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12!\n" +
 	"\fleader_epoch\x18\x02 \x01(\x04R\vleaderEpoch\x12%\n" +
@@ -2369,7 +2633,25 @@ const file_trefoil_queue_v1_queue_proto_rawDesc = "" +
 	"\x04runs\x18\x01 \x03(\v2\x19.trefoil.queue.v1.SeenRunR\x04runs\"k\n" +
 	"\tRunReport\x12-\n" +
 	"\x04mine\x18\x01 \x01(\v2\x19.trefoil.queue.v1.SeenRunR\x04mine\x12/\n" +
-	"\x05yours\x18\x02 \x03(\v2\x19.trefoil.queue.v1.SeenRunR\x05yoursB3Z1github.com/trefoil-mq/trefoil/internal/pb/queuepbb\x06proto3"
+	"\x05yours\x18\x02 \x03(\v2\x19.trefoil.queue.v1.SeenRunR\x05yours\"j\n" +
+	"\x06Cursor\x12\x16\n" +
+	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x12\n" +
+	"\x04time\x18\x02 \x01(\x12R\x04time\x12\x18\n" +
+	"\asegment\x18\x03 \x01(\x04R\asegment\x12\x1a\n" +
+	"\bposition\x18\x04 \x01(\x03R\bposition\"u\n" +
+	"\n" +
+	"ReadStream\x12\x1f\n" +
+	"\vqueue_epoch\x18\x01 \x01(\x04R\n" +
+	"queueEpoch\x120\n" +
+	"\x06cursor\x18\x02 \x01(\v2\x18.trefoil.queue.v1.CursorR\x06cursor\x12\x14\n" +
+	"\x05until\x18\x03 \x01(\x04R\x05until\"\x8e\x01\n" +
+	"\vFetchChunks\x12\x1f\n" +
+	"\vqueue_epoch\x18\x01 \x01(\x04R\n" +
+	"queueEpoch\x12\x18\n" +
+	"\asegment\x18\x02 \x01(\x04R\asegment\x12\x1a\n" +
+	"\bposition\x18\x03 \x01(\x03R\bposition\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x03R\x04size\x12\x14\n" +
+	"\x05stale\x18\x05 \x01(\bR\x05staleB3Z1github.com/trefoil-mq/trefoil/internal/pb/queuepbb\x06proto3"
 
 var (
 	file_trefoil_queue_v1_queue_proto_rawDescOnce sync.Once
@@ -2383,7 +2665,7 @@ func file_trefoil_queue_v1_queue_proto_rawDescGZIP() []byte {
 	return file_trefoil_queue_v1_queue_proto_rawDescData
 }
 
-var file_trefoil_queue_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_trefoil_queue_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_trefoil_queue_v1_queue_proto_goTypes = []any{
 	(*Envelope)(nil),     // 0: trefoil.queue.v1.Envelope
 	(*Reply)(nil),        // 1: trefoil.queue.v1.Reply
@@ -2413,9 +2695,12 @@ var file_trefoil_queue_v1_queue_proto_goTypes = []any{
 	(*SeenRun)(nil),      // 25: trefoil.queue.v1.SeenRun
 	(*SeenRuns)(nil),     // 26: trefoil.queue.v1.SeenRuns
 	(*RunReport)(nil),    // 27: trefoil.queue.v1.RunReport
-	nil,                  // 28: trefoil.queue.v1.DamageRecord.DamagedEntry
-	nil,                  // 29: trefoil.queue.v1.DamageRecord.EndsEntry
-	nil,                  // 30: trefoil.queue.v1.RunHistory.PeersEntry
+	(*Cursor)(nil),       // 28: trefoil.queue.v1.Cursor
+	(*ReadStream)(nil),   // 29: trefoil.queue.v1.ReadStream
+	(*FetchChunks)(nil),  // 30: trefoil.queue.v1.FetchChunks
+	nil,                  // 31: trefoil.queue.v1.DamageRecord.DamagedEntry
+	nil,                  // 32: trefoil.queue.v1.DamageRecord.EndsEntry
+	nil,                  // 33: trefoil.queue.v1.RunHistory.PeersEntry
 }
 var file_trefoil_queue_v1_queue_proto_depIdxs = []int32{
 	1,  // 0: trefoil.queue.v1.Envelope.reply:type_name -> trefoil.queue.v1.Reply
@@ -2434,27 +2719,31 @@ var file_trefoil_queue_v1_queue_proto_depIdxs = []int32{
 	19, // 13: trefoil.queue.v1.Envelope.examine:type_name -> trefoil.queue.v1.Examine
 	20, // 14: trefoil.queue.v1.Envelope.capture:type_name -> trefoil.queue.v1.Capture
 	21, // 15: trefoil.queue.v1.Envelope.pin:type_name -> trefoil.queue.v1.Pin
-	5,  // 16: trefoil.queue.v1.Reply.probe_reply:type_name -> trefoil.queue.v1.ProbeReply
-	22, // 17: trefoil.queue.v1.Reply.survivor:type_name -> trefoil.queue.v1.Survivor
-	6,  // 18: trefoil.queue.v1.ProbeReply.voters:type_name -> trefoil.queue.v1.Replica
-	16, // 19: trefoil.queue.v1.SnapshotMeta.engaged:type_name -> trefoil.queue.v1.Sender
-	28, // 20: trefoil.queue.v1.DamageRecord.damaged:type_name -> trefoil.queue.v1.DamageRecord.DamagedEntry
-	29, // 21: trefoil.queue.v1.DamageRecord.ends:type_name -> trefoil.queue.v1.DamageRecord.EndsEntry
-	18, // 22: trefoil.queue.v1.Survivor.sound:type_name -> trefoil.queue.v1.End
-	18, // 23: trefoil.queue.v1.Survivor.end:type_name -> trefoil.queue.v1.End
-	24, // 24: trefoil.queue.v1.RunHistory.runs:type_name -> trefoil.queue.v1.Run
-	30, // 25: trefoil.queue.v1.RunHistory.peers:type_name -> trefoil.queue.v1.RunHistory.PeersEntry
-	24, // 26: trefoil.queue.v1.SeenRun.run:type_name -> trefoil.queue.v1.Run
-	25, // 27: trefoil.queue.v1.SeenRuns.runs:type_name -> trefoil.queue.v1.SeenRun
-	25, // 28: trefoil.queue.v1.RunReport.mine:type_name -> trefoil.queue.v1.SeenRun
-	25, // 29: trefoil.queue.v1.RunReport.yours:type_name -> trefoil.queue.v1.SeenRun
-	18, // 30: trefoil.queue.v1.DamageRecord.EndsEntry.value:type_name -> trefoil.queue.v1.End
-	26, // 31: trefoil.queue.v1.RunHistory.PeersEntry.value:type_name -> trefoil.queue.v1.SeenRuns
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	29, // 16: trefoil.queue.v1.Envelope.read_stream:type_name -> trefoil.queue.v1.ReadStream
+	30, // 17: trefoil.queue.v1.Envelope.fetch_chunks:type_name -> trefoil.queue.v1.FetchChunks
+	5,  // 18: trefoil.queue.v1.Reply.probe_reply:type_name -> trefoil.queue.v1.ProbeReply
+	22, // 19: trefoil.queue.v1.Reply.survivor:type_name -> trefoil.queue.v1.Survivor
+	28, // 20: trefoil.queue.v1.Reply.cursor:type_name -> trefoil.queue.v1.Cursor
+	6,  // 21: trefoil.queue.v1.ProbeReply.voters:type_name -> trefoil.queue.v1.Replica
+	16, // 22: trefoil.queue.v1.SnapshotMeta.engaged:type_name -> trefoil.queue.v1.Sender
+	31, // 23: trefoil.queue.v1.DamageRecord.damaged:type_name -> trefoil.queue.v1.DamageRecord.DamagedEntry
+	32, // 24: trefoil.queue.v1.DamageRecord.ends:type_name -> trefoil.queue.v1.DamageRecord.EndsEntry
+	18, // 25: trefoil.queue.v1.Survivor.sound:type_name -> trefoil.queue.v1.End
+	18, // 26: trefoil.queue.v1.Survivor.end:type_name -> trefoil.queue.v1.End
+	24, // 27: trefoil.queue.v1.RunHistory.runs:type_name -> trefoil.queue.v1.Run
+	33, // 28: trefoil.queue.v1.RunHistory.peers:type_name -> trefoil.queue.v1.RunHistory.PeersEntry
+	24, // 29: trefoil.queue.v1.SeenRun.run:type_name -> trefoil.queue.v1.Run
+	25, // 30: trefoil.queue.v1.SeenRuns.runs:type_name -> trefoil.queue.v1.SeenRun
+	25, // 31: trefoil.queue.v1.RunReport.mine:type_name -> trefoil.queue.v1.SeenRun
+	25, // 32: trefoil.queue.v1.RunReport.yours:type_name -> trefoil.queue.v1.SeenRun
+	28, // 33: trefoil.queue.v1.ReadStream.cursor:type_name -> trefoil.queue.v1.Cursor
+	18, // 34: trefoil.queue.v1.DamageRecord.EndsEntry.value:type_name -> trefoil.queue.v1.End
+	26, // 35: trefoil.queue.v1.RunHistory.PeersEntry.value:type_name -> trefoil.queue.v1.SeenRuns
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_queue_v1_queue_proto_init() }
@@ -2479,6 +2768,8 @@ func file_trefoil_queue_v1_queue_proto_init() {
 		(*Envelope_Examine)(nil),
 		(*Envelope_Capture)(nil),
 		(*Envelope_Pin)(nil),
+		(*Envelope_ReadStream)(nil),
+		(*Envelope_FetchChunks)(nil),
 	}
 	file_trefoil_queue_v1_queue_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
@@ -2487,7 +2778,7 @@ func file_trefoil_queue_v1_queue_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_queue_v1_queue_proto_rawDesc), len(file_trefoil_queue_v1_queue_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   31,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -33,7 +33,10 @@ func (m *Machine) Apply(index uint64, entry []byte) error {
 		at += len(item)
 	}
 	m.handOutLetters(header.Leader)
-	m.ready.tidy()
+	if m.ready.tidy(); m.stream != nil {
+		m.stream.seal()
+		m.retain()
+	}
 	return nil
 }
 
@@ -77,6 +80,9 @@ func (m *Machine) configure(item []byte, offset int) {
 	}
 	before := m.settings
 	m.configured, m.settings = version, settings
+	if m.settings.Stream = m.stream != nil || settings.Stream; m.settings.Stream && m.stream == nil {
+		m.stream = new(streamLog)
+	}
 	if settings.OrderBy != before.OrderBy || settings.ShareBy != before.ShareBy {
 		m.relabel(hasLabels(&before), queue.MessageAt(m.index, uint32(min(offset, queue.MaxOffset))))
 	} else if m.ready.tenants != nil {
@@ -99,7 +105,7 @@ func (m *Machine) applyBatch(item []byte, offset int) {
 	for at := batchHeaderSize; at < len(item); {
 		command := item[at : at+commandSize(item[at:])]
 		switch command[0] {
-		case opPublish, opPublishOptions:
+		case opPublish, opPublishOptions, opAppend:
 			if outcome := m.publish(s, queue.MessageAt(m.index, uint32(offset+at)), command); outcome != queue.Stored {
 				s.emit(NotStored, byte(outcome), header.Sequence, publishes)
 			}
@@ -111,6 +117,8 @@ func (m *Machine) applyBatch(item []byte, offset int) {
 			m.applySelection(s, command)
 		case opRestore:
 			m.applyRestore(s, command)
+		case opAsk:
+			m.applyAsk(s, command)
 		default:
 			m.applyControl(s, decodeControl(command))
 			m.rebalance()

@@ -140,7 +140,7 @@ func (m *Machine) applyRestore(s *sender, command []byte) {
 }
 
 func (m *Machine) messages() uint64 {
-	return m.ready.messages + m.delayed.messages + m.held.messages + m.parked.count() + m.letters.messages
+	return m.ready.messages + m.delayed.messages + m.held.messages + m.parked.count() + m.letters.messages + m.stream.messages()
 }
 
 // restoreKey remembers a key for what is left of its time. A new queue's clock is too young to
@@ -162,15 +162,22 @@ func (m *Machine) restoreKey(key queue.Key, acceptedAt int64) {
 	m.forgetKeys()
 }
 
+// take reports whether an item is the next, and then counts it.
+func (r *restoration) take(item *queue.Restored) (_ queue.Outcome, next bool) {
+	if item.Source != r.source || item.Position > r.next {
+		return queue.Refused, false
+	}
+	if next = item.Position == r.next; next {
+		r.next++
+	}
+	return queue.Stored, next
+}
+
 // restoreMessage puts a message where it was. Like a returned one, it is never refused for its length.
 func (m *Machine) restoreMessage(msg *message, from *queue.Restored) queue.Outcome {
-	switch {
-	case from.Source != m.restoration.source || from.Position > m.restoration.next:
-		return queue.Refused
-	case from.Position < m.restoration.next:
-		return queue.Stored
+	if outcome, next := m.restoration.take(from); !next {
+		return outcome
 	}
-	m.restoration.next++
 	m.totals.published++
 	m.markUsed()
 	switch msg.returns = from.Returns; {

@@ -44,6 +44,8 @@ const (
 	opPublishOptions // This and the rest need the second level.
 	opUnpark
 	opRestore
+	opAppend
+	opAsk
 )
 
 // The flags of a control command. The values are stored.
@@ -236,6 +238,10 @@ func commandSize(b []byte) int {
 		return sizeWithin(selectionHeaderSize+8*uint64(le.Uint32(b[9:])), selectionHeaderSize, b)
 	case op == opRestore && len(b) >= restoreHeaderSize:
 		return sizeWithin(restoreHeaderSize+uint64(acceptedSize)*uint64(le.Uint32(b[9:])), restoreHeaderSize, b)
+	case op == opAppend && len(b) >= appendHeaderSize:
+		return sizeWithin(uint64(le.Uint32(b[1:])), appendHeaderSize+int(le.Uint16(b[5:])), b)
+	case op == opAsk && len(b) >= askHeaderSize && knownAsk(b[1]):
+		return sizeWithin(askHeaderSize+uint64(le.Uint16(b[askHeaderSize-2:])), askHeaderSize, b)
 	case op >= opSetLimit && op <= opBrowse && len(b) >= controlSize && b[1]&^controlFlags == 0:
 		return controlSize
 	}

@@ -10,6 +10,7 @@ type consumer struct {
 	limit, held uint32
 	priority    int32
 	exclusive   bool
+	group       *readerGroup
 
 	rankedAt, willingAt int32
 }
@@ -76,8 +77,11 @@ func (m *Machine) consume(s *sender, command control) {
 	}
 }
 
+// setLimit is also how a member of a group says that it has yielded.
 func (m *Machine) setLimit(s *sender, command control) {
-	if c := s.consumers[command.consumer]; c != nil {
+	if c := s.consumers[command.consumer]; c != nil && c.group != nil {
+		c.group.yielded(c)
+	} else if c != nil {
 		c.limit = command.limit
 		m.consumers.reconsider(c)
 	}
@@ -91,6 +95,9 @@ func (m *Machine) cancel(s *sender, command control) {
 }
 
 func (m *Machine) removeConsumer(c *consumer) {
+	if c.group != nil {
+		m.stream.leave(c)
+	}
 	delete(c.sender.consumers, c.id)
 	c.sender = nil
 	m.consumers.ranked.remove(c.rankedAt)

@@ -21,5 +21,7 @@
 // In an ordered queue a message waits in the backlog until its turn has come (keys.go, line.go), and in a shared
 // one tenants take turns (tenants.go). Only for those does the machine look into a payload (labels.go).
 //
+// A stream has none of those places. Its entries become chunks, which the caller writes to files (stream.go).
+//
 // Read machine.go first, then apply.go. The scripts in testdata show each rule at work.
 package machine

@@ -41,13 +41,15 @@ const (
 	// Replied answers Request, perhaps with Err. Count is the ready messages that a get left, that
 	// a purge or close removed, or that an inspect saw. A get also sets Found and Delivery, and an
 	// inspect Consumers. After a remove or take it is the messages found, and after a browse
-	// the End of its queue.Page.
+	// the End of its queue.Page. A stream answers a question with Count, and sets Consumers if it has one.
 	Replied
 	// Listed gives a message's Delivery, State, Age and DueIn to the browse or take whose reply is
 	// next, and the Reason of a parked one.
 	Listed
 	// Remarked precedes the event about a message that has remarks. Remark reads it.
 	Remarked
+	// Activated tells Consumer that it is now its group's active member if Found is set, and otherwise to yield.
+	Activated
 )
 
 // replyErrors gives the stored code of each error that a reply can carry.
@@ -64,6 +66,7 @@ var replyErrors = [...]error{nil, queue.ErrGone, queue.ErrExclusiveUse, queue.Er
 //	NotStored     outcome  sequence  publish
 //	Replied       error    request   count     without a message, the id field counts consumers
 //	Listed        state    age       due in
+//	Activated     active   consumer
 //	Remarked                         unfailed  the id and size are those of the annotations
 const eventSize = 35
 
@@ -135,6 +138,8 @@ func NextEvent(encoded []byte, into *Event) (rest []byte, err error) {
 	case into.Kind == Listed && queue.State(code) <= queue.Waiting && e.reason() < queue.Reasons:
 		into.Delivery, into.State, into.Age, into.DueIn = e.delivery(), queue.State(code), subject, number
 		into.Reason = e.reason()
+	case into.Kind == Activated:
+		into.Consumer, into.Found = queue.ConsumerID(subject), code != 0
 	case into.Kind == Remarked:
 		into.Delivery, into.Count = e.delivery(), number
 	default:

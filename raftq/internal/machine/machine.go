@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"math"
+
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/queue"
@@ -32,6 +34,7 @@ type Machine struct {
 	totals    totals
 
 	restoration restoration
+	stream      *streamLog // nil for a queue
 	// annotated is false only if no message has annotations. It is not part of the replicated state.
 	annotated bool
 }
@@ -62,7 +65,7 @@ func (m *Machine) ColdStart() ids.Version { return m.coldStart }
 
 // Counts describes the queue. A publish that a full queue refused counts as published and overflowed.
 func (m *Machine) Counts() queue.Counts {
-	return queue.Counts{
+	c := queue.Counts{
 		Ready:               m.ready.messages,
 		Unacknowledged:      m.held.messages,
 		DeadLetters:         m.letters.messages,
@@ -85,6 +88,11 @@ func (m *Machine) Counts() queue.Counts {
 		Acknowledged:        m.totals.acknowledged,
 		Discarded:           m.totals.discarded,
 	}
+	if l := m.stream; l != nil {
+		c.Ready, c.Persistent, c.ReadyBytes = l.records, l.records, uint64(l.size)
+		c.FirstOffset, c.NextOffset, c.Segments = l.extent.First(), l.extent.Next(), uint64(len(l.extent.Closed))+min(l.records, 1)
+	}
+	return c
 }
 
 func (m *Machine) oldestReadyAt() int64 {
@@ -109,16 +117,18 @@ func (m *Machine) Forwarded() uint64 { return m.totals.forwarded }
 // has since been delivered; the entry then only corrects it.
 func (m *Machine) Deadline() (unixMs int64, ok bool) {
 	next := min(m.ready.earliest(), m.delayed.earliest(), m.expiresAt(), m.letters.nextRetry(m.clock.now))
-	if next == never {
-		return 0, false
+	if unixMs = m.retainedUntil(); next == never {
+		return unixMs, unixMs != math.MaxInt64
 	}
-	return m.clock.wallAt(next), true
+	return min(unixMs, m.clock.wallAt(next)), true
 }
 
 // Trim frees the buffers that a busy queue keeps for reuse. It changes no state, and suits a
 // queue that is going to sleep.
 func (m *Machine) Trim() {
-	m.ready.trim()
+	if m.ready.trim(); m.stream != nil {
+		m.stream.spare = nil
+	}
 	m.delayed.chunks.trim()
 	m.consumers.ranked.trim()
 	m.consumers.willing.trim()

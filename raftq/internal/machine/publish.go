@@ -6,6 +6,9 @@ func (m *Machine) publish(s *sender, id queue.MessageID, record []byte) queue.Ou
 	if m.lifetime.closed {
 		return queue.Unroutable
 	}
+	if m.stream != nil || record[0] == opAppend {
+		return m.publishToStream(record)
+	}
 	var meta queue.Meta
 	decodeMeta(record, &meta)
 	if meta.Annotates != 0 {

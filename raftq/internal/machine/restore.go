@@ -37,6 +37,9 @@ func Restore(snapshot []byte) (*Machine, error) {
 	if r.m.format >= format.Second {
 		r.m.restoration = restoration{r.unsigned(), r.unsigned()}
 	}
+	if r.m.settings.Stream {
+		r.stream()
+	}
 	r.require(!slices.ContainsFunc(r.m.ready.tenants.all(), func(t *tenant) bool { return t.messages == 0 && t.held == 0 }))
 	if r.failed || len(r.rest) > 0 {
 		return nil, fmt.Errorf("%w: a snapshot of %d bytes", ErrMalformed, len(snapshot))

@@ -17,14 +17,14 @@ const (
 func limitsOf(s *queue.Settings) []*queue.Limit {
 	return []*queue.Limit{
 		&s.MessageTTL, &s.Expires, &s.MaxLength, &s.MaxLengthBytes, &s.DeliveryLimit,
-		&s.RetryMin, &s.RetryMax, &s.RetryMultiplier, &s.DeduplicationTTL, &s.ShareLimit,
+		&s.RetryMin, &s.RetryMax, &s.RetryMultiplier, &s.DeduplicationTTL, &s.ShareLimit, &s.MaxAge, &s.SegmentBytes,
 	}
 }
 
 func switchesOf(s *queue.Settings) []*bool {
 	return []*bool{
 		&s.DeadLetters, &s.SingleActiveConsumer, &s.AutoDelete, &s.KeepTransient, &s.RetryFailed, &s.RetryReturned,
-		&s.ParkOverLimit, &s.Paused,
+		&s.ParkOverLimit, &s.Paused, &s.Stream,
 	}
 }
 

@@ -25,7 +25,7 @@ const snapshotOverhead = 64
 //
 //	snapshot: | format 1 | index | now | wall | cold start | configured | behind* | settings | lifetime | totals |
 //	          | turns | unlabelled* | tenants* | senders | chunks in the lanes | chunks of the delays | deduplication window | dead letters |
-//	          | they are stalled* 1 | chunks of parked messages* | keys* | source and position of a restore* |
+//	          | they are stalled* 1 | chunks of parked messages* | keys* | source and position of a restore* | stream* |
 //	lifetime: | last used | had a consumer 1 | closed 1 | by request 1 |
 //	unlabelled: | version | after | up to |
 //
@@ -65,6 +65,9 @@ func (m *Machine) Snapshot() []byte {
 	if m.format >= format.Second {
 		b = appendChunks(append(b, flagIf(m.letters.stalled, 1)), m.parked.chunks)
 		b = appendUnsigned(m.ready.keys.append(b), m.restoration.source, m.restoration.next)
+	}
+	if m.stream != nil {
+		b = m.stream.append(b)
 	}
 	return b
 }

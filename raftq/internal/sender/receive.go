@@ -137,6 +137,13 @@ func (d *dispatcher) answer(s *Sender, applied []*sealedBatch) {
 		if to := s.takeConsumer(e.Consumer); to != nil {
 			to.Cancelled(queue.ErrGone)
 		}
+	case machine.Activated:
+		s.mu.Lock()
+		to := s.consumers[e.Consumer]
+		s.mu.Unlock()
+		if to != nil {
+			to.Activated(e.Found)
+		}
 	case machine.Replied:
 		d.flush(s)
 		s.mu.Lock()

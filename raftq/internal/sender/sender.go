@@ -101,14 +101,19 @@ func (s *Sender) Waits() bool {
 // Publish implements queue.Sender.
 func (s *Sender) Publish(meta queue.Meta, head, body []byte, to queue.Publisher, token uint64) {
 	s.mu.Lock()
+	s.expect(to, token)
+	s.open.Publish(meta, head, body)
+	s.commandAdded()
+	s.mu.Unlock()
+}
+
+// expect precedes a command that has an outcome.
+func (s *Sender) expect(to queue.Publisher, token uint64) {
 	if len(s.openPublishes) == 0 {
 		s.open.Grow(s.sizeHint)
 		s.open.Format = s.pool.host.Format()
 	}
-	s.open.Publish(meta, head, body)
 	s.openPublishes = append(s.openPublishes, publish{to: to, token: token})
-	s.commandAdded()
-	s.mu.Unlock()
 }
 
 // Settle implements queue.Sender.
@@ -140,7 +145,9 @@ func (s *Sender) Consume(options queue.ConsumerOptions, to queue.Receiver, done 
 	var consumer queue.ConsumerID
 	s.request(func(r machine.Request) {
 		consumer = queue.ConsumerID(r)
-		s.open.Consume(r, consumer, options)
+		if s.open.Consume(r, consumer, options); options.Group != "" {
+			s.open.Join(consumer, options.Group, options.Partition)
+		}
 		s.headroom.setLimit(consumer, options.Limit)
 	}, func(reply *machine.Event) {
 		if reply.Err == nil {

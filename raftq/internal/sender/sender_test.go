@@ -71,6 +71,7 @@ func (b *bench) Deliver(deliveries []queue.Delivery) {
 }
 
 func (b *bench) Cancelled(error) {}
+func (b *bench) Activated(bool)  {}
 
 func (b *bench) publish(token uint64) {
 	b.sender.Publish(queue.Meta{BodySize: 1}, nil, []byte{1}, b, token)
