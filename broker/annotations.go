@@ -24,7 +24,7 @@ func (s *Subscription) Annotate(id DeliveryID, annotations amqp10.Value) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	u := s.unacked.Find(uint64(id))
-	if u == nil || count == 0 {
+	if u == nil || count == 0 || s.reader != nil {
 		return nil
 	}
 	merged := message.MergeAnnotations(s.annotations[u.id], annotations)

@@ -115,7 +115,7 @@ func writeSection(ctx context.Context, q *topology.Queue, capture queue.Capture,
 	}
 	if err := capture.Read(ctx, func(s queue.Saved, payload []byte) error {
 		w.batch.Messages = append(w.batch.Messages, &backuppb.Message{
-			Payload: payload, State: uint32(s.State), Reason: uint32(s.Reason), Returns: s.Returns, DueAt: s.DueAt, ExpiresAt: s.ExpiresAt,
+			Payload: payload, State: uint32(s.State), Reason: uint32(s.Reason), Returns: s.Returns, DueAt: s.DueAt, ExpiresAt: s.ExpiresAt, Records: s.Records,
 		})
 		return w.added(len(payload))
 	}); err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/peer"
 	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/stream"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/wake"
 	"github.com/trefoil-mq/trefoil/routing"
@@ -39,6 +40,8 @@ type Broker struct {
 	full       atomic.Pointer[[]string] // the vhosts that have reached their limits in bytes, or nil
 	pauses     pauses
 	feed       feed
+	endpoints  endpoints
+	changed    wake.Signal   // a queue or the node's lease
 	mailboxes  sync.Map      // reply-to address to *mailbox
 	removals   chan struct{} // holds a token for each exclusive queue that is being deleted
 	warnings   logging.Throttle[string]
@@ -87,6 +90,7 @@ type Queues interface {
 	Sender(ids.Queue, ids.Incarnation) queue.Sender
 	OnDeadLetters(func(ids.Queue, ids.Incarnation, queue.Sender, []queue.DeadLetter))
 	Capture(context.Context, ids.Queue, ids.Incarnation) (queue.Capture, error)
+	ReadStream(ids.Queue, ids.Incarnation, stream.Start) stream.Reader
 	HasRoom(bytes int) bool
 	OnDeleted(func(*topology.Queue, queue.Counts))
 }
@@ -125,14 +129,16 @@ func New(config Config) *Broker {
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	config.Mesh.Respond(peer.Usage, b.usage.answer)
 	config.Mesh.Respond(peer.Pauses, b.pauses.answer)
+	config.Mesh.Respond(peer.Endpoints, b.endpoints.answer)
 	config.Mesh.Handle(peer.Replies, b.receiveReplies)
 	config.Mesh.Respond(peer.Replies, b.answerReplyStatus)
 	config.Queues.OnDeadLetters(b.takeDeadLetters)
 	config.Queues.OnDeleted(b.queueDeleted)
 	config.Cluster.Watch(b.registry.changed.Fire)
+	config.Cluster.Watch(b.changed.Fire)
 	config.Alarms.Watch(b.registry.changed.Fire)
 	b.table.Watch(func(notice topology.Notice) {
-		if notice.Access {
+		if b.changed.Fire(); notice.Access {
 			b.discards.ForgetKeys(b.table.HasVHost)
 			b.registry.changed.Fire()
 		}

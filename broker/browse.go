@@ -25,6 +25,7 @@ type Browsed struct {
 	message.Message  // as AMQP 0-9-1 has it, with its payload cut short
 	BodySize         int
 	OrderKey, Tenant string
+	Offset           *uint64 // in a stream
 }
 
 // Browsing is one step of a search.
@@ -51,6 +52,9 @@ func (c *Conn) Browse(ctx context.Context, name string, f Filter, from Cursor, l
 	q, err := c.source(ctx, name)
 	if err != nil {
 		return Browsing{}, err
+	}
+	if q.IsStream() {
+		return c.browseStream(ctx, q, f, from, limit, bodyBytes)
 	}
 	var found []Browsed
 	var size int

@@ -9,6 +9,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/seqmap"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
@@ -44,6 +45,7 @@ type pendingConfirm struct {
 	original *keptMessage // of a mandatory publish, in case its queues turn out to be gone
 	size     int32        // bytes of one copy
 	waiting  int32        // copies
+	more     int32        // messages beyond the first, which share its outcome
 	result   queue.Outcome
 	confirm  bool // the client asked for one
 	reported bool // the client hears if it is unroutable
@@ -63,8 +65,8 @@ func (c *confirms) add(p pendingConfirm) uint64 {
 }
 
 // send publishes a stored message to one queue.
-func (c *confirms) send(to queue.Sender, meta queue.Meta, m *message.Stored, token uint64) {
-	to.Publish(meta, m.AppendHead(nil), m.Body, c, c.add(pendingConfirm{token: token, waiting: 1, result: queue.Unroutable}))
+func (c *confirms) send(q *topology.Queue, sender queue.Sender, meta queue.Meta, m *message.Stored, token uint64) {
+	publishTo(q, sender, meta, m.AppendHead(nil), m.Body, c, c.add(pendingConfirm{token: token, waiting: 1, result: queue.Unroutable}))
 }
 
 // Published implements queue.Publisher.

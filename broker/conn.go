@@ -39,8 +39,10 @@ type Conn struct {
 	publishes  atomic.Bool // it has tried to, so alarms concern it
 	blocked    atomic.Bool // as the front was last told
 	consumers  atomic.Int32
-	replyBytes atomic.Int64 // waiting in its mailboxes
-	sweepAt    atomic.Int64 // by the registry's clock
+	readers    atomic.Int32  // those of streams
+	stores     atomic.Uint64 // of offsets, ever
+	replyBytes atomic.Int64  // waiting in its mailboxes
+	sweepAt    atomic.Int64  // by the registry's clock
 }
 
 // ConnInfo is what a front knows of a connection.

@@ -82,7 +82,11 @@ func (c *Conn) changeBinding(ctx context.Context, b topology.Binding, change top
 func (c *Conn) change(ctx context.Context, change topology.Change, needs ...topology.Need) error {
 	result, err := c.submitWith(ctx, change, needs...)
 	if result.Changed {
-		c.broker.Emit(c.actor(), event.Of(c.broker.table, change)...)
+		c.emitChange(change)
 	}
 	return err
+}
+
+func (c *Conn) emitChange(change topology.Change) {
+	c.broker.Emit(c.actor(), event.Of(c.broker.table, change)...)
 }

@@ -86,7 +86,7 @@ func (f *feed) publish(m *message.Stored) {
 	view, _ := m.View()
 	queues, _ := b.table.Route(topology.DefaultVHost, new(routableOf(m, &view)), nil)
 	for _, q := range queues {
-		f.confirms.send(b.config.Queues.Sender(q.ID, b.cluster.Sender().Incarnation), queue.Meta{Persistent: true}, m, 0)
+		f.confirms.send(q, b.config.Queues.Sender(q.ID, b.cluster.Sender().Incarnation), queue.Meta{Persistent: true}, m, 0)
 	}
 }
 

@@ -22,6 +22,8 @@ type Filter struct {
 	OrderKey, Tenant *string
 	// Headers gives each header's value as text, or nil to ask only that it be present.
 	Headers map[string]*string
+	// From is where the search of a stream begins.
+	From *Position
 }
 
 func (f *Filter) readsPayload() bool {
@@ -32,6 +34,8 @@ func (f *Filter) readsPayload() bool {
 // suits refuses a condition that no message of the queue could meet.
 func (f *Filter) suits(q *topology.Queue) error {
 	switch s := &q.Behaviour.Settings; {
+	case f.From != nil && !s.Stream:
+		return errs.New(errs.Invalid, "%s is not a stream, so its messages have no offsets", describe(q))
 	case f.OrderKey != nil && s.OrderBy == "":
 		return errs.New(errs.Invalid, "%s has no x-order-by, so its messages have no order key", describe(q))
 	case f.Tenant != nil && s.ShareBy == "":

@@ -74,7 +74,7 @@ func (s *Subscription) Grant(total uint64) {
 func (s *Subscription) Keep(n int) (waiting int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	waiting = len(s.pending)
+	waiting = s.waiting()
 	s.keep(n)
 	return waiting
 }
@@ -95,7 +95,11 @@ func (s *Subscription) keep(n int) {
 }
 
 func (s *Subscription) updateLimit() {
-	if s.id != 0 && s.err == nil && s.flow.update(s.unacked.Len()) {
+	if s.reader != nil {
+		if s.deliverable() > 0 {
+			s.Wake()
+		}
+	} else if s.id != 0 && s.err == nil && s.flow.update(s.unacked.Len()) {
 		s.sender.SetLimit(s.id, uint32(s.flow.atQueue))
 	}
 }
@@ -128,6 +132,10 @@ func Flush(ctx context.Context, subscriptions ...*Subscription) bool {
 func (s *Subscription) flush(flushed chan<- struct{}) {
 	if s.mailbox != nil {
 		flushed <- struct{}{}
+		return
+	}
+	if s.reader != nil {
+		s.flushReader(flushed)
 		return
 	}
 	before := s.lateCommands.Load()

@@ -220,7 +220,7 @@ func (f *forwarder) send(source *topology.Queue, l *letter, m *message.Stored) e
 			}
 			// Congested queues in a ring would wait for each other for ever. Their clients are refused all the same.
 			meta.OnlyIfRoom = l.tries > 1 && f.broker.leadsBack(q, source, routable)
-			f.confirms.send(f.broker.config.Queues.Sender(q.ID, f.as), meta, m, uint64(len(f.sending)))
+			f.confirms.send(q, f.broker.config.Queues.Sender(q.ID, f.as), meta, m, uint64(len(f.sending)))
 			f.sending, f.careful = append(f.sending, pendingPublish{l, q, meta.OnlyIfRoom}), f.careful || mayRefuse(q)
 		}
 	}

@@ -37,7 +37,7 @@ func (b *Broker) Load(ctx context.Context, vhost, name string, messages []Loaded
 		var meta queue.Meta
 		if meta, refusal = b.checkLoaded(&messages[i], q); refusal == nil {
 			results = append(results, queue.Unknown)
-			pending.send(sender, meta, &message.Stored{Message: messages[i].Message}, uint64(i))
+			pending.send(q, sender, meta, &message.Stored{Message: messages[i].Message}, uint64(i))
 		}
 	}
 	pending.await(ctx, never, results)

@@ -10,6 +10,7 @@ import (
 	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
 // Publisher sends one channel's messages. Every message that it accepts has exactly one outcome, which
@@ -22,6 +23,9 @@ type Publisher struct {
 	unsent   atomic.Int32 // copies of the last message that wait for room
 	closed   atomic.Bool  // nobody takes the outcomes any more
 	router   router
+	// The stream of the last Append, and the rights that allowed it.
+	appendsTo *topology.Queue
+	appendsBy *topology.Rights
 }
 
 // SendOptions say what the client wants to hear of a publish.
@@ -159,7 +163,7 @@ func (p *Publisher) send(routed *Publication, options SendOptions) {
 	default:
 		c.window.add(copies, copies*size)
 		for _, q := range routed.queues {
-			c.sender(q.ID).Publish(routed.metaFor(q), routed.head, m.Body, &p.confirms, number)
+			publishTo(q, c.sender(q.ID), routed.metaFor(q), routed.head, m.Body, &p.confirms, number)
 		}
 	}
 }
@@ -168,8 +172,8 @@ func (p *Publisher) count(routed *Publication, options SendOptions) {
 	meter := &p.channel.meter
 	meter.Count(activity.Published, 1)
 	meter.Count(activity.Routed, len(routed.queues))
-	meter.CountBody(len(routed.message.Body))
-	p.conn.countPublish(routed.queues)
+	meter.CountBodies(1, len(routed.message.Body))
+	p.conn.countPublishes(1, routed.queues...)
 	if options.Confirm {
 		meter.Count(activity.PublishedForConfirm, 1)
 	}
@@ -189,7 +193,7 @@ func (p *Publisher) spread(routed *Publication, number uint64) {
 		if c.window.add(1, routed.size()); abandoned {
 			p.confirms.Published([]uint64{number}, queue.Refused)
 		} else {
-			c.sender(q.ID).Publish(routed.metaFor(q), routed.head, routed.message.Body, &p.confirms, number)
+			publishTo(q, c.sender(q.ID), routed.metaFor(q), routed.head, routed.message.Body, &p.confirms, number)
 		}
 		p.unsent.Add(-1)
 	}
@@ -240,9 +244,9 @@ func (p *Publisher) Outcomes(outcomes []Outcome) []Outcome {
 			outcome.Returned = &pending.original.Message
 		}
 		if pending.confirm && outcome.Accepted() {
-			counts[activity.Confirmed]++
+			counts[activity.Confirmed] += 1 + uint64(pending.more)
 		} else if pending.confirm {
-			counts[activity.Nacked]++
+			counts[activity.Nacked] += 1 + uint64(pending.more)
 		}
 		outcomes, bytes, unknown = append(outcomes, outcome), bytes+int(pending.size), unknown || pending.result == queue.Unknown
 	})

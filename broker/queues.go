@@ -28,6 +28,7 @@ type QueueDeclaration struct {
 type QueueStatus struct {
 	Name             string
 	Ready, Consumers uint64
+	created          bool
 }
 
 const (
@@ -95,13 +96,13 @@ func (c *Conn) declareOnce(ctx context.Context, change topology.DeclareQueue, ne
 		return QueueStatus{}, 0, err
 	}
 	if result.Changed {
-		c.broker.Emit(c.actor(), event.Of(c.broker.table, change)...)
+		c.emitChange(change)
 		for _, warning := range c.broker.table.Warnings(c.vhost, change.Arguments) {
 			if c.broker.warnings.Allow(warning) {
 				c.broker.config.Logger.Warn("declared a queue that will not work as asked", "vhost", c.vhost, "queue", change.Name, "warning", warning)
 			}
 		}
-		return QueueStatus{Name: change.Name}, 0, nil
+		return QueueStatus{Name: change.Name, created: true}, 0, nil
 	}
 	q := c.broker.table.QueueByID(result.Queue)
 	if q == nil {
@@ -154,7 +155,7 @@ func (c *Conn) PurgeQueue(ctx context.Context, name string) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := q.CheckUnprotected(); err != nil {
+	if err := cmp.Or(refuseStream(q, "queue.purge"), q.CheckUnprotected()); err != nil {
 		return 0, err
 	}
 	removed, err := await(ctx, c.sender(q.ID).Purge, nil)

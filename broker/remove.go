@@ -52,6 +52,9 @@ func (c *Conn) Count(ctx context.Context, name string, selection Selection) (cou
 
 // eachSelected calls act with up to queue.MaxListed ids at a time, in rising order.
 func (c *Conn) eachSelected(ctx context.Context, q *topology.Queue, selection Selection, act func([]queue.MessageID) error) (Cursor, error) {
+	if err := refuseStream(q, "removing or replaying messages is"); err != nil {
+		return Cursor{}, err
+	}
 	if selection.Filter == nil {
 		ids, places := numberingOf(q), make([]queue.MessageID, len(selection.IDs))
 		for i, id := range slices.Sorted(slices.Values(selection.IDs)) {

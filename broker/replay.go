@@ -195,7 +195,7 @@ func (r *replay) send(l queue.Listing, m *message.Stored, token uint64) (*topolo
 		r.skip(l.ID, "no "+describe(&topology.Queue{VHost: r.conn.vhost, Name: name}))
 		return nil, nil
 	}
-	r.confirms.send(r.conn.sender(to.ID), meta, m, token)
+	r.confirms.send(to, r.conn.sender(to.ID), meta, m, token)
 	return to, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/pb/backuppb"
 	"github.com/trefoil-mq/trefoil/internal/queue"
+	"github.com/trefoil-mq/trefoil/internal/stream"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -74,6 +75,15 @@ func (r *restorer) sendKeys(all []*backuppb.Key) error {
 func (r *restorer) sendMessages(messages []*backuppb.Message) error {
 	now := r.broker.config.Clock.Now().UnixMilli()
 	for _, m := range messages {
+		if r.q.IsStream() != (m.GetState() == 0) {
+			return errs.New(errs.Invalid, "%s is of another type than in the backup", describe(r.q))
+		}
+		if r.q.IsStream() {
+			if err := r.sendSaved(m.GetPayload()); err != nil {
+				return err
+			}
+			continue
+		}
 		var stored message.Stored
 		if stored.Decode(m.GetPayload()) != nil {
 			return errBadItem
@@ -100,5 +110,19 @@ func (r *restorer) sendMessages(messages []*backuppb.Message) error {
 		r.sender.Publish(meta, nil, m.GetPayload(), r, 0)
 		r.position++
 	}
+	return nil
+}
+
+func (r *restorer) sendSaved(payload []byte) error {
+	saved, ok := stream.DecodeSaved(payload)
+	if !ok {
+		return errBadItem
+	}
+	if saved.Question == stream.FirstOffset && r.queueTime(saved.Chunk.Time) != saved.Chunk.Time {
+		saved.Chunk.Time = r.queueTime(saved.Chunk.Time)
+		payload = saved.Append(nil)
+	}
+	r.sender.Publish(queue.Meta{Restored: &queue.Restored{Source: r.source, Position: r.position}}, nil, payload, r, 0)
+	r.position++
 	return nil
 }

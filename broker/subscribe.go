@@ -9,6 +9,7 @@ import (
 	"github.com/trefoil-mq/trefoil/broker/event"
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/errs"
+	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
@@ -29,6 +30,8 @@ type SubscribeOptions struct {
 	// AsStored leaves messages in their own protocol. Otherwise they come as those of AMQP 0-9-1.
 	AsStored  bool
 	Arguments amqp.Table
+	// Reading counts for a stream. If it is nil, the arguments say it, by the rules of AMQP 0-9-1.
+	Reading *Reading
 }
 
 // A consumer costs memory here and in every replica of its queue. One more than these is refused.
@@ -57,12 +60,22 @@ func (ch *Channel) Subscribe(ctx context.Context, name string, options Subscribe
 	if err != nil {
 		return nil, err
 	}
+	if !q.IsStream() {
+		options.Reading = nil
+	} else if options.Reading, err = c.readingOf(q, &options); err != nil {
+		return nil, err
+	} else {
+		wanted.Group, wanted.Partition = options.Reading.Group, options.Reading.Partition
+	}
 	for waiting := (takeover{broker: c.broker, members: c.broker.table.Members()}); ; {
 		s := ch.newSubscription(q, options)
 		if err := ch.add(s); err != nil {
 			return nil, err
 		}
 		if _, err = await(ctx, func(done func(struct{}, error)) { s.consume(wanted, done) }, nil); err == nil {
+			err = s.beginReading(ctx)
+		}
+		if err == nil {
 			return s, nil
 		}
 		if s.Cancel(); !errors.Is(err, queue.ErrExclusiveUse) || !waiting.retry(ctx) {
@@ -89,7 +102,9 @@ func (ch *Channel) newSubscription(q *topology.Queue, options SubscribeOptions) 
 	if fields := amqp.SetFields(nil, options.Arguments); len(fields) <= maxListedArguments {
 		s.arguments = fields
 	}
-	s.options.Arguments = nil
+	if s.options.Arguments = nil; options.Reading != nil && q != nil {
+		s.reader = &reader{Reading: options.Reading}
+	}
 	s.flow = flow{prefetch: options.Prefetch, limit: options.Limit, credit: queue.Limit{Set: options.OnCredit}}
 	if options.NoAck {
 		s.flow.prefetch = deliveryWindow
@@ -104,7 +119,9 @@ func (s *Subscription) consume(wanted queue.ConsumerOptions, done func(struct{},
 		done(struct{}{}, s.err)
 		return
 	}
-	s.flow.update(0)
+	if s.reader == nil {
+		s.flow.update(0)
+	}
 	wanted.Limit = uint32(s.flow.atQueue)
 	s.id = s.sender.Consume(wanted, receiver{s}, func(err error) { done(struct{}{}, err) })
 	s.countConsumer(1)
@@ -113,7 +130,9 @@ func (s *Subscription) consume(wanted queue.ConsumerOptions, done func(struct{},
 
 func (s *Subscription) countConsumer(step int32) {
 	s.conn.consumers.Add(step)
-	s.channel.consumers.Add(step)
+	if s.channel.consumers.Add(step); s.reader != nil {
+		s.conn.readers.Add(step)
+	}
 }
 
 // consumerOptions checks what a new consumer of q asks for. The caller fills in the limit.
@@ -122,8 +141,8 @@ func consumerOptions(q *topology.Queue, exclusive bool, arguments amqp.Table) (q
 	if exclusive && q.Behaviour.Settings.SingleActiveConsumer {
 		return options, queueError(q, queue.ErrExclusiveUse)
 	}
-	if _, ok := arguments["x-stream-offset"]; ok {
-		return options, errs.New(errs.Invalid, "invalid arg 'x-stream-offset' for %s: streams are not supported", describe(q))
+	if _, ok := arguments[message.StreamOffset]; ok && !q.IsStream() {
+		return options, errs.New(errs.Invalid, "invalid arg 'x-stream-offset' for %s of queue type rabbit_%s_queue", describe(q), q.Type())
 	}
 	if value, ok := arguments["x-priority"]; ok {
 		priority, ok := amqp.Integer(value)
@@ -141,6 +160,9 @@ func consumerOptions(q *topology.Queue, exclusive bool, arguments amqp.Table) (q
 func (ch *Channel) Get(ctx context.Context, name string, noAck bool) (_ *Subscription, left uint64, _ error) {
 	q, err := ch.conn.source(ctx, name)
 	if err != nil {
+		return nil, 0, err
+	}
+	if err := refuseStream(q, "basic.get"); err != nil {
 		return nil, 0, err
 	}
 	if q.Behaviour.Quorum && q.Behaviour.Settings.SingleActiveConsumer {

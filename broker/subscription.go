@@ -28,6 +28,7 @@ type Subscription struct {
 	arguments []byte       // encoded, for listings
 	sender    queue.Sender // nil for direct replies, which have a mailbox
 	mailbox   *mailbox
+	reader    *reader // of a stream, which sends no deliveries
 	waker     waker
 	// lateCommands counts the commands that answer the queue's events, which an earlier flush did not cover.
 	lateCommands atomic.Uint64
@@ -55,6 +56,8 @@ type Delivery struct {
 	Redelivered bool
 	// Failures counts the earlier deliveries that a client failed at, or held when it went.
 	Failures uint32
+	InStream bool
+	Offset   uint64
 }
 
 // DeliveryID numbers the deliveries of one subscription, from 1.
@@ -83,6 +86,8 @@ func (r receiver) Deliver(deliveries []queue.Delivery) {
 }
 
 func (r receiver) Cancelled(cause error) { r.subscription.fail(cause) }
+
+func (r receiver) Activated(active bool) { r.subscription.reader.OnActive(active) }
 
 // Notify sets the function that runs when Next has something to say, or deliveries have timed out.
 // Nothing is missed before it is set, so a front can answer its client first.
@@ -121,6 +126,13 @@ func (s *Subscription) release(deliveries []queue.Delivery) {
 func (s *Subscription) Pending() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.waiting()
+}
+
+func (s *Subscription) waiting() int {
+	if s.reader != nil {
+		return s.deliverable()
+	}
 	return len(s.pending)
 }
 
@@ -130,6 +142,9 @@ func (s *Subscription) Pending() int {
 func (s *Subscription) Next(ctx context.Context, into []Delivery, maxCount, maxBytes int) ([]Delivery, error) {
 	if s.mailbox != nil {
 		return s.nextReplies(into, maxCount, maxBytes)
+	}
+	if s.reader != nil {
+		return s.nextRecords(into, maxCount, maxBytes)
 	}
 	q, chosen, err := s.choose(maxCount, maxBytes)
 	if len(chosen) == 0 {
@@ -276,8 +291,11 @@ func (s *Subscription) settle(how queue.Settlement, messages []queue.MessageID) 
 	if len(messages) == 0 {
 		return
 	}
-	s.updateLimit()
-	s.sender.Settle(how, messages)
+	if s.updateLimit(); s.reader == nil {
+		s.sender.Settle(how, messages)
+	} else if how == queue.Release && s.err == nil {
+		s.rewind(uint64(slices.Min(messages)))
+	}
 	s.forgetAnnotations(messages)
 	s.settledAt = s.conn.broker.registry.time()
 	if how == queue.Ack && !s.options.NoAck {
@@ -324,7 +342,9 @@ func (s *Subscription) end(cause error) {
 	if s.id != 0 {
 		s.announce(event.ConsumerDeleted)
 	}
-	s.release(s.pending)
+	if s.release(s.pending); s.reader != nil {
+		s.reader.stop()
+	}
 	if s.pending = nil; s.unacked.Len() == 0 {
 		s.channel.remove(s)
 	}
@@ -357,6 +377,9 @@ func (s *Subscription) describe(d *activity.Channel) {
 			Tag: o.Tag, Queue: s.queue.ID, ID: s.id, NoAck: o.NoAck, Exclusive: o.Exclusive,
 			Prefetch: o.Prefetch, Timeout: s.timeout(), Arguments: s.arguments, Holding: holding,
 		})
+		if r := s.reader; r != nil {
+			d.Consumers[len(d.Consumers)-1].Reading = &activity.Reading{Offset: r.offset(), Group: r.Group, Active: r.pass != nil}
+		}
 	}
 }
 

@@ -75,13 +75,13 @@ func (t *tally[Key]) tidy(now time.Duration) bool {
 	return !t.empty()
 }
 
-func (c *Conn) countPublish(queues []*topology.Queue) {
+func (c *Conn) countPublishes(n int, queues ...*topology.Queue) {
 	t, now := &c.published, c.broker.registry.time()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.turn(now)
 	for _, q := range queues {
-		t.add(now, 0, q.ID, 1)
+		t.add(now, 0, q.ID, uint64(n))
 	}
 }
 

@@ -15,7 +15,7 @@ func (s *Subscription) Timeout() time.Duration {
 }
 
 func (s *Subscription) timeout() time.Duration {
-	if s.queue.Behaviour.HasConsumerTimeout {
+	if s.queue.Behaviour.HasConsumerTimeout || s.reader != nil { // A stream's reader keeps nothing from others.
 		return s.queue.Behaviour.ConsumerTimeout
 	}
 	return s.conn.broker.config.ConsumerTimeout

@@ -27,6 +27,9 @@ func listFeatureFlags(r *request) (answer, error) {
 		flag("maintenance_mode_status", "A node can be drained."),
 		flag("quorum_queue", "Queues can be of the type quorum."),
 		flag("quorum_queue_non_voters", "A new replica votes only once it is filled."),
+		flag("stream_filtering", "Readers of a stream can pick messages by filter values."),
+		flag("stream_queue", "Queues can be of the type stream."),
+		flag("stream_single_active_consumer", "One of a group of a stream's readers is active."),
 		flag("user_limits", "A user's connections and channels can be limited."),
 		flag("virtual_host_metadata", "A vhost has a description and tags."),
 	})

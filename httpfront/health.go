@@ -152,7 +152,7 @@ func (h healthHandlers) checkPort(r *request) (answer, error) {
 // protocolAliases are the other names that RabbitMQ takes for the listeners that we have.
 var protocolAliases = map[string]string{
 	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqps": "amqp/ssl", "amqp091/ssl": "amqp/ssl",
-	"management": "http", "http_api": "http", "prometheus": "http/prometheus",
+	"streams": "stream", "stream+ssl": "stream/ssl", "stream+tls": "stream/ssl", "management": "http", "http_api": "http", "prometheus": "http/prometheus",
 }
 
 func (h healthHandlers) checkProtocols(r *request) (answer, error) {

@@ -15,8 +15,9 @@ type Addresses struct{ AMQP, HTTP, Metrics, RPC, Gossip string }
 
 // listeners are the sockets for clients. They are opened first, so that a taken port changes nothing.
 type listeners struct {
-	amqp, http, metrics, amqps, https net.Listener  // each may be nil
-	refused                           atomic.Uint64 // sockets, for want of descriptors
+	amqp, http, metrics, amqps, https net.Listener            // each may be nil
+	protocols                         map[string]net.Listener // by flag
+	refused                           atomic.Uint64           // sockets, for want of descriptors
 }
 
 func (n *Node) listen() (err error) {
@@ -48,7 +49,7 @@ func (n *Node) open(flag, address string) (net.Listener, error) {
 		_ = listener.Close() // Its server has closed it already, unless the start failed.
 		return nil
 	})
-	forOperators := !strings.HasPrefix(flag, "--amqp")
+	forOperators := strings.HasPrefix(flag, "--http") || flag == "--metrics"
 	sparing := &sparingListener{TCPListener: listener.(*net.TCPListener), forOperators: forOperators, refused: &n.listeners.refused, logger: n.logger}
 	if flag == "--metrics" {
 		return sparing, nil

@@ -49,12 +49,16 @@ func (n *Node) describeHost() stats.Host {
 
 func (n *Node) describeListeners() []stats.Listener {
 	addresses := n.Addresses()
-	return slices.DeleteFunc([]stats.Listener{
+	all := []stats.Listener{
 		{Protocol: "amqp", Address: addresses.AMQP},
 		{Protocol: "clustering", Address: addresses.RPC},
 		{Protocol: "http", Address: addresses.HTTP},
 		{Protocol: "http/prometheus", Address: addresses.Metrics},
 		{Protocol: "amqp/ssl", Address: addressOf(n.listeners.amqps)},
 		{Protocol: "https", Address: addressOf(n.listeners.https)},
-	}, func(l stats.Listener) bool { return l.Address == "" })
+	}
+	for _, port := range ports {
+		all = append(all, stats.Listener{Protocol: port.protocol, Address: n.Address(port.flag)})
+	}
+	return slices.DeleteFunc(all, func(l stats.Listener) bool { return l.Address == "" })
 }

@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/trefoil-mq/trefoil/amqpfront"
 	"github.com/trefoil-mq/trefoil/broker"
 	"github.com/trefoil-mq/trefoil/broker/auth"
 	"github.com/trefoil-mq/trefoil/broker/auth/oauth"
@@ -60,6 +59,7 @@ type Config struct {
 	OtherSecrets []string
 	HoldFormat   bool
 
+	Protocols  Protocols
 	TLS        TLS
 	Provisions Provisions
 	Proxies    Proxies
@@ -100,7 +100,7 @@ type Node struct {
 	cluster   *cluster.Cluster
 	journal   *event.Journal
 	broker    *broker.Broker
-	front     *front.Server
+	fronts    []*front.Server
 	links     *links.Supervisor
 	metrics   *metrics.Metrics
 	stats     *stats.Collector
@@ -127,7 +127,7 @@ func Start(config Config) (*Node, error) {
 		n.logger = slog.New(slog.DiscardHandler)
 	}
 	n.logger = n.names.Logger(n.logger)
-	for _, step := range []func() error{n.listen, n.listenWithTLS, n.openData, n.join, n.provision, n.serveAMQP, n.serveHTTP, n.runLinks, n.watchQueues, n.watchNodes, n.watchClaim} {
+	for _, step := range []func() error{n.listen, n.listenWithTLS, n.listenForProtocols, n.openData, n.join, n.provision, n.serveClients, n.serveHTTP, n.runLinks, n.watchQueues, n.watchNodes, n.watchClaim} {
 		if err := step(); err != nil {
 			_ = n.release() // The cause is the one line worth reading.
 			return nil, err
@@ -218,14 +218,6 @@ func (n *Node) join() (err error) {
 	return nil
 }
 
-func (n *Node) serveAMQP() error {
-	n.front = amqpfront.Serve(front.Config{
-		Listeners: present(n.listeners.amqp, n.listeners.amqps), CertifiedName: certs.Namers[n.config.TLS.LoginFrom],
-		Broker: n.broker, Version: n.config.Version, Logger: n.logger,
-	})
-	return nil
-}
-
 func (n *Node) runLinks() error {
 	n.links.Start()
 	n.atClose(func() error { n.links.Abort(); return nil })
@@ -251,14 +243,18 @@ func (n *Node) fail(err error) {
 	}
 }
 
-// closeClients is the first step of Close: it stops the links, and ends every AMQP connection with 320.
+// closeClients is the first step of Close: it stops the links, and ends every client's connection.
 // CloseAll calls it on each node first, while there is still a majority to take back their deliveries.
 func (n *Node) closeClients() {
 	if !n.stopping.Swap(true) {
 		n.emit(event.NodeStopping, n.Name(), nil)
 	}
 	n.links.Close()
-	n.front.Close()
+	var closing sync.WaitGroup
+	for _, f := range n.fronts {
+		closing.Go(f.Close)
+	}
+	closing.Wait()
 }
 
 // Isolate cuts the node off from its peers, or undoes that.
@@ -268,7 +264,9 @@ func (n *Node) Isolate(isolated bool) { n.mesh.Isolate(isolated) }
 func (n *Node) Kill() error {
 	n.stopping.Store(true)
 	n.Isolate(true)
-	n.front.HangUp()
+	for _, f := range n.fronts {
+		f.HangUp()
+	}
 	n.links.Abort()
 	n.broker.Close()
 	return n.Close()

@@ -20,12 +20,12 @@ type TLS struct {
 	LoginFrom string
 }
 
-func (t TLS) check() error {
+func (t TLS) check(otherListeners bool) error {
 	switch {
-	case t.AMQP == "" && t.HTTP == "":
+	case t.AMQP == "" && t.HTTP == "" && !otherListeners:
 		return errors.New("a --tls flag is set, but nothing listens with TLS: add --amqps or --https, such as --amqps :5671")
 	case t.Cert == "" || t.Key == "":
-		return errors.New("--amqps and --https need --tls-cert and --tls-key")
+		return errors.New("listeners with TLS, such as --amqps and --https, need --tls-cert and --tls-key")
 	case t.ClientCA == "" && (t.RequireClientCert || t.LoginFrom != ""):
 		return errors.New("client certificates cannot be checked without --tls-client-ca")
 	case t.LoginFrom != "" && certs.Namers[t.LoginFrom] == nil:
@@ -36,10 +36,10 @@ func (t TLS) check() error {
 
 func (n *Node) listenWithTLS() (err error) {
 	config := n.config.TLS
-	if config == (TLS{}) {
+	if config == (TLS{}) && !n.config.Protocols.anySecure() {
 		return nil
 	}
-	if err := config.check(); err != nil {
+	if err := config.check(n.config.Protocols.anySecure()); err != nil {
 		return err
 	}
 	if n.certificates, err = certs.Load(config.Files, n.logger); err != nil {

@@ -81,7 +81,7 @@ func (s *simStream) append(p *process, count int) {
 		r.mu.Lock()
 		number := len(r.messages)
 		r.messages = append(r.messages, &sentMessage{queue: s.id, publisher: to, size: size, delivered: true})
-		items := append(binary.BigEndian.AppendUint32(stream.Items{}.Begin(uint64(number), stream.Mark{}), uint32(size)), bodyOf(number, size)...)
+		items := stream.Items{}.AppendRecord(uint64(number), stream.Mark{}, nil, bodyOf(number, size))
 		to.own.Append(fmt.Sprint(to.as), items, to, uint64(number))
 		to.own.Append(fmt.Sprint(to.as), items, nil, 0)
 		r.mu.Unlock()

@@ -23,7 +23,8 @@ type streamReader struct {
 	cursor stream.Cursor
 	unread stream.Run
 	buffer *[]byte // nil while it waits
-	asked  int     // picks the peer, and moves on when that has nothing
+	newest uint64
+	asked  int // picks the peer, and moves on when that has nothing
 }
 
 const (
@@ -60,6 +61,8 @@ func (s *streamReader) Next(ctx context.Context, until uint64) (c stream.Chunk, 
 	return c, nil
 }
 
+func (s *streamReader) Newest() uint64 { return s.newest }
+
 func (s *streamReader) read(ctx context.Context, until uint64) (err error) {
 	h := s.host
 	q := h.table.QueueByID(s.id.Queue)
@@ -69,6 +72,7 @@ func (s *streamReader) read(ctx context.Context, until uint64) (err error) {
 	s.release()
 	if r := h.replicas.existing(q.ID); r.readable(s.id.Epoch, len(q.Replicas) == 1) {
 		s.unread, err = r.readChunks(ctx, &s.cursor, until, s.take)
+		s.newest = r.stream.extent.Load().LastChunk
 		return err
 	}
 	var sources []topology.Replica
@@ -95,7 +99,7 @@ func (s *streamReader) read(ctx context.Context, until uint64) (err error) {
 		s.asked++
 		return errGarbled
 	}
-	s.cursor, s.unread = cursor, blobs[0]
+	s.cursor, s.unread, s.newest = cursor, blobs[0], reply.LastIndex
 	return nil
 }
 
@@ -174,5 +178,5 @@ func (r *replica) serveRead(ctx context.Context, request *queuepb.ReadStream) (*
 	if len(run) == 0 {
 		return &queuepb.Reply{}, nil, err
 	}
-	return &queuepb.Reply{Cursor: encodeCursor(cursor)}, [][]byte{run}, nil
+	return &queuepb.Reply{Cursor: encodeCursor(cursor), LastIndex: r.stream.extent.Load().LastChunk}, [][]byte{run}, nil
 }

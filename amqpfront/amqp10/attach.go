@@ -161,7 +161,7 @@ func (s *session) removeQueueOf(ctx context.Context, l *link) {
 	}
 }
 
-func (s *session) subscribe(ctx context.Context, l *link, a *wire.Attach, t *wire.Terminus, _ wire.Value) (*broker.Subscription, error) {
+func (s *session) subscribe(ctx context.Context, l *link, a *wire.Attach, t *wire.Terminus, asked wire.Value) (*broker.Subscription, error) {
 	options := broker.SubscribeOptions{Tag: a.Name, NoAck: l.out.presettled, OnCredit: true, AsStored: true, Arguments: amqp.Table{}}
 	if t.Dynamic && t.Capabilities.Has("rabbitmq:volatile-queue") {
 		if !options.NoAck {
@@ -176,7 +176,7 @@ func (s *session) subscribe(ctx context.Context, l *link, a *wire.Attach, t *wir
 	from, err := s.locate(ctx, l, t)
 	switch {
 	case err != nil:
-	case from.Queue != "" && t.DistributionMode == "copy":
+	case from.Queue != "" && t.DistributionMode == "copy" && !s.conn.Core.IsStream(from.Queue):
 		err = wire.Errorf(wire.NotImplemented, "a link takes the messages that it gets from a queue, so it cannot browse one")
 	case from.Queue == "" && (from.keyIsSubject || strings.HasPrefix(t.Address.Text(), "/exchanges/")):
 		err = wire.Errorf(wire.InvalidField, "the address %.100q names no queue: a source is /queues/QUEUE", t.Address.Text())
@@ -190,6 +190,15 @@ func (s *session) subscribe(ctx context.Context, l *link, a *wire.Attach, t *wir
 	}
 	if priority := a.Properties.Get("rabbitmq:priority"); !priority.IsNull() {
 		options.Arguments["x-priority"] = message.FieldOf(priority)
+	}
+	if _, err := s.conn.Core.Stream(ctx, from.Queue, topology.Read); err == nil {
+		f, err := s.readFilters(a.Name, asked, options.Arguments)
+		if err != nil {
+			return nil, err
+		}
+		if options.Reading = &f.reading; f.inForce != nil {
+			t.Filter = wire.Map(f.inForce...)
+		}
 	}
 	return s.core.Subscribe(ctx, from.Queue, options)
 }

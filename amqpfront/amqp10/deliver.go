@@ -53,6 +53,8 @@ type outbound struct {
 // maxStalledBytes bounds a connection's deliveries that wait for the windows of its sessions. Beyond it, none loads more.
 const maxStalledBytes = 16 << 20
 
+var offsetAnnotation = wire.Symbol(message.StreamOffset)
+
 var deliveryLists = sync.Pool{New: func() any { return new([]broker.Delivery) }}
 
 func (s *session) startDelivering(l *link, source *wire.Terminus) {
@@ -256,6 +258,9 @@ func (s *session) handoverOf(l *link, d *broker.Delivery) message.Handover {
 	h := message.Handover{Redelivered: d.Redelivered, Failures: d.Failures}
 	if !l.management {
 		h.Annotations = append(s.annotations[:0], message.ExchangeAnnotation, message.TextValue(d.Exchange), message.KeyAnnotation, message.TextValue(d.Key))
+	}
+	if d.InStream {
+		h.Annotations = append(h.Annotations, offsetAnnotation, wire.Long(int64(d.Offset)))
 	}
 	return h
 }

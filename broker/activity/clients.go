@@ -69,6 +69,14 @@ type Channel struct {
 	UncommittedPublishes, UncommittedAcks int
 	Traffic                               Traffic
 	Consumers                             []Consumer // by tag
+	Publishers                            []StreamPublisher
+}
+
+// StreamPublisher is one that a client of the stream protocol has declared.
+type StreamPublisher struct {
+	ID    uint8
+	Name  string
+	Queue ids.Queue
 }
 
 // Consumer is a subscription to a queue.
@@ -81,6 +89,14 @@ type Consumer struct {
 	Timeout          time.Duration // zero is off
 	Arguments        []byte        // encoded fields
 	Holding          Holding
+	Reading          *Reading // nil unless the queue is a stream
+}
+
+// Reading is where a consumer stands in its stream.
+type Reading struct {
+	Offset uint64 // of its next message
+	Group  string
+	Active bool // it reads, and does not wait for its turn
 }
 
 // Holding is how a consumer gets on with its deliveries.

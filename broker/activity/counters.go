@@ -74,14 +74,14 @@ func (m *Meter) Add(traffic *Traffic) {
 	}
 }
 
-// CountBody adds one body to the histogram.
-func (m *Meter) CountBody(size int) {
+// CountBodies adds some bodies of so many bytes together to the histogram, as if they were alike.
+func (m *Meter) CountBodies(n, bytes int) {
 	bucket := 0
-	for bucket < len(SizeBounds) && size > SizeBounds[bucket] {
+	for bucket < len(SizeBounds) && bytes > n*SizeBounds[bucket] {
 		bucket++
 	}
-	m.buckets[bucket].Add(1)
-	m.bytes.Add(uint64(size))
+	m.buckets[bucket].Add(uint64(n))
+	m.bytes.Add(uint64(bytes))
 }
 
 // Read returns the counts so far.

@@ -13,16 +13,17 @@ type Topic uint32
 
 // The topics, by the package that handles them.
 const (
-	Queues  Topic = 1  // raftq
-	Replies Topic = 2  // broker
-	Cluster Topic = 3  // cluster
-	Admin   Topic = 4  // node
-	Alarms  Topic = 5  // alarm
-	Drain   Topic = 6  // node
-	Usage   Topic = 7  // broker
-	Clock   Topic = 8  // clock
-	Pauses  Topic = 9  // broker
-	Events  Topic = 10 // event
+	Queues    Topic = 1  // raftq
+	Replies   Topic = 2  // broker
+	Cluster   Topic = 3  // cluster
+	Admin     Topic = 4  // node
+	Alarms    Topic = 5  // alarm
+	Drain     Topic = 6  // node
+	Usage     Topic = 7  // broker
+	Clock     Topic = 8  // clock
+	Pauses    Topic = 9  // broker
+	Events    Topic = 10 // event
+	Endpoints Topic = 11 // broker
 )
 
 // Message is a small head, by convention a protobuf message, and bulk bytes that travel

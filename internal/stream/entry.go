@@ -76,6 +76,11 @@ func (items Items) Begin(id uint64, mark Mark) Items {
 	return append(le.AppendUint64(items, id), mark[0], mark[1])
 }
 
+// AppendRecord adds an item whose one record is head followed by body.
+func (items Items) AppendRecord(id uint64, mark Mark, head, body []byte) Items {
+	return append(append(be.AppendUint32(items.Begin(id, mark), uint32(len(head)+len(body))), head...), body...)
+}
+
 // Cut returns an item without an entry unless the first is whole.
 func (items Items) Cut() (first Item, rest Items) {
 	if len(items) < itemHeaderSize {

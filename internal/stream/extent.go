@@ -19,6 +19,8 @@ type Segment struct {
 type Extent struct {
 	Closed []Segment
 	Open   Segment // has no size in an empty stream
+	// LastChunk is the offset with which the newest begins.
+	LastChunk uint64
 }
 
 // Segments yields those that have chunks, oldest first.
@@ -81,4 +83,6 @@ type Reader interface {
 	// Next waits for a chunk, whose data stays good until the next call. It fails with io.EOF where
 	// the stream ends, if that is at the offset until or beyond it, and otherwise as a queue's sender does.
 	Next(ctx context.Context, until uint64) (Chunk, error)
+	// Newest is the first offset of the stream's newest chunk, as of the last read.
+	Newest() uint64
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // MaxUnpacked bounds a batch that is unpacked for a reader which cannot do that itself, in bytes.
-const MaxUnpacked = 64 << 20
+const MaxUnpacked = 32 << 20
 
 // The compressions of a batch.
 const (

@@ -5,6 +5,7 @@
 package fakenode
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -27,12 +28,15 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/vfs/crashfs"
 	"github.com/trefoil-mq/trefoil/links"
 	"github.com/trefoil-mq/trefoil/raftq"
+	"github.com/trefoil-mq/trefoil/streamfront"
 )
 
 // Door is how clients reach one node, fake or real. Addresses are HOST:PORT.
 type Door struct {
 	AMQP, HTTP, Metrics string
-	Dial                func(network, address string) (net.Conn, error)
+	// Protocols has the other listeners, by the names of their flags.
+	Protocols map[string]string
+	Dial      func(network, address string) (net.Conn, error)
 }
 
 // Client returns an HTTP client that goes through the door, and leaves no connection open.
@@ -94,16 +98,23 @@ func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
 	n.Broker = broker.New(config)
 	queues.Start(n.Catalog)
 
-	amqpPort, httpPort := listen(5672), listen(15672)
-	n.Door = Door{AMQP: amqpPort.Addr().String(), HTTP: httpPort.Addr().String(), Metrics: httpPort.Addr().String()}
-	n.Dial = func(_, address string) (net.Conn, error) {
-		if address == n.AMQP {
-			return amqpPort.dial()
-		}
-		return httpPort.dial()
+	n.Protocols = map[string]string{}
+	ports := map[string]*port{}
+	open := func(number int) *port {
+		ports[loopback(number).String()] = listen(number)
+		return ports[loopback(number).String()]
 	}
+	n.Dial = func(_, address string) (net.Conn, error) { return cmp.Or(ports[address], ports[n.HTTP]).dial() }
+	var fronts []*front.Server
+	serve := func(start func(front.Config) *front.Server, listener net.Listener) string {
+		fronts = append(fronts, start(front.Config{Listeners: []net.Listener{listener}, Broker: n.Broker, Logger: logger}))
+		return listener.Addr().String()
+	}
+	httpPort := open(15672)
+	n.AMQP, n.HTTP, n.Metrics = serve(amqpfront.Serve, open(5672)), httpPort.Addr().String(), httpPort.Addr().String()
+	n.Protocols["stream"] = serve(streamfront.Serve, open(5552))
+	n.Broker.Advertise(n.Protocols["stream"], "")
 	n.Network.Connect(n.AMQP, n)
-	amqp := amqpfront.Serve(front.Config{Listeners: []net.Listener{amqpPort}, Broker: n.Broker, Logger: logger})
 	supervisor := links.New(links.Config{
 		Table: n.Table, Cluster: n.Catalog, Broker: n.Broker, Hungry: func(q *topology.Queue) bool { return n.stats.Hungry(q) }, Logger: logger, Dial: n.Network.dial,
 	})
@@ -115,7 +126,9 @@ func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
 		stopLimits()
 		stopHistory()
 		supervisor.Close()
-		amqp.Close()
+		for _, f := range fronts {
+			f.Close()
+		}
 		_ = web.Close() // Pipes close without errors.
 		n.Broker.Close()
 		n.journal.Close()

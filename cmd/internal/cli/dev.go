@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,13 +17,20 @@ import (
 )
 
 const (
-	devNodes = 3
+	devNodes        = 3
+	defaultBasePort = 5672
 	// The distances of the other ports from a node's AMQP port. The first two are RabbitMQ's.
 	httpOffset    = 10000
 	metricsOffset = 10020
 	rpcOffset     = 10030
 	gossipOffset  = 10040
 )
+
+// devProtocols are at RabbitMQ's ports, or with another base port at these distances from it.
+var devProtocols = []struct {
+	flag         string
+	port, offset int
+}{{"stream", 5552, 10050}}
 
 type devCommand struct {
 	Data     string `env:"TREFOIL_DATA" default:"trefoil-data/dev" placeholder:"DIR" help:"Holds each node's data directory (${default})."`
@@ -74,6 +82,13 @@ func (c *devCommand) Run(ctx context.Context) error {
 func (c *devCommand) specialise(config node.Config, i int) node.Config {
 	config.Name = fmt.Sprint("node", i+1)
 	config.Data, config.Listen = filepath.Join(c.Data, config.Name), c.addresses(i)
+	config.Protocols = node.Protocols{Listen: map[string]string{}, Optional: true}
+	for _, p := range devProtocols {
+		if c.BasePort != defaultBasePort {
+			p.port = c.BasePort + p.offset
+		}
+		config.Protocols.Listen[p.flag] = fmt.Sprint("127.0.0.1:", p.port+i)
+	}
 	config.Logger = config.Logger.With(slog.String("node", config.Name))
 	return config
 }
@@ -94,6 +109,14 @@ func (c *devCommand) announce(nodes []*node.Node) {
 	text.WriteString("\nThe cluster is ready. Connect to any node:\n\n")
 	for _, n := range nodes {
 		fmt.Fprintf(&text, "  %s  amqp://guest:guest@%s/  http://%s/\n", n.Name(), n.Addresses().AMQP, n.Addresses().HTTP)
+	}
+	text.WriteString("\nOther protocols:\n\n")
+	for _, p := range devProtocols {
+		fmt.Fprintf(&text, "  %-9s", p.flag)
+		for _, n := range nodes {
+			fmt.Fprint(&text, "  ", cmp.Or(n.Address(p.flag), "(port taken)"))
+		}
+		text.WriteString("\n")
 	}
 	fmt.Fprintf(&text, "\nIts data is kept in %s. Ctrl-C stops it.\n", c.Data)
 	fmt.Fprint(os.Stdout, text.String())

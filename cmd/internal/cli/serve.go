@@ -44,6 +44,7 @@ type serveCommand struct {
 	OtherSecretFile string   `group:"Cluster" env:"TREFOIL_OTHER_SECRET_FILE" placeholder:"FILE" help:"File with a second secret to accept during a rotation, in place of TREFOIL_OTHER_SECRET."`
 	HoldFormat      bool     `group:"Cluster" env:"TREFOIL_HOLD_FORMAT" help:"Keep the cluster at its format level, so that nodes can go back to the previous release."`
 
+	protocolOptions
 	nodeOptions
 	securityOptions
 	loginOptions
@@ -118,7 +119,7 @@ func (c *serveCommand) configure(command *kong.Context, log *logging.Queue) (con
 	}
 	config.Name, config.Data, config.Advertise, config.Expect = c.Name, c.Data, c.Advertise, c.Expect
 	config.HoldFormat, config.Zone = c.HoldFormat, strings.TrimSpace(c.Zone)
-	config.Join = listed(c.Join)
+	config.Join, config.Protocols = listed(c.Join), c.protocols()
 	config.Listen = node.Addresses{AMQP: unlessOff(c.AMQP), HTTP: unlessOff(c.HTTP), Metrics: unlessOff(c.Metrics), RPC: c.RPC, Gossip: c.Gossip}
 	for flag, address := range map[string]string{"--amqp": c.AMQP, "--http": c.HTTP, "--metrics": c.Metrics} {
 		if address == "" {

@@ -109,6 +109,10 @@ func (t *translator) listeners() {
 	}
 	t.amqpListener("amqp", "listeners.tcp")
 	t.amqpListener("amqps", "listeners.ssl")
+	t.amqpListener("stream", "stream.listeners.tcp")
+	t.amqpListener("streams", "stream.listeners.ssl")
+	t.advertised("stream-advertise", "stream.advertised_host", "stream.advertised_port")
+	t.advertised("streams-advertise", "stream.advertised_tls_host", "stream.advertised_tls_port")
 	t.httpListener("https", "15671", "management.ssl")
 	if t.httpListener("http", "15672", "management.tcp", "management.listener"); t.Flags["http"].Text == "" && t.Flags["https"].Text != "" {
 		t.Flags["http"] = Value{Off, t.Flags["https"].From} // RabbitMQ too then serves TLS only.
@@ -134,6 +138,14 @@ func (t *translator) amqpListener(flag, prefix string) {
 	t.address(flag, e, e.value[:max(colon, 0)], e.value[colon+1:])
 }
 
+func (t *translator) advertised(flag, hostKey, portKey string) {
+	if host, port := t.take(hostKey), t.take(portKey); port.key != "" {
+		t.address(flag, port, host.value, port.value)
+	} else {
+		t.set(flag, host, host.value)
+	}
+}
+
 func (t *translator) httpListener(flag, defaultPort string, prefixes ...string) {
 	var port, host entry
 	for _, prefix := range prefixes {
@@ -152,8 +164,9 @@ func (t *translator) address(flag string, e entry, host, port string) {
 // certificates are one set here, for both listeners. Those of a listener that is not there are left.
 func (t *translator) certificates() {
 	var prefixes []string
-	for flag, prefix := range map[string]string{"amqps": "ssl_options.", "https": "management.ssl."} {
-		if address := t.Flags[flag].Text; address != "" && address != Off {
+	listens := func(flag string) bool { return t.Flags[flag].Text != "" && t.Flags[flag].Text != Off }
+	for prefix, flags := range map[string][]string{"ssl_options.": {"amqps", "streams"}, "management.ssl.": {"https"}} {
+		if slices.ContainsFunc(flags, listens) {
 			prefixes = append(prefixes, prefix)
 		} else {
 			for _, e := range t.under(prefix) {

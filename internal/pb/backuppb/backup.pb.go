@@ -275,11 +275,13 @@ type Message struct {
 	// As queues store it: internal/message draws the layout.
 	Payload []byte `protobuf:"bytes,1,opt,name=payload,proto3" json:"payload,omitempty"`
 	// A queue.State, and the queue.Reason of a parked message or a dead letter.
-	State         uint32 `protobuf:"varint,2,opt,name=state,proto3" json:"state,omitempty"`
-	Reason        uint32 `protobuf:"varint,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	Returns       uint32 `protobuf:"varint,4,opt,name=returns,proto3" json:"returns,omitempty"`
-	DueAt         int64  `protobuf:"zigzag64,5,opt,name=due_at,json=dueAt,proto3" json:"due_at,omitempty"`
-	ExpiresAt     int64  `protobuf:"zigzag64,6,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	State     uint32 `protobuf:"varint,2,opt,name=state,proto3" json:"state,omitempty"`
+	Reason    uint32 `protobuf:"varint,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Returns   uint32 `protobuf:"varint,4,opt,name=returns,proto3" json:"returns,omitempty"`
+	DueAt     int64  `protobuf:"zigzag64,5,opt,name=due_at,json=dueAt,proto3" json:"due_at,omitempty"`
+	ExpiresAt int64  `protobuf:"zigzag64,6,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Of a stream, the state is zero and the payload is a stream.Saved with so many messages.
+	Records       uint32 `protobuf:"varint,7,opt,name=records,proto3" json:"records,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -356,6 +358,13 @@ func (x *Message) GetExpiresAt() int64 {
 	return 0
 }
 
+func (x *Message) GetRecords() uint32 {
+	if x != nil {
+		return x.Records
+	}
+	return 0
+}
+
 var File_trefoil_backup_v1_backup_proto protoreflect.FileDescriptor
 
 const file_trefoil_backup_v1_backup_proto_rawDesc = "" +
@@ -377,7 +386,7 @@ const file_trefoil_backup_v1_backup_proto_rawDesc = "" +
 	"\x03Key\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\fR\x06digest\x12\x1f\n" +
 	"\vaccepted_at\x18\x02 \x01(\x12R\n" +
-	"acceptedAt\"\xa1\x01\n" +
+	"acceptedAt\"\xbb\x01\n" +
 	"\aMessage\x12\x18\n" +
 	"\apayload\x18\x01 \x01(\fR\apayload\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\rR\x05state\x12\x16\n" +
@@ -385,7 +394,8 @@ const file_trefoil_backup_v1_backup_proto_rawDesc = "" +
 	"\areturns\x18\x04 \x01(\rR\areturns\x12\x15\n" +
 	"\x06due_at\x18\x05 \x01(\x12R\x05dueAt\x12\x1d\n" +
 	"\n" +
-	"expires_at\x18\x06 \x01(\x12R\texpiresAtB4Z2github.com/trefoil-mq/trefoil/internal/pb/backuppbb\x06proto3"
+	"expires_at\x18\x06 \x01(\x12R\texpiresAt\x12\x18\n" +
+	"\arecords\x18\a \x01(\rR\arecordsB4Z2github.com/trefoil-mq/trefoil/internal/pb/backuppbb\x06proto3"
 
 var (
 	file_trefoil_backup_v1_backup_proto_rawDescOnce sync.Once

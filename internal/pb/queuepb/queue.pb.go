@@ -2302,7 +2302,8 @@ func (x *Cursor) GetPosition() int64 {
 }
 
 // ReadStream waits for a stream's next chunks, for a node that cannot read them itself. The reply has the cursor
-// after them and, unless the wait was in vain, one blob. It is ok instead if the stream ends at until or later.
+// after them, the newest chunk's offset as its last index and, unless the wait was in vain, one blob.
+// It is ok instead if the stream ends at until or later.
 type ReadStream struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	QueueEpoch    uint64                 `protobuf:"varint,1,opt,name=queue_epoch,json=queueEpoch,proto3" json:"queue_epoch,omitempty"`

@@ -62,7 +62,7 @@ func (l *streamLog) answer(question stream.Question, name string) stream.Answer 
 	case stream.FirstOffset:
 		return stream.Answer{Value: l.extent.First(), Found: l.size > 0}
 	case stream.LastChunk:
-		return stream.Answer{Value: l.lastChunk, Found: l.size > 0}
+		return stream.Answer{Value: l.extent.LastChunk, Found: l.size > 0}
 	case stream.StoredOffset:
 		return l.offsets.get(name)
 	case stream.Sequence:

@@ -2,7 +2,6 @@ package machine
 
 import (
 	"math"
-	"slices"
 
 	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/stream"
@@ -11,10 +10,9 @@ import (
 // streamLog is what a stream has in place of a backlog: where its chunks lie. It packs entries into chunks
 // as they are applied, and leaves it to the caller to write those. Its consumers are given nothing; they read the files.
 type streamLog struct {
-	extent    stream.Extent
-	lastChunk uint64 // its first offset
-	records   uint64 // over all segments
-	size      int64
+	extent  stream.Extent
+	records uint64 // over all segments
+	size    int64
 
 	sequences, offsets names
 	groups             map[string]*readerGroup
@@ -155,7 +153,7 @@ func (l *streamLog) seal() {
 	encoded := l.writes[len(l.writes)-1].Chunks[l.openAt:]
 	c.Data = encoded[stream.HeaderSize:]
 	c.PutHeader(encoded, segment.Size)
-	segment.End, segment.Written, l.lastChunk = c.End(), c.Time, c.First
+	segment.End, segment.Written, l.extent.LastChunk = c.End(), c.Time, c.First
 	segment.Records, l.records = segment.Records+uint64(c.Records), l.records+uint64(c.Records)
 	segment.Size, l.size = segment.Size+int64(len(encoded)), l.size+int64(len(encoded))
 	*c = stream.Chunk{}
@@ -207,7 +205,7 @@ func (m *Machine) Extent() *stream.Extent {
 	if m.stream == nil {
 		return new(stream.Extent)
 	}
-	return &stream.Extent{Closed: slices.Clip(m.stream.extent.Closed), Open: m.stream.extent.Open}
+	return new(m.stream.extent) // Closed changes only beyond its ends.
 }
 
 // TakeWrites returns the chunks that a stream has made since the last call. A snapshot counts on them all.

@@ -17,7 +17,7 @@ import (
 //	group:   | name | partition | yielding 1 | members, each: node, consumer's id, is active 1 |
 func (l *streamLog) append(b []byte) []byte {
 	segments := slices.Collect(l.extent.Segments())
-	b = appendUnsigned(b, l.lastChunk, uint64(len(segments)))
+	b = appendUnsigned(b, l.extent.LastChunk, uint64(len(segments)))
 	for _, s := range segments {
 		b = appendUnsigned(b, s.First, s.End, s.Records, uint64(s.Size), uint64(s.Began), uint64(s.Written))
 	}
@@ -40,7 +40,7 @@ func (l *streamLog) append(b []byte) []byte {
 }
 
 func (r *restorer) stream() {
-	l := &streamLog{lastChunk: r.unsigned(), groups: map[string]*readerGroup{}}
+	l := &streamLog{extent: stream.Extent{LastChunk: r.unsigned()}, groups: map[string]*readerGroup{}}
 	r.m.stream = l
 	r.each(func() {
 		s := stream.Segment{First: r.unsigned(), End: r.unsigned(), Records: r.unsigned(), Size: int64(r.unsigned()), Began: int64(r.unsigned()), Written: int64(r.unsigned())}
