@@ -53,7 +53,7 @@ const (
 )
 
 const (
-	// maxReaders bounds a connection's subscriptions to streams, each of which holds up to a MiB of them.
+	// maxReaders bounds a connection's subscriptions to streams, each of which holds a chunk or two.
 	maxReaders = 256
 	// MaxFilterValues bounds those of one reader.
 	MaxFilterValues = 1024

@@ -111,7 +111,7 @@ func (s *streamReader) take() *[]byte {
 }
 
 func (s *streamReader) release() {
-	if s.buffer != nil && cap(*s.buffer) <= 4*readBytes {
+	if s.buffer != nil && cap(*s.buffer) <= 8*readBytes {
 		readBuffers.Put(s.buffer)
 	}
 	s.buffer = nil

@@ -25,8 +25,8 @@ type streamLog struct {
 }
 
 const (
-	// A chunk ends before the entry that would take it beyond these. Readers take a chunk at a time.
-	maxChunkBytes, maxChunkEntries = 256 << 10, 8192
+	// A chunk ends before the entry that would take it beyond these. Clients read large ones faster, and expect frames within a MiB.
+	maxChunkBytes, maxChunkEntries = 1000 << 10, 8192
 	// defaultSegmentBytes is RabbitMQ's.
 	defaultSegmentBytes = 500_000_000
 	// Unless a size is given, a segment ends after this share of the retention too, so that retention has an effect.
