@@ -128,10 +128,15 @@ func (c *Conn) remind(at time.Duration) {
 }
 
 // Connections lists the open connections with their channels and consumers.
-func (b *Broker) Connections() (all []activity.Connection) {
+func (b *Broker) Connections() []activity.Connection { return b.describeConnections(0) }
+
+// ConnectionsReading lists those that read a stream.
+func (b *Broker) ConnectionsReading() []activity.Connection { return b.describeConnections(1) }
+
+func (b *Broker) describeConnections(leastReaders int32) (all []activity.Connection) {
 	present, _ := b.registry.all()
 	for _, c := range present {
-		if c.listed() {
+		if c.listed() && c.readers.Load() >= leastReaders {
 			all = append(all, c.describe())
 		}
 	}

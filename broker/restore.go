@@ -33,7 +33,11 @@ func (b *Broker) Restore(ctx context.Context, vhost, name string, step queue.Res
 	}
 	var malformed error
 	reached, err := await(ctx, func(done func(queue.Restoration, error)) {
-		r.sender.Restore(step, done)
+		if !q.IsStream() {
+			r.sender.Restore(step, done)
+		} else {
+			r.stepInStream(step, done)
+		}
 		malformed = cmp.Or(r.sendKeys(batch.GetKeys()), r.sendMessages(batch.GetMessages()))
 	}, nil)
 	return reached, cmp.Or(malformed, queueError(q, err))
@@ -111,6 +115,15 @@ func (r *restorer) sendMessages(messages []*backuppb.Message) error {
 		r.position++
 	}
 	return nil
+}
+
+func (r *restorer) stepInStream(step queue.RestoreStep, done func(queue.Restoration, error)) {
+	var reached queue.Restoration
+	r.sender.Restore(step, func(answer queue.Restoration, _ error) { reached = answer }) // The question fails too.
+	r.sender.Ask(stream.Copied, "", func(copied stream.Answer, err error) {
+		reached.Offset = copied.Value
+		done(reached, err)
+	})
 }
 
 func (r *restorer) sendSaved(payload []byte) error {

@@ -81,6 +81,20 @@ func (c *Conn) Ask(ctx context.Context, q *topology.Queue, name string, question
 	return answers, queueError(q, err)
 }
 
+// Tracking lists all of a stream's stored offsets, and its publishers' sequences.
+func (c *Conn) Tracking(ctx context.Context, name string) (offsets, sequences []stream.Named, _ error) {
+	q, err := c.Stream(ctx, name, topology.Read)
+	if err != nil {
+		return nil, nil, err
+	}
+	state, err := c.broker.config.Queues.Capture(ctx, q.ID, c.owner.Sender.Incarnation)
+	if err != nil {
+		return nil, nil, queueError(q, err)
+	}
+	defer state.Close()
+	return state.Names(stream.StoredOffset), state.Names(stream.Sequence), nil
+}
+
 // StoreOffset notes how far a reader has come, for whoever asks next. It seldom waits.
 func (c *Conn) StoreOffset(ctx context.Context, name string, offset stream.Named) error {
 	q, err := c.Stream(ctx, name, topology.Read)

@@ -97,6 +97,7 @@ type restoreAnswer struct {
 	Claimed  bool   `json:"claimed"`
 	Position uint64 `json:"position"`
 	Messages uint64 `json:"messages"`
+	Offset   uint64 `json:"offset,omitempty"`
 }
 
 // restoreBatch takes a trefoil.backup.v1.Batch.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -27,7 +28,7 @@ var (
 		queue.Ready: "ready", queue.Waiting: "waiting", queue.Delayed: "delayed", queue.Unacknowledged: "unacknowledged", queue.Parked: "parked",
 	}
 	browseParameters = []string{
-		"after", "contains", "correlation_id", "header", "id", "limit", "message_id", "order_key", "routing_key", "state", "tenant", "truncate",
+		"after", "contains", "correlation_id", "from", "header", "id", "limit", "message_id", "order_key", "routing_key", "state", "tenant", "truncate",
 	}
 )
 
@@ -39,6 +40,7 @@ type messagePage struct {
 
 type browsedMessage struct {
 	ID           broker.MessageID `json:"id,string"`
+	Offset       *uint64          `json:"offset,omitempty"`
 	State        string           `json:"state"`
 	ParkedFor    string           `json:"parked_reason,omitempty"`
 	Holder       *messageHolder   `json:"holder,omitempty"`
@@ -134,8 +136,24 @@ func parseBrowseQuery(raw string) (q browseQuery, err error) {
 			}
 		}
 	}
-	q.filter, err = filterOf(values)
+	if q.filter, err = filterOf(values); err == nil && strings.TrimSpace(values.Get("from")) != "" {
+		q.filter.From, err = parsePosition(strings.TrimSpace(values.Get("from")))
+	}
 	return q, err
+}
+
+// parsePosition takes a number for an offset, and a time without a zone for ambiguous.
+func parsePosition(given string) (*broker.Position, error) {
+	if offset, err := strconv.ParseUint(given, 10, 63); err == nil {
+		return &broker.Position{Kind: broker.FromOffset, Offset: offset}, nil
+	}
+	if at, err := time.Parse(time.RFC3339, strings.Replace(given, " ", "T", 1)); err == nil {
+		return &broker.Position{Kind: broker.FromTime, Time: at.UnixMilli()}, nil
+	}
+	if position, ok := broker.ParsePosition(given, time.Now()); ok {
+		return &position, nil
+	}
+	return nil, badRequest("from is %.40q, expected an offset, first, last, an age such as 15m or 2D, or a time with its zone such as 2027-01-31T14:00:00Z", given)
 }
 
 func filterOf(values url.Values) (f broker.Filter, err error) {
@@ -206,7 +224,7 @@ func parseStates(list string) (states queue.State, err error) {
 
 func describeBrowsed(m *broker.Browsed) browsedMessage {
 	described := browsedMessage{
-		ID: m.ID, State: stateNames[m.State], Age: m.Age, DueIn: m.DueIn, Returns: m.Returns, Redelivered: m.Redelivered,
+		ID: m.ID, Offset: m.Offset, State: stateNames[m.State], Age: m.Age, DueIn: m.DueIn, Returns: m.Returns, Redelivered: m.Redelivered,
 		Exchange: text.Name(m.Exchange), Key: text.Name(m.Key), Properties: describeProperties(m.Properties),
 		OrderKey: text.Name(m.OrderKey), Tenant: text.Name(m.Tenant), PayloadBytes: m.BodySize, Truncated: len(m.Body) < m.BodySize,
 	}

@@ -31,6 +31,7 @@ type consumerInfo struct {
 	HeldFor        *int64    `json:"oldest_unacknowledged_ms,omitempty"`
 	Ack            uint64    `json:"ack"`
 	AckDetails     details   `json:"ack_details"`
+	*readingInfo
 
 	id queue.Consumer
 }
@@ -84,6 +85,9 @@ func (h clientHandlers) consumers(view clientView, wanted func(*topology.Queue) 
 					})
 					info.Client = text.Name(c.ClientName())
 					info.Ack, info.AckDetails = view.meter.counter(consumer.Holding.Acknowledged, acksOf(view.earlier(c), ch.Number, consumer))
+					if consumer.Reading != nil {
+						info.describeReading(consumer.Reading, new(queues().Of(q).Counts))
+					}
 					all = append(all, info)
 				}
 			}

@@ -1,12 +1,5 @@
 package httpfront
 
-// streams are what RabbitMQ has and Trefoil does not, with what to do instead.
-const streams = "streams are not supported: use a quorum or classic queue"
-
-func unsupported(reason string) handler {
-	return func(*request) (answer, error) { return answer{}, badRequest("%s", reason) }
-}
-
 type featureFlag struct {
 	Name        string `json:"name"`
 	Description string `json:"desc"`

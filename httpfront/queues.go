@@ -70,6 +70,7 @@ type queueCounts struct {
 	OldestReadyAt       int64     `json:"oldest_ready_at,omitempty"`
 	Asleep              bool      `json:"asleep"`
 	IdleSince           string    `json:"idle_since,omitempty"`
+	*streamCounts
 }
 
 type queueDetails struct {
@@ -128,6 +129,9 @@ func (v *queueView) count(q *topology.Queue, state *stats.Queue) *queueCounts {
 		Consumers: now.Consumers, Persistent: now.Persistent, DeadLetters: now.DeadLetters, Waiting: now.Waiting, Labelling: now.Labelling,
 		Bytes: now.Bytes(), ReadyBytes: now.ReadyBytes, UnacknowledgedBytes: now.UnacknowledgedBytes,
 		Delayed: now.Delayed, Parked: now.Parked, ParkedBytes: now.ParkedBytes, OldestReadyAt: now.OldestReadyAt, Asleep: state.Asleep,
+	}
+	if q.IsStream() {
+		c.streamCounts = &streamCounts{now.FirstOffset, now.NextOffset, now.Segments}
 	}
 	if state.Asleep {
 		c.IdleSince = time.UnixMilli(state.AsleepSince).UTC().Format("2006-01-02T15:04:05.000-07:00")

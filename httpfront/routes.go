@@ -216,7 +216,15 @@ func routes(c Config) []route {
 
 		{"GET /api/feature-flags", management, listFeatureFlags},
 		{"GET /api/deprecated-features", management, listDeprecatedFeatures},
-		{"* /api/stream/*", management, unsupported(streams)},
+
+		{"GET /api/stream/connections", management, clients.listStreamConnections},
+		{"GET /api/stream/connections/{vhost}", management, clients.listStreamConnections},
+		{"GET /api/stream/consumers", management, clients.listStreamConsumers},
+		{"GET /api/stream/consumers/{vhost}", management, clients.listStreamConsumers},
+		{"GET /api/stream/publishers", management, clients.listStreamPublishers},
+		{"GET /api/stream/publishers/{vhost}", management, clients.listStreamPublishers},
+		{"GET /api/stream/publishers/{vhost}/{queue}", management, clients.listStreamPublishers},
+		{"GET /api/stream/{vhost}/{queue}/tracking", management, getTracking},
 
 		{"GET /debug/pprof/*", administrator, plain(c.Profiles.ServeHTTP)},
 	}

@@ -112,6 +112,8 @@ func (c *capture) TakenAt() int64 { return c.takenAt }
 
 func (c *capture) Close() { c.unpin() }
 
+func (c *capture) Names(which stream.Question) []stream.Named { return c.state.Names(which) }
+
 func (c *capture) Keys() []queue.Accepted {
 	keys := c.state.Accepted()
 	for i := range keys {

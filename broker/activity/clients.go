@@ -99,6 +99,14 @@ type Reading struct {
 	Active bool // it reads, and does not wait for its turn
 }
 
+// Lag is how many offsets lie between a reader that is active and the end of its stream.
+func (r *Reading) Lag(stream *queue.Counts) uint64 {
+	if !r.Active {
+		return 0
+	}
+	return stream.NextOffset - min(max(r.Offset, stream.FirstOffset), stream.NextOffset)
+}
+
 // Holding is how a consumer gets on with its deliveries.
 type Holding struct {
 	Unacknowledged int

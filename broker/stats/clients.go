@@ -37,3 +37,23 @@ func (c *Collector) CloseConnections(selection activity.Selection, reason string
 	}
 	return errors.Join(failures...)
 }
+
+// Reader is a consumer of a stream. Its name is unique within its connection.
+type Reader struct {
+	activity.Consumer
+	Connection, Name string
+}
+
+// LocalReaders lists those of this node. It costs nothing while there are none.
+func (c *Collector) LocalReaders() (readers []Reader) {
+	for _, conn := range c.config.Registry.ConnectionsReading() {
+		for _, ch := range conn.Channels {
+			for _, consumer := range ch.Consumers {
+				if consumer.Reading != nil {
+					readers = append(readers, Reader{consumer, conn.Name(), fmt.Sprintf("%d.%d", ch.Number, consumer.ID)})
+				}
+			}
+		}
+	}
+	return readers
+}

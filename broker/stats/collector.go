@@ -73,6 +73,7 @@ type Mesh interface {
 // Registry knows the node's connections.
 type Registry interface {
 	Connections() []activity.Connection
+	ConnectionsReading() []activity.Connection
 	Totals() activity.Totals
 	OldLogins() []activity.Login
 	Publishers([]ids.Queue) []activity.Publisher

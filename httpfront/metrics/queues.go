@@ -135,6 +135,7 @@ func (s *scrape) summary() (queues, replicas []subject) {
 
 func (s *scrape) aggregated() {
 	queues, _ := s.summary()
+	s.streams(queues, false)
 	s.sum(queues, "rabbitmq_", slices.Concat(depthSeries, consumerSeries, contentSeries))
 	s.sum(queues, "trefoil_", lineSeries)
 	var oldest float64
@@ -156,6 +157,7 @@ func (s *scrape) sum(queues []subject, prefix string, all []series) {
 
 func (s *scrape) perObject() {
 	queues, replicas := s.summary()
+	s.streams(queues, true)
 	s.each(queues, "rabbitmq_", slices.Concat(depthSeries, consumerSeries, contentSeries, flowSeries))
 	s.each(queues, "", []series{ageSeries})
 	s.each(replicas, "rabbitmq_", raftSeries)

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -34,14 +35,19 @@ type Section struct {
 }
 
 // Tally counts the items of a section, or of several.
-type Tally struct{ Keys, Messages, Bytes uint64 }
+type Tally struct {
+	Keys, Messages, Bytes uint64
+	// A stream's items are Pieces, and its Messages are within those.
+	Pieces uint64
+}
 
 // Items is the position after the last of them.
-func (t Tally) Items() uint64 { return t.Keys + t.Messages }
+func (t Tally) Items() uint64 { return t.Keys + cmp.Or(t.Pieces, t.Messages) }
 
 // Add counts more.
 func (t *Tally) Add(more Tally) {
 	t.Keys, t.Messages, t.Bytes = t.Keys+more.Keys, t.Messages+more.Messages, t.Bytes+more.Bytes
+	t.Pieces += more.Pieces
 }
 
 // Count returns a batch's position and what it holds, without decoding the items.
@@ -58,11 +64,28 @@ func Count(body []byte) (position uint64, t Tally, err error) {
 		case field == keysField:
 			t.Keys++
 		case field == messagesField:
-			t.Messages++
+			message, _ := protowire.ConsumeBytes(body[1:])
+			t.addItem(message)
 		}
 		body = body[length:]
 	}
 	return position, t, nil
+}
+
+func (t *Tally) addItem(message []byte) {
+	const stateField, recordsField = 2, 7
+	var records uint64
+	for field, _, length := protowire.ConsumeField(message); length > 0; field, _, length = protowire.ConsumeField(message) {
+		if field == stateField {
+			t.Messages++
+			return
+		}
+		if field == recordsField {
+			records, _ = protowire.ConsumeVarint(message[1:])
+		}
+		message = message[length:]
+	}
+	t.Pieces, t.Messages = t.Pieces+1, t.Messages+records
 }
 
 // Verify reads a whole file, and refuses one that is not exactly what was written.

@@ -3,6 +3,8 @@ package queue
 import (
 	"context"
 	"errors"
+
+	"github.com/trefoil-mq/trefoil/internal/stream"
 )
 
 // Capture is a queue as it was at one moment. A replica keeps its bodies until Close.
@@ -11,6 +13,8 @@ type Capture interface {
 	TakenAt() int64
 	// Keys lists what the queue remembers for deduplication, oldest first.
 	Keys() []Accepted
+	// Names lists a stream's stored offsets, or its sequences.
+	Names(stream.Question) []stream.Named
 	// Read shows visit every message in the order of its arrival or due time, with its read-only payload.
 	// It fails with ErrCaptureLost if a body has gone.
 	Read(ctx context.Context, visit func(Saved, []byte) error) error
@@ -62,4 +66,6 @@ type Restoration struct {
 	Position uint64
 	// Messages is all that the queue holds.
 	Messages uint64
+	// Offset is the first that a stream has yet to be given, as the source numbers it.
+	Offset uint64
 }

@@ -17,6 +17,8 @@ const (
 	StoredOffset
 	// Sequence is the highest publishing id that was stored under a name.
 	Sequence
+	// Copied is the offset at which a restore goes on, as its source numbers it.
+	Copied
 	// Questions is the number of questions.
 	Questions
 )

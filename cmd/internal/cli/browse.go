@@ -74,6 +74,7 @@ type browseCommand struct {
 	Queue string `arg:"" help:"Name of the queue."`
 	Count int    `default:"50" placeholder:"N" help:"How many messages at most (${default})."`
 	After string `placeholder:"ID" help:"Begin after this message."`
+	From  string `placeholder:"PLACE" help:"In a stream, begin at an offset, an age such as 15m, a time such as 2027-01-31T14:00:00Z, or last."`
 	JSON  bool   `help:"Print JSON, with whole bodies and all properties."`
 	messageFilter
 	inVhost
@@ -87,12 +88,14 @@ Examples:
 	trefoil browse orders.dead
 	trefoil browse orders --contains 4711 --header region=eu --json
 	trefoil browse reminders --state delayed
-	trefoil browse payments --order-key account-7`
+	trefoil browse payments --order-key account-7
+	trefoil browse audit --from 2h`
 }
 
 type browsedMessage struct {
 	ID, State, Payload string
 	ParkedFor          string `json:"parked_reason"`
+	Offset             *uint64
 	Age                int64
 	DueIn              int64  `json:"due_in"`
 	Key                string `json:"routing_key"`
@@ -130,6 +133,9 @@ func (c *browseCommand) Run(ctx context.Context) error {
 // search goes through the API's bounded steps until it has enough messages, or the queue ends.
 func (c *browseCommand) search(ctx context.Context) (items []json.RawMessage, next string, err error) {
 	query := c.query()
+	if c.From != "" {
+		query.Set("from", c.From)
+	}
 	query.Set("truncate", strconv.Itoa(shownBytes))
 	if c.JSON {
 		query.Set("truncate", strconv.Itoa(broker.HighestMaxMessageSize))
@@ -174,6 +180,9 @@ func seconds(milliseconds int64) string {
 }
 
 func (m *browsedMessage) state() string {
+	if m.Offset != nil {
+		return fmt.Sprint("offset ", *m.Offset)
+	}
 	if m.State == "delayed" {
 		return "due in " + seconds(m.DueIn)
 	}

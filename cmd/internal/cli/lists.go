@@ -33,7 +33,8 @@ func (consumersCommand) Help() string { return "Example:\n\n\ttrefoil consumers 
 func (c *consumersCommand) Run(ctx context.Context) error {
 	return c.list(ctx, "consumers", column{"VHOST", "queue.vhost"}, column{"QUEUE", "queue.name"}, column{"TAG", "consumer_tag"},
 		column{"ACKS", "ack_required"}, column{"PREFETCH", "prefetch_count"}, column{"ACTIVE", "active"}, column{"CHANNEL", "channel_details.name"},
-		column{"CLIENT", "client_name"}, column{"UNACKED", "messages_unacknowledged"}, column{"ACKS/S", "ack_details.rate"}, column{"OLDEST (MS)", "oldest_unacknowledged_ms"})
+		column{"CLIENT", "client_name"}, column{"UNACKED", "messages_unacknowledged"}, column{"ACKS/S", "ack_details.rate"}, column{"OLDEST (MS)", "oldest_unacknowledged_ms"},
+		column{"LAG", "offset_lag"})
 }
 
 type connectionCommands struct {

@@ -17,10 +17,11 @@ import (
 const otherPassVariable = "TREFOIL_MIGRATE_PASSWORD"
 
 type migrateCommand struct {
-	From     string `xor:"direction" required:"" placeholder:"URL" help:"Move here from the broker with this management API, such as http://admin@rabbitmq:15672."`
-	To       string `xor:"direction" required:"" placeholder:"URL" help:"Move from here back to the RabbitMQ with this management API."`
-	FromAMQP string `name:"from-amqp" placeholder:"ADDR" help:"AMQP address of the source, if it is not the API's host with the port that the API names."`
-	ToAMQP   string `name:"to-amqp" placeholder:"ADDR" help:"The same for the RabbitMQ of --to."`
+	From       string `xor:"direction" required:"" placeholder:"URL" help:"Move here from the broker with this management API, such as http://admin@rabbitmq:15672."`
+	To         string `xor:"direction" required:"" placeholder:"URL" help:"Move from here back to the RabbitMQ with this management API."`
+	FromAMQP   string `name:"from-amqp" placeholder:"ADDR" help:"AMQP address of the source, if it is not the API's host with the port that the API names."`
+	FromStream string `placeholder:"ADDR" help:"The same for its stream protocol, on a node that has a replica of each stream."`
+	ToAMQP     string `name:"to-amqp" placeholder:"ADDR" help:"AMQP address of the RabbitMQ of --to."`
 
 	Vhost []string `sep:"none" placeholder:"NAME" help:"Only this virtual host. May be repeated."`
 	Queue []string `sep:"none" placeholder:"NAME" help:"Only the messages of this queue, with the definitions of its vhost. May be repeated."`
@@ -77,7 +78,7 @@ func (c *migrateCommand) Run(ctx context.Context) error {
 }
 
 func (c *migrateCommand) options(ctx context.Context) (migrate.Options, error) {
-	o := migrate.Options{ToRabbitMQ: c.To != "", VHosts: c.Vhost, Queues: c.Queue, Follow: c.Follow, Quiet: c.Quiet, Patience: c.Patience}
+	o := migrate.Options{ToRabbitMQ: c.To != "", StreamAddress: c.FromStream, VHosts: c.Vhost, Queues: c.Queue, Follow: c.Follow, Quiet: c.Quiet, Patience: c.Patience}
 	flag, address := "--from", c.From
 	if o.ToRabbitMQ {
 		flag, address = "--to", c.To

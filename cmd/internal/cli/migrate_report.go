@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -166,6 +167,7 @@ func printOutcomes(outcomes []migrate.Outcome) error {
 		for _, reason := range o.Reasons {
 			reasons = append(reasons, fmt.Sprintf("Left in %q in vhost %q: %s", o.Name, o.VHost, reason))
 		}
+		total.Copied = total.Copied || o.Copied
 		total.Before, total.Moved, total.Left = total.Before+o.Before, total.Moved+o.Moved, total.Left+o.Left
 		total.Arrived, total.Repeats = total.Arrived+o.Arrived, total.Repeats+o.Repeats
 	}
@@ -181,6 +183,12 @@ func printOutcomes(outcomes []migrate.Outcome) error {
 	}
 	if total.Left > 0 {
 		return fmt.Errorf("messages left at the source: %s", comma(total.Left))
+	}
+	if len(reasons) > 0 {
+		return errors.New("not everything was carried over")
+	}
+	if total.Copied {
+		fmt.Println("Streams were copied, and stay at the source too. They do not count as left.")
 	}
 	_, err := fmt.Println("Nothing is left at the source.")
 	return err

@@ -42,7 +42,7 @@ type policiesSet struct {
 	Name       string     `arg:"" help:"Name of the policy."`
 	Pattern    string     `arg:"" help:"Regular expression over the names that it applies to."`
 	Definition jsonObject `arg:"" help:"What it sets, as a JSON object."`
-	ApplyTo    string     `placeholder:"KIND" help:"One of all, exchanges, queues, classic_queues and quorum_queues."`
+	ApplyTo    string     `placeholder:"KIND" help:"One of all, exchanges, queues, classic_queues, quorum_queues and streams."`
 	Priority   int        `placeholder:"N" help:"Of the policies that match, the highest wins."`
 	policyKind
 	inVhost

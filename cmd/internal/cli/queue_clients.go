@@ -12,15 +12,23 @@ var (
 		{"CONSUMER", "client_name"}, {"USER", "channel_details.user"}, {"TAG", "consumer_tag"}, {"UNACKED", "messages_unacknowledged"},
 		{"ACKS/S", "ack_details.rate"}, {"OLDEST (MS)", "oldest_unacknowledged_ms"}, {"CONNECTION", "channel_details.connection_name"},
 	}
+	readerColumns = []column{
+		{"READER", "client_name"}, {"USER", "channel_details.user"}, {"GROUP", "group"}, {"STATE", "activity_status"}, {"OFFSET", "offset"},
+		{"LAG", "offset_lag"}, {"CONNECTION", "channel_details.connection_name"},
+	}
 )
 
 // shownConsumers bounds those of one queue. `trefoil consumers` lists all.
 const shownConsumers = 20
 
-// printQueueClients puts the fastest publisher first, and the consumer that has held a delivery for longest.
+// printQueueClients puts the fastest publisher first, and the consumer that has held a delivery for longest, or lags most.
 func printQueueClients(queue object) error {
+	consumerColumns, order := consumerColumns, "oldest"
+	if queue["type"] == "stream" {
+		consumerColumns, order = readerColumns, "lag"
+	}
 	consumers := objectRows(queue["consumer_details"], consumerColumns)
-	oldest, _ := findColumn(consumerColumns, "oldest")
+	oldest, _ := findColumn(consumerColumns, order)
 	slices.SortStableFunc(consumers, func(a, b row) int { return compareAt(oldest, a, b) })
 	for _, list := range []struct {
 		columns []column

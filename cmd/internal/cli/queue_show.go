@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -52,6 +53,10 @@ var shownFields = []column{
 	{"In/s", inColumn.field}, {"Out/s", outColumn.field}, {"Acks/s", acksColumn.field}, {"Redelivered/s", "message_stats.redeliver_details.rate"},
 }
 
+var streamFields = slices.Concat(shownFields[:8], []column{
+	{"Messages", "messages"}, {"Bytes", "message_bytes"}, {"Segments", "segments"}, {"First offset", "first_offset"}, {"Next offset", "next_offset"}, {"In/s", inColumn.field},
+})
+
 func (c *queuesShow) Run(ctx context.Context) error {
 	return about(c.named("queue", c.Name), c.repeat(ctx, func() (func() error, error) { return c.look(ctx) }))
 }
@@ -86,7 +91,11 @@ func (c *queuesShow) look(ctx context.Context) (func() error, error) {
 
 func printQueue(queue object, body []byte) error {
 	var rows [][]string
-	for _, f := range shownFields {
+	fields := shownFields
+	if queue["type"] == "stream" {
+		fields = streamFields
+	}
+	for _, f := range fields {
 		if f.field != "messages_waiting" || queue["order_by"] != nil {
 			rows = append(rows, []string{f.heading, cell(queue.field(f.field))})
 		}

@@ -149,7 +149,11 @@ func (r *restoreRun) run(ctx context.Context) error {
 	}
 	var earlier uint64
 	for _, t := range r.targets {
-		earlier += t.reached.Position - min(t.reached.Position, t.Keys)
+		if t.Pieces == 0 {
+			earlier += t.reached.Position - min(t.reached.Position, t.Keys)
+		} else if t.reached.Claimed {
+			earlier += min(t.reached.Messages, t.Messages)
+		}
 	}
 	if err := r.define(ctx, r.definitions, true); err != nil {
 		return err

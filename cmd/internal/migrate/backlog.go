@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/text"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
@@ -28,6 +29,8 @@ type Backlog struct {
 	Parked         uint64 `json:"messages_parked"`
 	Bytes          uint64 `json:"message_bytes"`
 	Consumers      uint64
+
+	streamObstacle string
 }
 
 const backlogColumns = "columns=vhost,name,type,exclusive,paused,auto_delete,messages_ready,messages_unacknowledged,messages_delayed,messages_parked,message_bytes,consumers"
@@ -44,8 +47,8 @@ func (b *Backlog) Messages() uint64 { return b.Ready + b.Unacknowledged + b.Dela
 // Obstacle says why nothing can be taken from the queue, or is "".
 func (b *Backlog) Obstacle() string {
 	switch {
-	case b.Type == "stream":
-		return "it is a stream, which Trefoil does not have"
+	case b.Type == topology.StreamType && b.streamObstacle != "":
+		return b.streamObstacle
 	case b.Exclusive:
 		return "it is exclusive to its client"
 	case b.Paused:
@@ -76,6 +79,9 @@ func (b *Backlog) Stranded() (sentences []string) {
 // list returns the chosen queues as a broker's API shows them.
 func (p *Plan) list(ctx context.Context, b *Broker) ([]Backlog, error) {
 	queues, err := get[[]Backlog](ctx, b, backlogColumns, "queues")
+	for i := range queues {
+		queues[i].streamObstacle = p.streamObstacle()
+	}
 	slices.SortFunc(queues, func(a, b Backlog) int { return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name)) })
 	return slices.DeleteFunc(queues, func(q Backlog) bool {
 		return !p.covers(q.VHost) || len(p.Queues) > 0 && !slices.Contains(p.Queues, string(q.Name))
@@ -105,7 +111,7 @@ func (p *Plan) count(ctx context.Context, b *Broker, patient bool) ([]Backlog, e
 	}
 	lags := func(q Backlog) bool {
 		e, known := exact[q.QueueName]
-		return known && q.Type != "stream" && e.Consumers == 0 && (q.Ready != e.Ready || q.Unacknowledged > 0)
+		return known && q.Type != topology.StreamType && e.Consumers == 0 && (q.Ready != e.Ready || q.Unacknowledged > 0)
 	}
 	for began := time.Now(); patient && slices.ContainsFunc(queues, lags) && time.Since(began) < statisticsLag && wake.Sleep(ctx, statisticsPause, nil); {
 		if queues, err = p.list(ctx, b); err != nil {

@@ -114,7 +114,8 @@ func (b *Broker) locate(ctx context.Context) (err error) {
 	return nil
 }
 
-func (b *Broker) listener(ctx context.Context) (string, error) {
+// ports are those of the node that answers, by protocol.
+func (b *Broker) ports(ctx context.Context) (map[string]int, error) {
 	overview, err := get[struct {
 		Node      string
 		Listeners []struct {
@@ -128,6 +129,11 @@ func (b *Broker) listener(ctx context.Context) (string, error) {
 			ports[l.Protocol] = l.Port
 		}
 	}
+	return ports, err
+}
+
+func (b *Broker) listener(ctx context.Context) (string, error) {
+	ports, err := b.ports(ctx)
 	if secure := ports["amqp/ssl"]; secure != 0 && (b.URL.Scheme == "https" || ports["amqp"] == 0) {
 		return "amqps://" + net.JoinHostPort(b.URL.Hostname(), strconv.Itoa(secure)), err
 	}

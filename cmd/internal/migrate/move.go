@@ -17,6 +17,8 @@ type move struct {
 	plan           *Plan
 	queue          QueueName
 	otherConsumers uint64
+	// stream says that it is one, and copied that the last pass came to its end.
+	stream, copied bool
 
 	moved, repeats uint64
 	failure        error
@@ -40,7 +42,10 @@ var errStarved = errs.New(errs.Locked, "the queue delivers none of them, as when
 
 // run moves messages until the queue is empty.
 func (m *move) run(ctx, stop context.Context) {
-	m.progressed = time.Now()
+	if m.progressed = time.Now(); m.stream {
+		m.copyStream(stop)
+		return
+	}
 	for round := 0; round < rounds && stop.Err() == nil; {
 		ready, err := m.awaitReturns(stop)
 		if err == nil && ready == 0 {

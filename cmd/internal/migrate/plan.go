@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker/definitions"
+	"github.com/trefoil-mq/trefoil/internal/link"
 	"github.com/trefoil-mq/trefoil/internal/text"
 )
 
@@ -18,6 +19,8 @@ type Options struct {
 	Source, Destination *Broker
 	// ToRabbitMQ uses nothing at the destination that only Trefoil has.
 	ToRabbitMQ bool
+	// StreamAddress is where the source speaks the stream protocol. If it is empty, its API is asked.
+	StreamAddress string
 	// VHosts and Queues narrow it, unless they are empty.
 	VHosts, Queues []string
 	// Follow goes on until no publisher is connected to the source, and no message has come for Quiet.
@@ -37,6 +40,8 @@ type Plan struct {
 	Delayed []Backlog
 	Clients []Client
 
+	sourceID string
+	streams  link.URI
 	vhosts   []string
 	document []byte
 	progress progress
@@ -46,7 +51,7 @@ type Plan struct {
 func Survey(ctx context.Context, options Options) (*Plan, error) {
 	p := &Plan{Options: options}
 	defer p.Source.disconnect(ctx)
-	for _, step := range []func(context.Context) error{p.locate, p.choose, p.surveyDefinitions, p.surveyMessages} {
+	for _, step := range []func(context.Context) error{p.locate, p.locateStreams, p.choose, p.surveyDefinitions, p.surveyMessages} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -59,6 +64,7 @@ func (p *Plan) locate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.sourceID = from
 	to, err := p.Destination.clusterID(ctx)
 	switch {
 	case err != nil:

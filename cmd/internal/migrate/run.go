@@ -12,6 +12,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
@@ -83,7 +84,7 @@ func (p *Plan) Run(stop context.Context) (_ []Outcome, err error) {
 	var moves []*move
 	for _, q := range p.Backlogs {
 		if q.Obstacle() == "" {
-			moves = append(moves, &move{plan: p, queue: q.QueueName, otherConsumers: others[q.QueueName]})
+			moves = append(moves, &move{plan: p, queue: q.QueueName, otherConsumers: others[q.QueueName], stream: q.Type == topology.StreamType})
 		}
 	}
 	for arrived := time.Now(); ; {

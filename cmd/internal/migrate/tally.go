@@ -16,6 +16,8 @@ type Outcome struct {
 	// Repeats are those of the Moved that had been taken before, and so may be at the destination twice.
 	Repeats uint64
 	Reasons []string // why some are left
+	// Copied is set for a stream, which stays at the source too. Nothing of it counts as left.
+	Copied bool
 }
 
 var errNotReached = errors.New("they came later, or the run was interrupted")
@@ -49,12 +51,18 @@ func (p *Plan) tally(ctx context.Context, moves []*move) (outcomes []Outcome, _ 
 	for _, q := range p.Backlogs {
 		row(q.QueueName).Before = q.Messages()
 	}
-	failures := map[QueueName]error{}
+	failures, copied := map[QueueName]error{}, map[QueueName]bool{}
 	for _, m := range moves {
-		row(m.queue).Moved, row(m.queue).Repeats, failures[m.queue] = m.moved, m.repeats, m.failure
+		row(m.queue).Moved, row(m.queue).Repeats, failures[m.queue], copied[m.queue] = m.moved, m.repeats, m.failure, m.copied
 	}
 	for _, q := range left {
 		o := row(q.QueueName)
+		if o.Copied = copied[q.QueueName]; o.Copied {
+			if failure := failures[q.QueueName]; failure != nil {
+				o.Reasons = []string{failure.Error()}
+			}
+			continue
+		}
 		if o.Left, o.Reasons = q.Messages(), q.Stranded(); q.Ready > 0 && q.Obstacle() == "" {
 			o.Reasons = append(o.Reasons, fmt.Sprintf("%d ready: %v", q.Ready, cmp.Or(failures[q.QueueName], errNotReached)))
 		}

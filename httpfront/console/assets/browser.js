@@ -24,7 +24,7 @@ export function browser(page, vhost, queue) {
   const typed = () => Object.fromEntries(new FormData(form));
   const searchSoon = afterTyping(() => form.isConnected && !current() && reload());
   const form = h('form', { class: 'bar search', oninput: () => { showTools(); searchSoon(); }, onsubmit: (event) => { event.preventDefault(); reload(); } },
-    text('body', 'Body contains', 'search'), text('routing_key', 'Routing key'), text('header', 'Header: value'),
+    text('from', 'From offset, age or time'), text('body', 'Body contains', 'search'), text('routing_key', 'Routing key'), text('header', 'Header: value'),
     text('message_id', 'Message id'), text('correlation_id', 'Correlation id'), text('order_key', 'Order key'), text('tenant', 'Tenant'),
     select({ name: 'state', 'aria-label': 'State', onchange: reload }, states, page.query.state), h('button', {}, 'Search'));
   const list = h('ul', { class: 'messages', onchange: showTools });
@@ -147,7 +147,7 @@ export function browser(page, vhost, queue) {
     form.scrollIntoView({ block: 'center' });
   }
 
-  offer({ order_key: false, tenant: false });
+  offer({ order_key: false, tenant: false, from: false });
   reload();
   return { reload, offer, searchFor, element: h('section', { class: 'card' }, h('h2', {}, 'Messages'), form, skipped, tools, list, h('footer', { class: 'bar' }, progress, more)) };
 }

@@ -127,8 +127,8 @@ export function messageRow(vhost, message, loadMore) {
     h('summary', {},
       key(message.routing_key),
       h('code', { class: 'preview' }, h('bdi', {}, preview)),
-      h('span', { class: 'marks' }, causes.has(deaths[0]?.reason) && badge(words(deaths[0].reason), 'critical'), stateOf(message, elapsed),
+      h('span', { class: 'marks' }, causes.has(deaths[0]?.reason) && badge(words(deaths[0].reason), 'critical'), message.offset == null ? stateOf(message, elapsed) : badge(`offset ${message.offset}`),
         muted(`${bytes(message.payload_bytes)} · `, ticking(() => duration(message.age + elapsed()))))));
-  const box = message.state !== 'unacknowledged' && h('input', { type: 'checkbox', value: message.id, 'aria-label': `Select message ${message.id}` });
+  const box = message.state !== 'unacknowledged' && message.offset == null && h('input', { type: 'checkbox', value: message.id, 'aria-label': `Select message ${message.id}` });
   return { element: h('li', {}, box, details), box };
 }

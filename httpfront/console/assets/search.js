@@ -25,6 +25,7 @@ export function filterOf(fields) {
     tenant: term(fields.tenant),
     headers: header(fields.header),
     state: fields.state || undefined,
+    from: term(fields.from),
   };
   return Object.fromEntries(Object.entries(filter).filter(([, wanted]) => wanted !== undefined));
 }

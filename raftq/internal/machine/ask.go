@@ -65,6 +65,8 @@ func (l *streamLog) answer(question stream.Question, name string) stream.Answer 
 		return stream.Answer{Value: l.extent.LastChunk, Found: l.size > 0}
 	case stream.StoredOffset:
 		return l.offsets.get(name)
+	case stream.Copied:
+		return stream.Answer{Value: l.copied, Found: true}
 	case stream.Sequence:
 		return l.sequences.get(name)
 	}

@@ -123,7 +123,9 @@ func (m *Machine) applyRestore(s *sender, command []byte) {
 		return
 	}
 	if command[restoreHeaderSize-1] != 0 && m.restoration.source != source {
-		m.restoration = restoration{source: source}
+		if m.restoration = (restoration{source: source}); m.stream != nil {
+			m.stream.copied, m.stream.exact = 0, 0
+		}
 	}
 	for keys := command[restoreHeaderSize:]; len(keys) > 0; keys, position = keys[acceptedSize:], position+1 {
 		if m.restoration == (restoration{source, position}) {

@@ -14,6 +14,10 @@ type streamLog struct {
 	records uint64 // over all segments
 	size    int64
 
+	// copied is the offset after the last chunk that a restore has brought, as its source numbers it. Before
+	// exact, the stream has those chunks under those offsets, and nothing else.
+	copied, exact uint64
+
 	sequences, offsets names
 	groups             map[string]*readerGroup
 
@@ -181,17 +185,23 @@ func (m *Machine) retainedUntil() int64 {
 	return min(m.stream.extent.Closed[0].Written, horizon) + int64(min(m.settings.MaxAge.Value, horizon-1))
 }
 
-// restoreSaved keeps a chunk's offsets and time, unless the stream is past them.
+// restoreSaved keeps a chunk's offsets and time, unless the stream is past them. A stored offset is then lowered,
+// so that its reader sees messages twice and misses none.
 func (m *Machine) restoreSaved(payload []byte) {
 	saved, ok := stream.DecodeSaved(payload)
-	switch l, c := m.stream, &saved.Chunk; {
+	switch l, c, name := m.stream, &saved.Chunk, saved.Named.Name; {
 	case !ok: // The sender has checked it.
-	case saved.Question == stream.StoredOffset:
-		l.offsets.set(saved.Named.Name, saved.Named.Value, maxOffsets)
 	case saved.Question == stream.Sequence:
-		l.sequences.set(saved.Named.Name, saved.Named.Value, maxPublishers)
-	default:
-		l.seal()
+		l.sequences.set(name, max(saved.Named.Value, l.sequences.get(name).Value), maxPublishers)
+	case saved.Question == stream.StoredOffset:
+		if l.exact > 0 {
+			l.offsets.set(name, max(min(saved.Named.Value, l.exact-1), l.offsets.get(name).Value), maxOffsets)
+		}
+	case c.First >= l.copied:
+		if l.seal(); l.extent.Next() == l.exact && l.copied == l.exact {
+			l.exact = c.End()
+		}
+		l.copied = c.End()
 		m.beginChunk(max(c.First, l.extent.Next()), min(c.Time, m.clock.wall))
 		l.open.Filter = c.Filter
 		l.add(c.Data, c.Entries, c.Records)

@@ -11,13 +11,13 @@ import (
 
 // append encodes the end of a stream's snapshot.
 //
-//	stream:  | last chunk | segments | sequences | stored offsets | groups |
+//	stream:  | last chunk | copied | exact | segments | sequences | stored offsets | groups |
 //	segment: | first | end | records | size | began | written |
 //	name:    | name | value |
 //	group:   | name | partition | yielding 1 | members, each: node, consumer's id, is active 1 |
 func (l *streamLog) append(b []byte) []byte {
 	segments := slices.Collect(l.extent.Segments())
-	b = appendUnsigned(b, l.extent.LastChunk, uint64(len(segments)))
+	b = appendUnsigned(b, l.extent.LastChunk, l.copied, l.exact, uint64(len(segments)))
 	for _, s := range segments {
 		b = appendUnsigned(b, s.First, s.End, s.Records, uint64(s.Size), uint64(s.Began), uint64(s.Written))
 	}
@@ -40,7 +40,7 @@ func (l *streamLog) append(b []byte) []byte {
 }
 
 func (r *restorer) stream() {
-	l := &streamLog{extent: stream.Extent{LastChunk: r.unsigned()}, groups: map[string]*readerGroup{}}
+	l := &streamLog{extent: stream.Extent{LastChunk: r.unsigned()}, copied: r.unsigned(), exact: r.unsigned(), groups: map[string]*readerGroup{}}
 	r.m.stream = l
 	r.each(func() {
 		s := stream.Segment{First: r.unsigned(), End: r.unsigned(), Records: r.unsigned(), Size: int64(r.unsigned()), Began: int64(r.unsigned()), Written: int64(r.unsigned())}

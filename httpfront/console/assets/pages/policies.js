@@ -34,7 +34,7 @@ const keys = {
   'federation-upstream-set': 'A set of them, or "all"',
 };
 
-const targets = ['queues', 'exchanges', 'all', 'classic_queues', 'quorum_queues'];
+const targets = ['queues', 'exchanges', 'all', 'classic_queues', 'quorum_queues', 'streams'];
 
 const columns = (page) => [
   { title: 'Name', cell: (policy) => [name(policy.name), h('p', {}, key(policy.pattern)), briefVhost(page, policy)] },

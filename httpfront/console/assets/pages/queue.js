@@ -43,6 +43,23 @@ const consumers = ({ consumer_details: all }) => card(titled('Consumers', all.le
   { title: 'Prefetch', numeric: true, minor: true, cell: (consumer) => (consumer.prefetch_count ? count(consumer.prefetch_count) : 'no limit') },
 ], all.toSorted((a, b) => slowness(b) - slowness(a)).slice(0, listed), 'No node that answers has a consumer of this queue.', { id: (consumer) => [consumer.channel_details.name, consumer.consumer_tag] }));
 
+const readers = ({ consumer_details: all }) => card(titled('Readers', all.length), table([
+  { title: 'Client', cell: ({ client_name: client, channel_details: channel }) => [client && [name(client), ' · '], name(channel.user), muted(` at ${channel.peer_host}:${channel.peer_port}`)] },
+  { title: 'Node', minor: true, cell: (reader) => name(reader.channel_details.node) },
+  { title: 'Group', minor: true, cell: ({ group, active }) => (group ? [name(group), !active && muted(' · waiting')] : none) },
+  { title: 'Offset', numeric: true, cell: (reader) => (reader.active ? count(reader.offset) : none) },
+  { title: 'Lag', numeric: true, cell: (reader) => count(reader.offset_lag) },
+], all.slice(0, listed), 'No node that answers has a reader of this stream.', { id: (reader) => [reader.channel_details.name, reader.consumer_tag] }));
+
+const streamFigures = (queue) => ({
+  Messages: count(queue.messages),
+  Size: bytes(queue.message_bytes),
+  Segments: count(queue.segments),
+  'First offset': count(queue.first_offset),
+  'Next offset': count(queue.next_offset),
+  Readers: count(queue.consumers),
+});
+
 const bindings = (page, list) => card(titled('Bindings', list.total_count), table([
   { title: 'From exchange', cell: (binding) => exchangeLink(binding.vhost, binding.source, binding.routing_key) },
   { title: 'Key', cell: (binding) => [key(binding.routing_key), fields(binding.arguments)] },
@@ -129,6 +146,7 @@ export default function queuePage(page) {
     },
   });
   const [pauseButton, resumeButton] = [button('Pause', () => pause(false)), button('Resume', () => pause(true))];
+  const purgeButton = button('Purge', opening(purge), 'danger');
   resumeButton.hidden = true;
 
   page.live(async () => {
@@ -138,10 +156,12 @@ export default function queuePage(page) {
     ]).catch((error) => (error.status === 404 ? missing(error) : Promise.reject(error)));
     // A user without the right to read sees the rest of the page all the same.
     const lines = queue.order_by || queue.share_by ? await get([...path, 'keys']).catch((error) => ({ error })) : {};
-    messages.offer({ order_key: queue.order_by, tenant: queue.share_by });
+    const stream = queue.type === 'stream';
+    purgeButton.hidden = stream;
+    messages.offer({ order_key: queue.order_by, tenant: queue.share_by, from: stream, state: !stream });
     update(state, condition(queue));
     [pauseButton.hidden, resumeButton.hidden] = [Boolean(queue.paused), !queue.paused];
-    update(figures, advice(queue), tiles({
+    update(figures, advice(queue), tiles(stream ? streamFigures(queue) : {
       Ready: count(queue.messages_ready),
       Unacked: count(queue.messages_unacknowledged),
       Delayed: count(queue.messages_delayed),
@@ -153,14 +173,14 @@ export default function queuePage(page) {
     lines.error && card('Keys and tenants', h('p', { class: 'error' }, sentence(lines.error.message))),
     rankings('key', lines.keys, (wanted) => messages.searchFor('order_key', wanted), `${count(queue.messages_waiting)} of the ready messages wait for their key.`),
     rankings('tenant', lines.tenants, (wanted) => messages.searchFor('tenant', wanted)));
-    update(details, publishers(queue), consumers(queue), h('div', { class: 'columns' }, bindings(page, bound), settings(queue)),
+    update(details, publishers(queue), (stream ? readers : consumers)(queue), h('div', { class: 'columns' }, bindings(page, bound), settings(queue)),
       events.length > 0 && card('Latest events', table(eventColumns(page), events.slice(0, latestEvents), '', { id: (event) => event.id })));
   });
 
   return [
     heading([name(queueName), ' ', state], muted('in ', name(vhost)), button('Publish', () => publish(vhost, { queue: queueName }, messages.reload)),
       button('Bind', () => addBinding(page, vhost, { queue: queueName })), pauseButton, resumeButton,
-      button('Purge', opening(purge), 'danger'), button('Delete', opening(remove), 'danger')),
+      purgeButton, button('Delete', opening(remove), 'danger')),
     figures, messages.element, details,
   ];
 }

@@ -11,6 +11,7 @@ export function condition(queue) {
   if (queue.paused) return badge('paused', 'warning');
   if (queue.online.length < queue.members.length) return badge(`${queue.online.length} of ${queue.members.length} replicas`, 'warning');
   if (queue.messages_parked > 0) return badge(`${count(queue.messages_parked)} parked`, 'warning');
+  if (queue.type === 'stream') return badge('stream', queue.asleep ? '' : 'good');
   if (queue.messages_ready > 0 && queue.consumers === 0) return badge('no consumer', 'notice');
   return queue.asleep ? badge('idle') : badge('running', 'good');
 }
