@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/errs"
@@ -22,8 +23,8 @@ var ErrExists = errs.New(errs.Invalid, "it exists already")
 
 // CreateStream fails with ErrExists if there is an equivalent one.
 func (c *Conn) CreateStream(ctx context.Context, name string, arguments amqp.Table) error {
-	if name == "" || withoutLineBreaks(name) != name {
-		return errs.New(errs.Invalid, "a stream needs a name, without line breaks")
+	if name == "" || withoutLineBreaks(name) != name || strings.HasPrefix(name, "amq.") {
+		return errs.New(errs.Invalid, "a stream needs a name, without line breaks and without the prefix 'amq.'")
 	}
 	declared := amqp.Table{}
 	maps.Copy(declared, arguments)

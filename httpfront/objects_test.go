@@ -100,7 +100,7 @@ func TestDefinitionsImportTwiceAndNameWhatIsLeftOut(t *testing.T) {
 
 		o.Refused(400, `queues[1] "bad"`, "POST definitions/{v}", `{"queues":[{"name":"good"},{"name":"bad","durable":3}]}`)
 		o.Refused(404, "", "GET queues/{v}/good", "")
-		if r := o.Must(200, "POST definitions/{v}", `{"queues":[{"name":"log","type":"stream"}]}`); !strings.Contains(r.Body, "stream") {
+		if r := o.Must(200, "POST definitions/{v}", `{"queues":[{"name":"log","exclusive":true}]}`); !strings.Contains(r.Body, "exclusive") {
 			t.Errorf("the report is %s", r.Body)
 		}
 
@@ -157,7 +157,6 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 			{400, "src-uri is missing", "PUT parameters/shovel/{v}/s", `{"value":{}}`},
 			{400, "uri is missing", "PUT parameters/federation-upstream/{v}/f", `{"value":{}}`},
 			{400, "not supported", "PUT parameters/sharding/{v}/f", `{"value":{}}`},
-			{400, "streams are not supported", "GET stream/connections", ""},
 			{404, "Not Found", "GET queues/no-such-vhost", ""},
 			{404, "Not Found", "GET no-such-route", ""},
 			{405, "GET", "POST overview", ""},

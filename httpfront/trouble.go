@@ -73,7 +73,7 @@ func (h clusterHandlers) troubledQueues(counts func(*topology.Queue) bool) (loop
 		}
 		perSecond := func(rise uint64) float64 { return float64(rise) / (troubledRounds * history.Step).Seconds() }
 		acknowledged := recent[0].Values[history.Acknowledged] - recent[troubledRounds].Values[history.Acknowledged]
-		if rise := steadyRise(recent, history.Redelivered); rise > acknowledged {
+		if rise := steadyRise(recent, history.Redelivered); rise > acknowledged+recent[0].Values[history.Unacknowledged] { // Those may yet be acknowledged.
 			looping = append(looping, troubled{q, perSecond(rise)})
 		}
 		if rise := steadyRise(recent, history.Ready); rise >= leastGrowth && !q.IsStream() {

@@ -105,14 +105,14 @@ func TestAPlainPasswordIsHashedOnce(t *testing.T) {
 
 func TestWhatIsNotSupportedIsListed(t *testing.T) {
 	table, report := loaded(t, `{
-		"parameters": [{"component": "shovel", "name": "s", "value": {"src-uri": "amqp://u:s3cret@h", "src-protocol": "amqp10"}}],
+		"parameters": [{"component": "shovel", "name": "s", "value": {"src-uri": "amqp://u:s3cret@h", "src-protocol": "amqp10", "src-address": "a", "dest-uri": "amqp://", "dest-queue": "q"}}],
 		"policies": [{"name": "mixed", "pattern": "", "definition": {"federation-upstream-set": "all", "ha-mode": "all"}},
 			{"name": "aged", "pattern": "", "definition": {"max-age": "1D"}}],
 		"exchanges": [{"name": "x", "type": "x-random"}],
 		"queues": [{"name": "log", "arguments": {"x-queue-type": "stream"}}, {"name": "q", "colour": 1}],
 		"bindings": [{"source": "x", "destination": "q"}, {"source": "amq.topic", "destination": "log"}],
 		"widgets": []}`)
-	want := []string{"amqp10", `"federation-upstream-set"`, `"max-age"`, "no other key", `"x-random"`, "a stream", `"colour"`, "its source", `destination "log"`, `"widgets"`}
+	want := []string{"upgraded", `"federation-upstream-set"`, `"max-age"`, "no other key", `"x-random"`, "a stream", `"colour"`, "its source", `destination "log"`, `"widgets"`}
 	if len(report.Unsupported) != len(want) {
 		t.Fatalf("listed %q", report.Unsupported)
 	}

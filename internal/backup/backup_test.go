@@ -15,7 +15,7 @@ func sample(t *testing.T) []byte {
 	section := func(name string, batches int) {
 		err = errors.Join(err, w.Encode(Queue, &backuppb.Queue{Vhost: []byte("/"), Name: []byte(name)}))
 		for i := range batches {
-			err = errors.Join(err, w.Encode(Batch, &backuppb.Batch{Position: uint64(i), Messages: []*backuppb.Message{{Payload: []byte(name)}}}))
+			err = errors.Join(err, w.Encode(Batch, &backuppb.Batch{Position: uint64(i), Messages: []*backuppb.Message{{Payload: []byte(name), State: 1}}}))
 		}
 	}
 	err = errors.Join(err, w.Encode(Header, &backuppb.Header{Id: []byte("id")}))

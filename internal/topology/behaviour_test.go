@@ -79,7 +79,7 @@ func TestInvalidArgumentsAreRefused(t *testing.T) {
 		{"x-overflow", amqp.Table{}, "{unacceptable_type,table}"},
 		{"x-queue-mode", "busy", `"unsupported queue mode 'busy'"`},
 		{"x-queue-version", int8(3), `"unsupported queue version '3'"`},
-		{"x-queue-type", "stream", `"unsupported queue type 'stream'"`},
+		{"x-queue-type", "log", `"unsupported queue type 'log'"`},
 		{"x-queue-type", []byte("quorum"), "{unacceptable_type,binary}"},
 		{"x-single-active-consumer", int32(1), "{unacceptable_type,signedint}"},
 		{"x-dead-letter-routing-key", "k", "routing_key_but_no_dlx_defined"},

@@ -30,7 +30,7 @@ func TestProvisionsAreThereWhenANodeIsReady(t *testing.T) {
 		"users": [{"name": "app", "password": "app-password"}],
 		"permissions": [{"user": "app", "vhost": "shop", "write": "^orders$", "read": "^paid$"}],
 		"exchanges": [{"name": "orders", "vhost": "shop", "type": "fanout"}],
-		"queues": [{"name": "paid", "vhost": "shop"}, {"name": "log", "vhost": "shop", "type": "stream"}],
+		"queues": [{"name": "paid", "vhost": "shop"}, {"name": "log", "vhost": "shop", "exclusive": true}],
 		"bindings": [{"source": "orders", "vhost": "shop", "destination": "paid"}]}`))
 
 	// Only the first password counts.
@@ -54,7 +54,7 @@ func TestProvisionsAreThereWhenANodeIsReady(t *testing.T) {
 			if q := must(ch.QueueDeclarePassive("paid", true, false, false, false, nil))(t); q.Messages != round*3+i+1 {
 				t.Errorf("the queue holds %d messages", q.Messages)
 			}
-			if log := node.Log(); !strings.Contains(log, "a stream is not supported") || strings.Contains(log, "-password") {
+			if log := node.Log(); !strings.Contains(log, "an exclusive queue belongs") || strings.Contains(log, "-password") {
 				t.Errorf("the log reads:\n%s", log)
 			}
 		}

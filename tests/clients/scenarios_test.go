@@ -37,6 +37,8 @@ func TestAmqplib(t *testing.T) { runScenario(t, nil, "node", "amqplib_client.js"
 
 func TestRhea(t *testing.T) { runScenario(t, nil, "node", "rhea_client.js") }
 
+func TestStreamJSClient(t *testing.T) { runScenario(t, nil, "node", "stream_client.js") }
+
 func TestQpidProton(t *testing.T) {
 	const system = "/usr/bin/python3"
 	if exec.Command(system, "-c", "import proton").Run() != nil {
@@ -59,6 +61,13 @@ func startBroker(t *testing.T) (urls []string, killFirst func()) {
 		return strings.Split(given, ","), func() {}
 	}
 	cluster := startCluster(t)
+	for variable, listener := range map[string]testbed.Listener{"STREAM_ADDRESSES": testbed.Stream} {
+		var addresses []string
+		for _, node := range cluster.Nodes() {
+			addresses = append(addresses, node.Address(listener))
+		}
+		t.Setenv(variable, strings.Join(addresses, ","))
+	}
 	return cluster.URLs(), cluster.Node(0).Kill
 }
 

@@ -39,7 +39,8 @@ func startTrefoil(t *testing.T, nodes int) side {
 	t.Cleanup(cluster.Close)
 	var doors []fakenode.Door
 	for _, node := range cluster.Nodes() {
-		doors = append(doors, fakenode.Door{AMQP: node.Address(testbed.AMQP), HTTP: node.Address(testbed.HTTP), Dial: net.Dial})
+		doors = append(doors, fakenode.Door{AMQP: node.Address(testbed.AMQP), HTTP: node.Address(testbed.HTTP), Dial: net.Dial,
+			Protocols: map[string]string{"stream": node.Address(testbed.Stream)}})
 	}
 	return side{operator.Guest(t, doors...), cluster}
 }
@@ -66,6 +67,9 @@ func pair(t *testing.T, nodes int) (ours, other side) {
 	}
 	other.Read("overview", &overview)
 	for _, l := range overview.Listeners {
+		if l.Protocol == "stream" && other.Door.Protocols == nil {
+			other.Door.Protocols = map[string]string{"stream": net.JoinHostPort(u.Hostname(), strconv.Itoa(l.Port))}
+		}
 		if l.Protocol == "amqp" && other.Door.AMQP == "" {
 			other.Door.AMQP = net.JoinHostPort(u.Hostname(), strconv.Itoa(l.Port))
 		}

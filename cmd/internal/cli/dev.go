@@ -30,7 +30,7 @@ const (
 var devProtocols = []struct {
 	flag         string
 	port, offset int
-}{{"stream", 5552, 10050}}
+}{{"stream", 5552, 10003}}
 
 type devCommand struct {
 	Data     string `env:"TREFOIL_DATA" default:"trefoil-data/dev" placeholder:"DIR" help:"Holds each node's data directory (${default})."`

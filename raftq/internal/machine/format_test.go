@@ -13,10 +13,12 @@ import (
 func everySetting(level format.Level) queue.Settings {
 	s := queue.Settings{Overflow: queue.RejectPublishDLX, MaxPriority: 9, DefaultPriority: 4, DeduplicationSize: 1 << 20}
 	for i, limit := range limitsOf(&s) {
-		*limit = queue.LimitOf(1 << (7 * i))
+		if i < fixedLimits || level >= format.Second {
+			*limit = queue.LimitOf(1 << (5 * i))
+		}
 	}
 	for i, on := range switchesOf(&s) {
-		*on = i%2 == 0
+		*on = i%2 == 0 && (i < fixedSwitches || level >= format.Second)
 	}
 	if s.ShareLimit = (queue.Limit{}); level >= format.Second {
 		s.OrderBy, s.ShareBy, s.ShareLimit = "routing-key", "header:tenant", queue.LimitOf(3)
@@ -45,7 +47,7 @@ func TestSettingsCanGrow(t *testing.T) {
 	if s, ok := decodeSettings(format.Second, fewer); !ok || s != (queue.Settings{MessageTTL: queue.LimitOf(60)}) {
 		t.Errorf("a shorter list of limits gave %+v, %v", s, ok)
 	}
-	more := slices.Concat([]byte{11}, make([]byte, 2*11), make([]byte, 6))
+	more := slices.Concat([]byte{13}, make([]byte, 2*13), make([]byte, 6))
 	if _, ok := decodeSettings(format.Second, more); ok {
 		t.Error("a limit that this release does not know was ignored")
 	}

@@ -29,7 +29,7 @@ const (
 	tailLines = 15
 )
 
-// A Listener is one of a node's five addresses.
+// A Listener is one of a node's addresses.
 type Listener int
 
 // The listeners, in the order of their ports.
@@ -39,8 +39,18 @@ const (
 	Metrics
 	RPC
 	Gossip
-	listeners
+	// These have their ports in the second block.
+	Stream
+	MQTT
+	STOMP
+	WebMQTT
+	WebSTOMP
+
+	listeners = Stream
 )
+
+// variables switch the other protocols on, in the binary under test. A test's flags outrank them.
+var variables = map[Listener]string{Stream: "STREAM"}
 
 // A Node is one `trefoil serve` with its data directory, through any number of restarts.
 type Node struct {
@@ -66,7 +76,7 @@ func (n *Node) URL() string { return "amqp://guest:guest@" + n.Address(AMQP) + "
 
 // Address returns the host and port of a listener.
 func (n *Node) Address(l Listener) string {
-	port := n.cluster.ports.Base + n.index*int(listeners) + int(l)
+	port := n.cluster.ports.Base + n.index*int(listeners) + int(l%listeners) + int(l/listeners)*mirror
 	if l == RPC || l == Gossip {
 		return net.JoinHostPort(n.cluster.config.Network.Host(n.index), strconv.Itoa(port))
 	}
@@ -91,6 +101,11 @@ func (n *Node) Command() *exec.Cmd {
 		"--join", n.cluster.join(), "--expect", strconv.Itoa(n.cluster.config.Nodes))
 	cmd.Args = slices.Concat(cmd.Args, n.cluster.config.Flags, n.Flags)
 	cmd.Env = append(os.Environ(), "TREFOIL_SECRET="+Secret, "TREFOIL_TEST_CLOCK_FILE="+n.clockPath())
+	for l, variable := range variables {
+		if n.Binary == "" {
+			cmd.Env = append(cmd.Env, "TREFOIL_"+variable+"="+n.Address(l))
+		}
+	}
 	return cmd
 }
 

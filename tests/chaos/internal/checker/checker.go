@@ -47,6 +47,7 @@ const (
 	Misrouted      Kind = "routable publish returned"
 	Stalled        Kind = "stall"
 	Disturbed      Kind = "client disturbed"
+	Diverged       Kind = "readers of a stream differ"
 	Disagreement   Kind = "disagreement on topology"
 )
 
@@ -55,6 +56,8 @@ func Check(h history.History) []Anomaly {
 	r := read(h)
 	r.checkPublishes()
 	r.checkLosses()
+	r.checkReads()
+	r.checkReadsStay()
 	r.checkDeliveries()
 	r.checkRepeats()
 	r.checkOrder()
@@ -74,6 +77,7 @@ func Check(h history.History) []Anomaly {
 func Outstanding(h history.History) int {
 	r := read(h)
 	r.checkLosses()
+	r.checkReadsStay()
 	count := len(r.anomalies)
 	for _, p := range r.publishes {
 		if p.answered == never && r.connections[p.Message.Publisher].ended == never {

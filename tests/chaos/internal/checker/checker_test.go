@@ -270,3 +270,23 @@ func TestOutstandingFallsToZeroAsARunDrains(t *testing.T) {
 		}
 	}
 }
+
+func (s *story) read(c history.Connection, offset int64, n int) *story {
+	return s.on(c, history.Read, n).with(func(e *history.Event) { e.Offset = offset })
+}
+
+func TestReadersOfAStreamMustAgree(t *testing.T) {
+	stored := func() *story { return newStory().store(1).store(2).take(alice, 1).take(alice, 2).read(bob, 0, 1) }
+	for want, s := range map[Kind]*story{
+		"":       stored().read(bob, 1, 2).read(publisher, 1, 2),
+		Diverged: stored().read(publisher, 0, 2),
+		Lost:     stored().read(bob, 1, 3),
+	} {
+		if found := Check(s.History); want == "" && len(found) > 0 || want != "" && (len(found) != 1 || found[0].Kind != want) {
+			t.Errorf("found %v, want %q", found, want)
+		}
+	}
+	if found := Check(stored().read(bob, 2, 2).History); len(found) != 1 {
+		t.Errorf("a gap gave %v", found)
+	}
+}

@@ -23,6 +23,8 @@ type Queue struct {
 	Retry      time.Duration `json:",omitzero"` // How long a requeued message pauses.
 	// Ordered means that it goes by each message's Account, and that its Tenants take turns.
 	Ordered bool `json:",omitzero"`
+	// Stream means that it is read again and again, and only at the end once as a queue would be.
+	Stream bool `json:",omitzero"`
 }
 
 // Connection numbers the clients' connections from 1. A client that reconnects gets a new one.
@@ -48,6 +50,7 @@ type Event struct {
 	Key         string        `json:",omitzero"`
 	Account     string        `json:",omitzero"`
 	Tenant      string        `json:",omitzero"`
+	Offset      int64         `json:",omitzero"`
 	Redelivered bool          `json:",omitzero"`
 	Exists      bool          `json:",omitzero"`
 	Since       time.Duration `json:",omitzero"`
@@ -78,6 +81,8 @@ const (
 	Acked     Kind = "acked"     // Message from Queue.
 	Requeued  Kind = "requeued"  // Message from Queue.
 	Rejected  Kind = "rejected"  // Message from Queue, to become a dead letter.
+
+	Read Kind = "read" // Message at Offset of the stream Queue. A connection reads from one offset on.
 
 	Changing Kind = "changing" // A declare of Queue if Exists, else a delete, is being sent.
 	Changed  Kind = "changed"  // It was answered.

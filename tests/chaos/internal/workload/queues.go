@@ -29,6 +29,8 @@ const (
 	replayed = "replayed" // Takes those replays.
 	ordered  = "ordered"  // Is ordered by account and shared by tenant. It has a consumer on every node, which requeues some.
 
+	log = "log" // Is a stream, with a reader on every node.
+
 	shovelled = "shovelled" // Has no consumer but a shovel.
 	carried   = "carried"   // Is that shovel's destination.
 	collected = "collected" // Stands for the queue that a federation link keeps behind the exchange origin.
@@ -50,7 +52,7 @@ var queues = []history.Queue{
 	{Name: delayed}, {Name: unique}, {Name: replayed},
 	{Name: pausing, Retry: 400 * time.Millisecond},
 	{Name: parked, DeadLetter: replayed, Replayed: true},
-	{Name: ordered, Ordered: true},
+	{Name: ordered, Ordered: true}, {Name: log, Stream: true},
 	{Name: shovelled, DeadLetter: carried, Replayed: true}, {Name: carried},
 	{Name: collected, DeadLetter: federated, Replayed: true}, {Name: federated},
 }
@@ -87,7 +89,7 @@ func randomOrder(random *rand.Rand, now time.Duration, links bool) order {
 	}
 	choices := []string{shared, shared, shared, fanout, fanout, retried, retried, expiring, backlog, delayed, pausing, unique, unique, parked, ordered, ordered}
 	if links {
-		choices = append(choices, shovelled, origin)
+		choices = append(choices, shovelled, origin, log, log)
 	}
 	target := choices[random.IntN(len(choices))]
 	o := toQueue(target, size)
@@ -122,6 +124,9 @@ func (w *Workload) declare(ch *amqp.Channel) error {
 		arguments := amqp.Table{}
 		if q.Name == right {
 			arguments["x-queue-type"] = "quorum"
+		}
+		if q.Stream {
+			arguments["x-queue-type"], arguments["x-stream-max-segment-size-bytes"] = "stream", 256<<10
 		}
 		if q.TTL > 0 {
 			arguments["x-message-ttl"] = q.TTL.Milliseconds()

@@ -61,7 +61,7 @@ type site struct {
 func Start(seed uint64, firstRelease bool, nodes ...Node) (*Workload, error) {
 	declared := slices.Clone(queues)
 	for i := range declared {
-		declared[i].Ordered = declared[i].Ordered && !firstRelease
+		declared[i].Ordered, declared[i].Stream = declared[i].Ordered && !firstRelease, declared[i].Stream && !firstRelease
 	}
 	w := &Workload{Recorder: history.NewRecorder(declared), seed: seed, links: !firstRelease, prefix: fmt.Sprintf("chaos-%08x.", rand.Uint32())}
 	w.running, w.stop = context.WithCancel(context.Background())
@@ -97,6 +97,7 @@ func (w *Workload) Attach(node Node) {
 	}
 	if w.links { // It takes its turns at the same inbox.
 		w.keep10(node, func(c client10) error { return c.publish(&s.traffic) })
+		w.follow(node)
 	}
 	w.consume(node, shared)
 	w.consume(node, retried)
@@ -185,7 +186,9 @@ func (w *Workload) Drain() error {
 		return fmt.Errorf("a declare, bind or delete had no answer %s after the last fault", callTimeout)
 	}
 	sites := w.allSites()
-	w.consume(sites[len(sites)-1], backlog)
+	if w.consume(sites[len(sites)-1], backlog); w.links {
+		w.readThrough(sites[len(sites)-1])
+	}
 	return nil
 }
 
