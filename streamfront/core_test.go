@@ -34,6 +34,7 @@ func TestABadFrameClosesOnlyItsConnection(t *testing.T) {
 		early := c.connect()
 		early.send(request(wire.Stats).Text(c.stream))
 		early.closedWith(wire.AccessRefused, "before the connection was open")
+		c.answers(wire.PreconditionFailed, request(wire.Create).Text("other").Map(map[string]string{"max-age": "soon"}))
 		c.answers(wire.PreconditionFailed, c.subscription(1).U16(9).U16(1).Map(nil))
 
 		c.send(publishFrame(0, 0, strings.Repeat("x", broker.DefaultMaxMessageSize)))

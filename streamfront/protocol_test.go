@@ -106,7 +106,6 @@ func TestRefusalsHaveTheirCodes(t *testing.T) {
 		}{
 			{wire.StreamExists, request(wire.Create).Text(c.stream).Map(nil)},
 			{wire.PreconditionFailed, create(c.stream, "max-age", "1h")},
-			{wire.PreconditionFailed, create(c.stream+"2", "max-age", "soon")},
 			{wire.PreconditionFailed, create(c.stream+"2", "stream-filter-size-bytes", "8")},
 			{wire.PreconditionFailed, create("amq.x", "max-age", "1h")},
 			{wire.NoStream, request(wire.Delete).Text("absent")},

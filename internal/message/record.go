@@ -1,6 +1,8 @@
 package message
 
 import (
+	"encoding/base64"
+
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/amqp10"
 )
@@ -11,7 +13,8 @@ const (
 	FilterValue = "x-stream-filter-value"
 	// StreamOffset is the one that tells them where a message stands.
 	StreamOffset = "x-stream-offset"
-	// nestedAnnotation has the headers that are tables or arrays, as the fields of a table.
+	// nestedAnnotation has the headers that are tables or arrays, as the fields of a table. It is in Base64,
+	// since the JavaScript stream client fails on an annotation that is binary.
 	nestedAnnotation = "x-opt-nested-headers"
 )
 
@@ -22,7 +25,7 @@ func (m *Message) AppendRecord(dst []byte) (head, filterValue []byte) {
 	if m.Protocol != AMQP10 {
 		properties = m.head10()
 		if nested := m.nestedHeaders(); len(nested) > 0 {
-			annotations = append(annotations, amqp10.Symbol(nestedAnnotation), amqp10.Binary(nested))
+			annotations = append(annotations, amqp10.Symbol(nestedAnnotation), amqp10.String(base64.StdEncoding.EncodeToString(nested)))
 		}
 	}
 	s, _ := amqp10.ParseHead(properties) // It was checked when it was published.
@@ -67,7 +70,8 @@ func OpenRecord(record, stream []byte) (Message, amqp10.Sections) {
 func (m *Message) RecordAs091(offset uint64) Message {
 	view, _ := m.View()
 	added := amqp.Table{}
-	if nested, _ := amqp.FindBytes(view.Headers, nestedAnnotation); len(nested) > 0 {
+	if text, _ := amqp.FindBytes(view.Headers, nestedAnnotation); len(text) > 0 {
+		nested, _ := base64.StdEncoding.AppendDecode(nil, text)
 		if headers, err := amqp.DecodeTable(nested); err == nil {
 			added = headers
 		}

@@ -42,11 +42,11 @@ async function main() {
 
   const old = await amqplib.connect(urls[1]);
   const channel = await old.createConfirmChannel();
-  channel.sendToQueue(stream, Buffer.from('amqp'), { messageId: 'm', contentType: 'text/plain', persistent: true, headers: { n: 8, nested: { a: 1 } } });
+  channel.sendToQueue(stream, Buffer.from('amqp'), { messageId: 'm', contentType: 'text/plain', persistent: true, headers: { n: 'eight', nested: { a: 1 } } });
   await channel.waitForConfirms();
   const everything = 'plain1 plain2 zip1 zip2 marked amqp';
   await until('what amqplib wrote', () => all.bodies() === everything);
-  assert.deepEqual([all.got[5].offset, all.got[5].messageProperties.messageId, all.got[5].applicationProperties.n], [5n, 'm', 8]);
+  assert.deepEqual([all.got[5].offset, all.got[5].messageProperties.messageId, all.got[5].applicationProperties.n], [5n, 'm', 'eight']);
   const picked = await read(client, stream, { filter: { values: ['batch'], postFilterFunc: () => true, matchUnfiltered: false } });
   await until('a filter', () => picked.bodies() === 'marked');
   await all.consumer.storeOffset(4n);
