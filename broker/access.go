@@ -18,6 +18,7 @@ type access struct {
 	table     *routing.Table
 	principal atomic.Pointer[auth.Principal] // A renewed token replaces it.
 	vhost     string
+	client    string
 	created   ids.Version // of the vhost, so that a later one of its name is another
 	latest    atomic.Pointer[permissions]
 	enforced  atomic.Pointer[topology.Rights] // what the subscriptions were last checked against
@@ -28,6 +29,7 @@ type permissions struct {
 	version      ids.Version
 	of           *auth.Principal
 	rights       *topology.Rights // the same pointer until they change
+	granted      *topology.Rights // before the client id was filled in
 	impersonates bool
 	monitors     bool
 	revoked      error // why the connection must close, or nil
@@ -64,7 +66,7 @@ func (a *access) current() *permissions {
 	principal := a.principal.Load()
 	who, none := principal, func(revoked error) *permissions { return &permissions{rights: new(topology.Rights), revoked: revoked} }
 	if !who.Expires.IsZero() && !time.Now().Before(who.Expires) {
-		return none(errs.New(errs.Disconnected, "the login of user '%s' has expired", who.Name))
+		return none(expiredLogin{errs.New(errs.Disconnected, "the login of user '%s' has expired", who.Name)})
 	}
 	version := a.table.Version() // First, so that what follows is at least as new.
 	known := a.latest.Load()
@@ -76,7 +78,7 @@ func (a *access) current() *permissions {
 	case known != nil && known.version == version:
 		return known
 	case known != nil && who.Scoped:
-		rights = known.rights
+		rights = known.granted
 	case who.Scoped:
 		rights = who.RightsIn(a.table, a.vhost)
 	default:
@@ -92,7 +94,12 @@ func (a *access) current() *permissions {
 	if rights == nil || rights.Permission() == nil {
 		return none(a.vhostRefused(errs.Disconnected))
 	}
-	p := &permissions{version: version, of: principal, rights: rights, impersonates: who.Has(auth.Impersonator), monitors: who.Has(auth.Monitoring)}
+	p := &permissions{version: version, of: principal, granted: rights, impersonates: who.Has(auth.Impersonator), monitors: who.Has(auth.Monitoring)}
+	if known != nil && known.granted == rights {
+		p.rights = known.rights
+	} else {
+		p.rights = rights.ForClient(a.client)
+	}
 	a.latest.Store(p)
 	return p
 }

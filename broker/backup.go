@@ -33,7 +33,7 @@ func BackupGroups(queues []*topology.Queue) (groups [][]*topology.Queue) {
 	place := map[string]int{}
 	for _, q := range queues {
 		switch i, known := place[q.VHost]; {
-		case q.Exclusive():
+		case !q.Lasts():
 		case !q.Behaviour.Settings.DeadLetters:
 			others = append(others, q)
 		case known:

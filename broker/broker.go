@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,8 +40,9 @@ type Broker struct {
 	pauses     pauses
 	feed       feed
 	endpoints  endpoints
-	changed    wake.Signal   // a queue or the node's lease
-	mailboxes  sync.Map      // reply-to address to *mailbox
+	changed    wake.Signal // a queue or the node's lease
+	mailboxes  mailboxes
+	claims     claims
 	removals   chan struct{} // holds a token for each exclusive queue that is being deleted
 	warnings   logging.Throttle[string]
 
@@ -95,7 +95,7 @@ type Queues interface {
 	OnDeleted(func(*topology.Queue, queue.Counts))
 }
 
-// Mesh carries direct replies between nodes.
+// Mesh carries questions, and messages that are not stored, between nodes.
 type Mesh interface {
 	Handle(peer.Topic, peer.Handler)
 	Respond(peer.Topic, peer.Responder)
@@ -130,6 +130,8 @@ func New(config Config) *Broker {
 	config.Mesh.Respond(peer.Usage, b.usage.answer)
 	config.Mesh.Respond(peer.Pauses, b.pauses.answer)
 	config.Mesh.Respond(peer.Endpoints, b.endpoints.answer)
+	config.Mesh.Respond(peer.Claims, b.claims.answer)
+	config.Mesh.Handle(peer.Relays, b.receiveRelayed)
 	config.Mesh.Handle(peer.Replies, b.receiveReplies)
 	config.Mesh.Respond(peer.Replies, b.answerReplyStatus)
 	config.Queues.OnDeadLetters(b.takeDeadLetters)
@@ -179,6 +181,14 @@ func (b *Broker) AwaitLease(ctx context.Context) error {
 
 // Format is the level at which the cluster works.
 func (b *Broker) Format() format.Level { return b.table.Format() }
+
+// GlobalParameter returns a value as JSON, or "".
+func (b *Broker) GlobalParameter(name string) string {
+	return cmp.Or(b.table.GlobalParameter(name), new(topology.GlobalParameter)).Value
+}
+
+// HasVHost reports whether one exists.
+func (b *Broker) HasVHost(name string) bool { return b.table.HasVHost(name) }
 
 // TableVersion changes whenever a queue or an exchange may have come or gone.
 func (b *Broker) TableVersion() ids.Version { return b.table.Version() }

@@ -49,7 +49,7 @@ const (
 // Browse returns up to limit messages that pass the filter, by rising id, with at most bodyBytes of
 // each body. It changes nothing in the queue.
 func (c *Conn) Browse(ctx context.Context, name string, f Filter, from Cursor, limit, bodyBytes int) (Browsing, error) {
-	q, err := c.source(ctx, name)
+	q, err := c.browsable(ctx, name)
 	if err != nil {
 		return Browsing{}, err
 	}

@@ -36,13 +36,13 @@ type Conn struct {
 	signals, deliveries wakeQueue
 	changed             waker
 
-	publishes  atomic.Bool // it has tried to, so alarms concern it
-	blocked    atomic.Bool // as the front was last told
-	consumers  atomic.Int32
-	readers    atomic.Int32  // those of streams
-	stores     atomic.Uint64 // of offsets, ever
-	replyBytes atomic.Int64  // waiting in its mailboxes
-	sweepAt    atomic.Int64  // by the registry's clock
+	publishes atomic.Bool // it has tried to, so alarms concern it
+	blocked   atomic.Bool // as the front was last told
+	consumers atomic.Int32
+	readers   atomic.Int32  // those of streams
+	stores    atomic.Uint64 // of offsets, ever
+	mailBytes atomic.Int64  // waiting in its mailboxes
+	sweepAt   atomic.Int64  // by the registry's clock
 }
 
 // ConnInfo is what a front knows of a connection.
@@ -55,6 +55,8 @@ type ConnInfo struct {
 	Transient bool
 	// Vouched lets it publish under the id of any user, which somebody has checked before.
 	Vouched bool
+	// ClientID is what Claim takes, and what topic permissions may name.
+	ClientID string
 }
 
 // SettleTimeout bounds the wait for queues to commit what a close or a cancel did. The client is then
@@ -71,6 +73,7 @@ func (b *Broker) Connect(ctx context.Context, principal *auth.Principal, vhost s
 		sender = b.cluster.Sender()
 	}
 	c := &Conn{broker: b, vhost: vhost, info: info, owner: topology.Owner{Sender: sender, Connection: b.registry.numbers.Add(1)}}
+	c.access.client = info.ClientID
 	if err := c.access.open(b.table, principal, vhost); err != nil {
 		return nil, err
 	}
@@ -119,6 +122,9 @@ func (c *Conn) Renew(ctx context.Context, token string) error {
 	c.broker.registry.changed.Fire()
 	return nil
 }
+
+// Principal is who logged in, as of the latest token.
+func (c *Conn) Principal() *auth.Principal { return c.access.principal.Load() }
 
 // VHost is the vhost that the connection opened.
 func (c *Conn) VHost() string { return c.vhost }

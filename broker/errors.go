@@ -23,6 +23,13 @@ var (
 	ErrBlocked = errs.New(errs.Overloaded, "the node accepts no messages now")
 )
 
+// ErrLoginExpired matches the error that ends a connection whose token has run out.
+var ErrLoginExpired = errors.New("the login has expired")
+
+type expiredLogin struct{ error }
+
+func (e expiredLogin) Unwrap() []error { return []error{e.error, ErrLoginExpired} }
+
 // FalseUser refuses a message that claims to be from another user.
 type FalseUser struct{ error }
 

@@ -68,14 +68,18 @@ func bindingNeeds(b topology.Binding) []topology.Need {
 
 // changeBinding binds or unbinds b.
 func (c *Conn) changeBinding(ctx context.Context, b topology.Binding, change topology.Change) error {
-	needs := bindingNeeds(b)
-	if err := c.authorize(ctx, needs...); err != nil {
+	if err := c.CheckBinding(ctx, b); err != nil {
 		return err
 	}
-	if err := c.access.rights().CheckTopics(topology.Read, c.broker.table.Exchange(c.vhost, b.Source), b.Key); err != nil {
+	return c.change(ctx, change, bindingNeeds(b)...)
+}
+
+// CheckBinding refuses a binding that the rights do not cover.
+func (c *Conn) CheckBinding(ctx context.Context, b topology.Binding) error {
+	if err := c.authorize(ctx, bindingNeeds(b)...); err != nil {
 		return err
 	}
-	return c.change(ctx, change, needs...)
+	return c.access.rights().CheckTopics(topology.Read, c.broker.table.Exchange(c.vhost, b.Source), b.Key)
 }
 
 // change is submitWith, and an event if anything changed.

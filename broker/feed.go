@@ -85,7 +85,7 @@ func (f *feed) publish(m *message.Stored) {
 	b := f.broker
 	view, _ := m.View()
 	queues, _ := b.table.Route(topology.DefaultVHost, new(routableOf(m, &view)), nil)
-	for _, q := range queues {
+	for _, q := range b.relay(queues, m.AppendHead(nil), m.Body) {
 		f.confirms.send(q, b.config.Queues.Sender(q.ID, b.cluster.Sender().Incarnation), queue.Meta{Persistent: true}, m, 0)
 	}
 }

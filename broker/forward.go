@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/message"
@@ -37,6 +38,9 @@ func (b *Broker) routeDeadLetter(source *topology.Queue, l queue.DeadLetter, m *
 		routed := len(f.destinations)
 		f.destinations = slices.DeleteFunc(f.destinations, func(q *topology.Queue) bool { return f.history.closesCycle(q.Name) })
 		f.park, f.cyclic = x == nil, len(f.destinations) < routed
+		if store := b.table.Queue(source.VHost, topology.RetainedStore); store != nil && x != nil && willOf(source) != "" && m.Retained() {
+			f.destinations = append([]*topology.Queue{store}, f.destinations...)
+		}
 	}
 	if len(f.destinations) == 0 && l.Reason == queue.OverDeliveryLimit && source.Behaviour.Settings.ParkOverLimit {
 		f.park = true
@@ -49,19 +53,28 @@ func (b *Broker) routeDeadLetter(source *topology.Queue, l queue.DeadLetter, m *
 func (b *Broker) mayForward(source *topology.Queue, f *forwarded) bool {
 	var declarer string
 	_, choseExchange := source.Arguments["x-dead-letter-exchange"]
-	if choseExchange && b.rightsOf(source.Declarer, source.VHost).LimitsTopics() {
+	if choseExchange && b.rightsOf(source.Declarer, source).LimitsTopics() {
 		declarer = source.Declarer
 	}
 	if source.Behaviour.HasDeadLetterKey {
 		f.Author = declarer
 	}
 	return !slices.ContainsFunc([]string{declarer, f.Author}, func(user string) bool {
-		return user != "" && checkPath(b.table, source.VHost, b.rightsOf(user, source.VHost), new(routableOf(f.Stored, &f.properties))) != nil
+		return user != "" && checkPath(b.table, source.VHost, b.rightsOf(user, source), new(routableOf(f.Stored, &f.properties))) != nil
 	})
 }
 
-func (b *Broker) rightsOf(author, vhost string) *topology.Rights {
-	return cmp.Or(topology.RightsOfAuthor(author, vhost), b.table.Rights(author, vhost))
+func (b *Broker) rightsOf(author string, source *topology.Queue) *topology.Rights {
+	user, client := topology.UserOfAuthor(author)
+	return cmp.Or(topology.RightsOfAuthor(author, source.VHost), b.table.Rights(user, source.VHost).ForClient(cmp.Or(client, willOf(source))))
+}
+
+// willOf returns the id of the client whose will waits in a queue, or "".
+func willOf(q *topology.Queue) string {
+	if client, is := strings.CutPrefix(q.Name, topology.WillPrefix); is {
+		return client
+	}
+	return ""
 }
 
 // leadsBack reports whether the message would return to source, if it died again and again from start on.

@@ -212,19 +212,32 @@ func (f *forwarder) send(source *topology.Queue, l *letter, m *message.Stored) e
 	if f.broker.readExchangeDelay(&options, source.VHost, &routable, routed.destinations) != nil {
 		options.behindDelay = nil // Nobody is left to refuse, so a malformed delay is none.
 	}
-	for _, q := range routed.destinations {
-		if !slices.Contains(l.reached, q.ID) {
-			meta := options.metaFor(q)
-			if routed.wasRevived || routed.history.diedIn(q.Name) {
-				meta.Key = queue.Key{} // It is coming back from another try, or for one, and is no duplicate.
-			}
-			// Congested queues in a ring would wait for each other for ever. Their clients are refused all the same.
-			meta.OnlyIfRoom = l.tries > 1 && f.broker.leadsBack(q, source, routable)
-			f.confirms.send(q, f.broker.config.Queues.Sender(q.ID, f.as), meta, m, uint64(len(f.sending)))
-			f.sending, f.careful = append(f.sending, pendingPublish{l, q, meta.OnlyIfRoom}), f.careful || mayRefuse(q)
+	unreached := slices.DeleteFunc(routed.destinations, func(q *topology.Queue) bool { return slices.Contains(l.reached, q.ID) })
+	for _, q := range f.relay(l, unreached, m) {
+		meta := options.metaFor(q)
+		if routed.wasRevived || routed.history.diedIn(q.Name) {
+			meta.Key = queue.Key{} // It is coming back from another try, or for one, and is no duplicate.
 		}
+		// Congested queues in a ring would wait for each other for ever. Their clients are refused all the same.
+		meta.OnlyIfRoom = l.tries > 1 && f.broker.leadsBack(q, source, routable)
+		f.confirms.send(q, f.broker.config.Queues.Sender(q.ID, f.as), meta, m, uint64(len(f.sending)))
+		f.sending, f.careful = append(f.sending, pendingPublish{l, q, meta.OnlyIfRoom}), f.careful || mayRefuse(q)
 	}
 	return nil
+}
+
+// relay returns the destinations that store messages. The others have no outcome to wait for.
+func (f *forwarder) relay(l *letter, destinations []*topology.Queue, m *message.Stored) []*topology.Queue {
+	reached := len(l.reached)
+	for _, q := range destinations {
+		if isRelay(q) {
+			l.reached = append(l.reached, q.ID)
+		}
+	}
+	if len(l.reached) == reached {
+		return destinations
+	}
+	return f.broker.relay(destinations, m.AppendHead(nil), m.Body)
 }
 
 // await takes the outcomes of the round.

@@ -66,7 +66,7 @@ func get(ctx context.Context, sender queue.Sender) (queue.Got, error) {
 // Source returns a queue that the client may read, with the public ids of its messages. The names of
 // its keys and tenants are parts of messages, so whoever shows them asks here first.
 func (c *Conn) Source(ctx context.Context, name string) (*topology.Queue, func(queue.MessageID) MessageID, error) {
-	q, err := c.source(ctx, name)
+	q, err := c.browsable(ctx, name)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -32,7 +32,7 @@ func (b *Broker) Load(ctx context.Context, vhost, name string, messages []Loaded
 	}
 	var pending confirms
 	var results []queue.Outcome
-	sender, refusal := b.config.Queues.Sender(q.ID, b.cluster.Sender().Incarnation), q.CheckOwner(topology.Owner{})
+	sender, refusal := b.config.Queues.Sender(q.ID, b.cluster.Sender().Incarnation), cmp.Or(q.CheckOwner(topology.Owner{}), refuseStore(q))
 	for i := 0; i < len(messages) && refusal == nil; i++ {
 		var meta queue.Meta
 		if meta, refusal = b.checkLoaded(&messages[i], q); refusal == nil {

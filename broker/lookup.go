@@ -47,6 +47,14 @@ func (c *Conn) EnsureQueue(ctx context.Context, d QueueDeclaration) error {
 	return err
 }
 
+// Lookup returns a queue by the table as it is, or nil. It needs no right.
+func (c *Conn) Lookup(name string) *topology.Queue { return c.broker.table.Queue(c.vhost, name) }
+
+// BindingsOf lists those of a queue, likewise.
+func (c *Conn) BindingsOf(queue string) []topology.Binding {
+	return c.broker.table.BindingsTo(c.vhost, queue, false)
+}
+
 // QueueDescription is a queue with its figures and the names of its nodes.
 type QueueDescription struct {
 	*topology.Queue

@@ -38,6 +38,8 @@ type SendOptions struct {
 	Reported bool
 	// Redelivered marks a message that a link may have sent before.
 	Redelivered bool
+	// Once is nil for most. The publisher fills it in for Forget.
+	Once *Once
 }
 
 // spreadTimeout is how long the copies of a closed connection's message may wait for room without
@@ -104,6 +106,14 @@ func (p *Publisher) Send(m *message.Message, options SendOptions) error {
 	return err
 }
 
+// Check refuses what Send would refuse for the message's own sake or for want of a right, and sends nothing.
+func (p *Publisher) Check(m *message.Message) error {
+	defer p.router.reset()
+	p.router.checking = true
+	_, err := p.router.route(m, nil)
+	return err
+}
+
 // Prepare is the first half of Send, for a transaction.
 func (p *Publisher) Prepare(m *message.Message) (*Publication, error) {
 	defer p.router.reset()
@@ -135,12 +145,13 @@ func (p *Publisher) route(m *message.Message) (*Publication, error) {
 }
 
 func (p *Publisher) send(routed *Publication, options SendOptions) {
-	c, m, copies, size := p.conn, &routed.message, len(routed.queues), routed.size()
 	routed.meta.Redelivered = options.Redelivered
 	p.count(routed, options)
+	relayed := p.relay(routed, options.Once)
+	c, m, copies, size := p.conn, &routed.message, len(routed.queues), routed.size()
 	pending := pendingConfirm{token: options.Token, size: int32(size), waiting: int32(max(copies, 1)), result: queue.Unroutable, confirm: options.Confirm}
 	switch {
-	case routed.isReply() && c.sendReply(string(m.Key), slices.Concat(routed.head, m.Body)):
+	case relayed, routed.isReply() && c.sendReply(string(m.Key), slices.Concat(routed.head, m.Body)):
 		pending.result = queue.Stored
 	case options.Reported:
 		pending.reported = true
@@ -166,6 +177,21 @@ func (p *Publisher) send(routed *Publication, options SendOptions) {
 			publishTo(q, c.sender(q.ID), routed.metaFor(q), routed.head, m.Body, &p.confirms, number)
 		}
 	}
+}
+
+// relay leaves the queues that store messages, and reports whether there were others. Those know no repeat, so they get none.
+func (p *Publisher) relay(routed *Publication, once *Once) bool {
+	before := len(routed.queues)
+	if once != nil && once.Repeat {
+		routed.queues = slices.DeleteFunc(routed.queues, isRelay)
+	}
+	if routed.queues = p.conn.broker.relay(routed.queues, routed.head, routed.message.Body); once != nil {
+		routed.meta.Once = once.Key
+		for _, q := range routed.queues {
+			once.queues = append(once.queues, q.ID)
+		}
+	}
+	return len(routed.queues) < before
 }
 
 func (p *Publisher) count(routed *Publication, options SendOptions) {

@@ -57,6 +57,13 @@ func (c *Conn) DeclareQueue(ctx context.Context, d QueueDeclaration) (QueueStatu
 	case strings.HasPrefix(name, "amq."):
 		return QueueStatus{}, errs.New(errs.Forbidden, "queue name '%s' contains reserved prefix 'amq.*'", name)
 	}
+	if topology.IsMQTTType(d.Arguments) {
+		return QueueStatus{}, errs.New(errs.Invalid, "invalid arg 'x-queue-type' for queue '%s' in vhost '%s': only MQTT has that type", name, c.vhost)
+	}
+	return c.declare(ctx, name, d)
+}
+
+func (c *Conn) declare(ctx context.Context, name string, d QueueDeclaration) (QueueStatus, error) {
 	needs := forwarding(onQueue(topology.Configure, name), d.Arguments, "x-dead-letter-exchange")
 	if err := cmp.Or(c.authorize(ctx, needs...), c.access.checkDeadLetterKey(d.Arguments)); err != nil {
 		return QueueStatus{}, err
@@ -139,6 +146,9 @@ func (c *Conn) InspectQueue(ctx context.Context, name string) (QueueStatus, erro
 }
 
 func (c *Conn) inspect(ctx context.Context, q *topology.Queue) (QueueStatus, error) {
+	if isRelay(q) {
+		return QueueStatus{Name: q.Name, Consumers: 1}, nil
+	}
 	return await(ctx, func(done func(QueueStatus, error)) {
 		c.sender(q.ID).Inspect(func(ready, consumers uint64, err error) {
 			if errors.Is(err, queue.ErrInterrupted) {
@@ -155,7 +165,7 @@ func (c *Conn) PurgeQueue(ctx context.Context, name string) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := cmp.Or(refuseStream(q, "queue.purge"), q.CheckUnprotected()); err != nil {
+	if err := cmp.Or(refuseStream(q, "queue.purge"), q.CheckUnprotected(), c.checkStoreRight(q)); err != nil {
 		return 0, err
 	}
 	removed, err := await(ctx, c.sender(q.ID).Purge, nil)
@@ -174,7 +184,7 @@ func (c *Conn) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty b
 	if err != nil {
 		return 0, err
 	}
-	if err := q.CheckUnprotected(); err != nil {
+	if err := cmp.Or(q.CheckUnprotected(), c.checkStoreRight(q)); err != nil {
 		return 0, err
 	}
 	ready, err := c.closeQueue(ctx, q.ID, ifUnused, ifEmpty)
@@ -191,12 +201,34 @@ func (c *Conn) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty b
 }
 
 func (c *Conn) closeQueue(ctx context.Context, q ids.Queue, ifUnused, ifEmpty bool) (uint64, error) {
+	if declared := c.broker.table.QueueByID(q); declared != nil && isRelay(declared) {
+		return 0, nil
+	}
 	return await(ctx, func(done func(uint64, error)) { c.sender(q).Close(ifUnused, ifEmpty, done) }, nil)
 }
 
 // source finds a queue that the client wants to take messages from.
 func (c *Conn) source(ctx context.Context, name string) (*topology.Queue, error) {
-	return c.find(ctx, name, topology.Read)
+	q, err := c.find(ctx, name, topology.Read)
+	if err != nil {
+		return nil, err
+	}
+	return q, refuseStore(q)
+}
+
+// browsable finds a queue whose messages the client wants to see or remove.
+func (c *Conn) browsable(ctx context.Context, name string) (*topology.Queue, error) {
+	q, err := c.find(ctx, name, topology.Read)
+	if err != nil {
+		return nil, err
+	}
+	return q, c.checkStoreRight(q)
+}
+
+// SetQueueArguments replaces those of a queue. It does not check rights to a dead-letter exchange, so that must stay as it is.
+func (c *Conn) SetQueueArguments(ctx context.Context, name string, arguments amqp.Table) error {
+	_, err := c.submitWith(ctx, topology.SetQueueArguments{VHost: c.vhost, Name: name, Arguments: arguments}, onQueue(topology.Configure, name))
+	return err
 }
 
 // Wake readies a queue for a command that is about to come, and does not wait. Like a passive

@@ -21,7 +21,7 @@ type Selection struct {
 // Remove discards the selected messages. It returns how many, also with an error, and where a
 // search goes on.
 func (c *Conn) Remove(ctx context.Context, name string, selection Selection) (removed uint64, next Cursor, err error) {
-	q, err := c.source(ctx, name)
+	q, err := c.browsable(ctx, name)
 	if err != nil {
 		return 0, Cursor{}, err
 	}
@@ -39,7 +39,7 @@ func (c *Conn) Remove(ctx context.Context, name string, selection Selection) (re
 // Count says how many messages a search selects in one step. With the cursor that it calls whole,
 // Remove and Replay go through the same search, and leave out all that arrived since.
 func (c *Conn) Count(ctx context.Context, name string, selection Selection) (count uint64, next, whole Cursor, err error) {
-	q, err := c.source(ctx, name)
+	q, err := c.browsable(ctx, name)
 	if err != nil {
 		return 0, next, whole, err
 	}

@@ -191,6 +191,10 @@ func (r *replay) send(l queue.Listing, m *message.Stored, token uint64) (*topolo
 		return nil, nil
 	}
 	to := r.conn.broker.table.Queue(r.conn.vhost, name)
+	if to != nil && (to.IsStore() || isRelay(to)) {
+		r.skip(l.ID, describe(to)+" takes messages for MQTT only")
+		return nil, nil
+	}
 	if to == nil {
 		r.skip(l.ID, "no "+describe(&topology.Queue{VHost: r.conn.vhost, Name: name}))
 		return nil, nil

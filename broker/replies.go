@@ -5,18 +5,14 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/trefoil-mq/trefoil/broker/activity"
 	"github.com/trefoil-mq/trefoil/broker/discard"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
-	"github.com/trefoil-mq/trefoil/internal/message"
 	"github.com/trefoil-mq/trefoil/internal/pb/brokerpb"
 	"github.com/trefoil-mq/trefoil/internal/peer"
-	"github.com/trefoil-mq/trefoil/internal/queue"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -31,23 +27,7 @@ const (
 	// maxReplyBacklog bounds the bytes of replies that wait for one connection to read them.
 	// Further replies are dropped and counted.
 	maxReplyBacklog = 32 << 20
-	// maxPeerBacklog is how many bytes may wait for another node before replies to it are dropped
-	// likewise. Replies take no credit, so a flood of them would otherwise break the peering.
-	maxPeerBacklog = 64 << 20
-	// replyOverhead is charged for each reply besides its bytes, so that tiny ones are bounded too.
-	replyOverhead = 64
 )
-
-// mailbox holds the replies for one consumer of ReplyQueue.
-type mailbox struct {
-	conn    *Conn
-	address string
-	arrived func()
-
-	mu       sync.Mutex
-	payloads [][]byte
-	closed   bool
-}
 
 // subscribeAsReplyQueue adds the one consumer whose address stands in for ReplyQueue in the channel's publishes.
 func (ch *Channel) subscribeAsReplyQueue(options SubscribeOptions) (*Subscription, error) {
@@ -71,84 +51,12 @@ func (ch *Channel) SubscribeToReplies(options SubscribeOptions) (*Subscription, 
 	}
 	c, s := ch.conn, ch.newSubscription(nil, options)
 	s.mailbox = &mailbox{conn: c, address: RandomName(replyPrefix + c.owner.Sender.Node.String() + "."), arrived: s.Wake}
-	s.countConsumer(1)
-	c.broker.mailboxes.Store(s.mailbox.address, s.mailbox)
-	if err := ch.add(s); err != nil {
-		s.Cancel()
-		return nil, err
-	}
-	return s, nil
-}
-
-func (s *Subscription) nextReplies(into []Delivery, maxCount, maxBytes int) ([]Delivery, error) {
-	if maxCount == 0 {
-		return into, nil
-	}
-	for size := 0; size < maxBytes && maxCount > 0; maxCount-- {
-		payload := s.mailbox.take()
-		if payload == nil {
-			return into, nil
-		}
-		if m := new(message.Stored); m.Decode(payload) == nil {
-			into, size = append(into, s.options.deliveryOf(m)), size+len(payload)
-			s.channel.meter.Count(activity.DeliveredNoAck, 1)
-		} else {
-			s.conn.countDiscard(discard.ReplyDropped, nil)
-		}
-	}
-	s.Wake()
-	return into, nil
-}
-
-// settleReplies counts those that were not written, since a reply has nowhere to go back to.
-func (s *Subscription) settleReplies(how queue.Settlement, deliveries []DeliveryID) int {
-	for i := 0; i < len(deliveries) && how != queue.Ack; i++ {
-		s.conn.countDiscard(discard.ReplyDropped, nil)
-	}
-	return len(deliveries)
-}
-
-// take removes the oldest reply's payload, or returns nil.
-func (m *mailbox) take() []byte {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if len(m.payloads) == 0 {
-		return nil
-	}
-	stored := m.payloads[0]
-	m.payloads[0], m.payloads = nil, m.payloads[1:]
-	m.conn.replyBytes.Add(-int64(len(stored) + replyOverhead))
-	return stored
-}
-
-// close drops the waiting replies and refuses later ones.
-func (m *mailbox) close() {
-	m.conn.broker.mailboxes.Delete(m.address)
-	m.mu.Lock()
-	m.closed = true
-	m.mu.Unlock()
-	for m.take() != nil {
-		m.conn.countDiscard(discard.ReplyDropped, nil)
-	}
-}
-
-func (m *mailbox) put(stored []byte) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.closed || len(stored) == 0 || m.conn.replyBytes.Load() > maxReplyBacklog {
-		m.conn.countDiscard(discard.ReplyDropped, nil)
-		return
-	}
-	m.conn.replyBytes.Add(int64(len(stored) + replyOverhead))
-	if m.payloads = append(m.payloads, stored); len(m.payloads) == 1 {
-		m.arrived()
-	}
+	return s, ch.openMailbox(s)
 }
 
 // findMailbox returns the local mailbox that has this address in this vhost, or nil.
 func (b *Broker) findMailbox(vhost, address string) *mailbox {
-	value, _ := b.mailboxes.Load(address)
-	if m, ok := value.(*mailbox); ok && m.conn.vhost == vhost {
+	if m := b.mailboxes.find(mailboxKey{address: address}); m != nil && m.conn.vhost == vhost {
 		return m
 	}
 	return nil

@@ -29,6 +29,7 @@ type router struct {
 	routed   Publication
 	view     message.View
 	routable topology.Routable
+	checking bool // the message will not be sent, so it is not counted
 }
 
 const (
@@ -61,7 +62,7 @@ func (r *router) reset() {
 	if cap(r.routed.head) > maxKeptHead {
 		r.routed.head = nil
 	}
-	r.routed.message, r.view, r.routable = message.Message{}, message.View{}, topology.Routable{}
+	r.routed.message, r.view, r.routable, r.checking = message.Message{}, message.View{}, topology.Routable{}, false
 }
 
 // route checks a message and finds its queues. replies is the channel's reply consumer, or nil.
@@ -88,7 +89,7 @@ func (r *router) route(m *message.Message, replies *mailbox) (*Publication, erro
 			stored.Author = granted.rights.Author()
 		}
 	}
-	p.head, r.routable.Published = stored.AppendHead(p.head[:0]), true
+	p.head, r.routable.Published = stored.AppendHead(p.head[:0]), !r.checking
 	var x *topology.Exchange
 	switch p.queues, x = c.broker.table.Route(c.vhost, &r.routable, p.queues[:0]); {
 	case x == nil:

@@ -33,7 +33,12 @@ func publishTo(q *topology.Queue, sender queue.Sender, meta queue.Meta, head, bo
 		mark = stream.MarkOf(value)
 	}
 	both := stream.Items(record).AppendRecord(0, mark, record, body)
-	if sender.Append("", both[len(record):], to, token); cap(both) <= maxPooledMessage {
+	if meta.Once != (queue.Key{}) {
+		sender.Publish(queue.Meta{Once: meta.Once}, nil, both[len(record):], to, token)
+	} else {
+		sender.Append("", both[len(record):], to, token)
+	}
+	if cap(both) <= maxPooledMessage {
 		*buffer = both
 	}
 	itemBuffers.Put(buffer)

@@ -26,7 +26,7 @@ type Subscription struct {
 	conn      *Conn
 	options   SubscribeOptions
 	arguments []byte       // encoded, for listings
-	sender    queue.Sender // nil for direct replies, which have a mailbox
+	sender    queue.Sender // nil for direct replies and relays, which have a mailbox
 	mailbox   *mailbox
 	reader    *reader // of a stream, which sends no deliveries
 	waker     waker
@@ -141,7 +141,7 @@ func (s *Subscription) waiting() int {
 // An error other than that of ctx says why the subscription has ended.
 func (s *Subscription) Next(ctx context.Context, into []Delivery, maxCount, maxBytes int) ([]Delivery, error) {
 	if s.mailbox != nil {
-		return s.nextReplies(into, maxCount, maxBytes)
+		return s.nextMail(into, maxCount, maxBytes)
 	}
 	if s.reader != nil {
 		return s.nextRecords(into, maxCount, maxBytes)
@@ -253,7 +253,7 @@ func (s *Subscription) count(deliveries, redelivered int) {
 // Settle says what becomes of deliveries, and returns how many of them it still held.
 func (s *Subscription) Settle(how queue.Settlement, deliveries ...DeliveryID) int {
 	if s.mailbox != nil {
-		return s.settleReplies(how, deliveries)
+		return s.settleMail(how, deliveries)
 	}
 	messages := make([]queue.MessageID, 0, len(deliveries))
 	s.mu.Lock()

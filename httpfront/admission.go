@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/trefoil-mq/trefoil/broker"
@@ -65,7 +64,7 @@ func (a *admission) admit(r *request, role auth.Role) (err error) {
 }
 
 func (a *admission) logIn(r *request) (*auth.Principal, error) {
-	gate, from := a.broker.Gate(), auth.Origin{Address: r.from(), Protocol: "HTTP"}
+	gate, from := a.broker.Gate(), auth.Origin{Address: auth.ClientOf(r.Request), Protocol: "HTTP"}
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		return gate.LoginToken(r.ctx, strings.TrimSpace(token), from)
 	}
@@ -87,20 +86,6 @@ func (a *admission) splitLogin(name, password string) (string, string) {
 	}
 	return name, password
 }
-
-// from is the client's address. Behind a proxy on this host it is unknown, and so not loopback.
-func (r *request) from() netip.AddrPort {
-	from, _ := netip.ParseAddrPort(r.RemoteAddr) // Without an address it is not loopback.
-	for name := range r.Header {
-		forwards := strings.HasPrefix(name, "X-Forwarded-") || slices.Contains(forwardingHeaders, name)
-		if forwards && from.Addr().Unmap().IsLoopback() {
-			return netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
-		}
-	}
-	return from
-}
-
-var forwardingHeaders = []string{"Forwarded", "Via", "X-Real-Ip", "X-Client-Ip", "True-Client-Ip", "Cf-Connecting-Ip", "X-Original-Forwarded-For"}
 
 // admitNow is admit by a table that is current. A node without a lease may not know that the user
 // is deleted, so it serves only its health and its own state.

@@ -152,6 +152,8 @@ func (h healthHandlers) checkPort(r *request) (answer, error) {
 // protocolAliases are the other names that RabbitMQ takes for the listeners that we have.
 var protocolAliases = map[string]string{
 	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqps": "amqp/ssl", "amqp091/ssl": "amqp/ssl",
+	"mqtts": "mqtt/ssl", "mqtt+ssl": "mqtt/ssl", "mqtt+tls": "mqtt/ssl", "stomps": "stomp/ssl", "stomp+ssl": "stomp/ssl", "stomp+tls": "stomp/ssl",
+	"web-mqtt": "http/web-mqtt", "web-stomp": "http/web-stomp", "web-mqtt/ssl": "https/web-mqtt", "web-stomp/ssl": "https/web-stomp",
 	"streams": "stream", "stream+ssl": "stream/ssl", "stream+tls": "stream/ssl", "management": "http", "http_api": "http", "prometheus": "http/prometheus",
 }
 

@@ -76,7 +76,7 @@ func (h clusterHandlers) troubledQueues(counts func(*topology.Queue) bool) (loop
 		if rise := steadyRise(recent, history.Redelivered); rise > acknowledged+recent[0].Values[history.Unacknowledged] { // Those may yet be acknowledged.
 			looping = append(looping, troubled{q, perSecond(rise)})
 		}
-		if rise := steadyRise(recent, history.Ready); rise >= leastGrowth && !q.IsStream() {
+		if rise := steadyRise(recent, history.Ready); rise >= leastGrowth && !q.IsStream() && !q.IsStore() {
 			growing = append(growing, troubled{q, perSecond(rise)})
 		}
 	}

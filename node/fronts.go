@@ -13,6 +13,8 @@ import (
 	"github.com/trefoil-mq/trefoil/amqpfront"
 	"github.com/trefoil-mq/trefoil/broker/front"
 	"github.com/trefoil-mq/trefoil/internal/certs"
+	"github.com/trefoil-mq/trefoil/mqttfront"
+	"github.com/trefoil-mq/trefoil/stompfront"
 	"github.com/trefoil-mq/trefoil/streamfront"
 )
 
@@ -24,6 +26,10 @@ type Protocols struct {
 	Optional bool
 	// StreamAdvertise and StreamsAdvertise are the HOST or HOST:PORT that clients of the stream protocol are told to dial.
 	StreamAdvertise, StreamsAdvertise string
+	MQTT                              mqttfront.Options
+	STOMP                             stompfront.Options
+	// WebOrigins may open WebSockets, besides pages of the host that was dialled. Each is from front.ParseOrigin.
+	WebOrigins []string
 }
 
 // ports lists those listeners, each with its flag and RabbitMQ's name for it.
@@ -32,6 +38,8 @@ var ports = []struct {
 	secure         bool
 }{
 	{"stream", "stream", false}, {"streams", "stream/ssl", true},
+	{"mqtt", "mqtt", false}, {"mqtts", "mqtt/ssl", true}, {"web-mqtt", "http/web-mqtt", false}, {"web-mqtts", "https/web-mqtt", true},
+	{"stomp", "stomp", false}, {"stomps", "stomp/ssl", true}, {"web-stomp", "http/web-stomp", false}, {"web-stomps", "https/web-stomp", true},
 }
 
 func (p *Protocols) anySecure() bool {
@@ -83,6 +91,14 @@ func (n *Node) serveClients() error {
 	n.broker.Advertise(plain, secure)
 	serve(amqpfront.Serve, n.listeners.amqp, n.listeners.amqps)
 	serve(streamfront.Serve, at["stream"], at["streams"])
+	web := func(protocol *front.Web, flag string) net.Listener {
+		if at[flag] == nil {
+			return nil
+		}
+		return protocol.Listen(at[flag], p.WebOrigins, n.logger)
+	}
+	serve(p.MQTT.Serve, at["mqtt"], at["mqtts"], web(&mqttfront.Web, "web-mqtt"), web(&mqttfront.Web, "web-mqtts"))
+	serve(p.STOMP.Serve, at["stomp"], at["stomps"], web(&stompfront.Web, "web-stomp"), web(&stompfront.Web, "web-stomps"))
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
+	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/topology"
 )
 
@@ -93,6 +94,8 @@ func (s *state) newBinding(asked topology.Binding) (*binding, error) {
 		}
 	} else if b.toQueue = v.queues.get(asked.Destination); b.toQueue == nil {
 		return nil, topology.NoQueue(asked.VHost, asked.Destination)
+	} else if b.toQueue.Load().IsStore() {
+		return nil, errs.New(errs.Forbidden, "queue '%s' in vhost '%s' takes messages from MQTT only, and cannot be bound", asked.Destination, asked.VHost)
 	}
 	if err := checkLength("binding key", asked.Key); err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/format"
 	"github.com/trefoil-mq/trefoil/internal/ids"
@@ -141,6 +142,20 @@ func (s *state) pauseQueue(c topology.PauseQueue) (plan, error) {
 	return s.alterQueue(c.VHost, c.Name, func(q *topology.Queue) (changed bool, err error) {
 		changed, q.Paused = q.Paused != c.Paused, c.Paused
 		return changed, nil
+	})
+}
+
+func (s *state) setQueueArguments(c topology.SetQueueArguments) (plan, error) {
+	return s.alterQueue(c.VHost, c.Name, func(q *topology.Queue) (bool, error) {
+		arguments, err := topology.CopyArguments(c.Arguments)
+		if err != nil || amqp.Equal(arguments, q.Arguments) {
+			return false, err
+		}
+		if !amqp.Equal(arguments["x-queue-type"], q.Arguments["x-queue-type"]) {
+			return false, errs.New(errs.Invalid, "queue '%s' in vhost '%s' cannot change its type", c.Name, c.VHost)
+		}
+		q.Arguments = arguments
+		return true, nil
 	})
 }
 

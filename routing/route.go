@@ -65,13 +65,14 @@ func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // routeByName is the default exchange.
 func (v *vhost) routeByName(m *topology.Routable, queues []*topology.Queue) []*topology.Queue {
-	if q := v.queues.get(view(m.Key)); q != nil {
-		queues = append(queues, q.Load())
-	}
-	for _, key := range m.ExtraKeys {
-		if q := v.queues.get(key); q != nil {
-			queues = append(queues, q.Load())
+	add := func(name string) {
+		if q := v.queues.get(name).current(); q != nil && !q.IsStore() {
+			queues = append(queues, q)
 		}
+	}
+	add(view(m.Key))
+	for _, key := range m.ExtraKeys {
+		add(key)
 	}
 	return distinct(queues)
 }

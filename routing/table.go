@@ -156,6 +156,8 @@ func (s *state) plan(change topology.Change) (plan, error) {
 		return s.putUser(c)
 	case topology.RetirePassword:
 		return s.retirePassword(c)
+	case topology.SetQueueArguments:
+		return s.setQueueArguments(c)
 	case topology.PauseQueue:
 		return s.pauseQueue(c)
 	case topology.ProtectQueue:

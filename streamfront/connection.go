@@ -14,7 +14,6 @@ import (
 	"github.com/trefoil-mq/trefoil/broker/front"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/ids"
-	"github.com/trefoil-mq/trefoil/internal/input"
 	"github.com/trefoil-mq/trefoil/internal/seqmap"
 	wire "github.com/trefoil-mq/trefoil/internal/streamframe"
 )
@@ -49,8 +48,6 @@ type fault struct {
 
 func (f fault) Error() string { return f.text }
 
-var errHungUp = errors.New("the client has gone")
-
 // frameOverhead is what a frame may take beyond the largest message, in bytes.
 const frameOverhead = 64 << 10
 
@@ -60,12 +57,12 @@ func serve(conn *front.Conn) {
 	if !c.Greet(farewell) {
 		return
 	}
-	for err := error(nil); !errors.Is(err, errHungUp); {
+	for err := error(nil); !errors.Is(err, front.ErrGone); {
 		var frame []byte
 		if frame, err = c.next(); err == nil {
 			err = c.handle(frame)
 		}
-		if err != nil && !errors.Is(err, errHungUp) {
+		if err != nil && !errors.Is(err, front.ErrGone) {
 			c.Abort(err)
 		}
 	}
@@ -103,10 +100,10 @@ func codeOf(err error) wire.Code {
 
 // next returns a frame without its size. It stays good until the next call.
 func (c *connection) next() ([]byte, error) {
-	if err := c.awaitRoom(0); err != nil {
+	if err := c.Admit(0); err != nil {
 		return nil, err
 	}
-	head, err := c.take(wire.SizeBytes)
+	head, err := c.Take(wire.SizeBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -117,40 +114,9 @@ func (c *connection) next() ([]byte, error) {
 	if size > most {
 		c.Abort(fault{wire.FrameTooLarge, fmt.Sprintf("a frame has %d bytes, expected at most %d", size, most)})
 		_, _ = io.Copy(io.Discard, c.In) // Until the client has read that, or its time is up.
-		return nil, errHungUp
+		return nil, front.ErrGone
 	}
-	if size <= input.MaxBuffered {
-		return c.take(size)
-	}
-	if err := c.awaitRoom(size); err != nil {
-		return nil, err
-	}
-	frame := make([]byte, size)
-	if _, err := io.ReadFull(c.In, frame); err != nil {
-		return nil, errHungUp
-	}
-	return frame, nil
-}
-
-// take sends the answers so far before it waits.
-func (c *connection) take(n int) ([]byte, error) {
-	if len(c.In.Bytes()) < n {
-		c.Out.Flush()
-	}
-	b, err := c.In.Take(n)
-	if err != nil {
-		return nil, errHungUp
-	}
-	return b, nil
-}
-
-func (c *connection) awaitRoom(announced int) error {
-	if c.Running() && !c.MayRead(announced) {
-		if c.Out.Flush(); !c.AwaitRoom() && !c.Closing() {
-			return errHungUp
-		}
-	}
-	return nil
+	return c.Take(size)
 }
 
 // A handler reads a command's fields. It acts only if all were there, and an error closes the connection.
@@ -186,7 +152,7 @@ func (c *connection) handle(frame []byte) error {
 	h, known := handlers[key]
 	switch {
 	case c.Closing() && key&^wire.Response == wire.Close:
-		return errHungUp
+		return front.ErrGone
 	case c.Closing():
 		return nil
 	case !known || c.version < 1 || c.version > highestVersion(key):
@@ -208,11 +174,8 @@ func highestVersion(key wire.Key) uint16 {
 }
 
 // wait runs what may need the cluster. The protocol has only codes, so a refusal's reason goes to the log.
-func (c *connection) wait(what string, do func(context.Context) error) (err error) {
-	ctx, cancel := context.WithTimeout(c.Context(), front.OperationTimeout)
-	defer cancel()
-	c.Out.Flush()
-	c.Pause(func() { err = do(ctx) })
+func (c *connection) wait(what string, do func(context.Context) error) error {
+	err := c.Wait(do)
 	if kind := errs.KindOf(err); kind != 0 && kind != errs.NotFound && !errors.Is(err, broker.ErrExists) {
 		c.LogRefusal(kind, "refused to "+what, "reason", err.Error())
 	}

@@ -68,14 +68,14 @@ func (c *connection) authenticate(r *wire.Reader) (err error) {
 		c.principal, err = c.Authenticate(who)
 	default:
 		c.send(answer(wire.SASLAuthenticate, correlation, fault{code: wire.UnknownMechanism}))
-		return errHungUp
+		return front.ErrGone
 	}
 	if _, down := errors.AsType[*auth.Unavailable](err); down || errors.Is(err, broker.ErrNoMajority) {
 		c.send(answer(wire.SASLAuthenticate, correlation, fault{code: wire.InternalError})) // Clients give up for good on a refused login.
-		return errHungUp
+		return front.ErrGone
 	} else if err != nil {
 		c.send(answer(wire.SASLAuthenticate, correlation, fault{code: wire.LoginRefused}))
-		return errHungUp
+		return front.ErrGone
 	}
 	if c.send(answer(wire.SASLAuthenticate, correlation, nil)); c.Core == nil {
 		c.Listing.Mechanism, c.Listing.FrameMax, c.Listing.Heartbeat = mechanism, frameMax, heartbeat
@@ -108,7 +108,7 @@ func (c *connection) open(r *wire.Reader) error {
 	if err != nil {
 		c.Log("refused to open a vhost", "reason", err.Error())
 		c.send(answer(wire.Open, correlation, fault{code: wire.VHostRefused}).Map(nil))
-		return errHungUp
+		return front.ErrGone
 	}
 	c.channel.Describe(func(d *activity.Channel) { d.Confirms = true })
 	c.core = c.channel.Publisher(c.sendOutcomes)
@@ -136,5 +136,5 @@ func (c *connection) exchangeVersions(r *wire.Reader) error {
 
 func (c *connection) close(r *wire.Reader) error {
 	c.AnswerClose(answer(wire.Close, r.U32(), nil).End())
-	return errHungUp
+	return front.ErrGone
 }

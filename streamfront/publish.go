@@ -135,7 +135,7 @@ func (c *connection) publish(r *wire.Reader) error {
 	}
 	for errors.Is(c.append(id, items, ids), broker.ErrBlocked) {
 		if c.Out.Flush(); !c.awaitReady() {
-			return errHungUp
+			return front.ErrGone
 		}
 	}
 	return nil

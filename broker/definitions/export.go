@@ -139,7 +139,7 @@ func (d *document) addPolicies(table *routing.Table, v *topology.VHost, label te
 
 func (d *document) addTopology(table *routing.Table, bindings []topology.Binding, vhost string, label text.Name) {
 	for _, q := range table.QueuesIn(vhost) {
-		if q.Exclusive() {
+		if !q.Lasts() {
 			continue
 		}
 		arguments := jsondoc.FromTable(q.Arguments)

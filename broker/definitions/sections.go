@@ -201,7 +201,8 @@ func (r *dryRun) readQueue(e entry) error {
 		r.skip(q.VHost, q.Name, false, "a stream needs every node to be upgraded")
 	case e.Bool("exclusive", false):
 		r.skip(q.VHost, q.Name, false, "an exclusive queue belongs to a connection")
-	case strings.HasPrefix(q.Name, "amq.") && !strings.HasPrefix(q.Name, "amq.gen-"):
+	case strings.HasPrefix(q.Name, "amq.") && !strings.HasPrefix(q.Name, "amq.gen-") &&
+		(q.Name != topology.RetainedStore || q.Arguments[typeArgument] != topology.StoreType || r.table.Format() < format.Second):
 		r.skip(q.VHost, q.Name, false, "the name is reserved")
 	case cmp.Or(r.table.Queue(q.VHost, q.Name), &topology.Queue{}).Exclusive():
 		r.skip(q.VHost, q.Name, false, "a connection has an exclusive queue of this name")

@@ -11,13 +11,15 @@ const (
 	Unroutable Reason = "unroutable"
 	// ReplyDropped is a direct reply whose consumer had gone or was too far behind.
 	ReplyDropped Reason = "reply_dropped"
+	// QoS0Dropped is a message for a subscriber at QoS 0 that had gone or was too far behind.
+	QoS0Dropped Reason = "qos0_dropped"
 	// Abandoned is an unconfirmed publish whose channel ended before the node could accept it.
 	Abandoned Reason = "abandoned"
 )
 
 // Reasons returns these and the reasons of queues.
 func Reasons() []Reason {
-	reasons := []Reason{Unroutable, ReplyDropped, Abandoned}
+	reasons := []Reason{Unroutable, ReplyDropped, QoS0Dropped, Abandoned}
 	for reason := range queue.Reasons {
 		reasons = append(reasons, Reason(reason.String()))
 	}

@@ -26,6 +26,8 @@ type Conn struct {
 	Core *broker.Conn
 	// Leaving is set once the client has closed or hung up. Its earlier commands still take effect.
 	Leaving atomic.Bool
+	// Curt is set before Greet in a protocol whose clients do not answer our last words.
+	Curt bool
 
 	server   *Server
 	socket   net.Conn
@@ -145,8 +147,14 @@ func (c *Conn) AbortWith(cause error, lastWords []byte) {
 		lastWords = c.farewell(cause)
 	}
 	c.Out.sendLast(lastWords)
-	c.cancel()
-	time.AfterFunc(closeTimeout, c.HangUp)
+	if c.cancel(); !c.Curt {
+		time.AfterFunc(closeTimeout, c.HangUp)
+		return
+	}
+	c.Go(func() {
+		c.Changed.AwaitFor(context.Background(), closeTimeout, c.Out.idle)
+		c.HangUp()
+	})
 }
 
 // HangUp closes the socket, which ends the reader and the writer.

@@ -24,7 +24,9 @@ type Handshake struct {
 	Listing activity.Connection
 	// Certified is the user that the client's certificate names, if certificates may log in.
 	Certified string
-	deadline  *time.Timer
+	// ClientID is set before Connect by a protocol that has them.
+	ClientID string
+	deadline *time.Timer
 }
 
 // Credentials are a client's claim to be a user: its certificate, or else a name and a password, which may be a token.
@@ -115,7 +117,7 @@ func (c *Conn) Connect(principal *auth.Principal, vhost string) (*broker.Conn, e
 	c.deadline.Stop()
 	ctx, cancel := context.WithTimeout(c.ctx, admissionTimeout)
 	defer cancel()
-	return c.Broker().Connect(ctx, principal, vhost, broker.ConnInfo{Listing: c.Listing, Bytes: &c.bytes})
+	return c.Broker().Connect(ctx, principal, vhost, broker.ConnInfo{Listing: c.Listing, Bytes: &c.bytes, ClientID: c.ClientID})
 }
 
 func addressOf(address net.Addr) netip.AddrPort {

@@ -12,6 +12,8 @@ type Pulse struct {
 	// Heartbeat is sent when nothing else has been for Every. It is nil in a protocol that has none.
 	Heartbeat []byte
 	Every     time.Duration
+	// Begun, if set, holds heartbeats back until it is true.
+	Begun *atomic.Bool
 	// A client that is silent for longer than Patience is hung up on.
 	Patience time.Duration
 	// Tick, if set, runs four times a second on a goroutine that all connections share, so it must not wait.
@@ -62,7 +64,7 @@ func (l *liveness) tick(c *Conn) {
 		l.silent = 0 // While we pause, we are the ones who do not listen.
 	}
 	l.received, l.sent, l.quiet, l.silent = received, sent, l.quiet+tick, l.silent+tick
-	if due := l.Every > 0 && l.quiet >= l.Every || paused && l.quiet >= probeInterval; due && l.Heartbeat != nil && c.Out.idle() {
+	if due := l.Every > 0 && l.quiet >= l.Every || paused && l.quiet >= probeInterval; due && l.Heartbeat != nil && (l.Begun == nil || l.Begun.Load()) && c.Out.idle() {
 		c.Out.Send(l.Heartbeat)
 	}
 	if l.Tick != nil {

@@ -51,3 +51,12 @@ func Describe(value any) string {
 	}
 	return fmt.Sprint(value)
 }
+
+// Text is Describe for protocols whose headers are text. It reports false for a table, an array, a decimal or no value.
+func Text(value any) (string, bool) {
+	switch value.(type) {
+	case nil, Table, []any, Decimal:
+		return "", false
+	}
+	return Describe(value), true
+}

@@ -18,13 +18,16 @@ const (
 	EncodedType = "amqp-1.0"
 	// LongIDHeader has a message id that the property cannot hold.
 	LongIDHeader = "x-message-id"
+	// LongCorrelationHeader is the same for a correlation id.
+	LongCorrelationHeader = "x-correlation-id"
+	// ReplyTopicHeader has MQTT's response topic, as a routing key.
+	ReplyTopicHeader = "x-reply-to-topic"
 
-	longCorrelationHeader = "x-correlation-id"
-	typeAnnotation        = "x-basic-type"
-	ccAnnotation          = "x-cc"
-	deathsAnnotation      = "x-opt-deaths"
-	queuePrefix           = "/queues/"
-	uuidPrefix            = "urn:uuid:"
+	typeAnnotation   = "x-basic-type"
+	ccAnnotation     = "x-cc"
+	deathsAnnotation = "x-opt-deaths"
+	queuePrefix      = "/queues/"
+	uuidPrefix       = "urn:uuid:"
 	// lastSecond ends the year 9999. Clients fail on a later timestamp.
 	lastSecond = 253_402_300_799
 )
@@ -167,7 +170,7 @@ func (c *viewer) addProperties(section amqp10.Value) error {
 	section.Fields(p[:])
 	v := c.view
 	c.setID(amqp.FlagMessageID, &v.MessageID, LongIDHeader, p[amqp10.MessageID])
-	c.setID(amqp.FlagCorrelationID, &v.CorrelationID, longCorrelationHeader, p[amqp10.CorrelationID])
+	c.setID(amqp.FlagCorrelationID, &v.CorrelationID, LongCorrelationHeader, p[amqp10.CorrelationID])
 	c.setShort(amqp.FlagContentType, &v.ContentType, p[amqp10.ContentType].Bytes())
 	c.setShort(amqp.FlagContentEncoding, &v.ContentEncoding, p[amqp10.ContentEncoding].Bytes())
 	c.setShort(amqp.FlagAppID, &v.AppID, p[amqp10.GroupID].Bytes())

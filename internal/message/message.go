@@ -6,6 +6,8 @@
 package message
 
 import (
+	"slices"
+
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 )
 
@@ -18,6 +20,8 @@ const (
 	// AMQP10 is the sections before the body. A body of one data section and no footer is its content, and the
 	// properties then end with that section's beginning. Any other stays encoded. It needs the second format level.
 	AMQP10
+	// MQTT is properties of AMQP091, after what only an MQTT subscriber gets: see mqtt.go. It needs the second format level.
+	MQTT
 	protocols
 )
 
@@ -44,6 +48,10 @@ func (m *Message) View() (View, error) {
 	if m.Protocol == AMQP10 {
 		return m.view10()
 	}
+	if m.Protocol == MQTT {
+		_, _, shared := m.CutMQTT()
+		return amqp.ParseProperties(shared)
+	}
 	if m.Properties == nil {
 		return View{}, nil
 	}
@@ -53,6 +61,11 @@ func (m *Message) View() (View, error) {
 // SetView replaces the properties with those of a changed view. A message whose protocol cannot take the change becomes one of AMQP091.
 func (m *Message) SetView(v *View) {
 	if m.Protocol == AMQP10 && m.setView10(v) {
+		return
+	}
+	if m.Protocol == MQTT {
+		_, _, shared := m.CutMQTT()
+		m.Properties = v.Append(slices.Clip(m.Properties[:len(m.Properties)-len(shared)]))
 		return
 	}
 	m.Body, _ = m.content(false)

@@ -50,6 +50,12 @@ func (m *Message) head10() []byte {
 	if v.Flags&amqp.FlagType != 0 && !encoded {
 		headers[typeAnnotation] = string(v.Type)
 	}
+	var replyTo string
+	if key, isText := headers[ReplyTopicHeader].(string); isText && m.Protocol == MQTT {
+		replyTo = ExchangeAddress(string(m.Exchange)) + Escape(key)
+	} else if v.Flags&amqp.FlagReplyTo != 0 {
+		replyTo = QueueAddress(string(v.ReplyTo))
+	}
 	var annotations, application []amqp10.Value
 	for name, field := range entries(headers) {
 		if key, value, ok := annotationOf(name, field); ok {
@@ -59,7 +65,7 @@ func (m *Message) head10() []byte {
 		}
 	}
 	head := amqp10.AppendMapSection(header.Append(make([]byte, 0, len(m.Properties)+64)), amqp10.SectionAnnotations, amqp10.Map(distinct(annotations)...))
-	head = amqp10.AppendMapSection(appendProperties(head, &v), amqp10.SectionApplicationProperties, amqp10.Map(application...))
+	head = amqp10.AppendMapSection(appendProperties(head, &v, replyTo), amqp10.SectionApplicationProperties, amqp10.Map(application...))
 	if encoded {
 		return head
 	}
@@ -104,7 +110,7 @@ func annotationOf(name string, field any) (key, value amqp10.Value, ok bool) {
 	return key, value, false
 }
 
-func appendProperties(dst []byte, v *View) []byte {
+func appendProperties(dst []byte, v *View, replyTo string) []byte {
 	var p [amqp10.GroupID + 1]amqp10.Value
 	count := 0
 	set := func(field int, flag uint16, value func() amqp10.Value) {
@@ -114,7 +120,9 @@ func appendProperties(dst []byte, v *View) []byte {
 	}
 	set(amqp10.MessageID, amqp.FlagMessageID, func() amqp10.Value { return idOf(v.MessageID) })
 	set(amqp10.UserID, amqp.FlagUserID, func() amqp10.Value { return amqp10.Binary(v.UserID) })
-	set(amqp10.ReplyTo, amqp.FlagReplyTo, func() amqp10.Value { return amqp10.String(QueueAddress(string(v.ReplyTo))) })
+	if replyTo != "" {
+		p[amqp10.ReplyTo], count = amqp10.String(replyTo), amqp10.ReplyTo+1
+	}
 	set(amqp10.CorrelationID, amqp.FlagCorrelationID, func() amqp10.Value { return idOf(v.CorrelationID) })
 	set(amqp10.ContentType, amqp.FlagContentType, func() amqp10.Value { return symbolOf(v.ContentType) })
 	set(amqp10.ContentEncoding, amqp.FlagContentEncoding, func() amqp10.Value { return symbolOf(v.ContentEncoding) })
@@ -130,6 +138,9 @@ func appendProperties(dst []byte, v *View) []byte {
 
 // QueueAddress is how AMQP 1.0 names a queue.
 func QueueAddress(name string) string { return queuePrefix + Escape(name) }
+
+// ExchangeAddress is how it names an exchange, up to the routing key.
+func ExchangeAddress(name string) string { return "/exchanges/" + Escape(name) + "/" }
 
 // Escape percent-encodes all but the characters that URIs leave unreserved.
 func Escape(name string) string { return strings.ReplaceAll(url.QueryEscape(name), "+", "%20") }

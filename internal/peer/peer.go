@@ -24,6 +24,8 @@ const (
 	Pauses    Topic = 9  // broker
 	Events    Topic = 10 // event
 	Endpoints Topic = 11 // broker
+	Relays    Topic = 12 // broker
+	Claims    Topic = 13 // broker
 )
 
 // Message is a small head, by convention a protobuf message, and bulk bytes that travel

@@ -3,6 +3,9 @@ package queue
 // MaxListed bounds the messages in one browse, remove or take, and so the work of one command.
 const MaxListed = 1024
 
+// MaxMatched bounds those of one match, which has to visit all that match to find the first.
+const MaxMatched = 8 * MaxListed
+
 // State is where a message stands in its queue, or a set of such places. The values are stored.
 type State uint8
 

@@ -1,5 +1,7 @@
 package queue
 
+import "time"
+
 // MessageID is where a message starts in its queue's Raft log: the entry's index, then the
 // offset in that entry. It is the same on every replica, never reused, and rises with arrival.
 type MessageID uint64
@@ -42,7 +44,13 @@ type Meta struct {
 	// Annotates makes this no message, but the annotations of one that the sender holds. They replace
 	// any that it has, and stay with it. It needs the second format level.
 	Annotates MessageID
+	// Once marks a publish that may come again through another node. Until it is told to forget the key, or for
+	// OnceFor, a queue confirms a repeat and does not store it. To a stream the payload is then items. It needs the second format level.
+	Once Key
 }
+
+// OnceFor is how long a queue remembers Meta.Once at most.
+const OnceFor = 7 * 24 * time.Hour
 
 // Key is the digest by which a deduplicating queue recognises a message. Zero is none.
 type Key [16]byte

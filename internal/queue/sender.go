@@ -53,6 +53,10 @@ type Sender interface {
 	// Unpark returns those of the messages that are parked to their old places, and lists them. It leaves
 	// any for which a length limit would drop a message. It needs the second format level.
 	Unpark(messages []MessageID, done func([]Listing, error))
+	// Match is Browse for a store. In the pattern * stands for one word of a key, and a final # for any number.
+	Match(pattern string, after MessageID, done func(Page, error))
+	// Forget says that the publish with this Meta.Once will not come again.
+	Forget(once Key)
 	// Restore takes a step in filling the queue from a backup. It needs the second format level.
 	Restore(step RestoreStep, done func(Restoration, error))
 

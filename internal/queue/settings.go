@@ -38,6 +38,10 @@ type Settings struct {
 	Stream       bool
 	MaxAge       Limit // milliseconds
 	SegmentBytes Limit
+
+	// Store makes it keep the latest message of each routing key, within MaxLength and MaxLengthBytes, and deliver none.
+	// An empty body removes a key. It needs the second format level.
+	Store bool
 }
 
 // Limit is a bound that may be absent. Zero is a real bound.

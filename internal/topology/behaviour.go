@@ -33,6 +33,9 @@ var retryTypes = []string{"disabled", "all", "failed", "returned"}
 
 // DeriveBehaviour validates the queue's arguments and returns what they amount to under q.Policy.
 func (q *Queue) DeriveBehaviour() (Behaviour, error) {
+	if q.suitsMQTTType() {
+		return q.mqttBehaviour(), nil
+	}
 	if err := q.checkArguments(); err != nil {
 		return Behaviour{}, err
 	}
@@ -137,6 +140,10 @@ func (q *Queue) Type() string {
 		return quorum
 	case q.IsStream():
 		return StreamType
+	case q.IsStore():
+		return StoreType
+	case q.Behaviour.Relay:
+		return RelayType
 	}
 	return classic
 }

@@ -22,6 +22,8 @@ func encodeAdministration(change Change, m *pb.Change) {
 		m.Kind = &pb.Change_PutUser{PutUser: &pb.PutUser{User: encodeUser(c.User), KeepPassword: c.KeepPassword, Rotate: c.Rotate}}
 	case RetirePassword:
 		m.Kind = &pb.Change_RetirePassword{RetirePassword: &pb.Name{Name: []byte(c.User)}}
+	case SetQueueArguments:
+		m.Kind = &pb.Change_SetQueueArguments{SetQueueArguments: &pb.SetQueueArguments{Vhost: []byte(c.VHost), Name: []byte(c.Name), Arguments: encodeArguments(c.Arguments)}}
 	case PauseQueue:
 		m.Kind = &pb.Change_PauseQueue{PauseQueue: &pb.PauseQueue{Vhost: []byte(c.VHost), Name: []byte(c.Name), Paused: c.Paused}}
 	case ProtectQueue:
@@ -79,6 +81,9 @@ func (d *decoder) administration(m *pb.Change) Change {
 		return PutUser{d.user(kind.PutUser.GetUser()), kind.PutUser.GetKeepPassword(), kind.PutUser.GetRotate()}
 	case *pb.Change_RetirePassword:
 		return RetirePassword{string(kind.RetirePassword.GetName())}
+	case *pb.Change_SetQueueArguments:
+		c := kind.SetQueueArguments
+		return SetQueueArguments{string(c.GetVhost()), string(c.GetName()), d.arguments(c.GetArguments())}
 	case *pb.Change_PauseQueue:
 		c := kind.PauseQueue
 		return PauseQueue{string(c.GetVhost()), string(c.GetName()), c.GetPaused()}

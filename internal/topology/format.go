@@ -17,7 +17,7 @@ func FormatNeeded(change Change) format.Level {
 	switch c := change.(type) {
 	case RaiseFormat:
 		level = c.Level
-	case RestartQueue, SetParameter, ClearParameter, ClaimLinks, SetZone, ProtectQueue, PauseQueue, RetirePassword:
+	case RestartQueue, SetParameter, ClearParameter, ClaimLinks, SetZone, ProtectQueue, PauseQueue, SetQueueArguments, RetirePassword:
 		level = format.Second
 	case SetMemberState:
 		if c.UntilRestart {
@@ -36,7 +36,7 @@ func FormatNeeded(change Change) format.Level {
 			level = format.Second
 		}
 	case DeclareQueue:
-		if c.Arguments[queueTypeArgument] == StreamType {
+		if c.Arguments[queueTypeArgument] == StreamType || IsMQTTType(c.Arguments) {
 			level = format.Second
 		}
 	case DeclareExchange:
@@ -60,7 +60,7 @@ func FormatNeeded(change Change) format.Level {
 	case SetPermission:
 		level = formatOfPatterns(c.Permission.Configure, c.Permission.Write, c.Permission.Read)
 	case SetTopicPermission:
-		level = formatOfPatterns(c.Permission.expand(c.Permission.Write), c.Permission.expand(c.Permission.Read))
+		level = formatOfPatterns(c.Permission.expand(c.Permission.Write, ""), c.Permission.expand(c.Permission.Read, ""))
 	case ChangeSet:
 		for _, part := range c.Changes {
 			level = max(level, FormatNeeded(part))

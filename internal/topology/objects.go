@@ -74,6 +74,7 @@ type Acceptance struct {
 // Behaviour is what a queue's arguments, type and policies amount to.
 type Behaviour struct {
 	Quorum   bool // declared with the type quorum
+	Relay    bool // of RelayType
 	Settings queue.Settings
 	// GroupSize is what arguments or policies ask for, or zero. Queue.Size applies the default.
 	GroupSize int

@@ -18,14 +18,18 @@ type Permission struct {
 }
 
 // TopicPermission narrows the routing keys that a user may publish or bind with on a topic exchange.
-// In its expressions {username} and {vhost} stand for those names.
+// In its expressions {username} and {vhost} stand for those names, and over MQTT {client_id} for that.
 type TopicPermission struct {
 	User, VHost, Exchange string
 	Write, Read           string
 }
 
-func (p *TopicPermission) expand(text string) string {
-	return strings.NewReplacer("{username}", regexp.QuoteMeta(p.User), "{vhost}", regexp.QuoteMeta(p.VHost)).Replace(text)
+func (p *TopicPermission) expand(text, client string) string {
+	values := []string{"{username}", regexp.QuoteMeta(p.User), "{vhost}", regexp.QuoteMeta(p.VHost)}
+	if client != "" {
+		values = append(values, clientVariable, regexp.QuoteMeta(client))
+	}
+	return strings.NewReplacer(values...).Replace(text)
 }
 
 // Right is a kind of access to a queue or an exchange.
@@ -47,6 +51,7 @@ type Rights struct {
 	patterns   [Read + 1]pattern.Pattern
 	topics     map[string]topicRights // by exchange
 	scoped     *scoped                // in place of both, for a login from outside the table
+	client     string                 // the id that the topics are for, if any names it
 }
 
 type topicRights struct {
@@ -134,8 +139,8 @@ func (r *Rights) WithoutPermission() *Rights { return &Rights{topics: r.topics} 
 
 // WithTopic returns the rights with a topic permission added or replaced.
 func (r Rights) WithTopic(p TopicPermission) (*Rights, error) {
-	write, writeErr := compilePermission(Write, p.expand(p.Write))
-	read, readErr := compilePermission(Read, p.expand(p.Read))
+	write, writeErr := compilePermission(Write, p.expand(p.Write, r.client))
+	read, readErr := compilePermission(Read, p.expand(p.Read, r.client))
 	if err := cmp.Or(checkSize("exchange", p.Exchange, MaxNameBytes), writeErr, readErr); err != nil {
 		return nil, err
 	}

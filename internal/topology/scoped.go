@@ -56,6 +56,8 @@ func (s *scoped) allowsTopic(right Right, exchange, key string) bool {
 // later. That is the user's name or, since scopes are kept nowhere, those of them that give routing keys.
 func (r *Rights) Author() string {
 	switch {
+	case r.client != "":
+		return clientAuthor + r.client + "\x00" + r.permission.User
 	case r.scoped == nil:
 		return r.permission.User
 	case r.scoped.anyKey[Write]:

@@ -27,7 +27,9 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/vfs/crashfs"
 	"github.com/trefoil-mq/trefoil/links"
+	"github.com/trefoil-mq/trefoil/mqttfront"
 	"github.com/trefoil-mq/trefoil/raftq"
+	"github.com/trefoil-mq/trefoil/stompfront"
 	"github.com/trefoil-mq/trefoil/streamfront"
 )
 
@@ -113,6 +115,9 @@ func (n *Node) start(t *testing.T, options []func(*broker.Config)) {
 	httpPort := open(15672)
 	n.AMQP, n.HTTP, n.Metrics = serve(amqpfront.Serve, open(5672)), httpPort.Addr().String(), httpPort.Addr().String()
 	n.Protocols["stream"] = serve(streamfront.Serve, open(5552))
+	n.Protocols["mqtt"], n.Protocols["stomp"] = serve(mqttfront.Options{}.Serve, open(1883)), serve(stompfront.Options{}.Serve, open(61613))
+	n.Protocols["web-mqtt"] = serve(mqttfront.Options{}.Serve, mqttfront.Web.Listen(open(15675), []string{"https://*.example.com"}, logger))
+	n.Protocols["web-stomp"] = serve(stompfront.Options{}.Serve, stompfront.Web.Listen(open(15674), nil, logger))
 	n.Broker.Advertise(n.Protocols["stream"], "")
 	n.Network.Connect(n.AMQP, n)
 	supervisor := links.New(links.Config{

@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"tests"},
 	{"cmd", ".", "trefoiltest"},
 	{"node"},
-	{"amqpfront", "streamfront", "httpfront", "links"},
+	{"amqpfront", "streamfront", "mqttfront", "stompfront", "httpfront", "links"},
 	{"broker"},
 	{"raftq", "cluster"},
 	{"routing", "rpc"},

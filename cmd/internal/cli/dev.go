@@ -26,11 +26,12 @@ const (
 	gossipOffset  = 10040
 )
 
-// devProtocols are at RabbitMQ's ports, or with another base port at these distances from it.
+// devProtocols are at RabbitMQ's ports, or with another base port at these distances from it. Those of
+// the WebSockets have no room for three nodes.
 var devProtocols = []struct {
 	flag         string
 	port, offset int
-}{{"stream", 5552, 10003}}
+}{{"stream", 5552, 10003}, {"mqtt", 1883, 10006}, {"stomp", 61613, 10009}, {"web-mqtt", 0, 10012}, {"web-stomp", 0, 10015}}
 
 type devCommand struct {
 	Data     string `env:"TREFOIL_DATA" default:"trefoil-data/dev" placeholder:"DIR" help:"Holds each node's data directory (${default})."`
@@ -84,7 +85,7 @@ func (c *devCommand) specialise(config node.Config, i int) node.Config {
 	config.Data, config.Listen = filepath.Join(c.Data, config.Name), c.addresses(i)
 	config.Protocols = node.Protocols{Listen: map[string]string{}, Optional: true}
 	for _, p := range devProtocols {
-		if c.BasePort != defaultBasePort {
+		if c.BasePort != defaultBasePort || p.port == 0 {
 			p.port = c.BasePort + p.offset
 		}
 		config.Protocols.Listen[p.flag] = fmt.Sprint("127.0.0.1:", p.port+i)

@@ -119,7 +119,10 @@ func (c *serveCommand) configure(command *kong.Context, log *logging.Queue) (con
 	}
 	config.Name, config.Data, config.Advertise, config.Expect = c.Name, c.Data, c.Advertise, c.Expect
 	config.HoldFormat, config.Zone = c.HoldFormat, strings.TrimSpace(c.Zone)
-	config.Join, config.Protocols = listed(c.Join), c.protocols()
+	config.Join = listed(c.Join)
+	if config.Protocols, err = c.protocols(); err != nil {
+		return config, err
+	}
 	config.Listen = node.Addresses{AMQP: unlessOff(c.AMQP), HTTP: unlessOff(c.HTTP), Metrics: unlessOff(c.Metrics), RPC: c.RPC, Gossip: c.Gossip}
 	for flag, address := range map[string]string{"--amqp": c.AMQP, "--http": c.HTTP, "--metrics": c.Metrics} {
 		if address == "" {

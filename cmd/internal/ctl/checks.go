@@ -108,7 +108,10 @@ func (r *run) checkPort() error {
 	return r.checkListener("port", r.args[0])
 }
 
-var protocolAliases = map[string]string{"amqp091": "amqp", "amqp10": "amqp", "amqp1.0": "amqp", "amqp0-9-1": "amqp", "amqps": "amqp/ssl", "management": "http", "prometheus": "http/prometheus"}
+var protocolAliases = map[string]string{
+	"mqtts": "mqtt/ssl", "stomps": "stomp/ssl", "web-mqtt": "http/web-mqtt", "web-stomp": "http/web-stomp",
+	"amqp091": "amqp", "amqp10": "amqp", "amqp1.0": "amqp", "amqp0-9-1": "amqp", "amqps": "amqp/ssl", "management": "http", "prometheus": "http/prometheus",
+}
 
 func (r *run) checkProtocol() error {
 	r.banner("Asking node %s if there's an active listener for protocol %s ...", r.nodeName(), r.args[0])

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -15,7 +16,25 @@ var builtIn = []string{
 	"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_auth_mechanism_ssl",
 	"rabbitmq_federation", "rabbitmq_federation_management", "rabbitmq_management", "rabbitmq_management_agent",
 	"rabbitmq_message_deduplication", "rabbitmq_prometheus", "rabbitmq_shovel", "rabbitmq_shovel_management",
-	"rabbitmq_event_exchange", "rabbitmq_auth_backend_oauth2",
+	"rabbitmq_event_exchange", "rabbitmq_auth_backend_oauth2", "rabbitmq_stream_management",
+}
+
+// listening are those that are on only with a flag, and the protocols of their listeners.
+var listening = map[string]struct{ flag, protocols string }{
+	"rabbitmq_stream": {"--stream", "stream stream/ssl"}, "rabbitmq_mqtt": {"--mqtt", "mqtt mqtt/ssl"}, "rabbitmq_stomp": {"--stomp", "stomp stomp/ssl"},
+	"rabbitmq_web_mqtt": {"--web-mqtt", "http/web-mqtt https/web-mqtt"}, "rabbitmq_web_stomp": {"--web-stomp", "http/web-stomp https/web-stomp"},
+}
+
+// plugins leaves out those that listen if the node cannot be asked.
+func (r *run) plugins() []string {
+	listeners, _ := r.listenersOf(r.nodeName())
+	names := slices.Clone(builtIn)
+	for name, plugin := range listening {
+		if slices.ContainsFunc(listeners, func(l object) bool { return slices.Contains(strings.Fields(plugin.protocols), l.text("protocol")) }) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (r *run) listPlugins() error {
@@ -25,7 +44,7 @@ func (r *run) listPlugins() error {
 		return fail(usage, "%v", err)
 	}
 	r.banner(`Listing plugins with pattern "%s" ...`, map[bool]string{true: ".*", false: text}[text == ""])
-	names := slices.DeleteFunc(slices.Sorted(slices.Values(builtIn)), func(name string) bool { return !pattern.MatchString(name) })
+	names := slices.DeleteFunc(slices.Sorted(slices.Values(r.plugins())), func(name string) bool { return !pattern.MatchString(name) })
 	if r.Formatter == "json" {
 		return r.printJSON(object{"status": "running", "plugins": each(names, func(name string) object {
 			return object{"name": name, "version": rabbitVersion, "enabled": "enabled", "running": true}
@@ -40,33 +59,40 @@ func (r *run) listPlugins() error {
 	return nil
 }
 
-func (r *run) lacking() []string {
-	return slices.DeleteFunc(slices.Clone(r.args), func(name string) bool { return slices.Contains(builtIn, name) })
+// requirePlugins fails with a status unless all that are named are on.
+func (r *run) requirePlugins(status int) error {
+	on := r.plugins()
+	lacking := slices.DeleteFunc(slices.Clone(r.args), func(name string) bool { return slices.Contains(on, name) })
+	for _, name := range lacking {
+		if plugin, known := listening[name]; known {
+			return fail(status, "%s is built in, and off: start the node with %s ADDR.", name, plugin.flag)
+		}
+	}
+	if len(lacking) > 0 {
+		return fail(status, "Trefoil has nothing like %s.", strings.Join(lacking, ", "))
+	}
+	return nil
 }
 
 func (r *run) enablePlugins() error {
-	if lacking := r.lacking(); len(lacking) > 0 {
-		return fail(software, "Trefoil has nothing like %s.", strings.Join(lacking, ", "))
-	}
-	return r.succeed(nil, "Plugin configuration unchanged.")
+	return r.succeed(r.requirePlugins(software), "Plugin configuration unchanged.")
 }
 
 func (r *run) checkPlugins() error {
-	if lacking := r.lacking(); len(lacking) > 0 {
-		return fail(unavailable, "Trefoil has nothing like %s.", strings.Join(lacking, ", "))
-	}
-	return r.succeed(nil, each(r.args, func(name string) string { return "Plugin " + name + " is enabled" })...)
+	return r.succeed(r.requirePlugins(unavailable), each(r.args, func(name string) string { return "Plugin " + name + " is enabled" })...)
 }
 
 // disablePlugins succeeds for most, because a tool that enables a list disables all others. Those that open a port
 // it cannot pass over, since the script would take the port for closed.
 func (r *run) disablePlugins() error {
-	for name, flag := range map[string]string{"rabbitmq_management": "--http", "rabbitmq_prometheus": "--metrics"} {
-		if slices.Contains(r.args, name) {
+	on := r.plugins()
+	asked := slices.DeleteFunc(slices.Clone(r.args), func(name string) bool { return !slices.Contains(on, name) })
+	for _, name := range asked {
+		if flag := cmp.Or(map[string]string{"rabbitmq_management": "--http", "rabbitmq_prometheus": "--metrics"}[name], listening[name].flag); flag != "" {
 			return fail(software, "%s is built in: to close its port, start the node with %s off.", name, flag)
 		}
 	}
-	if len(r.lacking()) < len(r.args) {
+	if len(asked) > 0 {
 		fmt.Fprintln(r.Err, "What is built in stays, and does nothing unless it is used.")
 	}
 	return r.succeed(nil, "Plugin configuration unchanged.")

@@ -49,6 +49,8 @@ func (b *Backlog) Obstacle() string {
 	switch {
 	case b.Type == topology.StreamType && b.streamObstacle != "":
 		return b.streamObstacle
+	case b.Type == topology.StoreType:
+		return "it holds retained messages, which their publishers must send again"
 	case b.Exclusive:
 		return "it is exclusive to its client"
 	case b.Paused:
@@ -84,7 +86,7 @@ func (p *Plan) list(ctx context.Context, b *Broker) ([]Backlog, error) {
 	}
 	slices.SortFunc(queues, func(a, b Backlog) int { return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name)) })
 	return slices.DeleteFunc(queues, func(q Backlog) bool {
-		return !p.covers(q.VHost) || len(p.Queues) > 0 && !slices.Contains(p.Queues, string(q.Name))
+		return !p.covers(q.VHost) || q.Name == topology.SessionStore || len(p.Queues) > 0 && !slices.Contains(p.Queues, string(q.Name))
 	}), err
 }
 

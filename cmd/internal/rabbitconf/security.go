@@ -16,7 +16,7 @@ func guarded(key, harmless, why string) guardedKey {
 }
 
 const (
-	tlsOptions = `(ssl_options|management\.ssl)\.`
+	tlsOptions = `(ssl_options|(management|web_mqtt|web_stomp)\.ssl)\.`
 	always     = ".*"
 	never      = `[^\s\S]`
 )

@@ -36,6 +36,7 @@ func Read(paths ...string) (Config, error) {
 	}
 	t := &translator{left: entries, Config: Config{Flags: map[string]Value{}}}
 	t.listeners()
+	t.plugins()
 	t.certificates()
 	t.versions()
 	t.logins()
@@ -109,10 +110,6 @@ func (t *translator) listeners() {
 	}
 	t.amqpListener("amqp", "listeners.tcp")
 	t.amqpListener("amqps", "listeners.ssl")
-	t.amqpListener("stream", "stream.listeners.tcp")
-	t.amqpListener("streams", "stream.listeners.ssl")
-	t.advertised("stream-advertise", "stream.advertised_host", "stream.advertised_port")
-	t.advertised("streams-advertise", "stream.advertised_tls_host", "stream.advertised_tls_port")
 	t.httpListener("https", "15671", "management.ssl")
 	if t.httpListener("http", "15672", "management.tcp", "management.listener"); t.Flags["http"].Text == "" && t.Flags["https"].Text != "" {
 		t.Flags["http"] = Value{Off, t.Flags["https"].From} // RabbitMQ too then serves TLS only.
@@ -138,14 +135,6 @@ func (t *translator) amqpListener(flag, prefix string) {
 	t.address(flag, e, e.value[:max(colon, 0)], e.value[colon+1:])
 }
 
-func (t *translator) advertised(flag, hostKey, portKey string) {
-	if host, port := t.take(hostKey), t.take(portKey); port.key != "" {
-		t.address(flag, port, host.value, port.value)
-	} else {
-		t.set(flag, host, host.value)
-	}
-}
-
 func (t *translator) httpListener(flag, defaultPort string, prefixes ...string) {
 	var port, host entry
 	for _, prefix := range prefixes {
@@ -161,11 +150,13 @@ func (t *translator) address(flag string, e entry, host, port string) {
 	t.set(flag, e, net.JoinHostPort(strings.Trim(host, "[]"), port))
 }
 
-// certificates are one set here, for both listeners. Those of a listener that is not there are left.
+// certificates are one set here, for all listeners. Those of a listener that is not there are left.
 func (t *translator) certificates() {
 	var prefixes []string
 	listens := func(flag string) bool { return t.Flags[flag].Text != "" && t.Flags[flag].Text != Off }
-	for prefix, flags := range map[string][]string{"ssl_options.": {"amqps", "streams"}, "management.ssl.": {"https"}} {
+	for prefix, flags := range map[string][]string{
+		"ssl_options.": {"amqps", "streams", "mqtts", "stomps"}, "management.ssl.": {"https"}, "web_mqtt.ssl.": {"web-mqtts"}, "web_stomp.ssl.": {"web-stomps"},
+	} {
 		if slices.ContainsFunc(flags, listens) {
 			prefixes = append(prefixes, prefix)
 		} else {
@@ -178,7 +169,7 @@ func (t *translator) certificates() {
 	slices.Sort(t.Ignored)
 	shared := func(flag string, e entry) {
 		if earlier, set := t.Flags[flag]; set && e.key != "" && earlier.Text != e.value {
-			t.problems = append(t.problems, e.errorf("differs from %s, but both listeners have one certificate and one authority", earlier.From))
+			t.problems = append(t.problems, e.errorf("differs from %s, but all listeners have one certificate and one authority", earlier.From))
 		}
 		t.set(flag, e, e.value)
 	}
@@ -204,7 +195,7 @@ func (t *translator) certificates() {
 		}
 	}
 	if t.set("tls-require-client-cert", requiring, "true"); requiring.key != "" && lenient.key != "" {
-		t.Ignored = append(t.Ignored, lenient.key+" (both listeners require a client's certificate)")
+		t.Ignored = append(t.Ignored, lenient.key+" (all listeners require a client's certificate)")
 	}
 }
 
@@ -216,9 +207,10 @@ func (t *translator) logins() {
 	offers := func(name string) bool {
 		return slices.ContainsFunc(mechanisms, func(e entry) bool { return strings.EqualFold(e.value, name) })
 	}
-	for _, e := range mechanisms {
-		if t.take(e.key); strings.EqualFold(e.value, "EXTERNAL") && t.Flags["tls-client-ca"].Text != "" {
-			from := t.take("ssl_cert_login_from")
+	var from entry
+	for _, e := range slices.Concat(mechanisms, []entry{t.take("mqtt.ssl_cert_login"), t.take("stomp.ssl_cert_login")}) {
+		if t.take(e.key); (strings.EqualFold(e.value, "EXTERNAL") || strings.EqualFold(e.value, "true")) && t.Flags["tls-client-ca"].Text != "" {
+			from = cmp.Or(from, t.take("ssl_cert_login_from"))
 			t.set("tls-login-from", cmp.Or(from, e), cmp.Or(from.value, "distinguished_name"))
 		}
 	}

@@ -122,6 +122,104 @@ func (x *ReplyStatus) GetExists() bool {
 	return false
 }
 
+// Relay is the head of a message for queues that store nothing, on the node of their owners. Its blob is the payload.
+type Relay struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Queues        []uint64               `protobuf:"varint,1,rep,packed,name=queues,proto3" json:"queues,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Relay) Reset() {
+	*x = Relay{}
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Relay) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Relay) ProtoMessage() {}
+
+func (x *Relay) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Relay.ProtoReflect.Descriptor instead.
+func (*Relay) Descriptor() ([]byte, []int) {
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Relay) GetQueues() []uint64 {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
+// Claim asks a node to end the connection that has a name. The answer comes when that has closed.
+type Claim struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Claim) Reset() {
+	*x = Claim{}
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Claim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Claim) ProtoMessage() {}
+
+func (x *Claim) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Claim.ProtoReflect.Descriptor instead.
+func (*Claim) Descriptor() ([]byte, []int) {
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Claim) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *Claim) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
 // UsageQuestion asks a node for its share of what a user's and a vhost's limits bound.
 type UsageQuestion struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -133,7 +231,7 @@ type UsageQuestion struct {
 
 func (x *UsageQuestion) Reset() {
 	*x = UsageQuestion{}
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[2]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -145,7 +243,7 @@ func (x *UsageQuestion) String() string {
 func (*UsageQuestion) ProtoMessage() {}
 
 func (x *UsageQuestion) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[2]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -158,7 +256,7 @@ func (x *UsageQuestion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageQuestion.ProtoReflect.Descriptor instead.
 func (*UsageQuestion) Descriptor() ([]byte, []int) {
-	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{2}
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *UsageQuestion) GetUser() []byte {
@@ -187,7 +285,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[3]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -199,7 +297,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[3]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -212,7 +310,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{3}
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Usage) GetUserConnections() int64 {
@@ -246,7 +344,7 @@ type Load struct {
 
 func (x *Load) Reset() {
 	*x = Load{}
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[4]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -258,7 +356,7 @@ func (x *Load) String() string {
 func (*Load) ProtoMessage() {}
 
 func (x *Load) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[4]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -271,7 +369,7 @@ func (x *Load) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Load.ProtoReflect.Descriptor instead.
 func (*Load) Descriptor() ([]byte, []int) {
-	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{4}
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Load) GetMessages() []*LoadedMessage {
@@ -295,7 +393,7 @@ type LoadedMessage struct {
 
 func (x *LoadedMessage) Reset() {
 	*x = LoadedMessage{}
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[5]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -307,7 +405,7 @@ func (x *LoadedMessage) String() string {
 func (*LoadedMessage) ProtoMessage() {}
 
 func (x *LoadedMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[5]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -320,7 +418,7 @@ func (x *LoadedMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadedMessage.ProtoReflect.Descriptor instead.
 func (*LoadedMessage) Descriptor() ([]byte, []int) {
-	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{5}
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *LoadedMessage) GetExchange() []byte {
@@ -370,7 +468,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[6]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -382,7 +480,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[6]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -395,7 +493,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{6}
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Pause) GetToken() uint64 {
@@ -443,7 +541,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[7]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -455,7 +553,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[7]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -468,7 +566,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{7}
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Event) GetRun() uint64 {
@@ -573,7 +671,7 @@ type EventsSeen struct {
 
 func (x *EventsSeen) Reset() {
 	*x = EventsSeen{}
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[8]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +683,7 @@ func (x *EventsSeen) String() string {
 func (*EventsSeen) ProtoMessage() {}
 
 func (x *EventsSeen) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[8]
+	mi := &file_trefoil_broker_v1_broker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +696,7 @@ func (x *EventsSeen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsSeen.ProtoReflect.Descriptor instead.
 func (*EventsSeen) Descriptor() ([]byte, []int) {
-	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{8}
+	return file_trefoil_broker_v1_broker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EventsSeen) GetLatest() map[uint64]uint64 {
@@ -617,7 +715,12 @@ const file_trefoil_broker_v1_broker_proto_rawDesc = "" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\"%\n" +
 	"\vReplyStatus\x12\x16\n" +
-	"\x06exists\x18\x01 \x01(\bR\x06exists\"9\n" +
+	"\x06exists\x18\x01 \x01(\bR\x06exists\"\x1f\n" +
+	"\x05Relay\x12\x16\n" +
+	"\x06queues\x18\x01 \x03(\x04R\x06queues\"1\n" +
+	"\x05Claim\x12\x14\n" +
+	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\"9\n" +
 	"\rUsageQuestion\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\fR\x04user\x12\x14\n" +
 	"\x05vhost\x18\x02 \x01(\fR\x05vhost\"\x84\x01\n" +
@@ -673,27 +776,29 @@ func file_trefoil_broker_v1_broker_proto_rawDescGZIP() []byte {
 	return file_trefoil_broker_v1_broker_proto_rawDescData
 }
 
-var file_trefoil_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_trefoil_broker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_trefoil_broker_v1_broker_proto_goTypes = []any{
 	(*Reply)(nil),         // 0: trefoil.broker.v1.Reply
 	(*ReplyStatus)(nil),   // 1: trefoil.broker.v1.ReplyStatus
-	(*UsageQuestion)(nil), // 2: trefoil.broker.v1.UsageQuestion
-	(*Usage)(nil),         // 3: trefoil.broker.v1.Usage
-	(*Load)(nil),          // 4: trefoil.broker.v1.Load
-	(*LoadedMessage)(nil), // 5: trefoil.broker.v1.LoadedMessage
-	(*Pause)(nil),         // 6: trefoil.broker.v1.Pause
-	(*Event)(nil),         // 7: trefoil.broker.v1.Event
-	(*EventsSeen)(nil),    // 8: trefoil.broker.v1.EventsSeen
-	nil,                   // 9: trefoil.broker.v1.EventsSeen.LatestEntry
+	(*Relay)(nil),         // 2: trefoil.broker.v1.Relay
+	(*Claim)(nil),         // 3: trefoil.broker.v1.Claim
+	(*UsageQuestion)(nil), // 4: trefoil.broker.v1.UsageQuestion
+	(*Usage)(nil),         // 5: trefoil.broker.v1.Usage
+	(*Load)(nil),          // 6: trefoil.broker.v1.Load
+	(*LoadedMessage)(nil), // 7: trefoil.broker.v1.LoadedMessage
+	(*Pause)(nil),         // 8: trefoil.broker.v1.Pause
+	(*Event)(nil),         // 9: trefoil.broker.v1.Event
+	(*EventsSeen)(nil),    // 10: trefoil.broker.v1.EventsSeen
+	nil,                   // 11: trefoil.broker.v1.EventsSeen.LatestEntry
 }
 var file_trefoil_broker_v1_broker_proto_depIdxs = []int32{
-	5, // 0: trefoil.broker.v1.Load.messages:type_name -> trefoil.broker.v1.LoadedMessage
-	9, // 1: trefoil.broker.v1.EventsSeen.latest:type_name -> trefoil.broker.v1.EventsSeen.LatestEntry
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	7,  // 0: trefoil.broker.v1.Load.messages:type_name -> trefoil.broker.v1.LoadedMessage
+	11, // 1: trefoil.broker.v1.EventsSeen.latest:type_name -> trefoil.broker.v1.EventsSeen.LatestEntry
+	2,  // [2:2] is the sub-list for method output_type
+	2,  // [2:2] is the sub-list for method input_type
+	2,  // [2:2] is the sub-list for extension type_name
+	2,  // [2:2] is the sub-list for extension extendee
+	0,  // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_broker_v1_broker_proto_init() }
@@ -707,7 +812,7 @@ func file_trefoil_broker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_broker_v1_broker_proto_rawDesc), len(file_trefoil_broker_v1_broker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

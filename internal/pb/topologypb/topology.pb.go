@@ -70,6 +70,7 @@ type Change struct {
 	//	*Change_ProtectQueue
 	//	*Change_RetirePassword
 	//	*Change_PauseQueue
+	//	*Change_SetQueueArguments
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -470,6 +471,15 @@ func (x *Change) GetPauseQueue() *PauseQueue {
 	return nil
 }
 
+func (x *Change) GetSetQueueArguments() *SetQueueArguments {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_SetQueueArguments); ok {
+			return x.SetQueueArguments
+		}
+	}
+	return nil
+}
+
 type isChange_Kind interface {
 	isChange_Kind()
 }
@@ -630,6 +640,10 @@ type Change_PauseQueue struct {
 	PauseQueue *PauseQueue `protobuf:"bytes,43,opt,name=pause_queue,json=pauseQueue,proto3,oneof"`
 }
 
+type Change_SetQueueArguments struct {
+	SetQueueArguments *SetQueueArguments `protobuf:"bytes,44,opt,name=set_queue_arguments,json=setQueueArguments,proto3,oneof"`
+}
+
 func (*Change_DeclareQueue) isChange_Kind() {}
 
 func (*Change_DeleteQueue) isChange_Kind() {}
@@ -707,6 +721,8 @@ func (*Change_ProtectQueue) isChange_Kind() {}
 func (*Change_RetirePassword) isChange_Kind() {}
 
 func (*Change_PauseQueue) isChange_Kind() {}
+
+func (*Change_SetQueueArguments) isChange_Kind() {}
 
 // Mandated is a change, who asks for it, and what that takes. It is of level 2.
 type Mandated struct {
@@ -1349,7 +1365,7 @@ func (x *SetMemberState) GetUntilRestart() bool {
 	return false
 }
 
-// SetZone, ProtectQueue and PauseQueue are of level 2.
+// SetZone, ProtectQueue, PauseQueue and SetQueueArguments are of level 2.
 type SetZone struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1522,6 +1538,66 @@ func (x *PauseQueue) GetPaused() bool {
 	return false
 }
 
+type SetQueueArguments struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Arguments     []byte                 `protobuf:"bytes,3,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetQueueArguments) Reset() {
+	*x = SetQueueArguments{}
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetQueueArguments) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetQueueArguments) ProtoMessage() {}
+
+func (x *SetQueueArguments) ProtoReflect() protoreflect.Message {
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetQueueArguments.ProtoReflect.Descriptor instead.
+func (*SetQueueArguments) Descriptor() ([]byte, []int) {
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *SetQueueArguments) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *SetQueueArguments) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *SetQueueArguments) GetArguments() []byte {
+	if x != nil {
+		return x.Arguments
+	}
+	return nil
+}
+
 type RemoveMember struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1531,7 +1607,7 @@ type RemoveMember struct {
 
 func (x *RemoveMember) Reset() {
 	*x = RemoveMember{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1619,7 @@ func (x *RemoveMember) String() string {
 func (*RemoveMember) ProtoMessage() {}
 
 func (x *RemoveMember) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[14]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1632,7 @@ func (x *RemoveMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMember.ProtoReflect.Descriptor instead.
 func (*RemoveMember) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{14}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RemoveMember) GetNode() uint64 {
@@ -1574,7 +1650,7 @@ type ColdStart struct {
 
 func (x *ColdStart) Reset() {
 	*x = ColdStart{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1662,7 @@ func (x *ColdStart) String() string {
 func (*ColdStart) ProtoMessage() {}
 
 func (x *ColdStart) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[15]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1675,7 @@ func (x *ColdStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ColdStart.ProtoReflect.Descriptor instead.
 func (*ColdStart) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{15}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
 }
 
 type RaiseFormat struct {
@@ -1611,7 +1687,7 @@ type RaiseFormat struct {
 
 func (x *RaiseFormat) Reset() {
 	*x = RaiseFormat{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1623,7 +1699,7 @@ func (x *RaiseFormat) String() string {
 func (*RaiseFormat) ProtoMessage() {}
 
 func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[16]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1636,7 +1712,7 @@ func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseFormat.ProtoReflect.Descriptor instead.
 func (*RaiseFormat) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{16}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RaiseFormat) GetLevel() uint32 {
@@ -1659,7 +1735,7 @@ type RestartQueue struct {
 
 func (x *RestartQueue) Reset() {
 	*x = RestartQueue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1671,7 +1747,7 @@ func (x *RestartQueue) String() string {
 func (*RestartQueue) ProtoMessage() {}
 
 func (x *RestartQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[17]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1684,7 +1760,7 @@ func (x *RestartQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartQueue.ProtoReflect.Descriptor instead.
 func (*RestartQueue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{17}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RestartQueue) GetId() uint64 {
@@ -1734,7 +1810,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1746,7 +1822,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[18]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1759,7 +1835,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{18}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Origin) GetNode() uint64 {
@@ -1800,7 +1876,7 @@ type Acceptance struct {
 
 func (x *Acceptance) Reset() {
 	*x = Acceptance{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1812,7 +1888,7 @@ func (x *Acceptance) String() string {
 func (*Acceptance) ProtoMessage() {}
 
 func (x *Acceptance) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[19]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1825,7 +1901,7 @@ func (x *Acceptance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acceptance.ProtoReflect.Descriptor instead.
 func (*Acceptance) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{19}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Acceptance) GetUser() []byte {
@@ -1851,7 +1927,7 @@ type Name struct {
 
 func (x *Name) Reset() {
 	*x = Name{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1863,7 +1939,7 @@ func (x *Name) String() string {
 func (*Name) ProtoMessage() {}
 
 func (x *Name) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[20]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1876,7 +1952,7 @@ func (x *Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Name.ProtoReflect.Descriptor instead.
 func (*Name) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{20}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Name) GetName() []byte {
@@ -1897,7 +1973,7 @@ type PutUser struct {
 
 func (x *PutUser) Reset() {
 	*x = PutUser{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1909,7 +1985,7 @@ func (x *PutUser) String() string {
 func (*PutUser) ProtoMessage() {}
 
 func (x *PutUser) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[21]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1922,7 +1998,7 @@ func (x *PutUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutUser.ProtoReflect.Descriptor instead.
 func (*PutUser) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{21}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PutUser) GetUser() *User {
@@ -1958,7 +2034,7 @@ type ClearTopicPermissions struct {
 
 func (x *ClearTopicPermissions) Reset() {
 	*x = ClearTopicPermissions{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +2046,7 @@ func (x *ClearTopicPermissions) String() string {
 func (*ClearTopicPermissions) ProtoMessage() {}
 
 func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[22]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +2059,7 @@ func (x *ClearTopicPermissions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearTopicPermissions.ProtoReflect.Descriptor instead.
 func (*ClearTopicPermissions) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{22}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ClearTopicPermissions) GetUser() []byte {
@@ -2024,7 +2100,7 @@ type SetLimit struct {
 
 func (x *SetLimit) Reset() {
 	*x = SetLimit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2036,7 +2112,7 @@ func (x *SetLimit) String() string {
 func (*SetLimit) ProtoMessage() {}
 
 func (x *SetLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[23]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2049,7 +2125,7 @@ func (x *SetLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLimit.ProtoReflect.Descriptor instead.
 func (*SetLimit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{23}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SetLimit) GetOwner() []byte {
@@ -2075,7 +2151,7 @@ type ChangeSet struct {
 
 func (x *ChangeSet) Reset() {
 	*x = ChangeSet{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2087,7 +2163,7 @@ func (x *ChangeSet) String() string {
 func (*ChangeSet) ProtoMessage() {}
 
 func (x *ChangeSet) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[24]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2100,7 +2176,7 @@ func (x *ChangeSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeSet.ProtoReflect.Descriptor instead.
 func (*ChangeSet) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{24}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ChangeSet) GetChanges() []*Change {
@@ -2135,7 +2211,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2147,7 +2223,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[25]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2160,7 +2236,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{25}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Snapshot) GetVersion() uint64 {
@@ -2306,7 +2382,7 @@ type Queue struct {
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2318,7 +2394,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[26]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2331,7 +2407,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{26}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Queue) GetId() uint64 {
@@ -2461,7 +2537,7 @@ type Exchange struct {
 
 func (x *Exchange) Reset() {
 	*x = Exchange{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2473,7 +2549,7 @@ func (x *Exchange) String() string {
 func (*Exchange) ProtoMessage() {}
 
 func (x *Exchange) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[27]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2486,7 +2562,7 @@ func (x *Exchange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exchange.ProtoReflect.Descriptor instead.
 func (*Exchange) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{27}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Exchange) GetVhost() []byte {
@@ -2552,7 +2628,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2564,7 +2640,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[28]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2577,7 +2653,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{28}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Binding) GetVhost() []byte {
@@ -2638,7 +2714,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2650,7 +2726,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[29]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2663,7 +2739,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{29}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Member) GetId() uint64 {
@@ -2735,7 +2811,7 @@ type Tombstone struct {
 
 func (x *Tombstone) Reset() {
 	*x = Tombstone{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2747,7 +2823,7 @@ func (x *Tombstone) String() string {
 func (*Tombstone) ProtoMessage() {}
 
 func (x *Tombstone) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[30]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2760,7 +2836,7 @@ func (x *Tombstone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
 func (*Tombstone) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{30}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Tombstone) GetQueue() uint64 {
@@ -2808,7 +2884,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2820,7 +2896,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[31]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2833,7 +2909,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{31}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Replica) GetNode() uint64 {
@@ -2860,7 +2936,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2872,7 +2948,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[32]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2885,7 +2961,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{32}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Sender) GetNode() uint64 {
@@ -2912,7 +2988,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2924,7 +3000,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[33]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2937,7 +3013,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{33}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Owner) GetSender() *Sender {
@@ -2969,7 +3045,7 @@ type VHost struct {
 
 func (x *VHost) Reset() {
 	*x = VHost{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2981,7 +3057,7 @@ func (x *VHost) String() string {
 func (*VHost) ProtoMessage() {}
 
 func (x *VHost) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[34]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2994,7 +3070,7 @@ func (x *VHost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VHost.ProtoReflect.Descriptor instead.
 func (*VHost) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{34}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *VHost) GetName() []byte {
@@ -3064,7 +3140,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3076,7 +3152,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[35]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3089,7 +3165,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{35}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *User) GetName() []byte {
@@ -3165,7 +3241,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3177,7 +3253,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[36]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3190,7 +3266,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{36}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Limit) GetName() []byte {
@@ -3220,7 +3296,7 @@ type Permission struct {
 
 func (x *Permission) Reset() {
 	*x = Permission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3232,7 +3308,7 @@ func (x *Permission) String() string {
 func (*Permission) ProtoMessage() {}
 
 func (x *Permission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[37]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3245,7 +3321,7 @@ func (x *Permission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permission.ProtoReflect.Descriptor instead.
 func (*Permission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{37}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Permission) GetUser() []byte {
@@ -3296,7 +3372,7 @@ type TopicPermission struct {
 
 func (x *TopicPermission) Reset() {
 	*x = TopicPermission{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3308,7 +3384,7 @@ func (x *TopicPermission) String() string {
 func (*TopicPermission) ProtoMessage() {}
 
 func (x *TopicPermission) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[38]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3321,7 +3397,7 @@ func (x *TopicPermission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicPermission.ProtoReflect.Descriptor instead.
 func (*TopicPermission) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{38}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *TopicPermission) GetUser() []byte {
@@ -3374,7 +3450,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3386,7 +3462,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[39]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3399,7 +3475,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{39}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Policy) GetVhost() []byte {
@@ -3461,7 +3537,7 @@ type GlobalParameter struct {
 
 func (x *GlobalParameter) Reset() {
 	*x = GlobalParameter{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3473,7 +3549,7 @@ func (x *GlobalParameter) String() string {
 func (*GlobalParameter) ProtoMessage() {}
 
 func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[40]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3486,7 +3562,7 @@ func (x *GlobalParameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GlobalParameter.ProtoReflect.Descriptor instead.
 func (*GlobalParameter) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{40}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GlobalParameter) GetName() []byte {
@@ -3519,7 +3595,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[41]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3531,7 +3607,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[41]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3544,7 +3620,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{41}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Parameter) GetVhost() []byte {
@@ -3607,7 +3683,7 @@ type ClaimLinks struct {
 
 func (x *ClaimLinks) Reset() {
 	*x = ClaimLinks{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[42]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3619,7 +3695,7 @@ func (x *ClaimLinks) String() string {
 func (*ClaimLinks) ProtoMessage() {}
 
 func (x *ClaimLinks) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[42]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3632,7 +3708,7 @@ func (x *ClaimLinks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimLinks.ProtoReflect.Descriptor instead.
 func (*ClaimLinks) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{42}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ClaimLinks) GetHolder() *Sender {
@@ -3666,7 +3742,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[43]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3678,7 +3754,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[43]
+	mi := &file_trefoil_topology_v1_topology_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3691,7 +3767,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{43}
+	return file_trefoil_topology_v1_topology_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Claim) GetLink() uint64 {
@@ -3712,7 +3788,7 @@ var File_trefoil_topology_v1_topology_proto protoreflect.FileDescriptor
 
 const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\n" +
-	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\xb8\x16\n" +
+	"\"trefoil/topology/v1/topology.proto\x12\x13trefoil.topology.v1\"\x92\x17\n" +
 	"\x06Change\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12H\n" +
 	"\rdeclare_queue\x18\x02 \x01(\v2!.trefoil.topology.v1.DeclareQueueH\x00R\fdeclareQueue\x12E\n" +
@@ -3761,7 +3837,8 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"\rprotect_queue\x18) \x01(\v2!.trefoil.topology.v1.ProtectQueueH\x00R\fprotectQueue\x12D\n" +
 	"\x0fretire_password\x18* \x01(\v2\x19.trefoil.topology.v1.NameH\x00R\x0eretirePassword\x12B\n" +
 	"\vpause_queue\x18+ \x01(\v2\x1f.trefoil.topology.v1.PauseQueueH\x00R\n" +
-	"pauseQueueB\x06\n" +
+	"pauseQueue\x12X\n" +
+	"\x13set_queue_arguments\x18, \x01(\v2&.trefoil.topology.v1.SetQueueArgumentsH\x00R\x11setQueueArgumentsB\x06\n" +
 	"\x04kind\"\xe0\x01\n" +
 	"\bMandated\x123\n" +
 	"\x06change\x18\x01 \x01(\v2\x1b.trefoil.topology.v1.ChangeR\x06change\x12\x12\n" +
@@ -3825,7 +3902,11 @@ const file_trefoil_topology_v1_topology_proto_rawDesc = "" +
 	"PauseQueue\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x16\n" +
-	"\x06paused\x18\x03 \x01(\bR\x06paused\"\"\n" +
+	"\x06paused\x18\x03 \x01(\bR\x06paused\"[\n" +
+	"\x11SetQueueArguments\x12\x14\n" +
+	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\x12\x1c\n" +
+	"\targuments\x18\x03 \x01(\fR\targuments\"\"\n" +
 	"\fRemoveMember\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\"\v\n" +
 	"\tColdStart\"#\n" +
@@ -4026,7 +4107,7 @@ func file_trefoil_topology_v1_topology_proto_rawDescGZIP() []byte {
 	return file_trefoil_topology_v1_topology_proto_rawDescData
 }
 
-var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
+var file_trefoil_topology_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*Change)(nil),                // 0: trefoil.topology.v1.Change
 	(*Mandated)(nil),              // 1: trefoil.topology.v1.Mandated
@@ -4042,118 +4123,120 @@ var file_trefoil_topology_v1_topology_proto_goTypes = []any{
 	(*SetZone)(nil),               // 11: trefoil.topology.v1.SetZone
 	(*ProtectQueue)(nil),          // 12: trefoil.topology.v1.ProtectQueue
 	(*PauseQueue)(nil),            // 13: trefoil.topology.v1.PauseQueue
-	(*RemoveMember)(nil),          // 14: trefoil.topology.v1.RemoveMember
-	(*ColdStart)(nil),             // 15: trefoil.topology.v1.ColdStart
-	(*RaiseFormat)(nil),           // 16: trefoil.topology.v1.RaiseFormat
-	(*RestartQueue)(nil),          // 17: trefoil.topology.v1.RestartQueue
-	(*Origin)(nil),                // 18: trefoil.topology.v1.Origin
-	(*Acceptance)(nil),            // 19: trefoil.topology.v1.Acceptance
-	(*Name)(nil),                  // 20: trefoil.topology.v1.Name
-	(*PutUser)(nil),               // 21: trefoil.topology.v1.PutUser
-	(*ClearTopicPermissions)(nil), // 22: trefoil.topology.v1.ClearTopicPermissions
-	(*SetLimit)(nil),              // 23: trefoil.topology.v1.SetLimit
-	(*ChangeSet)(nil),             // 24: trefoil.topology.v1.ChangeSet
-	(*Snapshot)(nil),              // 25: trefoil.topology.v1.Snapshot
-	(*Queue)(nil),                 // 26: trefoil.topology.v1.Queue
-	(*Exchange)(nil),              // 27: trefoil.topology.v1.Exchange
-	(*Binding)(nil),               // 28: trefoil.topology.v1.Binding
-	(*Member)(nil),                // 29: trefoil.topology.v1.Member
-	(*Tombstone)(nil),             // 30: trefoil.topology.v1.Tombstone
-	(*Replica)(nil),               // 31: trefoil.topology.v1.Replica
-	(*Sender)(nil),                // 32: trefoil.topology.v1.Sender
-	(*Owner)(nil),                 // 33: trefoil.topology.v1.Owner
-	(*VHost)(nil),                 // 34: trefoil.topology.v1.VHost
-	(*User)(nil),                  // 35: trefoil.topology.v1.User
-	(*Limit)(nil),                 // 36: trefoil.topology.v1.Limit
-	(*Permission)(nil),            // 37: trefoil.topology.v1.Permission
-	(*TopicPermission)(nil),       // 38: trefoil.topology.v1.TopicPermission
-	(*Policy)(nil),                // 39: trefoil.topology.v1.Policy
-	(*GlobalParameter)(nil),       // 40: trefoil.topology.v1.GlobalParameter
-	(*Parameter)(nil),             // 41: trefoil.topology.v1.Parameter
-	(*ClaimLinks)(nil),            // 42: trefoil.topology.v1.ClaimLinks
-	(*Claim)(nil),                 // 43: trefoil.topology.v1.Claim
+	(*SetQueueArguments)(nil),     // 14: trefoil.topology.v1.SetQueueArguments
+	(*RemoveMember)(nil),          // 15: trefoil.topology.v1.RemoveMember
+	(*ColdStart)(nil),             // 16: trefoil.topology.v1.ColdStart
+	(*RaiseFormat)(nil),           // 17: trefoil.topology.v1.RaiseFormat
+	(*RestartQueue)(nil),          // 18: trefoil.topology.v1.RestartQueue
+	(*Origin)(nil),                // 19: trefoil.topology.v1.Origin
+	(*Acceptance)(nil),            // 20: trefoil.topology.v1.Acceptance
+	(*Name)(nil),                  // 21: trefoil.topology.v1.Name
+	(*PutUser)(nil),               // 22: trefoil.topology.v1.PutUser
+	(*ClearTopicPermissions)(nil), // 23: trefoil.topology.v1.ClearTopicPermissions
+	(*SetLimit)(nil),              // 24: trefoil.topology.v1.SetLimit
+	(*ChangeSet)(nil),             // 25: trefoil.topology.v1.ChangeSet
+	(*Snapshot)(nil),              // 26: trefoil.topology.v1.Snapshot
+	(*Queue)(nil),                 // 27: trefoil.topology.v1.Queue
+	(*Exchange)(nil),              // 28: trefoil.topology.v1.Exchange
+	(*Binding)(nil),               // 29: trefoil.topology.v1.Binding
+	(*Member)(nil),                // 30: trefoil.topology.v1.Member
+	(*Tombstone)(nil),             // 31: trefoil.topology.v1.Tombstone
+	(*Replica)(nil),               // 32: trefoil.topology.v1.Replica
+	(*Sender)(nil),                // 33: trefoil.topology.v1.Sender
+	(*Owner)(nil),                 // 34: trefoil.topology.v1.Owner
+	(*VHost)(nil),                 // 35: trefoil.topology.v1.VHost
+	(*User)(nil),                  // 36: trefoil.topology.v1.User
+	(*Limit)(nil),                 // 37: trefoil.topology.v1.Limit
+	(*Permission)(nil),            // 38: trefoil.topology.v1.Permission
+	(*TopicPermission)(nil),       // 39: trefoil.topology.v1.TopicPermission
+	(*Policy)(nil),                // 40: trefoil.topology.v1.Policy
+	(*GlobalParameter)(nil),       // 41: trefoil.topology.v1.GlobalParameter
+	(*Parameter)(nil),             // 42: trefoil.topology.v1.Parameter
+	(*ClaimLinks)(nil),            // 43: trefoil.topology.v1.ClaimLinks
+	(*Claim)(nil),                 // 44: trefoil.topology.v1.Claim
 }
 var file_trefoil_topology_v1_topology_proto_depIdxs = []int32{
 	3,  // 0: trefoil.topology.v1.Change.declare_queue:type_name -> trefoil.topology.v1.DeclareQueue
 	4,  // 1: trefoil.topology.v1.Change.delete_queue:type_name -> trefoil.topology.v1.DeleteQueue
 	5,  // 2: trefoil.topology.v1.Change.place_queue:type_name -> trefoil.topology.v1.PlaceQueue
 	6,  // 3: trefoil.topology.v1.Change.clear_tombstones:type_name -> trefoil.topology.v1.ClearTombstones
-	27, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
+	28, // 4: trefoil.topology.v1.Change.declare_exchange:type_name -> trefoil.topology.v1.Exchange
 	7,  // 5: trefoil.topology.v1.Change.delete_exchange:type_name -> trefoil.topology.v1.DeleteExchange
 	8,  // 6: trefoil.topology.v1.Change.bind:type_name -> trefoil.topology.v1.BindingChange
 	8,  // 7: trefoil.topology.v1.Change.unbind:type_name -> trefoil.topology.v1.BindingChange
 	9,  // 8: trefoil.topology.v1.Change.begin_incarnation:type_name -> trefoil.topology.v1.BeginIncarnation
-	32, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
+	33, // 9: trefoil.topology.v1.Change.end_incarnation:type_name -> trefoil.topology.v1.Sender
 	10, // 10: trefoil.topology.v1.Change.set_member_state:type_name -> trefoil.topology.v1.SetMemberState
-	14, // 11: trefoil.topology.v1.Change.remove_member:type_name -> trefoil.topology.v1.RemoveMember
-	15, // 12: trefoil.topology.v1.Change.cold_start:type_name -> trefoil.topology.v1.ColdStart
-	16, // 13: trefoil.topology.v1.Change.raise_format:type_name -> trefoil.topology.v1.RaiseFormat
-	17, // 14: trefoil.topology.v1.Change.restart_queue:type_name -> trefoil.topology.v1.RestartQueue
-	34, // 15: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
-	20, // 16: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
-	21, // 17: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
-	20, // 18: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
-	35, // 19: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
-	37, // 20: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
-	37, // 21: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
-	38, // 22: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
-	22, // 23: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
-	23, // 24: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
-	23, // 25: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
-	39, // 26: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
-	39, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
-	40, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
-	20, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
-	24, // 30: trefoil.topology.v1.Change.change_set:type_name -> trefoil.topology.v1.ChangeSet
+	15, // 11: trefoil.topology.v1.Change.remove_member:type_name -> trefoil.topology.v1.RemoveMember
+	16, // 12: trefoil.topology.v1.Change.cold_start:type_name -> trefoil.topology.v1.ColdStart
+	17, // 13: trefoil.topology.v1.Change.raise_format:type_name -> trefoil.topology.v1.RaiseFormat
+	18, // 14: trefoil.topology.v1.Change.restart_queue:type_name -> trefoil.topology.v1.RestartQueue
+	35, // 15: trefoil.topology.v1.Change.put_vhost:type_name -> trefoil.topology.v1.VHost
+	21, // 16: trefoil.topology.v1.Change.delete_vhost:type_name -> trefoil.topology.v1.Name
+	22, // 17: trefoil.topology.v1.Change.put_user:type_name -> trefoil.topology.v1.PutUser
+	21, // 18: trefoil.topology.v1.Change.delete_user:type_name -> trefoil.topology.v1.Name
+	36, // 19: trefoil.topology.v1.Change.create_first_administrator:type_name -> trefoil.topology.v1.User
+	38, // 20: trefoil.topology.v1.Change.set_permission:type_name -> trefoil.topology.v1.Permission
+	38, // 21: trefoil.topology.v1.Change.clear_permission:type_name -> trefoil.topology.v1.Permission
+	39, // 22: trefoil.topology.v1.Change.set_topic_permission:type_name -> trefoil.topology.v1.TopicPermission
+	23, // 23: trefoil.topology.v1.Change.clear_topic_permissions:type_name -> trefoil.topology.v1.ClearTopicPermissions
+	24, // 24: trefoil.topology.v1.Change.set_vhost_limit:type_name -> trefoil.topology.v1.SetLimit
+	24, // 25: trefoil.topology.v1.Change.set_user_limit:type_name -> trefoil.topology.v1.SetLimit
+	40, // 26: trefoil.topology.v1.Change.put_policy:type_name -> trefoil.topology.v1.Policy
+	40, // 27: trefoil.topology.v1.Change.delete_policy:type_name -> trefoil.topology.v1.Policy
+	41, // 28: trefoil.topology.v1.Change.set_global_parameter:type_name -> trefoil.topology.v1.GlobalParameter
+	21, // 29: trefoil.topology.v1.Change.clear_global_parameter:type_name -> trefoil.topology.v1.Name
+	25, // 30: trefoil.topology.v1.Change.change_set:type_name -> trefoil.topology.v1.ChangeSet
 	1,  // 31: trefoil.topology.v1.Change.mandated:type_name -> trefoil.topology.v1.Mandated
-	41, // 32: trefoil.topology.v1.Change.set_parameter:type_name -> trefoil.topology.v1.Parameter
-	41, // 33: trefoil.topology.v1.Change.clear_parameter:type_name -> trefoil.topology.v1.Parameter
-	42, // 34: trefoil.topology.v1.Change.claim_links:type_name -> trefoil.topology.v1.ClaimLinks
+	42, // 32: trefoil.topology.v1.Change.set_parameter:type_name -> trefoil.topology.v1.Parameter
+	42, // 33: trefoil.topology.v1.Change.clear_parameter:type_name -> trefoil.topology.v1.Parameter
+	43, // 34: trefoil.topology.v1.Change.claim_links:type_name -> trefoil.topology.v1.ClaimLinks
 	11, // 35: trefoil.topology.v1.Change.set_zone:type_name -> trefoil.topology.v1.SetZone
 	12, // 36: trefoil.topology.v1.Change.protect_queue:type_name -> trefoil.topology.v1.ProtectQueue
-	20, // 37: trefoil.topology.v1.Change.retire_password:type_name -> trefoil.topology.v1.Name
+	21, // 37: trefoil.topology.v1.Change.retire_password:type_name -> trefoil.topology.v1.Name
 	13, // 38: trefoil.topology.v1.Change.pause_queue:type_name -> trefoil.topology.v1.PauseQueue
-	0,  // 39: trefoil.topology.v1.Mandated.change:type_name -> trefoil.topology.v1.Change
-	2,  // 40: trefoil.topology.v1.Mandated.needs:type_name -> trefoil.topology.v1.Need
-	33, // 41: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
-	33, // 42: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
-	31, // 43: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
-	31, // 44: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
-	28, // 45: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
-	33, // 46: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
-	31, // 47: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
-	19, // 48: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
-	18, // 49: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
-	35, // 50: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
-	36, // 51: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
-	0,  // 52: trefoil.topology.v1.ChangeSet.changes:type_name -> trefoil.topology.v1.Change
-	29, // 53: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
-	27, // 54: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
-	26, // 55: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
-	28, // 56: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
-	30, // 57: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
-	34, // 58: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
-	35, // 59: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
-	37, // 60: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
-	38, // 61: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
-	39, // 62: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
-	40, // 63: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
-	41, // 64: trefoil.topology.v1.Snapshot.parameters:type_name -> trefoil.topology.v1.Parameter
-	43, // 65: trefoil.topology.v1.Snapshot.claims:type_name -> trefoil.topology.v1.Claim
-	33, // 66: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
-	31, // 67: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
-	19, // 68: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
-	18, // 69: trefoil.topology.v1.Queue.origin:type_name -> trefoil.topology.v1.Origin
-	32, // 70: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
-	36, // 71: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
-	36, // 72: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
-	32, // 73: trefoil.topology.v1.ClaimLinks.holder:type_name -> trefoil.topology.v1.Sender
-	32, // 74: trefoil.topology.v1.Claim.holder:type_name -> trefoil.topology.v1.Sender
-	75, // [75:75] is the sub-list for method output_type
-	75, // [75:75] is the sub-list for method input_type
-	75, // [75:75] is the sub-list for extension type_name
-	75, // [75:75] is the sub-list for extension extendee
-	0,  // [0:75] is the sub-list for field type_name
+	14, // 39: trefoil.topology.v1.Change.set_queue_arguments:type_name -> trefoil.topology.v1.SetQueueArguments
+	0,  // 40: trefoil.topology.v1.Mandated.change:type_name -> trefoil.topology.v1.Change
+	2,  // 41: trefoil.topology.v1.Mandated.needs:type_name -> trefoil.topology.v1.Need
+	34, // 42: trefoil.topology.v1.DeclareQueue.owner:type_name -> trefoil.topology.v1.Owner
+	34, // 43: trefoil.topology.v1.DeclareQueue.connection:type_name -> trefoil.topology.v1.Owner
+	32, // 44: trefoil.topology.v1.PlaceQueue.was:type_name -> trefoil.topology.v1.Replica
+	32, // 45: trefoil.topology.v1.PlaceQueue.replicas:type_name -> trefoil.topology.v1.Replica
+	29, // 46: trefoil.topology.v1.BindingChange.binding:type_name -> trefoil.topology.v1.Binding
+	34, // 47: trefoil.topology.v1.BindingChange.connection:type_name -> trefoil.topology.v1.Owner
+	32, // 48: trefoil.topology.v1.RestartQueue.was:type_name -> trefoil.topology.v1.Replica
+	20, // 49: trefoil.topology.v1.RestartQueue.loss:type_name -> trefoil.topology.v1.Acceptance
+	19, // 50: trefoil.topology.v1.RestartQueue.origin:type_name -> trefoil.topology.v1.Origin
+	36, // 51: trefoil.topology.v1.PutUser.user:type_name -> trefoil.topology.v1.User
+	37, // 52: trefoil.topology.v1.SetLimit.limit:type_name -> trefoil.topology.v1.Limit
+	0,  // 53: trefoil.topology.v1.ChangeSet.changes:type_name -> trefoil.topology.v1.Change
+	30, // 54: trefoil.topology.v1.Snapshot.members:type_name -> trefoil.topology.v1.Member
+	28, // 55: trefoil.topology.v1.Snapshot.exchanges:type_name -> trefoil.topology.v1.Exchange
+	27, // 56: trefoil.topology.v1.Snapshot.queues:type_name -> trefoil.topology.v1.Queue
+	29, // 57: trefoil.topology.v1.Snapshot.bindings:type_name -> trefoil.topology.v1.Binding
+	31, // 58: trefoil.topology.v1.Snapshot.tombstones:type_name -> trefoil.topology.v1.Tombstone
+	35, // 59: trefoil.topology.v1.Snapshot.vhosts:type_name -> trefoil.topology.v1.VHost
+	36, // 60: trefoil.topology.v1.Snapshot.users:type_name -> trefoil.topology.v1.User
+	38, // 61: trefoil.topology.v1.Snapshot.permissions:type_name -> trefoil.topology.v1.Permission
+	39, // 62: trefoil.topology.v1.Snapshot.topic_permissions:type_name -> trefoil.topology.v1.TopicPermission
+	40, // 63: trefoil.topology.v1.Snapshot.policies:type_name -> trefoil.topology.v1.Policy
+	41, // 64: trefoil.topology.v1.Snapshot.global_parameters:type_name -> trefoil.topology.v1.GlobalParameter
+	42, // 65: trefoil.topology.v1.Snapshot.parameters:type_name -> trefoil.topology.v1.Parameter
+	44, // 66: trefoil.topology.v1.Snapshot.claims:type_name -> trefoil.topology.v1.Claim
+	34, // 67: trefoil.topology.v1.Queue.owner:type_name -> trefoil.topology.v1.Owner
+	32, // 68: trefoil.topology.v1.Queue.replicas:type_name -> trefoil.topology.v1.Replica
+	20, // 69: trefoil.topology.v1.Queue.losses:type_name -> trefoil.topology.v1.Acceptance
+	19, // 70: trefoil.topology.v1.Queue.origin:type_name -> trefoil.topology.v1.Origin
+	33, // 71: trefoil.topology.v1.Owner.sender:type_name -> trefoil.topology.v1.Sender
+	37, // 72: trefoil.topology.v1.VHost.limits:type_name -> trefoil.topology.v1.Limit
+	37, // 73: trefoil.topology.v1.User.limits:type_name -> trefoil.topology.v1.Limit
+	33, // 74: trefoil.topology.v1.ClaimLinks.holder:type_name -> trefoil.topology.v1.Sender
+	33, // 75: trefoil.topology.v1.Claim.holder:type_name -> trefoil.topology.v1.Sender
+	76, // [76:76] is the sub-list for method output_type
+	76, // [76:76] is the sub-list for method input_type
+	76, // [76:76] is the sub-list for extension type_name
+	76, // [76:76] is the sub-list for extension extendee
+	0,  // [0:76] is the sub-list for field type_name
 }
 
 func init() { file_trefoil_topology_v1_topology_proto_init() }
@@ -4201,6 +4284,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 		(*Change_ProtectQueue)(nil),
 		(*Change_RetirePassword)(nil),
 		(*Change_PauseQueue)(nil),
+		(*Change_SetQueueArguments)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -4208,7 +4292,7 @@ func file_trefoil_topology_v1_topology_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trefoil_topology_v1_topology_proto_rawDesc), len(file_trefoil_topology_v1_topology_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   44,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -57,6 +57,7 @@ func (m *Machine) begin(index uint64, header Header) {
 	m.rebalance()
 	m.releaseDue()
 	m.forgetKeys()
+	m.forgetOldOnceKeys()
 }
 
 // rebalance restores the invariants after anything but a publish. As in RabbitMQ, returned messages
@@ -82,6 +83,9 @@ func (m *Machine) configure(item []byte, offset int) {
 	m.configured, m.settings = version, settings
 	if m.settings.Stream = m.stream != nil || settings.Stream; m.settings.Stream && m.stream == nil {
 		m.stream = new(streamLog)
+	}
+	if m.settings.Store = m.store != nil || settings.Store; m.settings.Store && m.store == nil {
+		m.store = newStore()
 	}
 	if settings.OrderBy != before.OrderBy || settings.ShareBy != before.ShareBy {
 		m.relabel(hasLabels(&before), queue.MessageAt(m.index, uint32(min(offset, queue.MaxOffset))))

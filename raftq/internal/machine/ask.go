@@ -9,6 +9,8 @@ import (
 const (
 	askToStore = 0x80 + iota
 	askToJoin
+	askToMatch
+	askToForget
 )
 
 const askHeaderSize = 1 + 1 + 8 + 8 + 2
@@ -26,7 +28,15 @@ func (b *Batch) Join(consumer queue.ConsumerID, group string, partition uint32) 
 	b.ask(askToJoin, uint64(consumer), uint64(partition), group)
 }
 
-// ask encodes a command that only a stream has.
+// Match lists a store's messages whose keys match a pattern and whose ids are above after, as Browse would.
+func (b *Batch) Match(r Request, pattern string, after queue.MessageID) {
+	b.ask(askToMatch, uint64(r), uint64(after), pattern)
+}
+
+// Forget says that the publish with this key will not come again. It has no reply.
+func (b *Batch) Forget(once queue.Key) { b.ask(askToForget, 0, 0, string(once[:])) }
+
+// ask encodes a command that carries a name.
 //
 //	| opAsk 1 | kind 1 | request or consumer 8 | value 8 | length of the name 2 | name |
 func (b *Batch) ask(kind byte, subject, value uint64, name string) {
@@ -36,14 +46,18 @@ func (b *Batch) ask(kind byte, subject, value uint64, name string) {
 }
 
 func knownAsk(kind byte) bool {
-	return stream.Question(kind) < stream.Questions || kind == askToStore || kind == askToJoin
+	return stream.Question(kind) < stream.Questions || askToStore <= kind && kind <= askToForget
 }
 
 func (m *Machine) applyAsk(s *sender, command []byte) {
 	kind, subject, value, name := command[1], le.Uint64(command[2:]), le.Uint64(command[10:]), string(command[askHeaderSize:])
 	switch l := m.stream; {
-	case l == nil || m.lifetime.closed:
-		if kind < askToStore {
+	case kind == askToForget:
+		m.once.delete(name)
+	case kind == askToMatch && m.store != nil && !m.lifetime.closed:
+		m.match(s, Request(subject), name, queue.MessageID(value))
+	case l == nil || m.lifetime.closed || kind == askToMatch:
+		if kind < askToStore || kind == askToMatch {
 			s.refuse(Request(subject), queue.ErrGone)
 		}
 	case kind == askToStore:

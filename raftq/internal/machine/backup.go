@@ -142,8 +142,11 @@ func (m *Machine) applyRestore(s *sender, command []byte) {
 }
 
 func (m *Machine) messages() uint64 {
-	return m.ready.messages + m.delayed.messages + m.held.messages + m.parked.count() + m.letters.messages + m.stream.messages()
+	return m.ready.messages + m.delayed.messages + m.held.messages + m.parked.count() + m.letters.messages + m.kept()
 }
+
+// kept counts the messages of a stream or a store.
+func (m *Machine) kept() uint64 { return m.stream.messages() + m.store.total().messages }
 
 // restoreKey remembers a key for what is left of its time. A new queue's clock is too young to
 // express that, so an empty one, in which nothing else depends on the clock, moves it on.

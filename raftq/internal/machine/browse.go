@@ -62,7 +62,7 @@ func (m *Machine) firstAfter(after queue.MessageID, states queue.State, n int) [
 			offer(&msg, candidates.top().state)
 		}
 	}
-	if states&(queue.Unacknowledged|queue.Forwarding) != 0 {
+	if states&(queue.Unacknowledged|queue.Forwarding) != 0 || m.store != nil {
 		for msg, holder := range m.loose() {
 			offer(msg, holder.State)
 		}
@@ -88,6 +88,10 @@ func (m *Machine) applySelection(s *sender, command []byte) {
 	if slices.Sort(named); command[0] == opUnpark {
 		s.reply(request, m.unpark(s, named))
 		m.rebalance()
+		return
+	}
+	if m.store != nil && command[0] == opRemove {
+		s.reply(request, m.removeValues(named))
 		return
 	}
 	extracted := m.extract(named)

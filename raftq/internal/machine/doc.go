@@ -22,6 +22,7 @@
 // one tenants take turns (tenants.go). Only for those does the machine look into a payload (labels.go).
 //
 // A stream has none of those places. Its entries become chunks, which the caller writes to files (stream.go).
+// Nor has a store, which keeps the latest message of each routing key (store.go).
 //
 // Read machine.go first, then apply.go. The scripts in testdata show each rule at work.
 package machine

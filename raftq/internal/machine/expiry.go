@@ -4,7 +4,7 @@ import "github.com/trefoil-mq/trefoil/internal/queue"
 
 // expireMessages removes the messages of the backlog whose TTL has run out, wherever they stand.
 func (m *Machine) expireMessages() {
-	if m.ready.earliest() > m.clock.now {
+	if m.expireValues(); m.ready.earliest() > m.clock.now {
 		return
 	}
 	if !m.settings.DeadLetters {

@@ -17,7 +17,7 @@ func (m *Machine) markUsed() { m.lifetime.lastUsed = m.clock.now }
 
 func (m *Machine) inspect(s *sender, command control) {
 	m.markUsed()
-	s.reply(command.request, m.ready.messages+m.stream.messages()).setConsumers(m.consumers.count())
+	s.reply(command.request, m.ready.messages+m.kept()).setConsumers(m.consumers.count())
 }
 
 // idle reports whether the queue may end by itself. Dead letters and parked messages keep it open.
@@ -39,7 +39,7 @@ func (m *Machine) closeIfAbandoned() {
 }
 
 func (m *Machine) closeByRequest(s *sender, command control) {
-	switch waiting := m.ready.messages + m.delayed.messages + m.parked.count() + m.stream.messages(); {
+	switch waiting := m.ready.messages + m.delayed.messages + m.parked.count() + m.kept(); {
 	case command.flags&controlIfEmpty != 0 && (waiting > 0 || m.letters.stalled):
 		s.refuse(command.request, queue.ErrNotEmpty)
 	case command.flags&controlIfUnused != 0 && m.consumers.count() > 0:
@@ -62,7 +62,7 @@ func (m *Machine) close() {
 		s.held = unackedTable{}
 	}
 	m.totals.discarded[queue.Deleted] += m.held.messages + m.letters.messages + m.parked.taken.messages
-	m.held, m.letters, m.parked.taken, m.window, m.unlabelled = tally{}, deadLetters{}, tally{}, window{}, unlabelled{}
+	m.held, m.letters, m.parked.taken, m.window, m.once, m.unlabelled = tally{}, deadLetters{}, tally{}, window{}, names{}, unlabelled{}
 	if m.discardWaiting(queue.Deleted); m.stream != nil {
 		m.totals.discarded[queue.Deleted] += m.stream.messages()
 		m.stream = new(streamLog)

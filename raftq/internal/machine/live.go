@@ -78,6 +78,9 @@ func (m *Machine) unorderedRuns() []run {
 			add(h.message)
 		}
 	}
+	for v := range m.store.all() {
+		add(v.message)
+	}
 	for _, l := range m.letters.window {
 		add(l.message)
 	}

@@ -34,7 +34,9 @@ type Machine struct {
 	totals    totals
 
 	restoration restoration
-	stream      *streamLog // nil for a queue
+	stream      *streamLog // nil for a queue, as is store
+	store       *store
+	once        names // the keys of publishes that may come again, with their times
 	// annotated is false only if no message has annotations. It is not part of the replicated state.
 	annotated bool
 }
@@ -88,6 +90,9 @@ func (m *Machine) Counts() queue.Counts {
 		Acknowledged:        m.totals.acknowledged,
 		Discarded:           m.totals.discarded,
 	}
+	if st := m.store; st != nil {
+		c.Ready, c.Persistent, c.ReadyBytes = st.messages, st.messages, st.bytes
+	}
 	if l := m.stream; l != nil {
 		c.Ready, c.Persistent, c.ReadyBytes = l.records, l.records, uint64(l.size)
 		c.FirstOffset, c.NextOffset, c.Segments = l.extent.First(), l.extent.Next(), uint64(len(l.extent.Closed))+min(l.records, 1)
@@ -116,7 +121,7 @@ func (m *Machine) Forwarded() uint64 { return m.totals.forwarded }
 // wall clock of the latest entry. It is never late. It can be early, when the message that set it
 // has since been delivered; the entry then only corrects it.
 func (m *Machine) Deadline() (unixMs int64, ok bool) {
-	next := min(m.ready.earliest(), m.delayed.earliest(), m.expiresAt(), m.letters.nextRetry(m.clock.now))
+	next := min(m.ready.earliest(), m.delayed.earliest(), m.store.earliest(), m.expiresAt(), m.letters.nextRetry(m.clock.now))
 	if unixMs = m.retainedUntil(); next == never {
 		return unixMs, unixMs != math.MaxInt64
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/stream"
 )
 
-// names holds a stream's stored offsets, or its publishers' sequences. The zero value is empty.
+// names holds a stream's stored offsets, its publishers' sequences, or the keys in once.go. The zero value is empty.
 type names struct {
 	byName map[string]*list.Element
 	order  list.List // of *stream.Named, the one that has been unchanged for longest first
@@ -34,6 +34,28 @@ func (n *names) set(name string, value uint64, most int) {
 	if n.byName[name] = n.order.PushBack(&stream.Named{Name: name, Value: value}); len(n.byName) > most {
 		delete(n.byName, n.order.Remove(n.order.Front()).(*stream.Named).Name)
 	}
+}
+
+func (n *names) delete(name string) {
+	if e := n.byName[name]; e != nil {
+		n.order.Remove(e)
+		delete(n.byName, name)
+	}
+}
+
+// append encodes them as a list.
+//
+//	| name | value |
+func (n *names) append(b []byte) []byte {
+	b = appendUnsigned(b, uint64(len(n.byName)))
+	for _, named := range n.all() {
+		b = appendUnsigned(appendBytes(b, []byte(named.Name)), named.Value)
+	}
+	return b
+}
+
+func (r *restorer) names(into *names, most int) {
+	r.each(func() { into.set(string(r.bytes()), r.unsigned(), most) })
 }
 
 func (n *names) all() (all []stream.Named) {

@@ -20,8 +20,13 @@ func (m *Machine) publish(s *sender, id queue.MessageID, record []byte) queue.Ou
 	if m.describe(&meta, &msg); hasLabels(&m.settings) {
 		msg.labels = labelsOf(&m.settings, record[payloadAt(record):])
 	}
-	if meta.Restored != nil {
+	switch {
+	case m.store != nil:
+		return m.keep(&msg, &meta, record[payloadAt(record):])
+	case meta.Restored != nil:
 		return m.restoreMessage(&msg, meta.Restored)
+	case m.repeats(meta.Once):
+		return queue.Stored
 	}
 	if meta.OnlyIfRoom && !m.fits(&msg) {
 		return queue.Refused
@@ -47,6 +52,7 @@ func (m *Machine) publish(s *sender, id queue.MessageID, record []byte) queue.Ou
 	if keyed {
 		m.remember(meta.Key)
 	}
+	m.acceptOnce(meta.Once)
 	m.admitMessage(&msg)
 	return queue.Stored
 }
@@ -123,8 +129,10 @@ func (m *Machine) dropHeads() {
 
 // discardWaiting drops the backlog and the delayed and parked messages without reading them, and returns their number.
 func (m *Machine) discardWaiting(reason queue.Reason) uint64 {
-	count := m.ready.messages + m.delayed.messages + m.parked.messages
-	m.totals.discarded[reason] += count
+	count := m.ready.messages + m.delayed.messages + m.parked.messages + m.store.total().messages
+	if m.totals.discarded[reason] += count; m.store != nil {
+		m.store = newStore()
+	}
 	m.delayed, m.parked = newDelays(), parked{taken: m.parked.taken}
 	m.rearrange(backlog{})
 	return count

@@ -40,11 +40,12 @@ const (
 	optionKey
 	optionRestored
 	optionAnnotates
+	optionOnce
 )
 
 const (
 	keySize             = len(queue.Key{})
-	maxRecordHeaderSize = recordHeaderSize + 1 + (2 + 8) + (2 + 8) + (2 + keySize) + (2 + restoredSize)
+	maxRecordHeaderSize = recordHeaderSize + 1 + (2 + 8) + (2 + 8) + 2*(2+keySize) + (2 + restoredSize)
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -63,7 +64,7 @@ func appendRecord(dst []byte, level format.Level, meta *queue.Meta, head, body [
 	flags := flagIf(meta.Persistent, recordPersistent) | flagIf(meta.Redelivered, recordRedelivered) | flagIf(meta.HasPriority, recordHasPriority) |
 		flagIf(meta.OnlyIfRoom, recordOnlyIfRoom) | flagIf(meta.DelayIsTime && meta.Delay > 0, recordDelayIsTime)
 	dst = le.AppendUint32(append(dst, opPublish, 0, 0, 0, 0, 0, 0, 0, 0, flags, meta.Priority), meta.BodySize)
-	if meta.TTL.Set || meta.Delay > 0 || meta.Key != (queue.Key{}) || meta.Restored != nil || meta.Annotates != 0 {
+	if meta.TTL.Set || meta.Delay > 0 || meta.Key != (queue.Key{}) || meta.Restored != nil || meta.Annotates != 0 || meta.Once != (queue.Key{}) {
 		dst = appendOptions(dst, start, level >= format.Second, meta)
 	}
 	dst = append(append(dst, head...), body...)
@@ -92,6 +93,7 @@ func appendOptions(dst []byte, start int, tagged bool, meta *queue.Meta) []byte 
 	add(meta.Delay > 0, optionDelay, recordHasDelay, le.AppendUint64(number[:0], meta.Delay))
 	add(meta.Key != queue.Key{}, optionKey, recordHasKey, meta.Key[:])
 	add(tagged && meta.Annotates != 0, optionAnnotates, 0, le.AppendUint64(number[:0], uint64(meta.Annotates)))
+	add(tagged && meta.Once != queue.Key{}, optionOnce, 0, meta.Once[:])
 	if meta.Restored != nil {
 		add(tagged, optionRestored, 0, appendRestored(make([]byte, 0, restoredSize), meta.Restored))
 	}
@@ -176,6 +178,8 @@ func decodeOptions(options []byte, into *queue.Meta) bool {
 			into.Delay = le.Uint64(value)
 		case tag == optionKey && len(value) == keySize:
 			into.Key = queue.Key(value)
+		case tag == optionOnce && len(value) == keySize:
+			into.Once = queue.Key(value)
 		case tag == optionRestored && len(value) == restoredSize:
 			into.Restored = decodeRestored(value)
 		case tag == optionAnnotates && len(value) == 8:

@@ -40,6 +40,13 @@ func Restore(snapshot []byte) (*Machine, error) {
 	if r.m.settings.Stream {
 		r.stream()
 	}
+	if r.m.settings.Store {
+		r.store()
+	}
+	if len(r.rest) > 0 && r.m.format >= format.Second {
+		r.names(&r.m.once, maxOnceKeys)
+		r.require(len(r.m.once.byName) > 0)
+	}
 	r.require(!slices.ContainsFunc(r.m.ready.tenants.all(), func(t *tenant) bool { return t.messages == 0 && t.held == 0 }))
 	if r.failed || len(r.rest) > 0 {
 		return nil, fmt.Errorf("%w: a snapshot of %d bytes", ErrMalformed, len(snapshot))

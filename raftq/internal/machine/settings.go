@@ -24,7 +24,7 @@ func limitsOf(s *queue.Settings) []*queue.Limit {
 func switchesOf(s *queue.Settings) []*bool {
 	return []*bool{
 		&s.DeadLetters, &s.SingleActiveConsumer, &s.AutoDelete, &s.KeepTransient, &s.RetryFailed, &s.RetryReturned,
-		&s.ParkOverLimit, &s.Paused, &s.Stream,
+		&s.ParkOverLimit, &s.Paused, &s.Stream, &s.Store,
 	}
 }
 

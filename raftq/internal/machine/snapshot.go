@@ -25,7 +25,8 @@ const snapshotOverhead = 64
 //
 //	snapshot: | format 1 | index | now | wall | cold start | configured | behind* | settings | lifetime | totals |
 //	          | turns | unlabelled* | tenants* | senders | chunks in the lanes | chunks of the delays | deduplication window | dead letters |
-//	          | they are stalled* 1 | chunks of parked messages* | keys* | source and position of a restore* | stream* |
+//	          | they are stalled* 1 | chunks of parked messages* | keys* | source and position of a restore* |
+//	          | stream or store, if it is one* | once keys, if there are any* |
 //	lifetime: | last used | had a consumer 1 | closed 1 | by request 1 |
 //	unlabelled: | version | after | up to |
 //
@@ -68,6 +69,12 @@ func (m *Machine) Snapshot() []byte {
 	}
 	if m.stream != nil {
 		b = m.stream.append(b)
+	}
+	if m.store != nil {
+		b = m.store.append(b)
+	}
+	if len(m.once.byName) > 0 {
+		b = m.once.append(b)
 	}
 	return b
 }

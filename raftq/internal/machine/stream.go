@@ -59,11 +59,19 @@ func (m *Machine) publishToStream(command []byte) queue.Outcome {
 		return queue.Refused
 	}
 	if command[0] == opAppend {
-		m.appendItems(command)
+		itemsAt := appendHeaderSize + int(le.Uint16(command[5:]))
+		m.appendItems(string(command[appendHeaderSize:itemsAt]), command[itemsAt:])
 		return queue.Stored
 	}
 	var meta queue.Meta
-	if decodeMeta(command, &meta); meta.Restored == nil {
+	if decodeMeta(command, &meta); meta.Once != (queue.Key{}) {
+		if !m.repeats(meta.Once) {
+			m.acceptOnce(meta.Once)
+			m.appendItems("", command[payloadAt(command):])
+		}
+		return queue.Stored
+	}
+	if meta.Restored == nil {
 		return queue.Refused
 	}
 	outcome, next := m.restoration.take(meta.Restored)
@@ -74,11 +82,9 @@ func (m *Machine) publishToStream(command []byte) queue.Outcome {
 }
 
 // appendItems passes over the ids that a named publisher has had stored before.
-func (m *Machine) appendItems(command []byte) {
-	itemsAt := appendHeaderSize + int(le.Uint16(command[5:]))
-	name := string(command[appendHeaderSize:itemsAt])
+func (m *Machine) appendItems(name string, items stream.Items) {
 	sequence := m.stream.sequences.get(name)
-	for item, rest := stream.Items(command[itemsAt:]).Cut(); item.Entry != nil; item, rest = rest.Cut() {
+	for item, rest := items.Cut(); item.Entry != nil; item, rest = rest.Cut() {
 		records := uint64(item.Entry.Records())
 		if m.totals.published += records; sequence.Found && item.ID <= sequence.Value {
 			m.totals.discarded[queue.Duplicate] += records

@@ -13,7 +13,6 @@ import (
 //
 //	stream:  | last chunk | copied | exact | segments | sequences | stored offsets | groups |
 //	segment: | first | end | records | size | began | written |
-//	name:    | name | value |
 //	group:   | name | partition | yielding 1 | members, each: node, consumer's id, is active 1 |
 func (l *streamLog) append(b []byte) []byte {
 	segments := slices.Collect(l.extent.Segments())
@@ -21,13 +20,7 @@ func (l *streamLog) append(b []byte) []byte {
 	for _, s := range segments {
 		b = appendUnsigned(b, s.First, s.End, s.Records, uint64(s.Size), uint64(s.Began), uint64(s.Written))
 	}
-	for _, all := range [...][]stream.Named{l.sequences.all(), l.offsets.all()} {
-		b = appendUnsigned(b, uint64(len(all)))
-		for _, n := range all {
-			b = appendUnsigned(appendBytes(b, []byte(n.Name)), n.Value)
-		}
-	}
-	b = appendUnsigned(b, uint64(len(l.groups)))
+	b = appendUnsigned(l.offsets.append(l.sequences.append(b)), uint64(len(l.groups)))
 	for _, name := range slices.Sorted(maps.Keys(l.groups)) {
 		g := l.groups[name]
 		b = append(appendUnsigned(appendBytes(b, []byte(name)), uint64(g.partition)), flagIf(g.yielding, 1))
@@ -49,8 +42,8 @@ func (r *restorer) stream() {
 		}
 		l.extent.Open, l.records, l.size = s, l.records+s.Records, l.size+s.Size
 	})
-	r.each(func() { l.sequences.set(string(r.bytes()), r.unsigned(), maxPublishers) })
-	r.each(func() { l.offsets.set(string(r.bytes()), r.unsigned(), maxOffsets) })
+	r.names(&l.sequences, maxPublishers)
+	r.names(&l.offsets, maxOffsets)
 	r.each(func() {
 		g := &readerGroup{name: string(r.bytes()), partition: uint32(r.unsigned()), yielding: r.bool()}
 		r.each(func() { r.member(g) })

@@ -36,7 +36,7 @@ func (m *Machine) chunks(states queue.State) iter.Seq2[*chunk, queue.State] {
 	}
 }
 
-// loose yields the messages that are in no chunk: the held ones, and the oldest dead letters.
+// loose yields the messages that are in no chunk: the held ones, the oldest dead letters, and those of a store.
 func (m *Machine) loose() iter.Seq2[*message, queue.Holder] {
 	return func(yield func(*message, queue.Holder) bool) {
 		for _, s := range m.senders {
@@ -52,6 +52,11 @@ func (m *Machine) loose() iter.Seq2[*message, queue.Holder] {
 		}
 		for i := range m.letters.window {
 			if !yield(&m.letters.window[i].message, queue.Holder{State: queue.Forwarding}) {
+				return
+			}
+		}
+		for v := range m.store.all() {
+			if !yield(&v.message, queue.Holder{State: queue.Ready}) {
 				return
 			}
 		}

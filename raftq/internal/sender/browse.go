@@ -9,11 +9,20 @@ import (
 
 // Browse implements queue.Sender.
 func (s *Sender) Browse(after queue.MessageID, states queue.State, limit int, done func(queue.Page, error)) {
-	s.request(func(r machine.Request) { s.open.Browse(r, after, states, uint32(limit)) }, func(reply *machine.Event) {
+	s.request(func(r machine.Request) { s.open.Browse(r, after, states, uint32(limit)) }, s.paged(done))
+}
+
+// Match implements queue.Sender.
+func (s *Sender) Match(pattern string, after queue.MessageID, done func(queue.Page, error)) {
+	s.request(func(r machine.Request) { s.open.Match(r, pattern, after) }, s.paged(done))
+}
+
+func (s *Sender) paged(done func(queue.Page, error)) func(*machine.Event) {
+	return func(reply *machine.Event) {
 		if listings := s.takeListings(); done != nil {
 			done(queue.Page{Listings: listings, End: queue.MessageID(reply.Count)}, reply.Err)
 		}
-	})
+	}
 }
 
 // Peek implements queue.Sender.

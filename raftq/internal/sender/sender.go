@@ -107,6 +107,14 @@ func (s *Sender) Publish(meta queue.Meta, head, body []byte, to queue.Publisher,
 	s.mu.Unlock()
 }
 
+// Forget implements queue.Sender.
+func (s *Sender) Forget(once queue.Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open.Forget(once)
+	s.commandAdded()
+}
+
 // expect precedes a command that has an outcome.
 func (s *Sender) expect(to queue.Publisher, token uint64) {
 	if len(s.openPublishes) == 0 {

@@ -50,7 +50,7 @@ const (
 )
 
 // variables switch the other protocols on, in the binary under test. A test's flags outrank them.
-var variables = map[Listener]string{Stream: "STREAM"}
+var variables = map[Listener]string{Stream: "STREAM", MQTT: "MQTT", STOMP: "STOMP", WebMQTT: "WEB_MQTT", WebSTOMP: "WEB_STOMP"}
 
 // A Node is one `trefoil serve` with its data directory, through any number of restarts.
 type Node struct {

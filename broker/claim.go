@@ -1,0 +1,116 @@
+package broker
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/trefoil-mq/trefoil/internal/errs"
+	"github.com/trefoil-mq/trefoil/internal/ids"
+	"github.com/trefoil-mq/trefoil/internal/pb/brokerpb"
+	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/wake"
+)
+
+// claims knows which of this node's connections has each client id.
+type claims struct {
+	mu      sync.Mutex
+	holders map[claimKey]*claim
+}
+
+type claimKey struct{ vhost, name string }
+
+type claim struct {
+	conn     *Conn
+	released chan struct{}
+}
+
+// ErrTakenOver ends a connection whose client id another has claimed.
+var ErrTakenOver = errs.New(errs.Disconnected, "another connection has taken over the client id")
+
+// Claim makes the connection the only one in its vhost that has its client id. It ends any other, on any node,
+// and waits until that one's front has called release. If two claim at once, both may be ended.
+//
+// With certain it also waits for a silent node to answer or be given up, since a connection there may still act.
+// The caller must call release after Close, also after an error.
+func (c *Conn) Claim(ctx context.Context, certain bool) (release func(), _ error) {
+	b, key, own := c.broker, claimKey{c.vhost, c.info.ClientID}, &claim{c, make(chan struct{})}
+	earlier := b.claims.swap(key, own)
+	ctx, cancel := context.WithTimeout(ctx, takeoverTimeout)
+	defer cancel()
+	head, _ := proto.Marshal(&brokerpb.Claim{Vhost: []byte(key.vhost), Name: []byte(key.name)}) // Bytes always marshal.
+	var asking errgroup.Group
+	for _, m := range b.table.Members() {
+		if holder := (ids.Sender{Node: m.ID, Incarnation: m.Incarnation}); m.Live && m.ID != c.owner.Sender.Node {
+			asking.Go(func() error { return b.claimFrom(ctx, holder, head, certain) })
+		}
+	}
+	// The next to claim waits for this one only, so the earlier must be gone before it is released.
+	release = func() {
+		_ = earlier.end(b.ctx)
+		b.claims.drop(key, own)
+		close(own.released)
+	}
+	if here, there := earlier.end(ctx), asking.Wait(); here != nil || there != nil {
+		return release, errs.New(errs.Failed, "a node that may have a connection with the same client id did not answer in time")
+	}
+	earlier = nil
+	return release, nil
+}
+
+func (b *Broker) claimFrom(ctx context.Context, holder ids.Sender, head []byte, certain bool) error {
+	for !b.table.Ended(holder) {
+		if _, err := b.config.Mesh.Call(ctx, holder.Node, peer.Claims, peer.Message{Head: head}); err == nil || !certain {
+			return nil
+		}
+		if !wake.Sleep(ctx, probePause, nil) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (cs *claims) answer(ctx context.Context, _ ids.Node, request peer.Message) (peer.Message, error) {
+	var asked brokerpb.Claim
+	if err := proto.Unmarshal(request.Head, &asked); err != nil {
+		return peer.Message{}, err
+	}
+	cs.mu.Lock()
+	holder := cs.holders[claimKey{string(asked.GetVhost()), string(asked.GetName())}]
+	cs.mu.Unlock()
+	return peer.Message{}, holder.end(ctx)
+}
+
+// end may be called on nil.
+func (c *claim) end(ctx context.Context) error {
+	if c == nil {
+		return nil
+	}
+	c.conn.End(ErrTakenOver)
+	select {
+	case <-c.released:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (cs *claims) swap(key claimKey, holder *claim) (earlier *claim) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if cs.holders == nil {
+		cs.holders = map[claimKey]*claim{}
+	}
+	earlier, cs.holders[key] = cs.holders[key], holder
+	return earlier
+}
+
+func (cs *claims) drop(key claimKey, holder *claim) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if cs.holders[key] == holder {
+		delete(cs.holders, key)
+	}
+}
