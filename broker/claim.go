@@ -48,10 +48,16 @@ func (c *Conn) Claim(ctx context.Context, certain bool) (release func(), _ error
 		}
 	}
 	// The next to claim waits for this one only, so the earlier must be gone before it is released.
-	release = func() {
+	drop := func() {
 		_ = earlier.end(b.ctx)
+		c.flushStores()
 		b.claims.drop(key, own)
 		close(own.released)
+	}
+	release = func() {
+		if !b.tasks.Go(drop) {
+			drop()
+		}
 	}
 	if here, there := earlier.end(ctx), asking.Wait(); here != nil || there != nil {
 		return release, errs.New(errs.Failed, "a node that may have a connection with the same client id did not answer in time")

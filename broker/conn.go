@@ -38,6 +38,7 @@ type Conn struct {
 
 	publishes atomic.Bool // it has tried to, so alarms concern it
 	blocked   atomic.Bool // as the front was last told
+	storing   atomic.Bool // it has changed a store, and not waited for that
 	consumers atomic.Int32
 	readers   atomic.Int32  // those of streams
 	stores    atomic.Uint64 // of offsets, ever

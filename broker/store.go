@@ -37,6 +37,7 @@ func (s Store) Keep(ctx context.Context, messages ...message.Message) ([]queue.O
 		}
 		var pending confirms
 		if s.send(q, &pending, messages); !pending.await(ctx, never, results) {
+			s.conn.storing.Store(true)
 			return nil, queueError(q, ctx.Err())
 		}
 		switch {
@@ -60,7 +61,17 @@ func (s Store) Drop(keys ...string) {
 		for i, key := range keys {
 			messages[i].Key = []byte(key)
 		}
+		s.conn.storing.Store(true)
 		s.send(q, new(confirms), messages)
+	}
+}
+
+// flushStores waits for the changes that nobody has waited for, so that none can undo those of the client's next connection.
+func (c *Conn) flushStores() {
+	for _, name := range [...]string{topology.RetainedStore, topology.SessionStore} {
+		if q := c.Store(name).queue(); q != nil && c.storing.Load() {
+			_ = flush(c.broker.ctx, c.sender(q.ID)) // After an error they can no longer take effect.
+		}
 	}
 }
 

@@ -67,8 +67,8 @@ func (r *run) check() {
 	for _, e := range h.Events {
 		events[e.Kind]++
 	}
-	r.t.Logf("%d confirms, %d deliveries, %d declares and deletes; anomalies: %v",
-		events[history.Confirmed], events[history.Delivered], events[history.Changed], found)
+	r.t.Logf("%d confirms, %d deliveries, %d declares and deletes, %d messages and %d retained ones over MQTT; anomalies: %v",
+		events[history.Confirmed], events[history.Delivered], events[history.Changed], events[history.Received], events[history.Recalled], found)
 }
 
 func (r *run) keepHistory() {

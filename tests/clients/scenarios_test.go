@@ -39,6 +39,17 @@ func TestRhea(t *testing.T) { runScenario(t, nil, "node", "rhea_client.js") }
 
 func TestStreamJSClient(t *testing.T) { runScenario(t, nil, "node", "stream_client.js") }
 
+func TestMQTTJS(t *testing.T) { runScenario(t, nil, "node", "mqtt_client.js") }
+
+func TestStompJS(t *testing.T) { runScenario(t, nil, "node", "stomp_client.js") }
+
+func TestMosquitto(t *testing.T) {
+	if _, err := exec.LookPath("mosquitto_rr"); err != nil {
+		t.Skip("install Debian's mosquitto-clients")
+	}
+	runScenario(t, nil, "bash", "mosquitto_client.sh")
+}
+
 func TestQpidProton(t *testing.T) {
 	const system = "/usr/bin/python3"
 	if exec.Command(system, "-c", "import proton").Run() != nil {
@@ -61,7 +72,9 @@ func startBroker(t *testing.T) (urls []string, killFirst func()) {
 		return strings.Split(given, ","), func() {}
 	}
 	cluster := startCluster(t)
-	for variable, listener := range map[string]testbed.Listener{"STREAM_ADDRESSES": testbed.Stream} {
+	for variable, listener := range map[string]testbed.Listener{
+		"STREAM_ADDRESSES": testbed.Stream, "MQTT_ADDRESSES": testbed.MQTT, "WEB_MQTT_ADDRESSES": testbed.WebMQTT, "WEB_STOMP_ADDRESSES": testbed.WebSTOMP,
+	} {
 		var addresses []string
 		for _, node := range cluster.Nodes() {
 			addresses = append(addresses, node.Address(listener))

@@ -58,6 +58,8 @@ func Check(h history.History) []Anomaly {
 	r.checkLosses()
 	r.checkReads()
 	r.checkReadsStay()
+	r.checkDevicesServed()
+	r.checkDevices()
 	r.checkDeliveries()
 	r.checkRepeats()
 	r.checkOrder()
@@ -78,6 +80,7 @@ func Outstanding(h history.History) int {
 	r := read(h)
 	r.checkLosses()
 	r.checkReadsStay()
+	r.checkDevicesServed()
 	count := len(r.anomalies)
 	for _, p := range r.publishes {
 		if p.answered == never && r.connections[p.Message.Publisher].ended == never {

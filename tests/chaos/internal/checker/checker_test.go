@@ -290,3 +290,31 @@ func TestReadersOfAStreamMustAgree(t *testing.T) {
 		t.Errorf("a gap gave %v", found)
 	}
 }
+
+func TestSessionsOfMQTTMustKeepTheirPromises(t *testing.T) {
+	offered := func(qos int, retained bool) *story {
+		return newStory().on(publisher, history.Offered, 1).with(func(e *history.Event) { e.Code, e.Exists = qos, retained })
+	}
+	taken := func(qos int) *story { return offered(qos, false).on(publisher, history.Taken, 1) }
+	recalled := func(n int, asked time.Duration) *story {
+		return offered(1, true).on(publisher, history.Taken, 1).on(bob, history.Recalled, n).with(func(e *history.Event) { e.Since = e.At - asked })
+	}
+	for i, c := range []struct {
+		*story
+		want Kind
+	}{
+		{taken(1).on(bob, history.Received, 1).on(bob, history.Received, 1), ""},
+		{taken(2).on(bob, history.Received, 1).on(bob, history.Received, 1), LetThrough},
+		{taken(1), Lost},
+		{offered(2, false), Unanswered},
+		{newStory().on(bob, history.Received, 1), Phantom},
+		{newStory().on(bob, history.SessionLost, 0), Lost},
+		{recalled(1, 0), ""},
+		{recalled(0, time.Second), ""},
+		{recalled(0, 0), Lost},
+	} {
+		if found := Check(c.History); c.want == "" && len(found) > 0 || c.want != "" && (len(found) != 1 || found[0].Kind != c.want) {
+			t.Errorf("story %d gave %v, want %q", i, found, c.want)
+		}
+	}
+}

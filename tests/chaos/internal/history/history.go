@@ -90,6 +90,16 @@ const (
 	Surveyed Kind = "surveyed" // The same, after the last fault and the last change.
 )
 
+// Events of the sessions of MQTT, which outlast their connections.
+const (
+	Offered  Kind = "offered"  // Message, with its QoS as Code. Exists says that it is retained, and is for no session.
+	Taken    Kind = "taken"    // Message has had its PUBACK or PUBREC.
+	Received Kind = "received" // Message, by the subscriber, which did not know it for a repeat.
+	Recalled Kind = "recalled" // A subscription that was asked for at Since got Message as retained, or none.
+	// SessionLost is a CONNACK that found none for the client in Text.
+	SessionLost Kind = "session lost"
+)
+
 // Events of the run.
 const (
 	// Exposed begins a time in which a fault, named in Text, may cost Node's clients their

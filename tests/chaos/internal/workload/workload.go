@@ -80,6 +80,13 @@ func Start(seed uint64, firstRelease bool, nodes ...Node) (*Workload, error) {
 	for i, queue := range []string{left, right, dead, sleepy, probed, bulk, delayed, pausing, unique, replayed, carried, federated} {
 		w.consume(nodes[i%len(nodes)], queue)
 	}
+	if w.links {
+		err = w.startDevices(nodes[0])
+	}
+	if err != nil {
+		w.Close()
+		return nil, fmt.Errorf("start the workload's MQTT clients: %w", err)
+	}
 	return w, nil
 }
 
