@@ -123,6 +123,7 @@ func New(config Config) *Broker {
 		config: config, table: config.Table, cluster: config.Cluster,
 		discards: discard.NewLedger(config.Table), removals: make(chan struct{}, parallelRemovals),
 	}
+	b.claims.turns = make(chan struct{}, parallelClaims)
 	b.gate = auth.New(config.Table, config.Providers, config.Logger, b.Emit)
 	b.feed.broker, b.feed.waiting = b, make(chan *message.Stored, maxWaitingEvents)
 	b.warnings.Burst, b.warnings.Interval = 1, time.Minute

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
@@ -11,11 +12,14 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/brokerpb"
 	"github.com/trefoil-mq/trefoil/internal/peer"
+	"github.com/trefoil-mq/trefoil/internal/topology"
 	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // claims knows which of this node's connections has each client id.
 type claims struct {
+	turns chan struct{} // holds a token for each claim under way
+
 	mu      sync.Mutex
 	holders map[claimKey]*claim
 }
@@ -27,6 +31,9 @@ type claim struct {
 	released chan struct{}
 }
 
+// parallelClaims leaves a node time for its lease when all its clients come back at once. More wait in turn.
+const parallelClaims = 64
+
 // ErrTakenOver ends a connection whose client id another has claimed.
 var ErrTakenOver = errs.New(errs.Disconnected, "another connection has taken over the client id")
 
@@ -37,6 +44,15 @@ var ErrTakenOver = errs.New(errs.Disconnected, "another connection has taken ove
 // The caller must call release after Close, also after an error.
 func (c *Conn) Claim(ctx context.Context, certain bool) (release func(), _ error) {
 	b, key, own := c.broker, claimKey{c.vhost, c.info.ClientID}, &claim{c, make(chan struct{})}
+	select {
+	case b.claims.turns <- struct{}{}:
+	case <-ctx.Done():
+		return func() {}, errs.New(errs.Overloaded, "too many clients are connecting at once")
+	}
+	// One that has to wait lets others go first.
+	pass := sync.OnceFunc(func() { <-b.claims.turns })
+	defer pass()
+	defer time.AfterFunc(probeTimeout, pass).Stop()
 	earlier := b.claims.swap(key, own)
 	ctx, cancel := context.WithTimeout(ctx, takeoverTimeout)
 	defer cancel()
@@ -64,6 +80,16 @@ func (c *Conn) Claim(ctx context.Context, certain bool) (release func(), _ error
 	}
 	earlier = nil
 	return release, nil
+}
+
+// DiscardExclusive deletes a queue of this name that an earlier connection with the client id has left, though
+// its node may have yet to do so, or to be given up.
+func (c *Conn) DiscardExclusive(ctx context.Context, name string) error {
+	q := c.Lookup(name)
+	if q == nil || !q.Exclusive() || q.Owner == c.owner {
+		return nil
+	}
+	return c.change(ctx, topology.DeleteQueue{ID: q.ID}, onQueue(topology.Configure, name))
 }
 
 func (b *Broker) claimFrom(ctx context.Context, holder ids.Sender, head []byte, certain bool) error {

@@ -160,7 +160,9 @@ func (c *Conn) Close(ctx context.Context) {
 	for _, ch := range channels {
 		ch.Close()
 	}
-	wake.On(ctx, removed)
+	if c.info.ClientID == "" { // Otherwise the client's next connection does not wait for that: see DiscardExclusive.
+		wake.On(ctx, removed)
+	}
 	c.handOverTally()
 	c.broker.registry.remove(c)
 	c.announce(event.ConnectionClosed)

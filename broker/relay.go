@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/trefoil-mq/trefoil/broker/discard"
-	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/ids"
 	"github.com/trefoil-mq/trefoil/internal/pb/brokerpb"
 	"github.com/trefoil-mq/trefoil/internal/peer"
@@ -21,7 +20,7 @@ const maxRelayBacklog = 4 << 20
 // there goes straight to that, at most once. It is for protocols that ask for no more.
 func (ch *Channel) SubscribeToRelay(ctx context.Context, name string, options SubscribeOptions) (*Subscription, error) {
 	c := ch.conn
-	if _, err := c.declare(ctx, name, QueueDeclaration{Exclusive: true, Arguments: amqp.Table{"x-queue-type": topology.RelayType}}); err != nil {
+	if _, err := c.declare(ctx, name, QueueDeclaration{Exclusive: true, Arguments: topology.RelayArguments}); err != nil {
 		return nil, err
 	}
 	q, err := c.source(ctx, name)

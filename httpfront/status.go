@@ -205,7 +205,7 @@ func (h clusterHandlers) addQueues(r *request, s *status, queues stats.Queues, r
 			if state.Counts.Parked > 0 {
 				parking.add(q, visible)
 			}
-			if b := &q.Behaviour; b.Settings.DeadLetters && h.table.Exchange(q.VHost, b.DeadLetterExchange) == nil {
+			if b := q.Behaviour; b.Settings.DeadLetters && h.table.Exchange(q.VHost, b.DeadLetterExchange) == nil {
 				misdirected.addWith(q, visible, fmt.Sprintf(" (exchange '%s')", b.DeadLetterExchange))
 			}
 			if q.Behaviour.GroupSize > len(s.Nodes) && !q.Exclusive() {

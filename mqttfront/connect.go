@@ -132,7 +132,6 @@ func (c *connection) open(p *mqtt.Connect) error {
 	c.Open(core, front.Pulse{Heartbeat: mqtt.PingResp, Patience: c.Listing.Heartbeat * 3 / 2, Begun: &c.accepted}, nil)
 	if c.channel, err = core.OpenChannel(c.Context(), 1); err == nil {
 		c.channel.Describe(func(d *activity.Channel) { d.Confirms = true })
-		c.in.receipts = front.NewReceipts(c.Conn, c.channel, c.answer)
 	}
 	return err
 }

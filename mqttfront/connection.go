@@ -3,6 +3,7 @@ package mqttfront
 import (
 	"cmp"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -77,7 +78,7 @@ const (
 
 func (c *connection) serve() {
 	c.Curt = true
-	err := c.connect()
+	err := aside(c.connect)
 	for err == nil {
 		err = c.next()
 	}
@@ -93,6 +94,14 @@ func (c *connection) serve() {
 	if c.release != nil {
 		c.release()
 	}
+}
+
+// aside runs what goes deep on a stack of its own. Go would leave the reader's at twice the size that an idle client needs.
+func aside(do func() error) (err error) {
+	var doing sync.WaitGroup
+	doing.Go(func() { err = do() })
+	doing.Wait()
+	return err
 }
 
 // next does one packet. What has been put off is done before the reader waits, and before anything that could depend on it.
@@ -123,7 +132,7 @@ func (c *connection) next() error {
 func (c *connection) request(t mqtt.Type, body []byte) error {
 	switch {
 	case t == mqtt.TypeSubscribe:
-		return c.subscribe(body)
+		return aside(func() error { return c.subscribe(body) })
 	case t == mqtt.TypeUnsubscribe:
 		return c.unsubscribe(body)
 	case t == mqtt.TypeDisconnect:

@@ -62,6 +62,9 @@ const (
 
 func (c *connection) publish(flags byte, body []byte) error {
 	in := &c.in
+	if in.receipts == nil { // Many clients never publish.
+		in.receipts = front.NewReceipts(c.Conn, c.channel, c.answer)
+	}
 	p, err := mqtt.ParsePublish(c.version, flags, body)
 	if err == nil {
 		err = cmp.Or(in.resolveAlias(&p), checkTopic(p.Topic))

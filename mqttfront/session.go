@@ -132,9 +132,11 @@ func (c *connection) consume(ctx context.Context, name string, qos uint8, exclus
 // ownSource makes the session's queue for a QoS of 0 or 1, if it is missing.
 func (c *connection) ownSource(ctx context.Context, qos uint8) (from *source, err error) {
 	s, name := &c.session, queueName(c.clientID, qos)
-	switch {
-	case s.own[qos] != nil:
+	if s.own[qos] != nil {
 		return s.own[qos], nil
+	}
+	switch err = c.Core.DiscardExclusive(ctx, name); {
+	case err != nil:
 	case s.expiry == 0 && qos == 0:
 		from = &source{queue: name}
 		from.Subscription, err = c.channel.SubscribeToRelay(ctx, name, broker.SubscribeOptions{Tag: c.clientID, AsStored: true})

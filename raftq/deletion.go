@@ -57,7 +57,7 @@ func (s *supervisor) deleteData() {
 func (s *supervisor) countLostWithRestart() {
 	for tombstone := range s.table.Tombstones() {
 		if tell := s.deletions.Load(); tell != nil && tombstone.Counter == s.self {
-			(*tell)(&topology.Queue{ID: tombstone.Queue, VHost: tombstone.VHost, Name: tombstone.Name}, salvage(s.log.Group(tombstone.Queue)).machine.Counts())
+			(*tell)(&topology.Queue{ID: tombstone.Queue, VHost: tombstone.VHost, Name: tombstone.Name, Behaviour: new(topology.Behaviour)}, salvage(s.log.Group(tombstone.Queue)).machine.Counts())
 		}
 	}
 }

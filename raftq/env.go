@@ -112,9 +112,9 @@ func (e *env) names(nodes []ids.Node) string {
 	return strings.Join(names, " and ")
 }
 
-// placed returns the version since which the table has had a replica of the queue on this node.
+// placed returns the version since which the table has had a replica of the queue on this node. That of a relay only names its owner.
 func (e *env) placed(q *topology.Queue) (epoch ids.Version, ok bool) {
-	if q != nil {
+	if q != nil && !q.Behaviour.Relay {
 		if i := slices.IndexFunc(q.Replicas, func(r topology.Replica) bool { return r.Node == e.self }); i >= 0 {
 			return q.Replicas[i].Epoch, true
 		}

@@ -1,7 +1,6 @@
 package routing
 
 import (
-	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -15,8 +14,9 @@ type binding struct {
 	toQueue    *queue
 	toExchange *exchange
 
-	next     atomic.Pointer[binding] // in its chain
-	previous *binding                // for the writer only
+	next          atomic.Pointer[binding] // in its chain
+	previous      *binding                // for the writer only, as is the next
+	amongSiblings int
 
 	bindingID
 	source    *exchange
@@ -38,17 +38,21 @@ func idOf(b topology.Binding) bindingID {
 }
 
 // bindingSet holds the bindings that lead to one destination. The zero value is empty.
-type bindingSet struct{ members map[*binding]struct{} }
+type bindingSet struct{ members []*binding }
 
 func (s *bindingSet) add(b *binding) {
-	if s.members == nil {
-		s.members = map[*binding]struct{}{}
-	}
-	s.members[b] = struct{}{}
+	b.amongSiblings, s.members = len(s.members), append(s.members, b)
 }
 
-func (s *bindingSet) remove(b *binding) { delete(s.members, b) }
-func (s *bindingSet) list() []*binding  { return slices.Collect(maps.Keys(s.members)) }
+// remove fills the gap with the last. It ignores one that has gone already.
+func (s *bindingSet) remove(b *binding) {
+	if at, last := b.amongSiblings, len(s.members)-1; at <= last && s.members[at] == b {
+		s.members[at], s.members[last].amongSiblings = s.members[last], at
+		s.members = slices.Delete(s.members, last, last+1)
+	}
+}
+
+func (s *bindingSet) list() []*binding { return slices.Clone(s.members) }
 
 // siblings are the bindings that lead where b does.
 func (b *binding) siblings() *bindingSet {

@@ -36,7 +36,7 @@ func (s *state) raiseFormat(c topology.RaiseFormat) (plan, error) {
 		for q := range s.queues.values() {
 			old := q.Load()
 			raised := old.AtFormat(c.Level)
-			if raised.Behaviour != old.Behaviour {
+			if *raised.Behaviour != *old.Behaviour {
 				raised.Configured = s.next()
 				notice.Queues = append(notice.Queues, raised.ID)
 			}

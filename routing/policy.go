@@ -77,7 +77,7 @@ func (s *state) replacePolicies(v *vhost, policies *topology.PolicySet, name str
 			if altered.Size() < old.Size() {
 				altered.Replicas = s.mostNeededFirst(old.Replicas)
 			}
-			if altered.Behaviour != old.Behaviour {
+			if *altered.Behaviour != *old.Behaviour {
 				altered.Configured = s.next()
 				notice.Queues = append(notice.Queues, altered.ID)
 			}

@@ -108,7 +108,9 @@ func newQueue(c topology.DeclareQueue, version ids.Version, level format.Level) 
 		q.Founders = append(q.Founders, node)
 		q.Replicas = append(q.Replicas, topology.Replica{Node: node, Epoch: version})
 	}
-	q.Behaviour, err = q.DeriveBehaviour()
+	if q.Behaviour, err = q.DeriveBehaviour(); q.Behaviour.Relay {
+		q.Arguments = topology.RelayArguments
+	}
 	return q, cmp.Or(err, q.CheckOrdering())
 }
 
@@ -173,7 +175,7 @@ func (s *state) alterQueue(vhost, name string, alter func(*topology.Queue) (chan
 	if changed, err := alter(&altered); !changed {
 		return plan{}, err
 	}
-	if altered.Behaviour, err = altered.DeriveBehaviour(); altered.Behaviour != q.Load().Behaviour {
+	if altered.Behaviour, err = altered.DeriveBehaviour(); *altered.Behaviour != *q.Load().Behaviour {
 		altered.Configured = s.next()
 	}
 	return plan{do: func(notice *topology.Notice) {

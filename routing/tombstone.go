@@ -38,8 +38,8 @@ const (
 func (s *state) bury(q *topology.Queue, why removal) {
 	var nodes []ids.Node
 	for _, replica := range q.Replicas {
-		// A removed node would never answer, and the tombstone would stay for good.
-		if !s.removed[replica.Node] && !slices.Contains(nodes, replica.Node) {
+		// A removed node would never answer, and the tombstone would stay for good. A relay has nothing to free.
+		if !s.removed[replica.Node] && !q.Behaviour.Relay && !slices.Contains(nodes, replica.Node) {
 			nodes = append(nodes, replica.Node)
 		}
 	}

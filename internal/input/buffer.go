@@ -13,7 +13,7 @@ import (
 const MaxBuffered = 256 << 10
 
 // sizes are those that a buffer steps through, in bytes. The first is all that an idle connection holds.
-var sizes = [...]int{2 << 10, 16 << 10, 64 << 10, MaxBuffered}
+var sizes = [...]int{512, 2 << 10, 16 << 10, 64 << 10, MaxBuffered}
 
 var pools [len(sizes)]sync.Pool
 

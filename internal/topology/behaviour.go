@@ -2,6 +2,8 @@ package topology
 
 import (
 	"cmp"
+	"hash/maphash"
+	"sync/atomic"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/internal/amqp"
@@ -32,7 +34,24 @@ const (
 var retryTypes = []string{"disabled", "all", "failed", "returned"}
 
 // DeriveBehaviour validates the queue's arguments and returns what they amount to under q.Policy.
-func (q *Queue) DeriveBehaviour() (Behaviour, error) {
+func (q *Queue) DeriveBehaviour() (*Behaviour, error) {
+	b, err := q.behaviour()
+	slot := &recentBehaviours[maphash.Comparable(behaviourSeed, b)%uint64(len(recentBehaviours))]
+	if known := slot.Load(); known != nil && *known == b {
+		return known, err
+	}
+	own := new(b)
+	slot.Store(own)
+	return own, err
+}
+
+// recentBehaviours lets queues that are alike share one. It is more than half of a queue's memory, and a voter has two tables.
+var (
+	recentBehaviours [256]atomic.Pointer[Behaviour]
+	behaviourSeed    = maphash.MakeSeed()
+)
+
+func (q *Queue) behaviour() (Behaviour, error) {
 	if q.suitsMQTTType() {
 		return q.mqttBehaviour(), nil
 	}

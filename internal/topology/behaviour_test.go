@@ -53,7 +53,7 @@ func TestArgumentsBecomeBehaviour(t *testing.T) {
 			DeadLetterKey: "dead", HasDeadLetterKey: true, ConsumerTimeout: 1500 * time.Millisecond, HasConsumerTimeout: true,
 		}},
 	} {
-		if got, err := (&Queue{Arguments: c.arguments}).DeriveBehaviour(); err != nil || got != c.want {
+		if got, err := (&Queue{Arguments: c.arguments}).DeriveBehaviour(); err != nil || *got != c.want {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 // MQTT needs two types of queue that no client can declare. Both need the second format level.
 const (
-	// RelayType is that of an exclusive queue which stores nothing, and whose group never runs: a message goes straight to its owner.
+	// RelayType is that of an exclusive queue which stores nothing, and has no group: a message goes straight to its owner.
 	RelayType = "rabbit_mqtt_qos0_queue"
 	// StoreType is that of a queue which keeps the latest message of each routing key. Nothing is routed to it or consumed from it.
 	StoreType = "mqtt_store"
@@ -29,6 +29,9 @@ const (
 	MaxStoredKeys  = 250_000
 	MaxStoredBytes = 1 << 30
 )
+
+// RelayArguments are those of every relay. There may be very many, so the table keeps them once.
+var RelayArguments = amqp.Table{queueTypeArgument: RelayType}
 
 // IsStore reports whether the queue is one.
 func (q *Queue) IsStore() bool { return q.Behaviour.Settings.Store }

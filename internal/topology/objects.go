@@ -50,7 +50,7 @@ type Queue struct {
 	// Policy is what the vhost's policies say of the queue.
 	Policy AppliedPolicy
 	// Behaviour is derived from the fields above. It last changed at version Configured.
-	Behaviour  Behaviour
+	Behaviour  *Behaviour
 	Configured ids.Version
 }
 

@@ -35,7 +35,7 @@ func (w *world) declare(count int) { w.declareOf(topology.DefaultSize, count) }
 
 func (w *world) declareOf(size, count int) {
 	for range count {
-		queue := &topology.Queue{ID: ids.Queue(len(w.queues)), Behaviour: topology.Behaviour{GroupSize: size}}
+		queue := &topology.Queue{ID: ids.Queue(len(w.queues)), Behaviour: &topology.Behaviour{GroupSize: size}}
 		for _, node := range Place(w.members, size) {
 			queue.Replicas = append(queue.Replicas, topology.Replica{Node: node})
 		}
