@@ -105,7 +105,8 @@ func (ch *Channel) stop() []*Subscription {
 // channel did and every outcome is taken.
 func (ch *Channel) Flush(ctx context.Context) { awaitChannels(ctx, ch) }
 
-func awaitChannels(ctx context.Context, channels ...*Channel) {
+// awaitChannels returns the subscriptions for which it could not wait long enough.
+func awaitChannels(ctx context.Context, channels ...*Channel) (unflushed []*Subscription) {
 	ctx, cancel := context.WithTimeout(ctx, SettleTimeout)
 	defer cancel()
 	var finished []*Subscription
@@ -114,12 +115,15 @@ func awaitChannels(ctx context.Context, channels ...*Channel) {
 		finished, ch.finished = append(finished, ch.finished...), nil
 		ch.mu.Unlock()
 	}
-	Flush(ctx, finished...)
+	if !Flush(ctx, finished...) {
+		unflushed = finished
+	}
 	for _, ch := range channels {
 		if p := ch.publisher.Load(); p != nil {
 			p.Flush(ctx)
 		}
 	}
+	return unflushed
 }
 
 // Close stops the channel and forgets it. Its publishes go on, but their outcomes are dropped.

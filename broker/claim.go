@@ -54,8 +54,6 @@ func (c *Conn) Claim(ctx context.Context, certain bool) (release func(), _ error
 	defer pass()
 	defer time.AfterFunc(probeTimeout, pass).Stop()
 	earlier := b.claims.swap(key, own)
-	ctx, cancel := context.WithTimeout(ctx, takeoverTimeout)
-	defer cancel()
 	head, _ := proto.Marshal(&brokerpb.Claim{Vhost: []byte(key.vhost), Name: []byte(key.name)}) // Bytes always marshal.
 	var asking errgroup.Group
 	for _, m := range b.table.Members() {
@@ -63,9 +61,10 @@ func (c *Conn) Claim(ctx context.Context, certain bool) (release func(), _ error
 			asking.Go(func() error { return b.claimFrom(ctx, holder, head, certain) })
 		}
 	}
-	// The next to claim waits for this one only, so the earlier must be gone before it is released.
+	// The next to claim waits for this one only, so all that this or an earlier one did must have taken effect by then.
 	drop := func() {
 		_ = earlier.end(b.ctx)
+		Flush(b.ctx, c.unflushed...)
 		c.flushStores()
 		b.claims.drop(key, own)
 		close(own.released)

@@ -32,6 +32,7 @@ type Conn struct {
 	exclusive exclusiveQueues
 	published tally[ids.Queue]
 	channels  channels
+	unflushed []*Subscription // as of Close
 	// Deliveries have a queue of their own, because they wait for disks and sockets.
 	signals, deliveries wakeQueue
 	changed             waker
@@ -156,7 +157,7 @@ func (c *Conn) Close(ctx context.Context) {
 	c.countUsage(-1, 0)
 	removed := c.removeExclusive()
 	channels := c.channels.all()
-	awaitChannels(ctx, channels...)
+	c.unflushed = awaitChannels(ctx, channels...)
 	for _, ch := range channels {
 		ch.Close()
 	}
