@@ -48,7 +48,7 @@ func (c *Conn) browseStream(ctx context.Context, q *topology.Queue, f Filter, fr
 			b.Scanned, scannedBytes = b.Scanned+1, scannedBytes+len(record)
 			if m, _ := message.OpenRecord(record, []byte(q.Name)); f.passes(&m, &q.Behaviour.Settings) {
 				b.Messages = append(b.Messages, c.broker.browsedRecord(&m, offset, chunk, bodyBytes))
-				size += b.Messages[len(b.Messages)-1].Message.Size()
+				size += b.Messages[len(b.Messages)-1].Size()
 			}
 		}
 	}

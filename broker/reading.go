@@ -100,7 +100,8 @@ func (c *Conn) readingOf(q *topology.Queue, o *SubscribeOptions) (*Reading, erro
 	invalid := func(name, expected string) error {
 		return errs.New(errs.Invalid, "invalid arg '%s' for %s: expected %s, got the %s %.40q", name, describe(q), expected, amqp.TypeName(o.Arguments[name]), amqp.Describe(o.Arguments[name]))
 	}
-	r, ok := new(Reading), true
+	r := new(Reading)
+	var ok bool
 	if value, present := o.Arguments[message.StreamOffset]; present {
 		if r.From, ok = ParsePosition(value, c.broker.Date()); !ok {
 			return nil, invalid(message.StreamOffset, "first, last, next, an offset, a timestamp or an age such as 1h")

@@ -194,7 +194,8 @@ func (c *connection) packetOf(r *round, m *message.Message, topic []byte, qos ui
 		properties = properties.Add(mqtt.Value{Property: mqtt.MessageExpiry, Number: secondsLeft(e.expiresAt, c.Broker().Date())})
 	}
 	if p.QoS = min(p.QoS, e.qos); c.version == mqtt.V5 {
-		r.space = append(properties, e.properties...)
+		properties = append(properties, e.properties...)
+		r.space = properties
 		p.Properties = slices.Clip(r.space[start:])
 	}
 	return p, wanted && live

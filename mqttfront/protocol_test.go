@@ -91,8 +91,8 @@ func TestPropertiesPassBetweenClients(t *testing.T) {
 
 		c = s.connect("~c", lasting(60))
 		got := c.expect("~/t x 1").Properties
-		same(s.T, fmt.Sprint(*got.PayloadFormat, got.ContentType, got.ResponseTopic, got.CorrelationData, got.User, *got.SubscriptionIdentifier, got.TopicAlias),
-			"1text/plainback/here[0 255] [{k 2} {a } {k 1}] 42 <nil>")
+		same(s.T, fmt.Sprint(*got.PayloadFormat, got.ContentType, got.ResponseTopic, string(got.CorrelationData), got.User, *got.SubscriptionIdentifier, got.TopicAlias),
+			"1text/plainback/here\x00\xff[{k 2} {a } {k 1}] 42 <nil>")
 		if *got.MessageExpiry > 98 || *got.MessageExpiry < 90 {
 			s.T.Errorf("the expiry is %d after two seconds", *got.MessageExpiry)
 		}
@@ -171,7 +171,7 @@ func TestMessagesCrossToAndFromAMQP(t *testing.T) {
 		}))
 		c.take("~/down/a transient 0")
 		got := c.expect("~/down/b persistent 1").Properties
-		same(s.T, fmt.Sprint(got.ContentType, got.ResponseTopic, got.CorrelationData, got.User), "a/bback/here[99] [{n 7}]")
+		same(s.T, fmt.Sprint(got.ContentType, got.ResponseTopic, string(got.CorrelationData), got.User), "a/bback/herec[{n 7}]")
 	})
 }
 

@@ -239,7 +239,9 @@ func TestAChunkThatIsLostEverywhereIsPassedOverAndCounted(t *testing.T) {
 		}
 		s.expect(count(10*time.Second) < messages/2 && s.totals(0).BodiesLost == 0, "a reader did not wait for the replica that might have a good copy")
 		s.servers[2].start()
-		s.expect(count(simPatience) == messages-1 && count(simPatience) == messages-1, "more than the damaged chunk is missing")
+		for range 2 { // The second reader must not count the loss again.
+			s.expect(count(simPatience) == messages-1, "more than the damaged chunk is missing")
+		}
 		s.expect(s.totals(0).BodiesLost == 1, "the loss was not counted once")
 	})
 }

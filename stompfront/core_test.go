@@ -115,7 +115,7 @@ func TestEachFrameIsOneMessageOfAWebSocket(t *testing.T) {
 	simulate(t, func(s story) {
 		ctx := s.T.Context()
 		s.connect().do("SEND destination:/queue/q =text", "SEND destination:/queue/q content-length:2 =\xff\x00")
-		ws, _, err := websocket.Dial(ctx, "ws://"+s.Door.Protocols["web-stomp"]+"/ws", &websocket.DialOptions{HTTPClient: s.Door.Client(), Subprotocols: []string{"v10.stomp", "v12.stomp"}}) //nolint:bodyclose // The library does.
+		ws, _, err := websocket.Dial(ctx, "ws://"+s.Door.Protocols["web-stomp"]+"/ws", &websocket.DialOptions{HTTPClient: s.Door.Client(), Subprotocols: []string{"v10.stomp", "v12.stomp"}})
 		s.Check(err)
 		defer ws.CloseNow() //nolint:errcheck // It may be closed.
 		s.Check(ws.Write(ctx, websocket.MessageText, []byte("CONNECT\naccept-version:1.2\n\n\x00SUBSCRIBE\nid:0\n")))

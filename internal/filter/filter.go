@@ -58,8 +58,8 @@ func matcher(wanted amqp10.Value) func(value) bool {
 		}
 	}
 	return func(v value) bool {
-		order, comparable := compare(v, reference)
-		return reference.kind == unknown || comparable && order == 0
+		order, ordered := compare(v, reference)
+		return reference.kind == unknown || ordered && order == 0
 	}
 }
 

@@ -66,7 +66,7 @@ func valueOf(v amqp10.Value) value {
 }
 
 // compare reports false for values of unlike kinds.
-func compare(a, b value) (order int, comparable bool) {
+func compare(a, b value) (order int, ordered bool) {
 	switch {
 	case a.kind != b.kind || a.kind == float:
 		return cmp.Compare(a.float, b.float), a.isNumber() && b.isNumber()
@@ -78,15 +78,15 @@ func compare(a, b value) (order int, comparable bool) {
 
 // comparison is unknown if either side is. As in RabbitMQ, unlike values only differ.
 func comparison(operator string, a, b value) value {
-	order, comparable := compare(a, b)
+	order, ordered := compare(a, b)
 	switch {
 	case a.kind == unknown || b.kind == unknown:
 		return value{}
 	case operator == "=":
-		return truth(comparable && order == 0)
+		return truth(ordered && order == 0)
 	case operator == "<>" || operator == "!=":
-		return truth(!comparable || order != 0)
-	case !comparable || a.kind == boolean:
+		return truth(!ordered || order != 0)
+	case !ordered || a.kind == boolean:
 		return truth(false)
 	}
 	return truth(order == 0 && len(operator) == 2 || order < 0 && operator[0] == '<' || order > 0 && operator[0] == '>')

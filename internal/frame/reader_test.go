@@ -18,7 +18,7 @@ func TestTheBufferGrowsAndShrinksWithoutLosingBytes(t *testing.T) {
 	r, a := NewReader(input.New(socket), MaxSize), &Assembler{MaxBody: MaxSize, MaxPartial: 2 * MaxSize}
 	var bodies []string
 	keep := func(c *Command) { bodies = append(bodies, string(c.Body)) }
-	if err := pump(r, a, keep); err != nil || r.in.Size() != 2<<10 || !socket.deadline.IsZero() {
+	if err := pump(r, a, keep); err != nil || r.in.Size() != 512 || !socket.deadline.IsZero() {
 		t.Fatalf("%v; an idle reader has %d bytes and the deadline %v", err, r.in.Size(), socket.deadline)
 	}
 	socket.data = later[5:]

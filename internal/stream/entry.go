@@ -38,7 +38,10 @@ func CutEntry(b []byte) (e Entry, rest []byte) {
 // Entries yields those of a chunk's data.
 func Entries(data []byte) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
-		for e, rest := CutEntry(data); e != nil && yield(e); e, rest = CutEntry(rest) {
+		for e, rest := CutEntry(data); e != nil; e, rest = CutEntry(rest) {
+			if !yield(e) {
+				return
+			}
 		}
 	}
 }

@@ -67,7 +67,9 @@ func TestPahosClientsMeetAcrossNodes(t *testing.T) {
 	expect(answers, "up/1 hello ")
 
 	_, messages = connect311(t, old(2, "device").SetCleanSession(false))
-	receive(t, lost)
+	if receive(t, lost) == nil {
+		t.Error("the first connection was not ended")
+	}
 	expect(answers, "up/will gone ")
 	must(current.Publish(t.Context(), &paho.Publish{Topic: "down/order", QoS: 2, Payload: []byte("once")}))(t)
 	expect(messages, "down/order once 2 false")

@@ -19,7 +19,7 @@ func TestHealthChecksPassAndFail(t *testing.T) {
 	}
 	o.Has("GET aliveness-test/{v}", "", `{"status":"ok"}`)
 	o.Must(503, "GET health/checks/port-listener/1", "")
-	o.Must(503, "GET health/checks/protocol-listener/amqp,mqtt", "")
+	o.Must(503, "GET health/checks/protocol-listener/amqp,mqtt%2Fssl", "")
 	o.Refused(400, "days", "GET health/checks/certificate-expiration/1/eons", "")
 }
 
