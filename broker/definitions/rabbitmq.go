@@ -32,6 +32,7 @@ func ForRabbitMQ(export []byte) (portable []byte, leftOut []string, err error) {
 		definition, isPolicy := value["definition"].(map[string]any)
 		return isPolicy && !p.keepsPolicy(label("operator policy", parameter.VHost, parameter.Name), definition)
 	})
+	p.Queues = slices.DeleteFunc(p.Queues, func(q queue) bool { return q.Arguments[typeArgument] == topology.StoreType }) // RabbitMQ keeps its own.
 	for i := range p.Queues {
 		p.portQueue(&p.Queues[i])
 	}

@@ -83,6 +83,7 @@ const stocked = "poison:parked held:ready later:delayed waiting:ready"
 func TestBackupAndRestore(t *testing.T) {
 	o := start(t, 3)
 	o.stock()
+	must(t, o.cluster.Node(1).Retain("/", "lamp/v1.2", "on"))
 	file := filepath.Join(t.TempDir(), "backup")
 	o.run("backup", file)
 	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 {
@@ -102,11 +103,14 @@ func TestBackupAndRestore(t *testing.T) {
 	fresh.holds("carts", "cart:ready", "--vhost", "shop")
 	fresh.shows("/|amq.direct|orders|queue|key", "bindings")
 	fresh.fails("protected", "purge", "orders")
+	if got, err := fresh.cluster.Node(0).Retained("/", "lamp/#"); got != "lamp/v1.2 on" {
+		t.Errorf("the retained message is %q (%v)", got, err)
+	}
 	if was, is := o.browse("orders")[2].DueIn, fresh.browse("orders")[2].DueIn; is > was+5 || is < was-patience.Milliseconds() {
 		t.Errorf("the delayed message is due in %d ms, and was in %d", is, was)
 	}
 	fresh.send(fresh.channel(), "orders", "duplicate", amqp.Table{"x-deduplication-header": "seen"})
-	if again := fresh.run("restore", file, "--links", "--overwrite"); !strings.Contains(again, "not again: 5") {
+	if again := fresh.run("restore", file, "--links", "--overwrite"); !strings.Contains(again, "not again: 6") {
 		t.Errorf("a second restore printed %q", again)
 	}
 	fresh.holds("orders", stocked)

@@ -143,5 +143,7 @@ func TestRabbitMQsToolsDuringMaintenance(t *testing.T) {
 	expect(0, "RabbitMQ version: 4.2.5", "rabbitmqctl -q -n rabbit status")
 	expect(0, "rabbitmq_shovel\n", "rabbitmq-plugins list -E -m")
 	expect(70, "", "rabbitmq-plugins enable rabbitmq_sharding")
+	expect(0, "unchanged", "rabbitmq-plugins enable rabbitmq_mqtt rabbitmq_web_stomp rabbitmq_stream")
+	expect(70, "", "rabbitmq-plugins disable rabbitmq_mqtt")
 	expect(64, "", "rabbitmqctl stop_app")
 }

@@ -2,6 +2,7 @@ package helm
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -22,6 +23,9 @@ func TestClusterIsUpdatedAndScaledWithoutALoss(t *testing.T) {
 	k.apply(3)
 	password, err := os.ReadFile(filepath.Join(k.root, "secrets", "password"))
 	must(t, err)
+	socket, err := net.Dial("tcp", k.address(0)+":15674") // A further listener.
+	must(t, err)
+	socket.Close()
 	channelOn := func(pod int) *amqp.Channel {
 		connection, err := amqp.Dial(fmt.Sprintf("amqp://admin:%s@%s:5672/", password, k.address(pod)))
 		must(t, err)

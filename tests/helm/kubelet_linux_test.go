@@ -110,7 +110,7 @@ func newKubelet(t *testing.T) *kubelet {
 func (k *kubelet) apply(replicas int) {
 	k.t.Helper()
 	k.objects = map[string]manifest{}
-	for decoder := yaml.NewDecoder(bytes.NewReader(helm(k.t, "template", "mq", chart, "--set", fmt.Sprint("replicas=", replicas)))); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(helm(k.t, "template", "mq", chart, "--set", fmt.Sprint("listeners.web-stomp=15674,replicas=", replicas)))); ; {
 		var m manifest
 		err := decoder.Decode(&m)
 		if errors.Is(err, io.EOF) {

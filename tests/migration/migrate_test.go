@@ -130,6 +130,7 @@ func TestWhatCannotMoveIsNamed(t *testing.T) {
 	_, _, err := channel.Get("held", false)
 	here.Check(err)
 	here.Shows("queues/{v}/parking", `{"messages_parked":3}`)
+	here.Check(here.cluster.Node(0).Retain(here.VHost, "lamp", "on"))
 	there := other.in(here.VHost)
 	there.Must(201, "PUT vhosts/{v}", "")
 	there.Must(201, "PUT queues/{v}/full", `{"durable":true,"arguments":{"x-max-length":1,"x-overflow":"reject-publish"}}`)
@@ -138,7 +139,8 @@ func TestWhatCannotMoveIsNamed(t *testing.T) {
 	ours.migrate("", "--yes", "--to", other.api(), "--vhost", here.VHost).ends(false,
 		`the key "x-order-by"`, "so the existing one stays as it is", "Not carried:",
 		left("later")+"1 delayed", left("parking")+"3 parked", left("held")+"1 unacknowledged", left("fleeting")+"3 cannot be moved",
-		left("full")+"2 ready: it refuses messages", "messages left at the source: 10")
+		left("full")+"2 ready: it refuses messages", left("amq.mqtt.retained")+"1 cannot be moved", "messages left at the source: 11")
+	there.Must(404, "GET queues/{v}/amq.mqtt.retained", "")
 	if d := there.expect(there.channel(), "ordered", "ordered", 3); d.Exchange != "" {
 		t.Errorf("a message of the default exchange came through %q", d.Exchange)
 	}

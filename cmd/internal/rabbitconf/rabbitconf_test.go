@@ -85,6 +85,13 @@ func TestValues(t *testing.T) {
 		"default_vhost = 'a#b'":                   {"default-vhost": "a#b"},
 		"ssl_options.ciphers.1 = unused":          {},
 		"auth_backends.1 = internal":              {},
+
+		"mqtt.listeners.tcp.default = 1883\nmqtt.vhost = iot\nmqtt.exchange = devices":          {"mqtt": ":1883", "mqtt-vhost": "iot", "mqtt-exchange": "devices"},
+		"mqtt.max_session_expiry_interval_seconds = 60":                                         {"mqtt-max-session-expiry": "60s"},
+		"mqtt.max_session_expiry_interval_seconds = infinity":                                   {"mqtt-max-session-expiry": "87600h"},
+		"stomp.listeners.tcp.1 = 127.0.0.1:61613\nstomp.default_vhost = web":                    {"stomp": "127.0.0.1:61613", "stomp-vhost": "web"},
+		"web_mqtt.tcp.port = 1\nweb_stomp.tcp.ip = 127.0.0.1":                                   {"web-mqtt": ":1", "web-stomp": "127.0.0.1:15674"},
+		"stream.listeners.tcp.1 = 5552\nstream.advertised_host = a\nstream.advertised_port = 1": {"stream": ":5552", "stream-advertise": "a:1"},
 	} {
 		if flags, _, err := readText(t, text); err != nil || !maps.Equal(flags, want) {
 			t.Errorf("%s gives %v, %v, want %v", text, flags, err, want)
@@ -95,26 +102,28 @@ func TestValues(t *testing.T) {
 func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 	const tls = "listeners.ssl.default = 5671\n"
 	for text, want := range map[string]string{
-		"\nauth_backends.1 = ldap":                      ":2: auth_backends.1: Trefoil has its own users",
-		"auth_mechanisms.1 = EXTERNAL":                  "takes passwords too",
-		"loopback_users.ops = true":                     "weaken security",
-		"default_permissions.write = ^$":                "weaken security",
-		"prometheus.ssl.port = 15691":                   "without TLS",
-		"auth_backends.1 = oauth2":                      "own users can log in too",
-		tls + "ssl_options.versions.1 = tlsv1.3":        "TLS 1.2 too",
-		tls + "ssl_options.crl_check = true":            "revoked",
-		tls + "ssl_options.ciphers.1 = ECDHE":           "weaken security",
-		tls + "ssl_options.verify = verify_peer":        "no cacertfile",
-		tls + "ssl_options.verify = verify-peer":        "expected verify_peer",
-		"listeners.tcp.default = amqp":                  "expected a port",
-		"disk_free_limit.absolute = 1,5GB":              "expected bytes",
-		"default_pass = encrypted:abc":                  "encrypted values",
-		"default_pass = $(NOBODY_SETS_THIS)":            "NOBODY_SETS_THIS is not set",
-		"default_pass = 'open":                          "does not end",
-		"default_user = # ops":                          "no value",
-		"default_pass secret":                           "expected `key = value`",
-		"[{rabbit, [{tcp_listeners, [5672]}]}].":        "advanced.config",
-		"d\x00e\x00f\x00a\x00u\x00l\x00t\x00=\x001\x00": "not UTF-8",
+		"\nauth_backends.1 = ldap":                                        ":2: auth_backends.1: Trefoil has its own users",
+		"auth_mechanisms.1 = EXTERNAL":                                    "takes passwords too",
+		"loopback_users.ops = true":                                       "weaken security",
+		"default_permissions.write = ^$":                                  "weaken security",
+		"prometheus.ssl.port = 15691":                                     "without TLS",
+		"auth_backends.1 = oauth2":                                        "own users can log in too",
+		tls + "ssl_options.versions.1 = tlsv1.3":                          "TLS 1.2 too",
+		tls + "ssl_options.crl_check = true":                              "revoked",
+		tls + "ssl_options.ciphers.1 = ECDHE":                             "weaken security",
+		tls + "ssl_options.verify = verify_peer":                          "no cacertfile",
+		tls + "ssl_options.verify = verify-peer":                          "expected verify_peer",
+		"listeners.tcp.default = amqp":                                    "expected a port",
+		"disk_free_limit.absolute = 1,5GB":                                "expected bytes",
+		"mqtt.max_session_expiry_interval_seconds = 1d":                   "seconds, or infinity",
+		"mqtt.listeners.ssl.default = 8883\nssl_options.crl_check = true": "revoked",
+		"default_pass = encrypted:abc":                                    "encrypted values",
+		"default_pass = $(NOBODY_SETS_THIS)":                              "NOBODY_SETS_THIS is not set",
+		"default_pass = 'open":                                            "does not end",
+		"default_user = # ops":                                            "no value",
+		"default_pass secret":                                             "expected `key = value`",
+		"[{rabbit, [{tcp_listeners, [5672]}]}].":                          "advanced.config",
+		"d\x00e\x00f\x00a\x00u\x00l\x00t\x00=\x001\x00":                   "not UTF-8",
 	} {
 		if _, _, err := readText(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q gives %v, want %q", text, err, want)

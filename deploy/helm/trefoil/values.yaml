@@ -30,6 +30,9 @@ service:
 # A Secret of the type kubernetes.io/tls. With it the nodes also serve 5671 and 15671.
 tlsSecret: ""
 
+# Further listeners, as a flag of `trefoil serve` and its port: {mqtt: 1883, web-stomp: 15674}.
+listeners: {}
+
 # How long a pod that is to stop may wait for the other nodes' replicas to be filled.
 drainSeconds: 3600
 

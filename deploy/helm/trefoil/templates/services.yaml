@@ -14,6 +14,9 @@ spec:
     - {name: amqps, port: 5671, targetPort: amqps}
     - {name: https, port: 15671, targetPort: https}
     {{- end }}
+    {{- range $flag, $port := .Values.listeners }}
+    - {name: {{ $flag }}, port: {{ $port }}, targetPort: {{ $flag }}}
+    {{- end }}
 ---
 # The nodes find each other by this name, before any of them is ready.
 apiVersion: v1

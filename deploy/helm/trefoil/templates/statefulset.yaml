@@ -59,6 +59,9 @@ spec:
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
             {{- end }}
+            {{- range $flag, $port := .Values.listeners }}
+            - --{{ $flag }}=:{{ $port }}
+            {{- end }}
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}
@@ -79,6 +82,9 @@ spec:
             {{- if .Values.tlsSecret }}
             - {name: amqps, containerPort: 5671}
             - {name: https, containerPort: 15671}
+            {{- end }}
+            {{- range $flag, $port := .Values.listeners }}
+            - {name: {{ $flag }}, containerPort: {{ $port }}}
             {{- end }}
           # A node answers only once it has read its log, which can take long on a slow disk.
           startupProbe: {httpGet: {path: /live, port: http}, periodSeconds: 2, failureThreshold: 900}
