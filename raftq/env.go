@@ -34,6 +34,8 @@ type env struct {
 	history runHistory
 	work    workQueue
 	totals  totals
+	// commits counts the batches that are sent to queues and the entries that they store, for readers to give way to.
+	commits atomic.Uint64
 	// active is set once the node has a current table and knows which of its copies are intact.
 	active atomic.Bool
 	// leaving is set when the node is about to stop, and should lead nothing.

@@ -61,7 +61,7 @@ func startGroup(r *replica, resumed uint64) (*group, error) {
 	r.woke.Store(true)
 	g.store = raftstore.New(raftstore.Options{
 		Log: r.host.log, Group: r.log(), Volatile: r.volatile, Stopped: g.ctx.Done(), Resumes: resumed != 0,
-		Alone: g.alone, Snapshot: r.raftSnapshotMeta, Appended: r.progress.Fire, Earlier: wal.Ticket(r.written.Load()),
+		Alone: g.alone, Snapshot: r.raftSnapshotMeta, Appended: r.appended, Earlier: wal.Ticket(r.written.Load()),
 	})
 	if err := g.checkConfigurations(); err != nil {
 		g.cancel()
@@ -195,4 +195,10 @@ func majority(voters []topology.Replica, counts func(topology.Replica) bool) boo
 		}
 	}
 	return 2*n > len(voters)
+}
+
+func (r *replica) appended() {
+	if r.progress.Fire(); r.stream == nil {
+		r.host.commits.Add(1)
+	}
 }

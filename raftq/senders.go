@@ -54,6 +54,9 @@ func (ss *senders) Ended(id sender.ID) error {
 }
 
 func (ss *senders) Send(id sender.ID, leader ids.Node, commands sender.Commands) bool {
+	if q := ss.table.QueueByID(id.Queue); q != nil && !q.IsStream() {
+		ss.commits.Add(1)
+	}
 	return ss.peers.send(leader, &queuepb.Envelope{Queue: uint64(id.Queue), Body: &queuepb.Envelope_Commands{Commands: &queuepb.Commands{
 		Incarnation: uint64(id.Sender.Incarnation), QueueEpoch: uint64(id.Epoch), Format: uint32(ss.table.Format()),
 		Resume: commands.Resume, EventsSeen: commands.EventsSeen,

@@ -25,6 +25,9 @@ type streamReader struct {
 	buffer *[]byte // nil while it waits
 	newest uint64
 	asked  int // picks the peer, and moves on when that has nothing
+
+	courtesy courtesy
+	lastRead int // bytes
 }
 
 const (
@@ -70,6 +73,8 @@ func (s *streamReader) read(ctx context.Context, until uint64) (err error) {
 		return queue.ErrGone
 	}
 	s.release()
+	s.courtesy.giveWay(ctx, s.lastRead, &h.commits)
+	defer func() { s.lastRead = len(s.unread) }()
 	if r := h.replicas.existing(q.ID); r.readable(s.id.Epoch, len(q.Replicas) == 1) {
 		s.unread, err = r.readChunks(ctx, &s.cursor, until, s.take)
 		s.newest = r.stream.extent.Load().LastChunk

@@ -3,6 +3,7 @@ package scale
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -39,31 +40,36 @@ func BenchmarkStream(b *testing.B) {
 		slices.Sort(times)
 		r.reportMillis(times[seeks/2], "seek")
 
-		p99 := func(beside func()) time.Duration {
-			stop := r.watch(1, "q")
-			beside()
-			times := stop()
-			return times[len(times)*99/100]
-		}
-		const watched = 15 * time.Second
+		defer debug.SetGCPercent(debug.SetGCPercent(4000)) // The reader's garbage would hold up the publisher, who shares this process.
+		const rounds, turn = 5, 4 * time.Second            // They take turns, so that the machine's moods fall on both.
+		var alone, beside []time.Duration
 		var replayed int
-		r.reportMillis(p99(func() { time.Sleep(watched) }), "p99-alone")
-		r.reportMillis(p99(func() {
-			for began := time.Now(); time.Since(began) < watched; {
-				replayed += r.replay(1, "log", messages, began.Add(watched))
+		time.Sleep(10 * time.Second) // The disk is still busy with what was poured.
+		for range rounds {
+			stop := r.watch(1, "q")
+			time.Sleep(turn)
+			alone, stop = append(alone, stop()...), r.watch(1, "q")
+			for began := time.Now(); time.Since(began) < turn; {
+				replayed += r.replay(1, "log", replayed%messages, messages, began.Add(turn))
 			}
-		}), "p99-in-replay")
-		r.ReportMetric(float64(replayed)*size/1e6/watched.Seconds(), "replay-MB/s")
+			beside = append(beside, stop()...)
+		}
+		for name, times := range map[string][]time.Duration{"alone": alone, "in-replay": beside} {
+			slices.Sort(times)
+			r.reportMillis(times[len(times)/2], "p50-"+name)
+			r.reportMillis(times[len(times)*99/100], "p99-"+name)
+		}
+		r.ReportMetric(float64(replayed)*size/1e6/(rounds*turn).Seconds(), "replay-MB/s")
 		r.ReportMetric(residentBytes(r.Node(1))/mib, "RSS-MiB")
 	}, 2, 20)
 }
 
-// replay reads from the start as fast as it can, and returns how many messages it got in time.
-func (r rig) replay(node int, name string, messages int, deadline time.Time) (read int) {
+// replay reads from an offset to the end as fast as it can, and returns how many messages it got in time.
+func (r rig) replay(node int, name string, from, end int, deadline time.Time) (read int) {
 	source := get(linkclient.DialStream(r.Context(), link.URI{Address: r.Node(node).Address(testbed.Stream), VHost: "/", User: "guest", Password: "guest"}, "replay"))
 	defer source.Close()
-	must(source.Subscribe(name, 0))
-	for read < messages && time.Now().Before(deadline) {
+	must(source.Subscribe(name, uint64(from)))
+	for from+read < end && time.Now().Before(deadline) {
 		read += int(get(source.Next()).Records)
 	}
 	return read
