@@ -1,6 +1,8 @@
 package raftq
 
 import (
+	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -57,5 +59,25 @@ func TestARestartedLeaderIsElectedAnew(t *testing.T) {
 		s[0].start()
 		w.expect(s[1].publish(q, 1), "a publish failed")
 		w.expect(s[1].term(q) > term, "a term went on in another process")
+	})
+}
+
+func TestInACrowdAQueueThatIsSeldomUsedSleepsSooner(t *testing.T) {
+	story(t, 3, func(w *world, q ids.Queue, s ...*server) {
+		awakeAfterAPublish := func() bool {
+			w.expect(s[0].publish(q, 1), "a publish failed")
+			time.Sleep(idleAfter - reviewEvery/2)
+			defer w.awaitSleep(q, s...)
+			return s[0].ready().host.replicas.existing(q).awake.Load() != nil
+		}
+		w.expect(awakeAfterAPublish(), "it slept early without a crowd")
+		busy, stop := context.WithCancel(w.t.Context())
+		defer stop()
+		for i := range simCrowd + 1 {
+			w.keepPublishing(busy, w.declare(fmt.Sprint("busy", i), 0, 1, 2), reviewEvery)
+		}
+		time.Sleep(2 * seldomUsed)
+		w.expect(!awakeAfterAPublish(), "it stayed awake in a crowd")
+		w.expect(awakeAfterAPublish(), "it slept early although it is in use")
 	})
 }

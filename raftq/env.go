@@ -29,11 +29,14 @@ type env struct {
 	log           *wal.Log
 	streams       *segments.Store
 	snapshotAfter int // bytes
+	crowd         int
 	deletions     atomic.Pointer[func(*topology.Queue, queue.Counts)]
 
 	history runHistory
 	work    workQueue
 	totals  totals
+	// stopping has a token for each group that is being put to sleep.
+	stopping chan struct{}
 	// commits counts the batches that are sent to queues and the entries that they store, for readers to give way to.
 	commits atomic.Uint64
 	// active is set once the node has a current table and knows which of its copies are intact.

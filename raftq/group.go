@@ -39,8 +39,10 @@ type group struct {
 
 	// resumed is the term that a dormant leader goes on with, or 0.
 	resumed uint64
-	leader  atomic.Pointer[leader]
-	ballot  atomic.Pointer[ballot]
+	// sleptLong means that it had rested for seldomUsed, or had never run.
+	sleptLong bool
+	leader    atomic.Pointer[leader]
+	ballot    atomic.Pointer[ballot]
 	// followed is the last term in which a leader's append was taken.
 	followed atomic.Uint64
 	// heard is when a leader or a candidate was last heard from.
@@ -54,6 +56,7 @@ type group struct {
 // startGroup is called with the replica's lifecycle turn.
 func startGroup(r *replica, resumed uint64) (*group, error) {
 	g := &group{replica: r, resumed: resumed, rpcs: make(chan raft.RPC)}
+	g.sleptLong = r.host.now()-r.stoppedAt.Load() > seldomUsed.Milliseconds()
 	r.dormancy.term.Store(0)
 	g.ctx, g.cancel = context.WithCancel(r.ctx)
 	g.heard.begin()

@@ -44,6 +44,7 @@ type Config struct {
 	// Tests lower these, to reach snapshots and compaction with few messages. Zero is the default.
 	SegmentBytes  int64
 	snapshotAfter int
+	crowd         int
 }
 
 // Mesh is what queues need of the peerings between nodes. Package rpc documents the methods.
@@ -90,7 +91,8 @@ type Host struct {
 // Open opens the node's log and registers with the mesh. Call it before the mesh is open to peers.
 func Open(config Config) (*Host, error) {
 	h := &Host{env: &env{
-		self: config.Self, table: config.Table, mesh: config.Mesh, clock: config.Clock, logger: config.Logger, fail: config.OnFailure,
+		stopping: make(chan struct{}, maxStopping),
+		self:     config.Self, table: config.Table, mesh: config.Mesh, clock: config.Clock, logger: config.Logger, fail: config.OnFailure,
 	}}
 	if h.logger == nil {
 		h.logger = slog.New(slog.DiscardHandler)
@@ -114,7 +116,7 @@ func Open(config Config) (*Host, error) {
 	h.recovery = recovery{env: h.env, peers: &h.peers, replicas: &h.replicas, senders: &h.senders}
 	h.damage = damage{env: h.env, peers: &h.peers, replicas: &h.replicas, opened: time.Now()}
 	h.comparisons = comparisons{env: h.env, peers: &h.peers, replicas: &h.replicas, elections: &h.elections}
-	h.snapshotAfter = cmp.Or(config.snapshotAfter, snapshotAfterBytes)
+	h.snapshotAfter, h.crowd = cmp.Or(config.snapshotAfter, snapshotAfterBytes), cmp.Or(config.crowd, crowd)
 	h.history.open(h.log)
 	h.work.init()
 	if config.NewNode {

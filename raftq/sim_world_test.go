@@ -29,6 +29,7 @@ const (
 	// Both are small, so that a few hundred messages bring snapshots, installs and compaction.
 	simSegmentBytes  = 128 << 10
 	simSnapshotBytes = 48 << 10
+	simCrowd         = 2
 	// simPatience bounds every wait, in fake time.
 	simPatience = 90 * time.Second
 	// simGrace is how long an incarnation outlives its node's contact with the catalog.
@@ -217,7 +218,7 @@ func (s *server) start() {
 				s.t.Errorf("node %d failed: %v", s.id, err)
 			}
 		},
-		SegmentBytes: simSegmentBytes, snapshotAfter: simSnapshotBytes,
+		SegmentBytes: simSegmentBytes, snapshotAfter: simSnapshotBytes, crowd: simCrowd,
 	})
 	if err != nil {
 		s.t.Fatalf("node %d cannot start: %v", s.id, err)

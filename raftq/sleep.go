@@ -15,19 +15,42 @@ import (
 // idleAfter is how long a group stays awake without commands at least, and how near a deadline keeps it awake.
 const idleAfter = 4 * time.Second
 
+// maxStopping bounds the groups that a node puts to sleep at once. They must not wait behind those that
+// wake, or a storm of clients would leave every group awake, and their goroutines would stall the node.
+const maxStopping = 16
+
+// While more groups than crowd are awake, one that is seldom used sleeps again after briefly. One that is then
+// soon woken no longer counts as such, so queues in steady use do not start and stop over and over.
+const (
+	crowd      = 2000
+	briefly    = 250 * time.Millisecond
+	seldomUsed = 2 * idleAfter
+)
+
+func (l *leader) idle() bool {
+	age := l.used.age()
+	return age > idleAfter || age > briefly && l.group.sleptLong && l.host.work.countAwake() > l.host.crowd
+}
+
 // canSleep reports whether the queue's state lets it sleep.
 func (l *leader) canSleep(m *machine.Machine) bool {
 	deadline, hasDeadline := m.Deadline()
 	closed, _ := m.Closed()
 	lags := l.group.stream != nil && l.group.stream.lags.Load()
-	return l.used.age() > idleAfter && !closed && !lags && !m.Labelling() && (!hasDeadline || l.host.until(deadline) > idleAfter) &&
+	return l.idle() && !closed && !lags && !m.Labelling() && (!hasDeadline || l.host.until(deadline) > idleAfter) &&
 		!slices.ContainsFunc(m.Senders(), func(p machine.Progress) bool { return p.EventsSeen < p.LastEvent })
 }
 
 // sleepInTurn spreads the work for the queues that one review found idle, so that clients do not wait behind it.
 func (l *leader) sleepInTurn() {
-	if wake.Sleep(l.ctx, rand.N(reviewEvery), nil) {
-		l.host.elections.searches.inTurn(l.host.ctx, newSearch(inBackground), l.sleep)
+	if !wake.Sleep(l.ctx, rand.N(reviewEvery), nil) {
+		return
+	}
+	select {
+	case l.host.stopping <- struct{}{}:
+		l.sleep()
+		<-l.host.stopping
+	case <-l.ctx.Done():
 	}
 }
 
@@ -56,7 +79,7 @@ func (l *leader) sleep() {
 func (l *leader) endIfIdle(last uint64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if now, _ := l.group.last(); l.used.age() < idleAfter || l.inFlight > 0 || len(l.items) > 0 || now != last {
+	if now, _ := l.group.last(); !l.idle() || l.inFlight > 0 || len(l.items) > 0 || now != last {
 		return false
 	}
 	l.ended = true

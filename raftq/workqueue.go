@@ -73,3 +73,9 @@ func (w *workQueue) allAwake() []*replica {
 	defer w.mu.Unlock()
 	return slices.Collect(maps.Keys(w.awake))
 }
+
+func (w *workQueue) countAwake() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.awake)
+}

@@ -29,7 +29,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // encode is for the file and for peers alike.
 //
 //	| length 4 | CRC-32C 4 | trefoil.broker.v1.Event | ...      (big-endian)
-func encode(records []*Record) (data []byte) {
+func encode(records []*Record) []byte {
+	const usualBytes = 160
+	data := make([]byte, 0, usualBytes*len(records))
 	for _, r := range records {
 		address, _ := r.Actor.Address.MarshalBinary() // It never fails.
 		body, _ := proto.Marshal(&brokerpb.Event{     // Bytes always marshal.

@@ -19,6 +19,9 @@ const (
 	headroomBytes          = 64 << 20
 	minPercent, maxPercent = 50, 400
 
+	// What a collection scans beyond longScanBytes earns so many times more. It would otherwise begin
+	// too late, and have to take all of the CPU for longer than peers wait for a ping.
+	longScanBytes, longScanFactor = 128 << 20, 3
 	// A process that allocates less than this is quiet. It then returns its garbage to the system,
 	// once there is enough to be worth a collection.
 	quietBytesPerSecond = 2 << 20
@@ -70,7 +73,8 @@ func nextCollection() <-chan struct{} {
 // percentFor rounds, because every change stops the world. A collection costs what it has to scan, so
 // thousands of awake queues get more room than a backlog of the same size.
 func percentFor(live, scanned uint64) int {
-	return int(min(max(100*max(headroomBytes, scanned)/max(live, 1)/minPercent*minPercent, minPercent), maxPercent))
+	headroom := max(headroomBytes, scanned+longScanFactor*(max(scanned, longScanBytes)-longScanBytes))
+	return int(min(max(100*headroom/max(live, 1)/minPercent*minPercent, minPercent), maxPercent))
 }
 
 type tuner struct {

@@ -13,6 +13,11 @@ func TestHeadroomIsAboutConstantBetweenItsBounds(t *testing.T) {
 			t.Errorf("%d bytes live: %d%%, want %d%%", live, got, want)
 		}
 	}
+	for scanned, want := range map[uint64]int{100 * mib: 100, 300 * mib: 250} {
+		if got := percentFor(scanned, scanned); got != want {
+			t.Errorf("%d bytes live, and all scanned: %d%%, want %d%%", scanned, got, want)
+		}
+	}
 }
 
 func TestMemoryIsFreedAfterABurstAndNeitherDuringItNorAgainAndAgain(t *testing.T) {
