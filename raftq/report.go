@@ -65,10 +65,15 @@ func (h *Host) Reports() []queue.Report {
 // RecentReports is Reports for the replicas that have been awake within a time.
 func (h *Host) RecentReports(within time.Duration) (reports []queue.Report) {
 	since := h.now() - within.Milliseconds()
+	var recent []*replica
 	for r := range h.replicas.all() {
 		if r.awake.Load() != nil || r.stoppedAt.Load() >= since && r.loaded() {
-			reports = append(reports, r.report())
+			recent = append(recent, r)
 		}
+	}
+	reports = make([]queue.Report, len(recent)) // They are too large to grow a slice of.
+	for i, r := range recent {
+		reports[i] = r.report()
 	}
 	return reports
 }

@@ -31,6 +31,7 @@ type Collector struct {
 
 	config     Config
 	started    time.Time
+	recent     recentReadings
 	clockMoved wake.Signal
 
 	queuesCreated, queuesDeleted atomic.Uint64

@@ -2,6 +2,7 @@ package stats
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/trefoil-mq/trefoil/broker/activity"
@@ -68,16 +69,44 @@ func (c *Collector) localChanges(within time.Duration) changes {
 		history.Published: traffic[activity.Published], history.Delivered: traffic.Sum(activity.Deliveries...),
 		history.Redelivered: traffic[activity.Redelivered], history.Acknowledged: traffic[activity.Acknowledged],
 	}}
-	reports := c.config.Replicas.Reports
-	if within > 0 {
-		reports = func() []queue.Report { return c.config.Replicas.RecentReports(within) }
-	}
-	for _, report := range reports() {
-		if report.Filled && report.Halted == "" {
-			answer.Readings = append(answer.Readings, reading{report.Queue, report.Applied, valuesOf(&report.Counts)})
-		}
+	if within == 0 {
+		answer.Readings = readingsOf(c.config.Replicas.Reports())
+	} else {
+		answer.Readings = c.recent.get(c, within)
 	}
 	return answer
+}
+
+// recentReadings lets the nodes share one pass over the queues, since all ask at the same tick.
+type recentReadings struct {
+	mu       sync.Mutex
+	readings []reading
+	within   time.Duration
+	tick     history.Tick
+	taken    time.Time
+}
+
+// sharedFor is how far apart their questions may be. A question reaches back a whole step further than it must, which covers that.
+const sharedFor = history.Step / 10
+
+func (r *recentReadings) get(c *Collector, within time.Duration) []reading {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	tick := history.TickOf(c.config.Date().Add(sharedFor))
+	if tick != r.tick || time.Since(r.taken) > sharedFor || within > r.within+sharedFor {
+		r.within, r.tick, r.taken = within, tick, time.Now()
+		r.readings = readingsOf(c.config.Replicas.RecentReports(within))
+	}
+	return r.readings
+}
+
+func readingsOf(reports []queue.Report) (readings []reading) {
+	for i := range reports {
+		if report := &reports[i]; report.Filled && report.Halted == "" {
+			readings = append(readings, reading{report.Queue, report.Applied, valuesOf(&report.Counts)})
+		}
+	}
+	return readings
 }
 
 func valuesOf(c *queue.Counts) history.Values {
