@@ -46,6 +46,7 @@ func TestAFlooderIsNamedAmongTwentyPublishers(t *testing.T) {
 	simulate(t, func(t *testing.T, o operator.Operator) {
 		o.Must(201, "PUT queues/{v}/orders", "")
 		app := o.As("management", ".*")
+		time.Sleep(7 * time.Millisecond) // No publish then falls on the instant of a sample.
 		for i := range 20 {
 			name, pause := fmt.Sprint("shop-", i), time.Second
 			if i == 13 {
