@@ -107,7 +107,7 @@ func (b *Broker) ensureStore(ctx context.Context, vhost, name string) (*topology
 	}
 }
 
-// Match is a search of a store. It gives what was there when it began, and has not been replaced since.
+// Match is a search of a store. It gives what was there when it began, or what has replaced that since.
 type Match struct {
 	store         Store
 	pattern       string
@@ -138,13 +138,16 @@ func (m *Match) Next(ctx context.Context, maxCount, maxBytes int) ([]message.Mes
 		return nil, nil
 	}
 	loaded, err := loadMessages(ctx, m.store.conn.sender(m.queue.ID).Peek, m.listed[:n])
-	if m.listed = m.listed[n:]; errors.Is(err, queue.ErrGone) {
+	gone := errors.Is(err, queue.ErrGone)
+	if m.listed = m.listed[n:]; gone {
 		m.listed, m.ended, err = nil, true, nil
 	}
 	var messages []message.Message
 	for _, stored := range loaded {
 		if stored != nil {
 			messages = append(messages, stored.Message)
+		} else if !gone { // It has been replaced since it was listed, so the search must reach further.
+			m.before, m.ended = 0, false
 		}
 	}
 	return messages, queueError(m.queue, err)
@@ -164,11 +167,11 @@ func (m *Match) list(ctx context.Context) error {
 	}
 	m.before, m.ended = cmp.Or(m.before, page.End), page.End == 0
 	for _, l := range page.Listings {
-		if m.after = l.ID; m.before != 0 && l.ID >= m.before {
+		if m.before != 0 && l.ID >= m.before {
 			m.ended = true
 			break
 		}
-		m.listed = append(m.listed, l.Delivery)
+		m.listed, m.after = append(m.listed, l.Delivery), l.ID
 	}
 	return nil
 }

@@ -254,3 +254,17 @@ func TestWhatAMQPCanSayBreaksNoSubscriber(t *testing.T) {
 		same(s.T, fmt.Sprint(got.ContentType, got.ResponseTopic, got.User), "_[{ok true}]")
 	})
 }
+
+func TestARetainedMessageThatIsReplacedOnItsWayIsNotLeftOut(t *testing.T) {
+	simulate(t, func(s story) {
+		p := s.connect("p")
+		p.retain("t/a", "first")
+		p.retain("t/b", "old")
+		c := s.connect("c", func(c *packets.Connect) { c.Properties.ReceiveMaximum = new(uint16(1)) }).subscribe("t/+", 1)
+		first := c.expect("t/a first 1 retained")
+		p.retain("t/b", "new")
+		time.Sleep(20 * time.Second) // The store sleeps, and its snapshot frees the old body.
+		c.send(&packets.Puback{PacketID: first.PacketID})
+		c.take("t/b new 1 retained", "t/b new 1")
+	})
+}
