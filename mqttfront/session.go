@@ -12,6 +12,7 @@ import (
 	"github.com/trefoil-mq/trefoil/internal/amqp"
 	"github.com/trefoil-mq/trefoil/internal/errs"
 	"github.com/trefoil-mq/trefoil/internal/mqtt"
+	"github.com/trefoil-mq/trefoil/internal/wake"
 )
 
 // session is a client's queues. One holds what its subscriptions at QoS 0 match, and one the rest. Each is made at
@@ -135,6 +136,29 @@ func (c *connection) ownSource(ctx context.Context, qos uint8) (from *source, er
 	if s.own[qos] != nil {
 		return s.own[qos], nil
 	}
+	// A declaration of the client's last connection may arrive late, if that connection's node has died.
+	from, err = c.replaceQueue(ctx, name, qos)
+	for i := 0; i < lockedRetries && errs.KindOf(err) == errs.Locked && wake.Sleep(ctx, lockedPause, nil); i++ {
+		from, err = c.replaceQueue(ctx, name, qos)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.own[qos] = from
+	if c.listenTo(from); s.marked {
+		s.marked, err = false, c.records().unmark(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return from, c.describeQueues(ctx)
+}
+
+const lockedRetries, lockedPause = 20, 100 * time.Millisecond
+
+// replaceQueue declares and consumes a session's queue, in place of an exclusive one that an earlier connection has left.
+func (c *connection) replaceQueue(ctx context.Context, name string, qos uint8) (from *source, err error) {
+	s := &c.session
 	switch err = c.Core.DiscardExclusive(ctx, name); {
 	case err != nil:
 	case s.expiry == 0 && qos == 0:
@@ -149,17 +173,7 @@ func (c *connection) ownSource(ctx context.Context, qos uint8) (from *source, er
 			from, err = c.consume(ctx, name, qos, true)
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	s.own[qos] = from
-	if c.listenTo(from); s.marked {
-		s.marked, err = false, c.records().unmark(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return from, c.describeQueues(ctx)
+	return from, err
 }
 
 // expiring names the type, since a vhost's default may be one that cannot expire.
